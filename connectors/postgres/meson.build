@@ -1,0 +1,4 @@
+libpq = dependency('libpq')
+connector_libraries += libpq
+subdir('source')
+subdir('sink')

@@ -1,0 +1,17 @@
+/* What a pipeline decides for all of its expressions. */
+#pragma once
+
+#include "core/option.h"
+
+typedef enum { TR_DIALECT_STANDARD, TR_DIALECT_FLINK_CDC } tr_dialect;
+
+typedef struct tr_registry tr_registry;
+
+typedef struct {
+    tr_dialect dialect;
+    bool warn_of_flink;    /* warn where an expression would mean something else in Flink CDC */
+    int decimal_digits;    /* the most that a result's type may have: 19 or 38 */
+    const char *time_zone; /* NULL for the system's */
+    tr_strings metadata;   /* the source's metadata.list */
+    tr_registry *functions;
+} tr_sql_settings;
