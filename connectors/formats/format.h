@@ -1,0 +1,138 @@
+/* The message formats that Kafka and files share: changes to bytes, and bytes to changes. One thread at a time. */
+#pragma once
+
+#include "core/source.h"
+
+typedef enum { TR_DEBEZIUM_JSON, TR_CANAL_JSON, TR_PLAIN_JSON } tr_message_format;
+typedef enum { TR_KEY_JSON, TR_KEY_CSV } tr_key_format;
+
+/* Debezium's ways to write a value, in the order of their options' choices. -1 is unset. */
+typedef enum { TR_DECIMAL_PRECISE, TR_DECIMAL_STRING, TR_DECIMAL_DOUBLE } tr_decimal_mode;
+typedef enum { TR_BINARY_BYTES, TR_BINARY_BASE64, TR_BINARY_BASE64_URL, TR_BINARY_HEX } tr_binary_mode;
+typedef enum {
+    TR_TIME_ADAPTIVE,
+    TR_TIME_ADAPTIVE_MICROSECONDS,
+    TR_TIME_CONNECT,
+    TR_TIME_ISO,
+    TR_TIME_MICROSECONDS,
+    TR_TIME_NANOSECONDS,
+} tr_time_mode;
+
+typedef struct {
+    int decimal, time, binary;
+    const char *placeholder; /* stands for an unchanged large value */
+} tr_debezium_modes;
+
+#define TR_FORMAT_CHOICES TR_CHOICES("debezium-json", "canal-json", "json")
+
+/* Rows of an option table, for the tr_debezium_modes at `modes` in `config`. `when` starts each description. */
+#define TR_DEBEZIUM_MODE_OPTIONS(config, modes, when)                                                                  \
+    TR_CHOICE(config, modes.decimal, "debezium-json.decimal.handling.mode",                                            \
+              .choices = TR_CHOICES("precise", "string", "double"), .doc = when "how Debezium writes decimals."),      \
+        TR_CHOICE(config, modes.time, "debezium-json.time.precision.mode", .fallback = "adaptive",                     \
+                  .choices = TR_CHOICES("adaptive", "adaptive_time_microseconds", "connect", "isostring",              \
+                                        "microseconds", "nanoseconds"),                                                \
+                  .doc = when "how Debezium writes dates and times."),                                                 \
+        TR_CHOICE(config, modes.binary, "debezium-json.binary.handling.mode", .fallback = "bytes",                     \
+                  .choices = TR_CHOICES("bytes", "base64", "base64-url-safe", "hex"),                                  \
+                  .doc = when "how Debezium writes binary values."),                                                   \
+        TR_STRING(config, modes.placeholder, "debezium-json.unavailable.value.placeholder",                            \
+                  .fallback = "__debezium_unavailable_value",                                                          \
+                  .doc = "What Debezium writes in place of an unchanged large value.")
+
+/* Writing */
+
+typedef struct {
+    int format; /* a tr_message_format */
+    bool include_schema;
+    tr_debezium_modes modes;
+    tr_pairs flink_debezium, flink_canal, flink_json; /* Flink's JSON options, without their prefix */
+
+    /* A sink sets these itself, if it has such options. */
+    int key_format; /* a tr_key_format */
+    const char
+        *server; /* Debezium's topic.prefix, which names schemas and `source.name`; NULL for the pipeline's name */
+    bool keyed;  /* records have keys, so a change of key is a delete and an insert */
+} tr_encoding;
+
+/* Rows of a sink's option table, for the tr_encoding at `member` in `config`. `key` names the format. */
+#define TR_ENCODING_OPTIONS(config, member, key)                                                                       \
+    TR_CHOICE(config, member.format, key, .fallback = "debezium-json", .choices = TR_FORMAT_CHOICES,                   \
+              .doc = "How each change is written."),                                                                   \
+        TR_BOOL(config, member.include_schema, "debezium-json.include-schema.enabled", .fallback = "false",            \
+                .doc = "Wraps each record as {schema, payload}, for Kafka Connect's JsonConverter."),                  \
+        TR_DEBEZIUM_MODE_OPTIONS(config, member.modes, "With `compatibility: debezium`: "),                            \
+        TR_PREFIX(config, member.flink_debezium, "debezium-json.", .doc = "Flink's JSON options for this format."),    \
+        TR_PREFIX(config, member.flink_canal, "canal-json.", .doc = "Flink's JSON options for this format."),          \
+        TR_PREFIX(config, member.flink_json, "json.", .doc = "Flink's JSON options for this format.")
+
+typedef struct tr_encoder tr_encoder;
+
+/* Copies `encoding`. What it writes follows host->compatibility. NULL if a problem is listed. */
+tr_encoder *tr_encoder_create(const tr_encoding *encoding, const tr_node *block, const tr_host *, tr_findings *);
+/* The value for tr_sink.whole_rows. */
+bool tr_encoder_whole_rows(const tr_encoder *);
+/*
+ * The records that stand for any change that a sink is given: none (the end of a copy, or a TRUNCATE that the format
+ * cannot say), one (a repeated copy starts with a TR_TRUNCATE), or two (a change of key). Returns how many.
+ */
+int tr_encoder_records(tr_encoder *, const tr_change *change, tr_change records[2]);
+/* Appends a record's value, with no line break in or after it. A value that the format cannot hold is a TR_DATA error,
+ * for host->reject; `out` is then as it was. */
+int tr_encode_value(tr_encoder *, const tr_change *record, tr_buffer *out, tr_error *);
+/* Appends a record's key and returns 1, or returns 0 if its key is null. Fails as tr_encode_value does. */
+int tr_encode_key(tr_encoder *, const tr_change *record, tr_buffer *out, tr_error *);
+/* Forgets the session's tables. A sink calls it in `release`. */
+void tr_encoder_reset(tr_encoder *);
+void tr_encoder_free(tr_encoder *);
+
+/* Reading */
+
+typedef struct {
+    int format; /* a tr_message_format */
+    const tr_node *schema;
+    bool include_database;
+    tr_strings metadata; /* as it was written: see tr_decoder_metadata */
+    tr_debezium_modes modes;
+} tr_decoding;
+
+/* Rows of a source's option table, for the tr_decoding at `member` in `config`. `key` names the format. */
+#define TR_DECODING_OPTIONS(config, member, key)                                                                       \
+    TR_CHOICE(config, member.format, key, .fallback = "debezium-json", .choices = TR_FORMAT_CHOICES,                   \
+              .doc = "How each message is written."),                                                                  \
+        TR_NODE(config, member.schema, "schema",                                                                       \
+                .doc = "Declares tables: a list of {table, columns, primary-keys, comments, defaults}."),              \
+        TR_BOOL(config, member.include_database, "table-id.include-database", .fallback = "false",                     \
+                .doc = "Names tables database.schema.table."),                                                         \
+        TR_STRINGS(config, member.metadata, "metadata.list",                                                           \
+                   .doc = "More pseudo-columns: op_ts, table_name, schema_name, database_name, row_kind."),            \
+        TR_DEBEZIUM_MODE_OPTIONS(config, member.modes, "Where a message does not say: ")
+
+enum { TR_MESSAGE_LIMIT = 256 << 20 }; /* bytes */
+
+typedef struct {
+    tr_bytes key, value;   /* `data` is NULL for a null one; a null value is a tombstone */
+    const char *partition; /* as in tr_origin; it lives until the session ends */
+    uint64_t offset;
+    const char *offset_name; /* what messages call the offset: "offset" or "line" */
+    const char *table;       /* the id of the table, where the message names none: the topic, or the file's name */
+    int64_t time_us;         /* of the change, where the message has none; 0 if not known */
+} tr_message;
+
+typedef struct tr_decoder tr_decoder;
+
+/* Copies `decoding`, and reads its `schema`. NULL if a problem is listed. */
+tr_decoder *tr_decoder_create(const tr_decoding *decoding, const tr_node *block, const tr_host *, tr_findings *);
+/* The value for tr_source.metadata. */
+tr_strings tr_decoder_metadata(const tr_decoder *);
+/* Lists the tables that `schema` declares. They live as long as the decoder. */
+void tr_decoder_survey(const tr_decoder *, tr_survey *);
+/* Starts a session. What earlier ones learnt of each table is in the position, under keys that start with "table:". */
+int tr_decoder_start(tr_decoder *, const tr_position *committed, tr_feed *, tr_error *);
+/*
+ * Adds a message's changes, if any, to the feed's batch, after declaring any table that is new or has changed. It
+ * copies what it needs and never sends the batch. A message that cannot be read adds no row and goes to host->reject,
+ * with its partition and offset in the cause.
+ */
+int tr_decode(tr_decoder *, const tr_message *, tr_error *);
+void tr_decoder_free(tr_decoder *);
