@@ -13,3 +13,27 @@
 int tr_text_decode(const tr_type *type, const tr_value *cell, tr_arena *arena, tr_value *value, tr_error *error);
 /* Appends the text form of a TR_SET or TR_TEXT cell, with no quoting or escapes around it. */
 void tr_text_print(tr_buffer *out, const tr_type *type, const tr_value *cell);
+
+/*
+ * tr_text_decode for bytes that are not in a cell; the value may point into them. It also takes what people type, as
+ * PostgreSQL does: spaces around a number, `yes`, any spelling in datetime.h. A DECIMAL(p, s) is rounded to s and must
+ * fit p, and an integer must fit its kind. A string's length and a time's digits are left as they are.
+ */
+int tr_text_parse(const tr_type *type, const char *text, size_t length, tr_arena *arena, tr_value *value,
+                  tr_error *error);
+
+/*
+ * Flink CDC's display form: `true`, base64, `3.0`, `1.0E7`, `2031-04-05T06:07`, `[1, null]`, `{a -> 1}`. NULL and
+ * absent are `null`. A TR_TEXT cell is decoded in `scratch`, and shown as it is if it cannot be; `scratch` may be NULL
+ * if the cell is not TR_TEXT.
+ */
+void tr_text_display(tr_buffer *out, const tr_type *type, const tr_value *cell, tr_arena *scratch);
+
+/* Whether the bytes are well-formed UTF-8. */
+bool tr_utf8_valid(const char *text, size_t length);
+/* The characters in UTF-8 text, and the bytes that its first `characters` take (all of them, if it has fewer). */
+size_t tr_utf8_count(const char *text, size_t length);
+size_t tr_utf8_prefix(const char *text, size_t length, size_t characters);
+
+/* Appends the start of a text in single quotes, on one line and cut at a character, for a message. */
+void tr_text_excerpt(tr_buffer *out, const char *text, size_t length);
