@@ -1,0 +1,206 @@
+/* Opening a connection: its parameters, the wait for it, and the settings that it starts with. */
+#include <errno.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "connectors/postgres/connection.h"
+#include "core/log.h"
+#include "core/nearest.h"
+
+/* Joined with pg_settings, because not every version of the server has them all. */
+static const char settings[] =
+    "SET search_path = pg_catalog;"
+    "SELECT count(set_config(name, wanted, false)) FROM pg_settings JOIN (VALUES"
+    " ('DateStyle', 'ISO, YMD'), ('IntervalStyle', 'postgres'), ('TimeZone', 'UTC'), ('extra_float_digits', '3'),"
+    " ('bytea_output', 'hex'), ('lc_monetary', 'C'), ('xmloption', 'content'), ('array_nulls', 'on'),"
+    " ('standard_conforming_strings', 'on'), ('quote_all_identifiers', 'off'), ('transform_null_equals', 'off'),"
+    " ('row_security', 'off'), ('client_min_messages', 'warning'), ('jit', 'off'), ('exit_on_error', 'off'),"
+    " ('default_transaction_isolation', 'read committed'), ('statement_timeout', '0'), ('lock_timeout', '0'),"
+    " ('idle_in_transaction_session_timeout', '0'), ('idle_session_timeout', '0'), ('transaction_timeout', '0'),"
+    " ('tcp_keepalives_idle', '10'), ('tcp_keepalives_interval', '5'), ('tcp_keepalives_count', '4')"
+    ") AS fixed(name, wanted) USING (name)";
+
+void tr_pg_check_config(const tr_pg_config *config, const tr_node *block, tr_findings *findings)
+{
+    PQconninfoOption *known = PQconninfoParse("", NULL);
+    for (size_t i = 0; known && i < config->properties.count; i++) {
+        const char *name = config->properties.items[i].key;
+        TR_AUTO(char) *key = tr_format("properties.%s", name);
+        const tr_node *node = tr_node_get(block, key);
+        tr_place place = node ? node->key_place : tr_node_place(block, key);
+        tr_nearest nearest = {.wanted = name};
+        const PQconninfoOption *option = known;
+        for (; option->keyword && strcmp(option->keyword, name) != 0; option++)
+            tr_nearest_offer(&nearest, option->keyword);
+        if (!option->keyword)
+            tr_find(findings, TR_PROBLEM, place, "libpq has no connection parameter %s%s", name,
+                    tr_nearest_hint(&nearest));
+        else if (tr_same(name, "replication") || tr_same(name, "client_encoding") || tr_same(name, "dbname"))
+            tr_find(findings, TR_PROBLEM, place, "tailrace sets the connection parameter %s itself; remove %s", name,
+                    key);
+    }
+    PQconninfoFree(known);
+}
+
+/*
+ * libpq's non-blocking way to connect still blocks to look a name up, and ignores connect_timeout, so it never moves on
+ * from a silent host to the next. The blocking call therefore runs in a thread, which a stop abandons.
+ */
+typedef struct {
+    tr_arena arena;
+    TR_LIST(const char *) keys, values;
+    PGconn *raw;
+    int done_fd;
+    atomic_int owners;
+} attempt;
+
+static void attempt_release(attempt *self)
+{
+    if (atomic_fetch_sub(&self->owners, 1) > 1)
+        return;
+    PQfinish(self->raw);
+    close(self->done_fd);
+    free(self->keys.items);
+    free(self->values.items);
+    tr_arena_free(&self->arena);
+    free(self);
+}
+TR_DEFINE_AUTO(attempt, attempt_release)
+
+static void *attempt_run(void *argument)
+{
+    attempt *self = argument;
+    self->raw = PQconnectdbParams(self->keys.items, self->values.items, 0);
+    eventfd_write(self->done_fd, 1);
+    attempt_release(self);
+    return NULL;
+}
+
+/* Of two values for one key, libpq takes the later. */
+static void set(attempt *self, const char *key, const char *value)
+{
+    TR_PUSH(self->keys, tr_arena_string(&self->arena, key));
+    TR_PUSH(self->values, tr_arena_string(&self->arena, value));
+}
+
+/* Turns "a,b:5433,[::1]:5434" into libpq's two lists. */
+static void set_hosts(attempt *self, const tr_pg_config *config)
+{
+    TR_AUTO(tr_buffer) hosts = {0}, ports = {0};
+    char *rest = tr_arena_string(&self->arena, config->hostname);
+    size_t count = 0;
+    for (char *host; (host = strsep(&rest, ",")); count++) {
+        host += strspn(host, " ");
+        for (size_t length = strlen(host); length && host[length - 1] == ' '; length--)
+            host[length - 1] = 0;
+        char *colon = strrchr(host, ':'), *bracket = *host == '[' ? strchr(host, ']') : NULL;
+        bool has_port = colon && *host != '/' && (bracket ? colon > bracket : colon == strchr(host, ':'));
+        if (has_port)
+            *colon = 0;
+        if (bracket)
+            *bracket = 0;
+        tr_buffer_printf(&hosts, "%s%s", count ? "," : "", bracket ? host + 1 : host);
+        tr_buffer_add_string(&ports, count ? "," : "");
+        if (has_port)
+            tr_buffer_add_string(&ports, colon + 1);
+        else
+            tr_buffer_add_int(&ports, config->port);
+    }
+    set(self, "host", tr_buffer_string(&hosts));
+    set(self, "port", tr_buffer_string(&ports));
+    if (count > 1)
+        set(self, "target_session_attrs", "primary");
+}
+
+/* libpq gives no SQLSTATE for a failure to connect. A server that speaks another language is simply retried. */
+static bool needs_operator(PGconn *raw)
+{
+    static const char *const signs[] = {
+        "authentication failed",
+        "does not exist",
+        "pg_hba.conf",
+        "not permitted",
+        "permission denied",
+        "must be superuser",
+        "replication role",
+        "certificate",
+        "private key",
+        "does not support SSL",
+        "invalid ",
+        "could not match",
+        "wal_level",
+        "channel binding",
+    };
+    for (size_t i = 0; i < TR_COUNT(signs); i++)
+        if (strstr(PQerrorMessage(raw), signs[i]))
+            return true;
+    return PQconnectionNeedsPassword(raw);
+}
+
+static void log_notice(TR_UNUSED void *context, const PGresult *notice)
+{
+    const char *text = PQresultErrorField(notice, PG_DIAG_MESSAGE_PRIMARY);
+    tr_log(TR_LOG_DEBUG, "PostgreSQL says: %s", text ? text : "");
+}
+
+int tr_pg_connect(tr_pg *pg, const tr_pg_config *config, const char *database, tr_pg_mode mode, int stop_fd,
+                  tr_error *error)
+{
+    TR_AUTO(attempt) *self = tr_alloc(sizeof *self);
+    self->owners = 1;
+    self->done_fd = eventfd(0, EFD_CLOEXEC);
+    if (self->done_fd < 0)
+        return tr_fail_errno(error, "connecting to PostgreSQL");
+
+    set_hosts(self, config);
+    set(self, "user", config->username);
+    set(self, "password", config->password);
+    set(self, "fallback_application_name", "tailrace");
+    set(self, "connect_timeout", "10");
+    set(self, "keepalives_idle", "10");
+    set(self, "keepalives_interval", "5");
+    set(self, "keepalives_count", "4");
+    for (size_t i = 0; i < config->properties.count; i++)
+        set(self, config->properties.items[i].key, config->properties.items[i].value);
+    set(self, "dbname", database);
+    set(self, "client_encoding", "UTF8");
+    set(self, "replication", mode == TR_PG_REPLICATION ? "database" : "false");
+    set(self, NULL, NULL);
+
+    pthread_t thread;
+    self->owners = 2;
+    if ((errno = pthread_create(&thread, NULL, attempt_run, self))) {
+        self->owners = 1;
+        return tr_fail_errno(error, "connecting to PostgreSQL");
+    }
+    struct pollfd waits[] = {{.fd = self->done_fd, .events = POLLIN}, {.fd = stop_fd, .events = POLLIN}};
+    while (poll(waits, TR_COUNT(waits), -1) < 0 && errno == EINTR)
+        ;
+    if (!waits[0].revents) {
+        pthread_detach(thread);
+        return tr_fail(error, TR_STOPPED, "stopped");
+    }
+    pthread_join(thread, NULL);
+
+    *pg = (tr_pg){.raw = TR_TAKE(self->raw), .stop_fd = stop_fd};
+    if (PQstatus(pg->raw) != CONNECTION_OK || PQsetnonblocking(pg->raw, 1) < 0) {
+        tr_pg_fail(pg, NULL, error);
+        error->kind = needs_operator(pg->raw) ? TR_CONFIG : TR_RETRY;
+        tr_pg_close(pg);
+        return -1;
+    }
+    PQsetNoticeReceiver(pg->raw, log_notice, NULL);
+    if (tr_pg_query(pg, settings, TR_PG_NO_PARAMETERS, NULL, error) < 0) {
+        tr_pg_close(pg);
+        return -1;
+    }
+    return 0;
+}
+
+void tr_pg_close(tr_pg *pg)
+{
+    PQfinish(TR_TAKE(pg->raw));
+}
