@@ -34,9 +34,9 @@ typedef struct {
     /* The input's name, with the rule's columns, keys and options. A bare or renamed column keeps all that describes
      * it. `origin` holds the columns that are nothing but a pseudo-column naming the table. */
     const tr_table *output;
-    const int32_t *copied_from;  /* for each output column: the input column that it is, untouched, or -1 */
-    const tr_value *origin_row;  /* a row of `output` with the values of the `origin` columns, and the rest absent */
-    const bool *whole;           /* as in tr_demand: the input columns that must not be absent; NULL if none */
+    const int32_t *copied_from; /* for each output column: the input column that it is, untouched, or -1 */
+    const tr_value *origin_row; /* a row of `output` with the values of the `origin` columns, and the rest absent */
+    const bool *whole;          /* as in tr_demand: the input columns that must not be absent; NULL if none */
     bool deterministic;
 } tr_rule_facts;
 
