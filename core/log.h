@@ -1,4 +1,4 @@
-/* The log: one line an event, on stderr, from any thread. Secrets are masked, and a repeated line is counted. */
+/* The log: one line an event, on stderr, from any thread. Secrets are masked, and a repeated warning is counted. */
 #pragma once
 
 #include "core/base.h"

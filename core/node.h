@@ -9,10 +9,10 @@ typedef struct tr_node tr_node;
 struct tr_node {
     tr_node_kind kind;
     tr_place place;
-    const char *text;            /* a scalar's text; "" for `key:` with nothing after it */
-    bool is_null;                /* a scalar that is empty, ~ or null, with no quotes */
-    const char *source;          /* a scalar as it stands in the file, from `place` on */
-    const char *key;             /* set on the members of a map */
+    const char *text;   /* a scalar's text; "" for `key:` with nothing after it */
+    bool is_null;       /* a scalar that is empty, ~ or null, with no quotes */
+    const char *source; /* a scalar as it stands in the file, from `place` on */
+    const char *key;    /* set on the members of a map */
     tr_place key_place;
     const tr_node *const *items; /* the members of a list or a map, in the file's order */
     size_t count;

@@ -68,7 +68,8 @@ struct tr_source_type {
     const tr_option *options; /* `type` and `name` are the pipeline's */
     size_t config_size;
 
-    /* Does no I/O. `config` is filled from `options`; it and `block` outlive the source. NULL if a problem is listed. */
+    /* Does no I/O. `config` is filled from `options`; it and `block` outlive the source. NULL if a problem is listed.
+     */
     tr_source *(*create)(const void *config, const tr_node *block, const tr_host *, tr_findings *);
     /* Changes nothing. Lists the tables and whatever is wrong with the set-up; fails only if it cannot look. With
      * `offline` it connects nowhere. */

@@ -7,7 +7,7 @@
 #include "core/value.h"
 
 enum {
-    TR_UNBOUNDED = 0,      /* as a precision: STRING, BYTES, or a DECIMAL whose values each have their own scale */
+    TR_UNBOUNDED = 0, /* as a precision: STRING, BYTES, or a DECIMAL whose values each have their own scale */
     TR_DECIMAL_DIGITS = 38,
     TR_TYPE_DEPTH_LIMIT = 32,
 };
@@ -21,11 +21,11 @@ typedef struct {
 
 struct tr_type {
     tr_kind kind;
-    int32_t precision;      /* characters, bytes, decimal digits, or digits of a second */
-    int32_t scale;          /* DECIMAL */
-    bool fixed;             /* CHAR(n), BINARY(n) */
-    bool json;              /* a STRING that holds JSON, and so takes subscripts: PostgreSQL's json and jsonb */
-    uint32_t field_count;   /* ARRAY: 1, the element; MAP: 2, the key and the value; ROW: its fields */
+    int32_t precision;    /* characters, bytes, decimal digits, or digits of a second */
+    int32_t scale;        /* DECIMAL */
+    bool fixed;           /* CHAR(n), BINARY(n) */
+    bool json;            /* a STRING that holds JSON, and so takes subscripts: PostgreSQL's json and jsonb */
+    uint32_t field_count; /* ARRAY: 1, the element; MAP: 2, the key and the value; ROW: its fields */
     const tr_field *fields;
 };
 

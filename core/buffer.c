@@ -1,0 +1,68 @@
+#include "core/buffer.h"
+
+#include <stdio.h>
+
+void tr_buffer_grow(tr_buffer *buffer, size_t more)
+{
+    buffer->capacity = TR_MAX(buffer->capacity + buffer->capacity / 2, buffer->length + more + 128);
+    buffer->data = tr_realloc(buffer->data, buffer->capacity);
+}
+
+void tr_buffer_add_int(tr_buffer *buffer, int64_t number)
+{
+    static const char pairs[] = "00010203040506070809101112131415161718192021222324252627282930313233343536373839"
+                                "40414243444546474849505152535455565758596061626364656667686970717273747576777879"
+                                "8081828384858687888990919293949596979899";
+    enum { WIDTH = 24 };
+    char digits[2 * WIDTH] = {0}, *first = digits + WIDTH;
+    uint64_t rest = number < 0 ? 0 - (uint64_t)number : (uint64_t)number;
+    do {
+        first -= 2;
+        memcpy(first, pairs + rest % 100 * 2, 2);
+        rest /= 100;
+    } while (rest);
+    first += *first == '0';
+    if (number < 0)
+        *--first = '-';
+    /* A copy of a fixed size needs no call. */
+    memcpy(tr_buffer_reserve(buffer, WIDTH), first, WIDTH);
+    buffer->length += (size_t)(digits + WIDTH - first);
+}
+
+void tr_buffer_add_quoted(tr_buffer *buffer, const char *text, char quote)
+{
+    tr_buffer_add_char(buffer, quote);
+    for (; *text; text++) {
+        if (*text == quote)
+            tr_buffer_add_char(buffer, quote);
+        tr_buffer_add_char(buffer, *text);
+    }
+    tr_buffer_add_char(buffer, quote);
+}
+
+void tr_buffer_vprintf(tr_buffer *buffer, const char *format, va_list arguments)
+{
+    va_list again;
+    va_copy(again, arguments);
+    char *end = tr_buffer_reserve(buffer, 64);
+    size_t room = buffer->capacity - buffer->length;
+    int length = vsnprintf(end, room, format, arguments);
+    if (length > 0 && (size_t)length >= room)
+        vsnprintf(tr_buffer_reserve(buffer, (size_t)length + 1), (size_t)length + 1, format, again);
+    va_end(again);
+    buffer->length += (size_t)TR_MAX(length, 0);
+}
+
+void tr_buffer_printf(tr_buffer *buffer, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    tr_buffer_vprintf(buffer, format, arguments);
+    va_end(arguments);
+}
+
+void tr_buffer_free(tr_buffer *buffer)
+{
+    free(buffer->data);
+    *buffer = (tr_buffer){0};
+}

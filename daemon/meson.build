@@ -1,0 +1,2 @@
+daemon_main = files('main.c')
+daemon_dep = pipeline_dep

@@ -1,0 +1,26 @@
+# shellcheck shell=bash disable=SC2034
+# The Debian packages that the project needs, and a way to install those that are missing. Source this file.
+
+BUILD_PACKAGES=(
+    build-essential meson ninja-build pkg-config tzdata
+    libjansson-dev libmicrohttpd-dev libpcre2-dev libpq-dev librdkafka-dev libsimdjson-dev libsqlite3-dev libssl-dev
+    libsystemd-dev libutf8proc-dev libxxhash-dev libyaml-dev
+)
+TEST_PACKAGES=(
+    postgresql sqlite3 openssl default-jdk-headless maven ccache git
+    clang clang-format clang-tidy libclang-rt-dev shellcheck
+    python3-psycopg2 python3-pytest python3-pytest-timeout python3-pytest-xdist python3-venv python3-yaml
+)
+
+install_packages() {
+    local package missing=() as_root=()
+    for package in "$@"; do
+        [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2> /dev/null)" = installed ] || missing+=("$package")
+    done
+    [ ${#missing[@]} -gt 0 ] || return 0
+    [ "$(id -u)" = 0 ] || as_root=(sudo)
+    echo "Installing ${missing[*]}" >&2
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${missing[@]}" > /dev/null
+}

@@ -1,0 +1,38 @@
+import pytest
+from support.daemon import Pipeline
+from support.postgres import Server
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """A server that tests share. One that stops or reconfigures a server starts its own."""
+    with Server() as server:
+        yield server
+
+
+@pytest.fixture
+def source(postgres):
+    database = postgres.database()
+    yield database
+    database.release()
+
+
+@pytest.fixture
+def sink(postgres):
+    database = postgres.database()
+    yield database
+    database.release()
+
+
+@pytest.fixture
+def pipeline(tmp_path):
+    """Makes pipelines: pipeline(source={...}, sink={...}). Their daemons are killed when the test ends."""
+    made = []
+
+    def make(**blocks):
+        made.append(Pipeline(tmp_path / f"pipeline{len(made)}", **blocks))
+        return made[-1]
+
+    yield make
+    for each in made:
+        each.close()

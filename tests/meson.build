@@ -1,0 +1,19 @@
+if not get_option('tests')
+  subdir_done()
+endif
+
+# Each executable named test_* that these folders build is run by tests/test_units.py.
+foreach area : [
+  'values',
+  'sql',
+  'udf',
+  'views',
+  'hosts',
+  'postgres_source',
+  'database_sinks',
+  'formats',
+  'kafka',
+  'pipeline',
+]
+  subdir(area)
+endforeach
