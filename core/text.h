@@ -37,3 +37,5 @@ size_t tr_utf8_prefix(const char *text, size_t length, size_t characters);
 
 /* Appends the start of a text in single quotes, on one line and cut at a character, for a message. */
 void tr_text_excerpt(tr_buffer *out, const char *text, size_t length);
+/* Fails with the TR_DATA error "'text' is not a valid TYPE: reason". `reason` may be NULL. */
+int tr_text_refuse(const tr_type *type, const char *text, size_t length, const char *reason, tr_error *error);

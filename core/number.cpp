@@ -1,0 +1,119 @@
+/* In C++ for <charconv>: the C library has no shortest form, and its conversions are slow and need a NUL. */
+#include <charconv>
+#include <cmath>
+
+extern "C" {
+#include "core/number.h"
+}
+
+namespace
+{
+
+template <typename Number> tr_parsed parse(const char *text, size_t length, Number &number)
+{
+    const char *end = text + length;
+    text += length > 1 && text[0] == '+' && text[1] != '-';
+    auto result = std::from_chars(text, end, number);
+    if (result.ec == std::errc::invalid_argument || result.ptr != end)
+        return TR_MALFORMED;
+    return result.ec == std::errc() ? TR_PARSED : TR_OUT_OF_RANGE;
+}
+
+char *append(char *out, const char *text, size_t length)
+{
+    return static_cast<char *>(mempcpy(out, text, length));
+}
+
+char *print_special(char *out, double number)
+{
+    const char *name = std::isnan(number) ? "NaN" : number < 0 ? "-Infinity" : "Infinity";
+    return append(out, name, strlen(name));
+}
+
+/* A finite number as `-d.ddde+XX`, taken apart. */
+struct scientific {
+    char text[TR_NUMBER_SIZE];
+    char *mark, *end; /* of the exponent */
+    int exponent = 0;
+
+    scientific(double number, bool single)
+    {
+        auto format = std::chars_format::scientific;
+        end = single ? std::to_chars(text, text + sizeof text, float(number), format).ptr
+                     : std::to_chars(text, text + sizeof text, number, format).ptr;
+        mark = end[-4] == 'e' ? end - 4 : end - 5;
+        parse(mark + 1, end - mark - 1, exponent);
+    }
+
+    /* With no exponent. A whole number gets `.0` if `point`. */
+    char *print_plain(char *out, bool point) const
+    {
+        const char *first = text;
+        if (*first == '-')
+            *out++ = *first++;
+        const char *rest = TR_MIN(first + 2, mark);
+        if (exponent < 0) {
+            out = append(out, "0.000", 1 - exponent);
+            *out++ = *first;
+            return append(out, rest, mark - rest);
+        }
+        *out++ = *first;
+        for (int i = 0; i < exponent; i++)
+            *out++ = rest < mark ? *rest++ : '0';
+        if (rest == mark)
+            return point ? append(out, ".0", 2) : out;
+        *out++ = '.';
+        return append(out, rest, mark - rest);
+    }
+};
+
+} // namespace
+
+tr_parsed tr_int_parse(const char *text, size_t length, int64_t *number)
+{
+    return parse(text, length, *number);
+}
+
+char *tr_int_print(char *out, int64_t number)
+{
+    return std::to_chars(out, out + TR_NUMBER_SIZE, number).ptr;
+}
+
+tr_parsed tr_float_parse(const char *text, size_t length, bool single, double *number)
+{
+    if (!single)
+        return parse(text, length, *number);
+    float narrow = 0;
+    tr_parsed parsed = parse(text, length, narrow);
+    *number = narrow;
+    return parsed;
+}
+
+char *tr_float_print(char *out, double number, bool single)
+{
+    if (!std::isfinite(number))
+        return print_special(out, number);
+    scientific parts(number, single);
+    if (parts.exponent >= -4 && parts.exponent < (single ? 6 : 15))
+        return parts.print_plain(out, false);
+    return append(out, parts.text, parts.end - parts.text);
+}
+
+char *tr_float_display(char *out, double number, bool single)
+{
+    if (!std::isfinite(number))
+        return print_special(out, number);
+    scientific parts(number, single);
+    if (parts.exponent >= -3 && parts.exponent < 7)
+        return parts.print_plain(out, true);
+    if (parts.mark - parts.text <= 2) {
+        /* Java shows two digits at least, and takes the nearest two: the least double is 4.9E-324. */
+        parts.end =
+            std::to_chars(parts.text, parts.text + TR_NUMBER_SIZE, number, std::chars_format::scientific, 1).ptr;
+        parts.mark = parts.text + 3 + (number < 0);
+        parse(parts.mark + 1, parts.end - parts.mark - 1, parts.exponent);
+    }
+    out = append(out, parts.text, parts.mark - parts.text);
+    *out++ = 'E';
+    return std::to_chars(out, out + 4, parts.exponent).ptr;
+}
