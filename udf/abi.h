@@ -140,6 +140,8 @@ typedef struct {
     const char *(*option)(tr_call *, const char *key);
     void (*write)(tr_call *, const void *bytes, size_t length);
     tr_value (*text)(tr_call *, const tr_type *, const tr_value *);
+    tr_value (*pack)(tr_call *, const tr_type *, const tr_value *);
+    tr_value (*unpack)(tr_call *, const tr_type *, const void *bytes, size_t length);
     tr_kind (*type_kind)(const tr_type *);
     int32_t (*type_precision)(const tr_type *);
     int32_t (*type_scale)(const tr_type *);
@@ -218,6 +220,19 @@ static inline void tr_call_write(tr_call *call, const void *bytes, size_t length
 static inline tr_value tr_call_text(tr_call *call, const tr_type *type, const tr_value *value)
 {
     return call->host->text(call, type, value);
+}
+
+/* Any value, even NULL, as BYTES in memory from tr_call_alloc: for an accumulator to keep. The bytes sort as the values
+ * do, with NULL last, and mean the same in every release. */
+static inline tr_value tr_call_pack(tr_call *call, const tr_type *type, const tr_value *value)
+{
+    return call->host->pack(call, type, value);
+}
+
+/* The value that was packed. It may point into `bytes`. */
+static inline tr_value tr_call_unpack(tr_call *call, const tr_type *type, const void *bytes, size_t length)
+{
+    return call->host->unpack(call, type, bytes, length);
 }
 
 static inline tr_kind tr_call_type_kind(tr_call *call, const tr_type *type)

@@ -82,6 +82,10 @@ struct tr_language {
     void (*free_shared)(void *shared);
 };
 
+/* Copies of constants of the `from` types, as the `to` types. One that only the evaluator can convert becomes NULL. */
+const tr_value *const *tr_constants_convert(const tr_value *const *constants, const tr_type *const *from,
+                                            const tr_type *const *to, uint32_t count, tr_arena *arena);
+
 extern const tr_language tr_c_language;
 /* The languages that run in worker processes, in the order in which they are tried after C. Ends with NULL. */
 extern const tr_language *const tr_hosted_languages[];

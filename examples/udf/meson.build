@@ -1,0 +1,8 @@
+example_functions = shared_module(
+  'tailrace.examples',
+  ['bag.c', 'concat_agg.c', 'examples.c', 'scalar.c', 'split.c', 'top_n.c', 'weighted_avg.c'],
+  name_prefix: '',
+  dependencies: udf_header_dep,
+  install: true,
+  install_dir: udf_directory,
+)

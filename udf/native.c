@@ -1,0 +1,401 @@
+/* Calls into a C library, and the services that it calls back. */
+#include "udf/native.h"
+
+#include <setjmp.h>
+
+#include "core/compare.h"
+#include "core/log.h"
+#include "core/text.h"
+#include "udf/check.h"
+#include "udf/pack.h"
+
+/* A function that goes on emitting this many times after it was refused is abandoned where it stands. */
+enum { REFUSAL_LIMIT = 10000 };
+
+typedef struct {
+    tr_instance base;
+    tr_call call;
+    const tr_bound_function *bound;
+    const tr_descriptor *descriptor;
+
+    tr_arena *arena; /* the caller's, or else `own_arena` */
+    tr_arena own_arena;
+    tr_buffer message, text, saved;
+
+    tr_emitted *emitted; /* NULL unless the running callback may emit */
+    size_t emitted_rows; /* by the running callback */
+    jmp_buf escape;
+
+    void *accumulator, *partial;
+} native_instance;
+
+static native_instance *instance_of(tr_call *call)
+{
+    return (native_instance *)((char *)call - offsetof(native_instance, call));
+}
+
+static void *serve_alloc(tr_call *call, size_t size)
+{
+    return tr_arena_take(instance_of(call)->arena, size);
+}
+
+static int serve_emit(tr_call *call, const tr_value *fields)
+{
+    native_instance *self = instance_of(call);
+    if (TR_UNLIKELY(!self->emitted))
+        return tr_call_fail(call, "only a table function's eval and a table aggregate's value may emit");
+    if (TR_UNLIKELY(++self->emitted_rows > TR_EMIT_LIMIT)) {
+        if (self->emitted_rows > TR_EMIT_LIMIT + REFUSAL_LIMIT)
+            longjmp(self->escape, 1);
+        return -1;
+    }
+    for (uint32_t i = 0; i < call->result_type->field_count; i++)
+        TR_PUSH(self->emitted->cells, fields[i]);
+    return 0;
+}
+
+TR_PRINTF(2, 0) static void serve_fail(tr_call *call, const char *format, va_list arguments)
+{
+    native_instance *self = instance_of(call);
+    self->message.length = 0;
+    tr_buffer_vprintf(&self->message, format, arguments);
+}
+
+TR_PRINTF(3, 0) static void serve_log(tr_call *call, int level, const char *format, va_list arguments)
+{
+    TR_AUTO(tr_buffer) line = {0};
+    tr_buffer_vprintf(&line, format, arguments);
+    tr_log_level known = level <= TR_LEVEL_ERROR     ? TR_LOG_ERROR
+                         : level == TR_LEVEL_WARNING ? TR_LOG_WARNING
+                         : level <= TR_LEVEL_INFO    ? TR_LOG_INFO
+                                                     : TR_LOG_DEBUG;
+    tr_log(known, "function %s: %s", instance_of(call)->bound->name, tr_buffer_string(&line));
+}
+
+/* Moves what was put in `text` to the arena. */
+static tr_value take_text(native_instance *self)
+{
+    tr_value text = tr_bytes_value(tr_arena_copy(self->arena, self->text.data, self->text.length), self->text.length);
+    self->text.length = 0;
+    return text;
+}
+
+TR_PRINTF(2, 0) static const char *serve_format(tr_call *call, const char *format, va_list arguments)
+{
+    tr_buffer_vprintf(&instance_of(call)->text, format, arguments);
+    return take_text(instance_of(call)).bytes;
+}
+
+static const char *serve_option(tr_call *call, const char *key)
+{
+    return tr_pairs_get(instance_of(call)->bound->function->registration->options, key);
+}
+
+static void serve_write(tr_call *call, const void *bytes, size_t length)
+{
+    tr_buffer_add(&instance_of(call)->saved, bytes, length);
+}
+
+static tr_value serve_text(tr_call *call, const tr_type *type, const tr_value *value)
+{
+    if (value->state == TR_NULL)
+        return *value;
+    tr_text_print(&instance_of(call)->text, type, value);
+    return take_text(instance_of(call));
+}
+
+static tr_value serve_pack(tr_call *call, const tr_type *type, const tr_value *value)
+{
+    tr_pack(&instance_of(call)->text, type, value);
+    return take_text(instance_of(call));
+}
+
+static tr_value serve_unpack(tr_call *call, const tr_type *type, const void *bytes, size_t length)
+{
+    return tr_unpack(&(tr_bytes){bytes, length}, type, instance_of(call)->arena);
+}
+
+static tr_kind serve_type_kind(const tr_type *type)
+{
+    return type->kind;
+}
+
+static int32_t serve_type_precision(const tr_type *type)
+{
+    return type->precision;
+}
+
+static int32_t serve_type_scale(const tr_type *type)
+{
+    return type->scale;
+}
+
+static const tr_type *serve_type_field(const tr_type *type, uint32_t index, const char **name)
+{
+    if (index >= type->field_count)
+        return NULL;
+    if (name)
+        *name = type->fields[index].name;
+    return type->fields[index].type;
+}
+
+static const char *serve_type_name(tr_call *call, const tr_type *type)
+{
+    return tr_type_name(instance_of(call)->arena, type);
+}
+
+static const tr_call_services services = {
+    .size = sizeof services,
+    .alloc = serve_alloc,
+    .emit = serve_emit,
+    .fail = serve_fail,
+    .log = serve_log,
+    .format = serve_format,
+    .option = serve_option,
+    .write = serve_write,
+    .text = serve_text,
+    .pack = serve_pack,
+    .unpack = serve_unpack,
+    .type_kind = serve_type_kind,
+    .type_precision = serve_type_precision,
+    .type_scale = serve_type_scale,
+    .type_field = serve_type_field,
+    .type_name = serve_type_name,
+};
+
+/* Why the last callback failed. */
+static const char *take_message(native_instance *self)
+{
+    if (!self->message.length)
+        return "it failed without saying why";
+    const char *message = tr_arena_copy(self->arena, self->message.data, self->message.length);
+    self->message.length = 0;
+    return message;
+}
+
+static void note_failure(native_instance *self, size_t index, tr_failures *failures)
+{
+    TR_PUSH(*failures, (tr_failure){(uint32_t)index, take_message(self)});
+}
+
+static int call_rows(tr_instance *instance, const tr_value *arguments, size_t count, tr_value *results, tr_arena *arena,
+                     tr_failures *failures, TR_UNUSED tr_error *error)
+{
+    native_instance *self = (native_instance *)instance;
+    self->arena = arena;
+    if (self->descriptor->eval_batch) {
+        if (self->descriptor->eval_batch(&self->call, arguments, count, results) == 0)
+            return 0;
+        self->message.length = 0;
+        memset(results, 0, count * sizeof *results);
+    }
+    uint32_t width = self->call.argument_count;
+    for (size_t i = 0; i < count; i++)
+        if (TR_UNLIKELY(self->descriptor->eval(&self->call, width ? &arguments[i * width] : NULL, &results[i]) != 0))
+            note_failure(self, i, failures);
+    return 0;
+}
+
+/* Runs a table function's `eval`, or with an accumulator a table aggregate's `value`. A failure leaves no rows. */
+static int collect_rows(native_instance *self, const tr_value *arguments, const void *accumulator, tr_emitted *emitted)
+{
+    size_t before = emitted->cells.count;
+    tr_value unused = {0};
+    volatile int status = -1;
+    self->emitted = emitted;
+    self->emitted_rows = 0;
+    if (_setjmp(self->escape) == 0)
+        status = accumulator ? self->descriptor->value(&self->call, accumulator, &unused)
+                             : self->descriptor->eval(&self->call, arguments, &unused);
+    self->emitted = NULL;
+    if (self->emitted_rows > TR_EMIT_LIMIT)
+        status = tr_call_fail(&self->call, "it emitted more than the limit of %d rows in one call", TR_EMIT_LIMIT);
+    if (status != 0)
+        emitted->cells.count = before;
+    return status;
+}
+
+static int expand_rows(tr_instance *instance, const tr_value *arguments, size_t count, tr_emitted *emitted,
+                       tr_arena *arena, tr_failures *failures, TR_UNUSED tr_error *error)
+{
+    native_instance *self = (native_instance *)instance;
+    self->arena = arena;
+    uint32_t width = self->call.argument_count;
+    size_t rows = 0;
+    for (size_t i = 0; i < count && rows < TR_EXPAND_ROWS; i++) {
+        if (collect_rows(self, width ? &arguments[i * width] : NULL, NULL, emitted) == 0)
+            rows += self->emitted_rows;
+        else
+            note_failure(self, i, failures);
+        TR_PUSH(emitted->ends, (uint32_t)rows);
+    }
+    return 0;
+}
+
+static int load(native_instance *self, void *accumulator, tr_bytes state)
+{
+    size_t size = self->descriptor->accumulator_size;
+    memset(accumulator, 0, size);
+    if (!state.data)
+        return 0;
+    if (self->descriptor->load)
+        return self->descriptor->load(&self->call, accumulator, state.data, state.length);
+    if (state.length != size)
+        return tr_call_fail(&self->call, "a stored accumulator has %zu bytes, not %zu; change state_version",
+                            state.length, size);
+    memcpy(accumulator, state.data, size);
+    return 0;
+}
+
+static int save(native_instance *self, tr_bytes *state)
+{
+    *state = (tr_bytes){self->accumulator, self->descriptor->accumulator_size};
+    if (self->descriptor->save) {
+        self->saved.length = 0;
+        if (self->descriptor->save(&self->call, self->accumulator) != 0)
+            return -1;
+        *state = (tr_bytes){self->saved.data, self->saved.length};
+    }
+    state->data = tr_arena_copy(self->arena, state->data, state->length);
+    return 0;
+}
+
+static void destroy(native_instance *self, void *accumulator)
+{
+    if (self->descriptor->destroy)
+        self->descriptor->destroy(&self->call, accumulator);
+}
+
+/* Brings `accumulator` up to date with one group, whose steps start at `step`. */
+static int fold_group(native_instance *self, const tr_fold *fold, const tr_fold_group *group, size_t step)
+{
+    const tr_descriptor *descriptor = self->descriptor;
+    if (load(self, self->accumulator, group->state) != 0)
+        return -1;
+    for (uint32_t i = 0; i < group->partial_count; i++) {
+        bool failed = load(self, self->partial, group->partials[i]) != 0 ||
+                      descriptor->merge(&self->call, self->accumulator, self->partial) != 0;
+        destroy(self, self->partial);
+        if (failed)
+            return -1;
+    }
+    uint32_t width = self->call.argument_count;
+    for (size_t i = step; i < step + group->step_count; i++) {
+        const tr_value *arguments = width ? &fold->arguments[i * width] : NULL;
+        if (fold->retracts[i] && !descriptor->retract)
+            return tr_call_fail(&self->call, "it has no retract, and a row was updated or deleted");
+        if ((fold->retracts[i] ? descriptor->retract : descriptor->accumulate)(&self->call, self->accumulator,
+                                                                               arguments) != 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* Appends the accumulator's rows, copied because they may point into it. Returns how many, or -1. */
+static int64_t take_values(native_instance *self, tr_emitted *values)
+{
+    const tr_type *type = self->call.result_type;
+    size_t first = values->cells.count;
+    bool many = self->descriptor->kind == TR_TABLE_AGGREGATE;
+    tr_value result = {0};
+    if (many ? collect_rows(self, NULL, self->accumulator, values)
+             : self->descriptor->value(&self->call, self->accumulator, &result))
+        return -1;
+    if (!many)
+        TR_PUSH(values->cells, result);
+    for (size_t i = first; i < values->cells.count; i++) {
+        const tr_type *field = many ? type->fields[(i - first) % type->field_count].type : type;
+        tr_value *cell = &values->cells.items[i];
+        const char *wrong = tr_result_check(field, cell, self->arena);
+        if (wrong) {
+            values->cells.count = first;
+            return tr_call_fail(&self->call, "a result is not a valid %s: %s", tr_type_name(self->arena, field), wrong);
+        }
+        *cell = tr_value_copy(field, cell, self->arena);
+    }
+    return many ? (int64_t)self->emitted_rows : 1;
+}
+
+static int fold_groups(tr_instance *instance, const tr_fold *fold, tr_bytes *states, tr_emitted *values,
+                       tr_arena *arena, tr_failures *failures, TR_UNUSED tr_error *error)
+{
+    native_instance *self = (native_instance *)instance;
+    self->arena = arena;
+    size_t step = 0, rows = 0;
+    for (size_t i = 0; i < fold->group_count; step += fold->groups[i++].step_count) {
+        int64_t added = -1;
+        if (fold_group(self, fold, &fold->groups[i], step) == 0 && save(self, &states[i]) == 0)
+            added = values ? take_values(self, values) : 0;
+        destroy(self, self->accumulator);
+        if (added < 0)
+            note_failure(self, i, failures);
+        else
+            rows += (size_t)added;
+        if (values)
+            TR_PUSH(values->ends, (uint32_t)rows);
+    }
+    return 0;
+}
+
+static void free_instance(native_instance *self)
+{
+    tr_arena_free(&self->own_arena);
+    tr_buffer_free(&self->message);
+    tr_buffer_free(&self->text);
+    tr_buffer_free(&self->saved);
+    free(self);
+}
+TR_DEFINE_AUTO(native_instance, free_instance)
+
+static void close_instance(tr_instance *instance)
+{
+    native_instance *self = (native_instance *)instance;
+    self->arena = &self->own_arena;
+    if (self->descriptor->close)
+        self->descriptor->close(&self->call);
+    free_instance(self);
+}
+
+static native_instance *new_instance(const tr_bound_function *bound)
+{
+    static const tr_instance_type type = {call_rows, expand_rows, fold_groups, close_instance};
+    native_instance *self = tr_alloc(sizeof *self);
+    self->base.type = &type;
+    self->bound = bound;
+    self->descriptor = tr_native_descriptor(bound);
+    self->arena = &self->own_arena;
+    self->call = (tr_call){.size = sizeof(tr_call),
+                           .host = &services,
+                           .argument_count = bound->argument_count,
+                           .argument_types = bound->parameters,
+                           .constants = bound->constants};
+    return self;
+}
+
+int tr_native_infer(tr_bound_function *bound, tr_arena *arena, tr_error *error)
+{
+    TR_AUTO(native_instance) *self = new_instance(bound);
+    const char *name = NULL;
+    if (self->descriptor->infer(&self->call, &name) != 0)
+        return tr_fail(error, TR_CONFIG, "%s: %s", bound->name, take_message(self));
+    if (name && tr_type_parse(name, arena, &bound->result, NULL, error) < 0)
+        return tr_wrap(error, "the result type '%s' that %s inferred", name, bound->name);
+    return 0;
+}
+
+int tr_native_open(const tr_bound_function *bound, TR_UNUSED int stop_fd, tr_instance **instance, tr_error *error)
+{
+    TR_AUTO(native_instance) *self = new_instance(bound);
+    const tr_descriptor *descriptor = self->descriptor;
+    if (descriptor->start)
+        return tr_fail(error, TR_CONFIG, "async functions in C cannot be run by this release");
+    self->call.result_type = bound->result;
+    if (descriptor->accumulate) {
+        self->accumulator = tr_arena_take(&self->own_arena, descriptor->accumulator_size);
+        self->partial = tr_arena_take(&self->own_arena, descriptor->accumulator_size);
+    }
+    if (descriptor->open && descriptor->open(&self->call) != 0)
+        return tr_fail(error, TR_CONFIG, "%s", take_message(self));
+    *instance = &TR_TAKE(self)->base;
+    return 0;
+}

@@ -1,0 +1,297 @@
+#include "udf/pack.h"
+
+#include <math.h>
+
+#include "core/decimal.h"
+
+/* Each cell starts with one of these. END closes a list, and so sorts it before any longer one. */
+enum { END, SET, NULL_CELL, TEXT, ABSENT };
+
+/* A number is a byte that gives its sign and length, then its bytes from the highest. Small ones fit in the first. */
+enum { NEGATIVE = 17, SMALL_LIMIT = 220, POSITIVE = NEGATIVE + SMALL_LIMIT };
+
+static void pack_wide(tr_buffer *out, tr_int128 number)
+{
+    char *at = tr_buffer_reserve(out, 17);
+    if (number >= 0 && number < SMALL_LIMIT) {
+        *at = (char)(NEGATIVE + 1 + number);
+        out->length++;
+        return;
+    }
+    int length = 1;
+    for (tr_int128 rest = (number < 0 ? ~number : number) >> 8; rest; rest >>= 8)
+        length++;
+    at[0] = (char)(number < 0 ? NEGATIVE - length : POSITIVE + length);
+    for (int i = length; i > 0; i--, number >>= 8)
+        at[i] = (char)(number & 0xff);
+    out->length += (size_t)length + 1;
+}
+
+void tr_pack_integer(tr_buffer *out, int64_t number)
+{
+    pack_wide(out, number);
+}
+
+static tr_bytes take(tr_bytes *in, size_t length)
+{
+    tr_bytes taken = {in->data, TR_MIN(length, in->length)};
+    if (taken.length)
+        *in = (tr_bytes){(const char *)in->data + taken.length, in->length - taken.length};
+    return taken;
+}
+
+static int take_byte(tr_bytes *in)
+{
+    return in->length ? *(const uint8_t *)take(in, 1).data : END;
+}
+
+static tr_int128 unpack_wide(tr_bytes *in)
+{
+    int first = take_byte(in);
+    if (first > NEGATIVE && first <= POSITIVE)
+        return first - NEGATIVE - 1;
+    __extension__ unsigned __int128 number = first <= NEGATIVE ? ~(unsigned __int128)0 : 0;
+    for (int length = first <= NEGATIVE ? NEGATIVE - first : first - POSITIVE; length > 0; length--)
+        number = number << 8 | (unsigned)take_byte(in);
+    return (tr_int128)number;
+}
+
+int64_t tr_unpack_integer(tr_bytes *in)
+{
+    return (int64_t)unpack_wide(in);
+}
+
+void tr_pack_blob(tr_buffer *out, tr_bytes bytes)
+{
+    tr_pack_integer(out, (int64_t)bytes.length);
+    tr_buffer_add(out, bytes.data, bytes.length);
+}
+
+tr_bytes tr_unpack_blob(tr_bytes *in)
+{
+    return take(in, (size_t)tr_unpack_integer(in));
+}
+
+/* A zero byte is written as 00 01, and the end as 00 00. */
+static void pack_bytes(tr_buffer *out, const char *bytes, size_t length)
+{
+    for (const char *zero; length && (zero = memchr(bytes, 0, length));) {
+        size_t run = (size_t)(zero - bytes) + 1;
+        tr_buffer_add(out, bytes, run);
+        tr_buffer_add_char(out, 1);
+        bytes += run;
+        length -= run;
+    }
+    tr_buffer_add(out, bytes, length);
+    tr_buffer_add(out, "\0", 2);
+}
+
+static tr_value unpack_bytes(tr_bytes *in, tr_arena *arena)
+{
+    const char *start = in->length ? in->data : "";
+    size_t length = 0, zeros = 0;
+    for (;; zeros++) {
+        const char *zero = in->length ? memchr(in->data, 0, in->length) : NULL;
+        length += take(in, zero ? (size_t)(zero - (const char *)in->data) : in->length).length;
+        take_byte(in);
+        if (take_byte(in) == 0)
+            break;
+        length++;
+    }
+    if (!zeros)
+        return (tr_value){.bytes = start, .length = (uint32_t)length};
+    char *copy = tr_arena_take(arena, length);
+    for (size_t i = 0; i < length; i++) {
+        copy[i] = *start;
+        start += *start ? 1 : 2;
+    }
+    return (tr_value){.bytes = copy, .length = (uint32_t)length};
+}
+
+/* Flipping all but the sign of a negative float makes its bits sort as a signed integer. It undoes itself. */
+static int64_t flip_negative(int64_t bits)
+{
+    return bits < 0 ? bits ^ INT64_MAX : bits;
+}
+
+/* The floor, the fraction two digits to a byte and without the zeros that end it, and the scale. */
+static void pack_decimal(tr_buffer *out, tr_decimal decimal)
+{
+    tr_int128 unit = tr_powers_of_ten[decimal.scale];
+    tr_int128 whole = decimal.unscaled / unit, fraction = decimal.unscaled - whole * unit;
+    if (fraction < 0) {
+        whole--;
+        fraction += unit;
+    }
+    pack_wide(out, whole);
+    for (int left = decimal.scale; fraction; left -= 2) {
+        tr_int128 pair = left == 1 ? fraction * 10 : fraction / tr_powers_of_ten[left - 2];
+        fraction = left == 1 ? 0 : fraction - pair * tr_powers_of_ten[left - 2];
+        tr_buffer_add_char(out, (char)(pair + 1));
+    }
+    tr_buffer_add_char(out, END);
+    tr_buffer_add_char(out, (char)decimal.scale);
+}
+
+static tr_decimal unpack_decimal(tr_bytes *in)
+{
+    tr_int128 whole = unpack_wide(in), fraction = 0;
+    int digits = 0;
+    for (int pair; (pair = take_byte(in)) != END && digits < TR_DECIMAL_DIGITS; digits += 2)
+        fraction = fraction * 100 + (pair - 1);
+    int scale = take_byte(in);
+    scale = TR_MIN(scale, TR_DECIMAL_DIGITS);
+    fraction = digits > scale ? fraction / 10 : fraction * tr_powers_of_ten[scale - digits];
+    return (tr_decimal){whole * tr_powers_of_ten[scale] + fraction, scale};
+}
+
+static const tr_type *item_type(const tr_type *type, size_t index, size_t length)
+{
+    return type->fields[type->kind == TR_ROW ? index : type->kind == TR_MAP && index >= length].type;
+}
+
+static void pack(tr_buffer *out, const tr_type *type, const tr_value *cell, bool canonical)
+{
+    static const char tags[] = {[TR_SET] = SET, [TR_NULL] = NULL_CELL, [TR_ABSENT] = ABSENT, [TR_TEXT] = TEXT};
+    tr_buffer_add_char(out, tags[cell->state]);
+    if (cell->state == TR_TEXT)
+        pack_bytes(out, cell->bytes, cell->length);
+    if (cell->state != TR_SET)
+        return;
+    switch (type->kind) {
+    case TR_FLOAT:
+    case TR_DOUBLE: {
+        tr_value number = {.f64 = isnan(cell->f64) ? NAN : canonical && cell->f64 == 0 ? 0 : cell->f64};
+        pack_wide(out, flip_negative(number.i64));
+        break;
+    }
+    case TR_DECIMAL:
+        pack_decimal(out,
+                     canonical && type->precision == TR_UNBOUNDED ? tr_decimal_trimmed(cell->decimal) : *cell->decimal);
+        break;
+    case TR_STRING:
+    case TR_BYTES:
+    case TR_VARIANT:
+        pack_bytes(out, cell->bytes, cell->length);
+        break;
+    case TR_TIMESTAMP:
+    case TR_TIMESTAMP_LTZ:
+    case TR_INTERVAL_SECONDS:
+        pack_wide(out, cell->i64);
+        pack_wide(out, cell->nanos);
+        break;
+    case TR_TIMESTAMP_TZ:
+        pack_wide(out, cell->zoned->seconds);
+        pack_wide(out, cell->zoned->nanos);
+        pack_wide(out, canonical ? 0 : cell->zoned->offset);
+        break;
+    case TR_ARRAY:
+    case TR_MAP:
+    case TR_ROW:
+        if (type->kind == TR_MAP)
+            pack_wide(out, cell->length);
+        for (size_t i = 0; i < (size_t)cell->length * (type->kind == TR_MAP ? 2 : 1); i++)
+            pack(out, item_type(type, i, cell->length), &cell->items[i], canonical);
+        if (type->kind == TR_ARRAY)
+            tr_buffer_add_char(out, END);
+        break;
+    default:
+        pack_wide(out, cell->i64);
+    }
+}
+
+void tr_pack(tr_buffer *out, const tr_type *type, const tr_value *cell)
+{
+    pack(out, type, cell, false);
+}
+
+void tr_pack_canonical(tr_buffer *out, const tr_type *type, const tr_value *cell)
+{
+    pack(out, type, cell, true);
+}
+
+bool tr_pack_has_synonyms(const tr_type *type)
+{
+    for (uint32_t i = 0; i < type->field_count; i++)
+        if (tr_pack_has_synonyms(type->fields[i].type))
+            return true;
+    return type->kind == TR_FLOAT || type->kind == TR_DOUBLE || type->kind == TR_TIMESTAMP_TZ ||
+           (type->kind == TR_DECIMAL && type->precision == TR_UNBOUNDED);
+}
+
+static tr_value unpack_array(tr_bytes *in, const tr_type *element, tr_arena *arena)
+{
+    tr_value *items = NULL;
+    uint32_t count = 0;
+    for (uint32_t room = 0; in->length && *(const char *)in->data != END; count++) {
+        if (count == room) {
+            room = room ? room * 2 : 4;
+            tr_value *larger = tr_arena_take(arena, room * sizeof *items);
+            items = count ? memcpy(larger, items, count * sizeof *items) : larger;
+        }
+        items[count] = tr_unpack(in, element, arena);
+    }
+    take_byte(in);
+    return (tr_value){.items = items, .length = count};
+}
+
+static tr_value unpack_fields(tr_bytes *in, const tr_type *type, tr_arena *arena)
+{
+    size_t length = type->field_count;
+    if (type->kind == TR_MAP) {
+        length = (size_t)tr_unpack_integer(in);
+        length = TR_MIN(length, in->length);
+    }
+    size_t count = type->kind == TR_MAP ? length * 2 : length;
+    tr_value *items = tr_arena_take(arena, count * sizeof *items);
+    for (size_t i = 0; i < count; i++)
+        items[i] = tr_unpack(in, item_type(type, i, length), arena);
+    return (tr_value){.items = items, .length = (uint32_t)length};
+}
+
+tr_value tr_unpack(tr_bytes *in, const tr_type *type, tr_arena *arena)
+{
+    int tag = take_byte(in);
+    tr_value value = {0};
+    if (tag == TEXT) {
+        value = unpack_bytes(in, arena);
+        value.state = TR_TEXT;
+        return value;
+    }
+    if (tag != SET)
+        return (tr_value){.state = tag == ABSENT ? TR_ABSENT : TR_NULL};
+    switch (type->kind) {
+    case TR_FLOAT:
+    case TR_DOUBLE:
+        value.i64 = flip_negative(tr_unpack_integer(in));
+        return value;
+    case TR_DECIMAL:
+        return tr_decimal_value(arena, unpack_decimal(in));
+    case TR_STRING:
+    case TR_BYTES:
+    case TR_VARIANT:
+        return unpack_bytes(in, arena);
+    case TR_TIMESTAMP:
+    case TR_TIMESTAMP_LTZ:
+    case TR_INTERVAL_SECONDS:
+        value.i64 = tr_unpack_integer(in);
+        value.nanos = (uint32_t)tr_unpack_integer(in);
+        return value;
+    case TR_TIMESTAMP_TZ: {
+        tr_zoned *zoned = TR_NEW(arena, tr_zoned, 1);
+        zoned->seconds = tr_unpack_integer(in);
+        zoned->nanos = (uint32_t)tr_unpack_integer(in);
+        zoned->offset = (int32_t)tr_unpack_integer(in);
+        value.zoned = zoned;
+        return value;
+    }
+    case TR_ARRAY:
+        return unpack_array(in, type->fields[0].type, arena);
+    case TR_MAP:
+    case TR_ROW:
+        return unpack_fields(in, type, arena);
+    default:
+        value.i64 = tr_unpack_integer(in);
+        return value;
+    }
+}

@@ -1,0 +1,201 @@
+#include "udf/registry.h"
+
+#include <strings.h>
+
+#include "udf/native.h"
+
+#pragma weak tr_hosted_languages
+
+enum { LANGUAGE_LIMIT = 4 };
+
+struct tr_registry {
+    tr_arena arena;
+    TR_LIST(const char *) directories;
+    tr_strings jars;
+    TR_LIST(tr_function *) functions;
+    void *shared[LANGUAGE_LIMIT];
+};
+
+typedef struct {
+    const char *name, *classpath, *return_type;
+    const tr_node *options;
+} entry_config;
+
+static const tr_option entry_options[] = {
+    TR_STRING(entry_config, name, "name", .required = true,
+              .doc = "What expressions call the function, in any letter case. It hides a built-in of that name."),
+    TR_STRING(entry_config, classpath, "classpath",
+              .doc = "A dotted name: LIBRARY.Function for LIBRARY.so on the UDF path, a Java class, or a Python "
+                     "module.attribute."),
+    TR_NODE(entry_config, options, "options", .doc = "A map of settings that the function gets when it is opened."),
+    TR_STRING(entry_config, return_type, "return-type",
+              .doc = "The result's type, such as ROW<pos INT, part STRING>, for a function that does not declare it."),
+    {0},
+};
+
+/* NULL past the last. */
+static const tr_language *language_at(size_t index)
+{
+    return index == 0 ? &tr_c_language : tr_hosted_languages ? tr_hosted_languages[index - 1] : NULL;
+}
+
+const tr_option *tr_registry_options(size_t index)
+{
+    if (index == 0)
+        return entry_options;
+    for (size_t i = 0; language_at(i); i++)
+        if (language_at(i)->options && --index == 0)
+            return language_at(i)->options;
+    return NULL;
+}
+
+static tr_strings directories_of(const tr_registry *registry)
+{
+    return (tr_strings){registry->directories.items, registry->directories.count};
+}
+
+/* Asks each language in turn, or only the one that claims the entry. */
+static int load(tr_registry *registry, tr_registration *registration, void *const *configs, tr_function **function,
+                tr_error *error)
+{
+    const tr_language *claimant = NULL;
+    for (size_t i = 0; language_at(i); i++)
+        if (language_at(i)->claims && language_at(i)->claims(configs[i]))
+            claimant = language_at(i);
+    if (claimant && registration->classpath)
+        return tr_fail(error, TR_CONFIG, "it has both a classpath and %s code; remove one", claimant->name);
+    if (!claimant && !registration->classpath)
+        return tr_fail(error, TR_CONFIG, "it needs a classpath, such as tailrace.examples.AddOne");
+
+    TR_AUTO(tr_buffer) searched = {0};
+    tr_nearest nearest = {.wanted = claimant ? "" : registration->classpath};
+    for (size_t i = 0; language_at(i); i++) {
+        const tr_language *language = language_at(i);
+        if (claimant && language != claimant)
+            continue;
+        tr_search search = {directories_of(registry), registry->jars, &registry->arena,
+                            &registry->shared[i],     &searched,      &nearest};
+        int found = language->find(registration, configs[i], &search, function, error);
+        TR_TRY(found);
+        if (found) {
+            (*function)->language = language;
+            return 0;
+        }
+    }
+    return tr_fail(error, TR_CONFIG,
+                   "%s was not found%s\nadd its place with --udf-path or --jar; these were searched:%s", nearest.wanted,
+                   tr_nearest_hint(&nearest), tr_buffer_string(&searched));
+}
+
+static void add_entry(tr_registry *registry, const tr_node *entry, tr_findings *findings)
+{
+    tr_arena *arena = &registry->arena;
+    entry_config config = {0};
+    void *configs[LANGUAGE_LIMIT] = {0};
+    tr_option_target targets[LANGUAGE_LIMIT + 1] = {{entry_options, &config}};
+    size_t target_count = 1;
+    for (size_t i = 0; language_at(i); i++) {
+        configs[i] = tr_arena_zeroed(arena, language_at(i)->config_size);
+        if (language_at(i)->options)
+            targets[target_count++] = (tr_option_target){language_at(i)->options, configs[i]};
+    }
+    bool sound = tr_options_read_all(entry, "a user-defined function", targets, target_count, arena, findings) == 0;
+    if (!config.name)
+        return;
+    if (tr_registry_find(registry, config.name)) {
+        tr_find(findings, TR_PROBLEM, tr_node_place(entry, "name"), "function %s is registered twice; rename one",
+                config.name);
+        return;
+    }
+
+    tr_registration *registration = TR_NEW(arena, tr_registration, 1);
+    *registration = (tr_registration){entry, config.name, config.classpath};
+    tr_error error;
+    if (config.options && tr_options_read_pairs(config.options, &registration->options, arena, findings) < 0)
+        sound = false;
+    if (config.return_type && tr_type_parse(config.return_type, arena, &registration->return_type, NULL, &error) < 0) {
+        tr_find(findings, TR_PROBLEM, tr_node_place(entry, "return-type"), "return-type: %s", error.message);
+        sound = false;
+    }
+    tr_function *function = NULL;
+    if (sound && load(registry, registration, configs, &function, &error) < 0) {
+        tr_find(findings, TR_PROBLEM, tr_node_place(entry, "classpath"), "function %s: %s", config.name, error.message);
+        sound = false;
+    }
+    if (!sound)
+        function = TR_NEW(arena, tr_function, 1);
+    function->registration = registration;
+    TR_PUSH(registry->functions, function);
+}
+
+tr_registry *tr_registry_create(const tr_node *entries, tr_strings udf_path, tr_strings jars, tr_findings *findings)
+{
+    tr_registry *registry = tr_alloc(sizeof *registry);
+    tr_arena *arena = &registry->arena;
+    for (size_t i = 0; i < udf_path.count; i++)
+        TR_PUSH(registry->directories, tr_arena_string(arena, udf_path.items[i]));
+    char *rest = tr_arena_string(arena, getenv("TAILRACE_UDF_PATH"));
+    for (const char *directory; (directory = strsep(&rest, ":"));)
+        if (*directory)
+            TR_PUSH(registry->directories, directory);
+    TR_PUSH(registry->directories, TR_UDF_DIRECTORY);
+
+    const char **jar_paths = TR_NEW(arena, const char *, jars.count);
+    for (size_t i = 0; i < jars.count; i++)
+        jar_paths[i] = tr_arena_string(arena, jars.items[i]);
+    registry->jars = (tr_strings){jar_paths, jars.count};
+
+    if (!entries || entries->is_null)
+        return registry;
+    if (entries->kind != TR_NODE_LIST)
+        tr_find(findings, TR_PROBLEM, entries->place,
+                "user-defined-function must be a list; start each entry with a dash, as in \"- name: inc\"");
+    for (size_t i = 0; entries->kind == TR_NODE_LIST && i < entries->count; i++)
+        add_entry(registry, entries->items[i], findings);
+    return registry;
+}
+
+void tr_registry_free(tr_registry *registry)
+{
+    if (!registry)
+        return;
+    for (size_t i = 0; i < registry->functions.count; i++) {
+        tr_function *function = registry->functions.items[i];
+        if (function->language && function->language->free_function)
+            function->language->free_function(function);
+    }
+    for (size_t i = 0; language_at(i); i++)
+        if (registry->shared[i] && language_at(i)->free_shared)
+            language_at(i)->free_shared(registry->shared[i]);
+    free(registry->functions.items);
+    free(registry->directories.items);
+    tr_arena_free(&registry->arena);
+    free(registry);
+}
+
+const tr_function *tr_registry_find(const tr_registry *registry, const char *name)
+{
+    for (size_t i = 0; registry && i < registry->functions.count; i++)
+        if (strcasecmp(registry->functions.items[i]->registration->name, name) == 0)
+            return registry->functions.items[i];
+    return NULL;
+}
+
+void tr_registry_offer(const tr_registry *registry, tr_nearest *nearest)
+{
+    for (size_t i = 0; registry && i < registry->functions.count; i++)
+        tr_nearest_offer(nearest, registry->functions.items[i]->registration->name);
+}
+
+void tr_registry_list(const tr_registry *registry, bool available, tr_listing_visitor *visit, void *context)
+{
+    for (size_t i = 0; i < registry->functions.count; i++) {
+        const tr_function *function = registry->functions.items[i];
+        for (size_t j = 0; j < function->signature_count; j++)
+            visit(context, &(tr_listed_function){function->registration->name, function->registration->classpath,
+                                                 function->language->name, tr_function_kind_name(function->kind),
+                                                 function->signatures[j].text, j ? NULL : function->doc});
+    }
+    if (available)
+        tr_native_list(directories_of(registry), visit, context);
+}
