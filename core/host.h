@@ -29,7 +29,7 @@ struct tr_host {
      * reader creates nothing, and gets NULL if there is no such store. */
     int (*open_store)(const tr_host *, const char *name, bool writable, tr_store **, tr_error *);
     /* Takes the TR_DATA error in `cause`. Returns 0 if the item is kept as a dead letter and is to be skipped, or -1,
-     * with `cause` set, if the run must stop. Any thread may call it. */
+     * with `cause` set, if the run must stop. Any thread may call it. A sink's dead letter is durable on return. */
     int (*reject)(const tr_host *, const tr_rejection *, tr_error *cause);
     void *context; /* the pipeline's */
 };

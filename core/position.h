@@ -8,6 +8,9 @@
 #include "core/map.h"
 #include "core/store.h"
 
+/* The one entry that sinks read: it is there from a source's first TR_COPY_BEGIN until its tables agree. */
+#define TR_POSITION_COPYING "copying"
+
 /* Zeroed is empty. */
 typedef struct {
     tr_map entries;

@@ -66,6 +66,9 @@ struct tr_sink_type {
     /* Makes all since the last commit, and the changed entries of the position, durable together or not at all. Fails
      * with TR_RETRY if another process has claimed the sink since. */
     int (*commit)(tr_sink *, const tr_position *changes, tr_error *);
+    /* Optional. Like `commit`, and visible at once, but a crash of the sink may undo it, whole and with its position,
+     * until the next `commit` returns. That one may have nothing new in it. */
+    int (*publish)(tr_sink *, const tr_position *changes, tr_error *);
     /* Ends a session, even a failed one. Discards what is not committed, and forgets the session's tables. */
     void (*release)(tr_sink *);
     /* Outside a session: reads the committed position without fencing or creating anything. */
