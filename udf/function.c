@@ -60,7 +60,8 @@ static uint64_t hash_node(const tr_node *node, uint64_t hash)
 
 uint64_t tr_function_fingerprint(const tr_function *function)
 {
-    static const char *const deciding[] = {"classpath", "options", "return-type", "arguments", "python-code"};
+    static const char *const deciding[] = {"classpath", "options",     "return-type",
+                                           "arguments", "python-code", "key-fields"};
     uint64_t hash = 0;
     for (size_t i = 0; i < TR_COUNT(deciding); i++) {
         const tr_node *node = tr_node_get(function->registration->entry, deciding[i]);

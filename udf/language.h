@@ -14,6 +14,7 @@ typedef struct {
     const char *classpath; /* NULL if a language claims the entry */
     tr_pairs options;
     const tr_type *return_type; /* NULL unless declared */
+    int64_t async_capacity, async_timeout_ms, async_retries;
 } tr_registration;
 
 /* Where to look, and what to tell the user if no language finds the function. */

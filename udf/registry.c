@@ -109,7 +109,8 @@ static void add_entry(tr_registry *registry, const tr_node *entry, tr_findings *
     }
 
     tr_registration *registration = TR_NEW(arena, tr_registration, 1);
-    *registration = (tr_registration){entry, config.name, config.classpath};
+    *registration =
+        (tr_registration){entry, config.name, config.classpath, .async_capacity = 100, .async_timeout_ms = 30000};
     tr_error error;
     if (config.options && tr_options_read_pairs(config.options, &registration->options, arena, findings) < 0)
         sound = false;

@@ -46,5 +46,8 @@ int tr_views_apply(tr_views_run *run, tr_batch *batch, void *prepared, tr_error 
 /* Just before the sink's commit: emits what is held back, makes the state durable, and may add entries whose keys
  * start with "pipeline:view" to the position. The sink's commit may then fail, or the process die. */
 int tr_views_commit(tr_views_run *run, tr_position *changes, tr_error *error);
+/* In place of a run, where the file has no views: adds to `changes` that those in the position are no longer kept up.
+ */
+void tr_views_retire(const tr_position *committed, tr_position *changes);
 /* Once all threads have ended. Discards what is not committed. */
 void tr_views_close(tr_views_run *run);
