@@ -66,6 +66,13 @@ typedef struct {
         TR_PREFIX(config, member.flink_canal, "canal-json.", .doc = "Flink's JSON options for this format."),          \
         TR_PREFIX(config, member.flink_json, "json.", .doc = "Flink's JSON options for this format.")
 
+/* Whether a log says this change with a TRUNCATE. */
+static inline bool tr_change_empties_log(const tr_change *change)
+{
+    return change->op == TR_TRUNCATE ||
+           (change->op == TR_COPY_BEGIN && (change->flags & (TR_COPY_AGAIN | TR_COPY_RESUMED)) == TR_COPY_AGAIN);
+}
+
 typedef struct tr_encoder tr_encoder;
 
 /* Copies `encoding`. What it writes follows host->compatibility. NULL if a problem is listed. */
@@ -108,7 +115,11 @@ typedef struct {
                    .doc = "More pseudo-columns: op_ts, table_name, schema_name, database_name, row_kind."),            \
         TR_DEBEZIUM_MODE_OPTIONS(config, member.modes, "Where a message does not say: ")
 
-enum { TR_MESSAGE_LIMIT = 256 << 20 }; /* bytes */
+enum {
+    TR_MESSAGE_LIMIT = 256 << 20, /* bytes */
+    TR_MESSAGE_COLUMN_LIMIT = 1600,
+    TR_MESSAGE_TABLE_LIMIT = 100000,
+};
 
 typedef struct {
     tr_bytes key, value;   /* `data` is NULL for a null one; a null value is a tombstone */

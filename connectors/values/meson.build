@@ -1,0 +1,2 @@
+connector_sources += files('sink.c')
+sink_types += 'values'

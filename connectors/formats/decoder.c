@@ -1,0 +1,474 @@
+/* Takes a message from bytes to changes: parses it, finds its table, and keeps the pipeline told of that table. */
+#include <ctype.h>
+#include <inttypes.h>
+
+#include "connectors/formats/known_table.h"
+#include "core/log.h"
+#include "core/nearest.h"
+
+#define POSITION_PREFIX "table:"
+enum { RECORD_VERSION = 1, DESCRIPTIONS_BYTES = 16 << 20, NAME_LIMIT = 1024 };
+
+struct tr_decoder {
+    tr_decoding decoding;
+    const tr_host *host;
+    tr_arena arena;
+    tr_declared_tables declared;
+    tr_map declared_by_id;
+    tr_json_reader *value_reader, *key_reader;
+
+    /* A session's. */
+    tr_feed *feed;
+    tr_map stored;       /* json_t, by id: what earlier sessions learnt */
+    tr_map tables;       /* tr_known_table, by id */
+    tr_map by_name;      /* the same, by all that messages call them */
+    tr_map descriptions; /* by their text */
+    tr_arena description_arena;
+    struct {
+        tr_bytes text;
+        const tr_description *description;
+    } last;
+
+    /* A message's. */
+    tr_arena scratch;
+    tr_buffer name;
+    tr_message_key key;
+};
+
+static void check_metadata(tr_strings names, const tr_node *block, tr_findings *findings)
+{
+    static const char *const known[] = {"op_ts", "table_name", "schema_name", "database_name", "row_kind"};
+    for (size_t i = 0; i < names.count; i++) {
+        tr_nearest nearest = {.wanted = names.items[i]};
+        bool found = false;
+        for (size_t j = 0; j < TR_COUNT(known); j++) {
+            tr_nearest_offer(&nearest, known[j]);
+            found |= tr_same(names.items[i], known[j]);
+        }
+        if (!found)
+            tr_find(findings, TR_PROBLEM, tr_node_place(block, "metadata.list"), "there is no metadata %s%s",
+                    names.items[i], tr_nearest_hint(&nearest));
+    }
+}
+
+tr_decoder *tr_decoder_create(const tr_decoding *decoding, const tr_node *block, const tr_host *host,
+                              tr_findings *findings)
+{
+    size_t problems = findings->problems;
+    tr_decoder *decoder = tr_alloc(sizeof *decoder);
+    decoder->decoding = *decoding;
+    decoder->decoding.metadata = tr_strings_split(decoding->metadata, &decoder->arena);
+    decoder->host = host;
+    decoder->value_reader = tr_json_reader_new();
+    decoder->key_reader = tr_json_reader_new();
+    if (decoding->format == TR_DEBEZIUM_JSON)
+        tr_json_reader_skip(decoder->value_reader, "schema");
+
+    check_metadata(decoder->decoding.metadata, block, findings);
+    if (!decoding->modes.placeholder[0])
+        tr_find(findings, TR_PROBLEM, tr_node_place(block, "debezium-json.unavailable.value.placeholder"),
+                "the placeholder must not be empty");
+    tr_declared_tables_read(decoding->schema, decoding->include_database, &decoder->arena, &decoder->declared,
+                            findings);
+    for (size_t i = 0; i < decoder->declared.count; i++) {
+        tr_declared_table *declared = &decoder->declared.items[i];
+        if (declared->append_only < 0)
+            declared->table.append_only = decoding->format == TR_PLAIN_JSON && !declared->key_names.count;
+        tr_map_put(&decoder->declared_by_id, declared->table.id, declared);
+    }
+    if (findings->problems == problems)
+        return decoder;
+    tr_decoder_free(decoder);
+    return NULL;
+}
+
+tr_strings tr_decoder_metadata(const tr_decoder *decoder)
+{
+    return decoder->decoding.metadata;
+}
+
+void tr_decoder_survey(const tr_decoder *decoder, tr_survey *survey)
+{
+    for (size_t i = 0; i < decoder->declared.count; i++) {
+        if (decoder->declared.items[i].table.column_count)
+            TR_PUSH(survey->tables, &decoder->declared.items[i].table);
+    }
+}
+
+static void forget_descriptions(tr_decoder *decoder)
+{
+    TR_MAP_EACH (entry, &decoder->tables) {
+        tr_known_table_unbind(entry->value);
+    }
+    tr_map_free(&decoder->descriptions);
+    tr_arena_free(&decoder->description_arena);
+    decoder->last.description = NULL;
+}
+
+static void end_session(tr_decoder *decoder)
+{
+    forget_descriptions(decoder);
+    TR_MAP_EACH (entry, &decoder->tables) {
+        free(entry->value);
+    }
+    TR_MAP_EACH (entry, &decoder->stored) {
+        json_decref(entry->value);
+    }
+    tr_map_free(&decoder->tables);
+    tr_map_free(&decoder->by_name);
+    tr_map_free(&decoder->stored);
+}
+
+void tr_decoder_free(tr_decoder *decoder)
+{
+    if (!decoder)
+        return;
+    end_session(decoder);
+    tr_json_reader_free(decoder->value_reader);
+    tr_json_reader_free(decoder->key_reader);
+    tr_map_free(&decoder->declared_by_id);
+    tr_arena_free(&decoder->arena);
+    tr_arena_free(&decoder->scratch);
+    tr_buffer_free(&decoder->name);
+    free(decoder->key.names.items);
+    free(decoder);
+}
+
+int tr_decoder_start(tr_decoder *decoder, const tr_position *committed, tr_feed *feed, tr_error *error)
+{
+    end_session(decoder);
+    decoder->feed = feed;
+    for (size_t i = 0; i < tr_position_count(committed); i++) {
+        const char *key = NULL, *value = NULL;
+        tr_position_at(committed, i, &key, &value);
+        if (!value || !tr_starts_with(key, POSITION_PREFIX))
+            continue;
+        json_t *record = json_loads(value, 0, NULL);
+        key += strlen(POSITION_PREFIX);
+        tr_map_put(&decoder->stored, key, record);
+        if (json_integer_value(json_object_get(record, "version")) != RECORD_VERSION)
+            return tr_fail(error, TR_CONFIG,
+                           "the stored columns of %s were written by a newer tailrace; upgrade this one", key);
+    }
+    return 0;
+}
+
+/* Tables */
+
+/* A declared id may leave out leading parts. */
+static const tr_declared_table *find_declared(const tr_decoder *decoder, const tr_table *table)
+{
+    for (const char *id = table->id; id; id = strchr(id, '.') ? strchr(id, '.') + 1 : NULL) {
+        const tr_declared_table *declared = tr_map_get(&decoder->declared_by_id, id);
+        if (declared)
+            return declared;
+    }
+    tr_nearest nearest = {.wanted = table->id};
+    for (size_t i = 0; i < decoder->declared.count; i++)
+        tr_nearest_offer(&nearest, decoder->declared.items[i].table.id);
+    if (decoder->declared.count)
+        tr_log(TR_LOG_WARNING, "%s is not in `schema`, so its types come from its messages%s", table->id,
+               tr_nearest_hint(&nearest));
+    return NULL;
+}
+
+static const char *name_part(const tr_json *node, tr_arena *arena)
+{
+    return node ? tr_arena_copy(arena, node->text, node->length) : NULL;
+}
+
+static void name_table(tr_decoder *decoder, const tr_message *message, const tr_event *event, tr_table *table,
+                       tr_arena *arena)
+{
+    bool qualified = decoder->decoding.include_database;
+    if (event->table) {
+        const char *database = name_part(event->database, arena), *schema = name_part(event->schema, arena);
+        tr_table_set_name(table, arena, schema && qualified ? database : NULL, schema ? schema : database,
+                          name_part(event->table, arena));
+        table->database = database;
+    } else if (decoder->declared.count == 1) {
+        const tr_table *only = &decoder->declared.items->table;
+        tr_table_set_name(table, arena, only->namespace_, only->schema, only->name);
+        table->database = only->database;
+    } else {
+        tr_table_set_source_id(table, message->table, qualified, arena);
+    }
+}
+
+static int find_table(tr_decoder *decoder, const tr_message *message, const tr_event *event, tr_known_table **known,
+                      tr_error *error)
+{
+    tr_buffer *name = &decoder->name;
+    const tr_json *parts[] = {event->database, event->schema, event->table};
+    name->length = 0;
+    for (size_t i = 0; event->table && i < TR_COUNT(parts); i++) {
+        if (parts[i])
+            tr_buffer_add(name, parts[i]->text, parts[i]->length);
+        tr_buffer_add_char(name, 0);
+    }
+    if (!event->table)
+        tr_buffer_add_string(name, message->table);
+    if ((*known = tr_map_find(&decoder->by_name, name->data, name->length)))
+        return 0;
+    if (name->length > NAME_LIMIT || decoder->by_name.entries.count >= TR_MESSAGE_TABLE_LIMIT)
+        return tr_fail(error, TR_DATA, "messages may name at most %d tables, in at most %d bytes each",
+                       TR_MESSAGE_TABLE_LIMIT, NAME_LIMIT);
+
+    tr_arena *arena = decoder->feed->arena;
+    tr_table *table = TR_NEW(arena, tr_table, 1);
+    name_table(decoder, message, event, table, arena);
+    if (!(*known = tr_map_get(&decoder->tables, table->id))) {
+        *known = tr_alloc(sizeof **known);
+        tr_map_put(&decoder->tables, table->id, *known);
+        TR_TRY(tr_known_table_start(*known, table, find_declared(decoder, table),
+                                    tr_map_get(&decoder->stored, table->id), arena, error));
+    }
+    *tr_map_slot(&decoder->by_name, name->data, name->length) = *known;
+    return 0;
+}
+
+static int find_description(tr_decoder *decoder, const tr_json *node, const tr_description **found, tr_error *error)
+{
+    if (decoder->last.description && decoder->last.text.length == node->length &&
+        memcmp(decoder->last.text.data, node->text, node->length) == 0) {
+        *found = decoder->last.description;
+        return 0;
+    }
+    typedef struct {
+        tr_description description;
+        tr_bytes text;
+    } cached;
+    cached *entry = tr_map_find(&decoder->descriptions, node->text, node->length);
+    if (!entry) {
+        tr_arena *arena = &decoder->description_arena;
+        if (arena->size > DESCRIPTIONS_BYTES)
+            forget_descriptions(decoder);
+        const tr_json *schema = node;
+        entry = TR_NEW(arena, cached, 1);
+        if (decoder->decoding.format == TR_CANAL_JSON) {
+            TR_TRY(tr_mysql_describe(node, arena, &entry->description, error));
+        } else {
+            if (tr_json_parse(node->text, node->length, &decoder->scratch, &schema, error) < 0)
+                return tr_wrap(error, "the message's schema");
+            TR_TRY(tr_connect_describe(schema, decoder->decoding.format == TR_DEBEZIUM_JSON, &decoder->decoding.modes,
+                                       arena, &entry->description, error));
+        }
+        entry->text = (tr_bytes){tr_arena_copy(arena, node->text, node->length), node->length};
+        *tr_map_slot(&decoder->descriptions, node->text, node->length) = entry;
+    }
+    decoder->last.text = entry->text;
+    *found = decoder->last.description = &entry->description;
+    return 0;
+}
+
+/* A key that is not a JSON object says nothing of the table. */
+static void read_key(tr_decoder *decoder, const tr_message *message)
+{
+    decoder->key.values = NULL;
+    if (!message->key.length || *(const char *)message->key.data != '{')
+        return;
+    tr_arena *arena = &decoder->feed->batch->arena;
+    const tr_json *root = NULL;
+    tr_error not_json;
+    if (tr_json_read(decoder->key_reader, tr_arena_copy(arena, message->key.data, message->key.length),
+                     message->key.length, arena, &root, &not_json) == 0) {
+        root = tr_event_payload(root, NULL);
+        decoder->key.values = root->kind == TR_JSON_OBJECT && root->count ? root : NULL;
+    }
+}
+
+/* Returns whether the table already has the key that the message names, if it names one. */
+static bool list_key_names(tr_decoder *decoder, const tr_known_table *known, const tr_event *event)
+{
+    tr_message_key *key = &decoder->key;
+    const tr_json *list = event->key_names ? event->key_names : key->values;
+    key->names.count = 0;
+    if (!list || (known->declared && known->declared->key_names.count))
+        return true;
+    TR_JSON_EACH(item, list)
+    {
+        if (list->kind == TR_JSON_ARRAY)
+            TR_PUSH(key->names, (tr_bytes){item->text, item->length});
+        else if (item != list + 1 || !TR_KEY_IS(item, TR_FLINK_TABLE_MEMBER))
+            TR_PUSH(key->names, (tr_bytes){item->key, item->key_length});
+    }
+    if (!known->readers || !key->names.count)
+        return true;
+    const tr_column_set set = known->table->key;
+    bool same = set.count == key->names.count;
+    for (uint32_t i = 0; same && i < set.count; i++) {
+        const tr_column_reader *reader = &known->readers[set.items[i]];
+        same = reader->name_length == key->names.items[i].length &&
+               memcmp(reader->name, key->names.items[i].data, reader->name_length) == 0;
+    }
+    for (size_t i = 0; !same && i < key->names.count; i++)
+        same = !tr_map_find(&known->by_name, key->names.items[i].data, key->names.items[i].length);
+    return same;
+}
+
+/* The table keeps what it learns only if the message can then be read, so that a bad one leaves no trace. */
+static int learn_and_read(tr_decoder *decoder, tr_known_table *known, const tr_event *event,
+                          const tr_description *description, tr_row_reading *reading, tr_row_pair *rows,
+                          tr_error *error)
+{
+    const tr_debezium_modes *modes = &decoder->decoding.modes;
+    const tr_table *old = known->table, *draft = NULL;
+    bool was_described = known->described;
+    if (!known->readers)
+        tr_known_table_bind(known, NULL, modes);
+    TR_TRY(tr_learn(known, event, description, &decoder->key, reading->placeholder, &decoder->scratch, &draft, error));
+    known->table = tr_table_equal(draft, old) ? old : draft;
+    known->described |= description != NULL;
+    tr_known_table_bind(known, description, modes);
+    reading->has_learnt = true;
+    int result = tr_rows_read(known, event, reading, rows, error);
+    if (result <= 0) {
+        known->table = old;
+        known->described = was_described;
+        tr_known_table_unbind(known);
+        return result < 0 ? -1 : tr_fail(error, TR_DATA, "a value fits no type that its column could have");
+    }
+    if (known->table != old) {
+        known->table = tr_table_copy(decoder->feed->arena, draft);
+        known->announced = false;
+        tr_known_table_bind(known, description, modes);
+    }
+    return 0;
+}
+
+static int read_rows(tr_decoder *decoder, tr_known_table *known, const tr_event *event, tr_row_pair *rows,
+                     tr_error *error)
+{
+    const tr_description *description = NULL;
+    if (event->description)
+        TR_TRY(find_description(decoder, event->description, &description, error));
+    tr_row_reading reading = {
+        .reader = {.arena = &decoder->feed->batch->arena, .from_debezium = event->from_debezium},
+        .placeholder = decoder->decoding.format == TR_PLAIN_JSON ? NULL : decoder->decoding.modes.placeholder,
+    };
+    bool ready = list_key_names(decoder, known, event) && known->readers && known->announced &&
+                 known->description == description;
+    int result = ready ? tr_rows_read(known, event, &reading, rows, error) : 0;
+    TR_TRY(result);
+    if (!result)
+        TR_TRY(learn_and_read(decoder, known, event, description, &reading, rows, error));
+    if (reading.partial) {
+        const tr_table *table = tr_admit_gaps(known->table, event, rows, decoder->feed->arena);
+        known->announced &= table == known->table;
+        known->table = table;
+    }
+    return 0;
+}
+
+/* Messages */
+
+/* Sets `event->ignored` if there is nothing to add. */
+static int read_message(tr_decoder *decoder, const tr_message *message, tr_event *event, tr_error *error)
+{
+    const char *text = message->value.data;
+    size_t length = message->value.length;
+    if (length > TR_MESSAGE_LIMIT)
+        return tr_fail(error, TR_DATA, "the message is larger than the limit of %d MiB", TR_MESSAGE_LIMIT >> 20);
+    if (length >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0) {
+        text += 3;
+        length -= 3;
+    }
+    while (length && isspace((unsigned char)text[length - 1]))
+        length--;
+    read_key(decoder, message);
+    if (!length) {
+        /* Debezium's tombstone follows a delete. Among plain rows, it is the delete. */
+        *event = (tr_event){.op = TR_DELETE, .before = decoder->key.values, .row_count = 1};
+        event->ignored = decoder->decoding.format != TR_PLAIN_JSON || !event->before;
+        return 0;
+    }
+
+    tr_arena *arena = &decoder->feed->batch->arena;
+    const tr_json *root = NULL;
+    if (tr_json_read(decoder->value_reader, tr_arena_copy(arena, text, length), length, arena, &root, error) < 0) {
+        const char *guess = tr_guess_foreign_format(text, length);
+        return guess ? tr_fail(error, TR_DATA, "the message is not JSON: %s", guess) : -1;
+    }
+    TR_TRY(tr_event_read(decoder->decoding.format, root, event, error));
+    if (event->op == TR_DELETE && !event->before && !event->ignored && !(event->before = decoder->key.values))
+        return tr_fail(error, TR_DATA, "a delete needs the row, or its key, in `before`");
+    return 0;
+}
+
+static int read_changes(tr_decoder *decoder, const tr_message *message, tr_event *event, tr_known_table **known,
+                        tr_row_pair **rows, tr_error *error)
+{
+    TR_TRY(read_message(decoder, message, event, error));
+    if (event->ignored)
+        return 0;
+    TR_TRY(find_table(decoder, message, event, known, error));
+    const char *id = (*known)->table->id;
+    *rows = TR_NEW(&decoder->feed->batch->arena, tr_row_pair, event->row_count);
+    if (event->op == TR_TRUNCATE) {
+        if (event->before)
+            return tr_fail(error, TR_DATA,
+                           "this empties only the part of %s that came from one of several merged tables, which a "
+                           "source cannot pass on",
+                           id);
+        event->ignored = !(*known)->table->column_count && !event->description;
+        if (event->ignored)
+            tr_log(TR_LOG_WARNING,
+                   "a TRUNCATE of %s is left out, since no row has told its columns; declare them in `schema`", id);
+        if (event->ignored || (*known)->table->column_count)
+            return 0;
+    }
+    if (read_rows(decoder, *known, event, *rows, error) < 0)
+        return tr_wrap(error, "table %s", id);
+    if ((*known)->table->append_only && (event->op == TR_UPDATE || event->op == TR_DELETE))
+        return tr_fail(error, TR_DATA,
+                       "%s only takes new rows; in `schema`, give it `primary-keys` or `append-only: false`", id);
+    return 0;
+}
+
+static int announce(tr_decoder *decoder, tr_known_table *known, tr_error *error)
+{
+    tr_feed *feed = decoder->feed;
+    TR_TRY(feed->declare(feed, known->table, NULL, error));
+    known->announced = known->delivered = true;
+    TR_AUTO(json_t) *record = tr_known_table_record(known);
+    json_object_set_new(record, "version", json_integer(RECORD_VERSION));
+    TR_AUTO(char) *text = json_dumps(record, JSON_COMPACT);
+    TR_AUTO(char) *key = tr_format(POSITION_PREFIX "%s", known->table->id);
+    tr_batch_record(feed->batch, key, text);
+    return 0;
+}
+
+int tr_decode(tr_decoder *decoder, const tr_message *message, tr_error *error)
+{
+    if (decoder->scratch.size)
+        tr_arena_reset(&decoder->scratch);
+    tr_event event = {0};
+    tr_known_table *known = NULL;
+    tr_row_pair *rows = NULL;
+    if (read_changes(decoder, message, &event, &known, &rows, error) < 0) {
+        if (error->kind != TR_DATA)
+            return -1;
+        tr_wrap(error, "%s %s %" PRIu64, message->partition, message->offset_name, message->offset);
+        const tr_rejection rejection = {
+            .key = message->key, .message = message->value, .partition = message->partition, .offset = message->offset};
+        return decoder->host->reject(decoder->host, &rejection, error);
+    }
+    if (event.ignored)
+        return 0;
+    if (!known->announced)
+        TR_TRY(announce(decoder, known, error));
+
+    tr_batch *batch = decoder->feed->batch;
+    tr_origin *origin = tr_arena_take(&batch->arena, sizeof *origin);
+    *origin = event.origin;
+    origin->partition = message->partition;
+    origin->time_us = origin->time_us ? origin->time_us : message->time_us;
+    for (uint32_t i = 0; i < event.row_count; i++) {
+        tr_change *change = tr_batch_add(batch, event.op, known->table);
+        change->before = rows[i].before;
+        change->after = rows[i].after;
+        change->origin = origin;
+        change->offset = message->offset;
+    }
+    return 0;
+}

@@ -1,0 +1,455 @@
+/* Turns changes into records, by a plan that is made once for each version of a table. */
+#include <strings.h>
+
+#include "connectors/formats/envelope.h"
+#include "core/compare.h"
+#include "core/log.h"
+#include "core/map.h"
+#include "core/nearest.h"
+#include "core/text.h"
+
+struct tr_encoder {
+    tr_envelope envelope;
+    tr_writer writer;
+    bool omit_nulls;
+
+    tr_arena arena; /* for the plans */
+    tr_map plans;   /* by table */
+    tr_table_plan *last;
+};
+
+/* Flink's JSON options */
+
+typedef struct {
+    const char *key, *choices;
+} flink_option;
+
+static const flink_option flink_options[] = {
+    {"timestamp-format.standard", "SQL|ISO-8601"},
+    {"map-null-key.mode", "FAIL|DROP|LITERAL"},
+    {"map-null-key.literal", NULL},
+    {"encode.decimal-as-plain-number", "true|false"},
+    {"encode.ignore-null-fields", "true|false"},
+    /* These are for reading, and have no effect on Flink's sinks either. */
+    {"ignore-parse-errors", "true|false"},
+    {"fail-on-missing-field", "true|false"},
+};
+
+static bool is_choice(const char *choices, const char *value)
+{
+    for (size_t length; *choices; choices += length + (choices[length] == '|')) {
+        length = strcspn(choices, "|");
+        if (length == strlen(value) && strncasecmp(choices, value, length) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void check_flink_options(const char *prefix, tr_pairs pairs, const tr_node *block, tr_findings *findings)
+{
+    for (size_t i = 0; i < pairs.count; i++) {
+        const tr_pair *pair = &pairs.items[i];
+        TR_AUTO(char) *key = tr_format("%s%s", prefix, pair->key);
+        tr_nearest nearest = {.wanted = pair->key};
+        const flink_option *option = NULL;
+        for (size_t j = 0; j < TR_COUNT(flink_options); j++) {
+            tr_nearest_offer(&nearest, flink_options[j].key);
+            option = tr_same(pair->key, flink_options[j].key) ? &flink_options[j] : option;
+        }
+        tr_nearest_offer(&nearest, "include-schema.enabled");
+        if (!option)
+            tr_find(findings, TR_PROBLEM, tr_node_place(block, key), "unknown key %s%s", key,
+                    tr_nearest_hint(&nearest));
+        else if (option->choices && !is_choice(option->choices, pair->value))
+            tr_find(findings, TR_PROBLEM, tr_node_place(block, key), "%s must be one of %s", key, option->choices);
+    }
+}
+
+static bool flink_option_is(tr_pairs pairs, const char *key, const char *value)
+{
+    const char *given = tr_pairs_get(pairs, key);
+    return given && strcasecmp(given, value) == 0;
+}
+
+static void apply_flink_options(tr_encoder *encoder, tr_pairs pairs)
+{
+    tr_style *style = &encoder->envelope.style;
+    const char *literal = tr_pairs_get(pairs, "map-null-key.literal");
+    style->sql_timestamps = style->compatibility == TR_FLINK_CDC
+                                ? !flink_option_is(pairs, "timestamp-format.standard", "ISO-8601")
+                                : flink_option_is(pairs, "timestamp-format.standard", "SQL");
+    style->plain_decimals = flink_option_is(pairs, "encode.decimal-as-plain-number", "true");
+    style->drop_null_keys = flink_option_is(pairs, "map-null-key.mode", "DROP");
+    if (flink_option_is(pairs, "map-null-key.mode", "LITERAL"))
+        style->null_key = literal ? literal : "null";
+    encoder->omit_nulls = flink_option_is(pairs, "encode.ignore-null-fields", "true");
+}
+
+tr_encoder *tr_encoder_create(const tr_encoding *encoding, const tr_node *block, const tr_host *host,
+                              tr_findings *findings)
+{
+    size_t problems = findings->problems;
+    check_flink_options("debezium-json.", encoding->flink_debezium, block, findings);
+    check_flink_options("canal-json.", encoding->flink_canal, block, findings);
+    check_flink_options("json.", encoding->flink_json, block, findings);
+    const tr_debezium_modes *modes = &encoding->modes;
+    bool counted = modes->time != TR_TIME_ADAPTIVE || modes->binary != TR_BINARY_BYTES ||
+                   (modes->decimal >= 0 && modes->decimal != TR_DECIMAL_STRING);
+    if (counted && host->compatibility != TR_DEBEZIUM)
+        tr_find(
+            findings, TR_PROBLEM, block ? block->place : TR_NOWHERE,
+            "of Debezium's modes, only decimal.handling.mode: string works without pipeline.compatibility: debezium");
+    if (encoding->include_schema && encoding->format != TR_DEBEZIUM_JSON)
+        tr_find(findings, TR_WARNING, tr_node_place(block, "debezium-json.include-schema.enabled"),
+                "debezium-json.include-schema.enabled has no effect on another format");
+    if (findings->problems > problems)
+        return NULL;
+
+    tr_encoder *encoder = tr_alloc(sizeof *encoder);
+    tr_envelope *envelope = &encoder->envelope;
+    envelope->encoding = *encoding;
+    envelope->encoding.server = encoding->server ? encoding->server : host->pipeline;
+    envelope->style = (tr_style){
+        /* Debezium has no Canal format whose values could be imitated. */
+        .compatibility =
+            host->compatibility == TR_DEBEZIUM && encoding->format == TR_CANAL_JSON ? TR_NATIVE : host->compatibility,
+        .modes = *modes,
+        .with_schema = encoding->include_schema && encoding->format == TR_DEBEZIUM_JSON,
+    };
+    const tr_pairs by_format[] = {encoding->flink_debezium, encoding->flink_canal, encoding->flink_json};
+    apply_flink_options(encoder, by_format[encoding->format]);
+    encoder->writer.style = &envelope->style;
+    return encoder;
+}
+
+bool tr_encoder_whole_rows(const tr_encoder *encoder)
+{
+    return encoder->envelope.style.compatibility != TR_DEBEZIUM ||
+           encoder->envelope.encoding.format != TR_DEBEZIUM_JSON;
+}
+
+void tr_encoder_reset(tr_encoder *encoder)
+{
+    tr_map_free(&encoder->plans);
+    tr_arena_free(&encoder->arena);
+    encoder->last = NULL;
+}
+
+void tr_encoder_free(tr_encoder *encoder)
+{
+    if (!encoder)
+        return;
+    tr_encoder_reset(encoder);
+    tr_arena_free(&encoder->writer.scratch);
+    tr_buffer_free(&encoder->writer.text);
+    free(encoder);
+}
+
+/* Plans */
+
+static tr_table_plan *make_plan(tr_encoder *encoder, const tr_table *table, bool as_text)
+{
+    tr_arena *arena = &encoder->arena;
+    tr_planned_column *columns = TR_NEW(arena, tr_planned_column, table->column_count);
+    TR_AUTO(tr_buffer) label = {0};
+    for (uint32_t i = 0; i < table->column_count; i++) {
+        const tr_column *column = &table->columns[i];
+        label.length = 0;
+        tr_json_add_string(&label, column->name, strlen(column->name));
+        tr_buffer_add_char(&label, ':');
+        columns[i].label = (tr_bytes){tr_arena_copy(arena, label.data, label.length), label.length};
+        columns[i].shape = tr_shape_for_writing(&encoder->envelope.style, column, as_text, arena);
+    }
+    tr_table_plan *plan = TR_NEW(arena, tr_table_plan, 1);
+    *plan = (tr_table_plan){.table = table, .columns = columns};
+    tr_envelope_plan(&encoder->envelope, plan, arena);
+    return plan;
+}
+
+static tr_table_plan *plan_for(tr_encoder *encoder, const tr_table *table)
+{
+    if (TR_UNLIKELY(!encoder->last || encoder->last->table != table)) {
+        void **slot = tr_map_slot(&encoder->plans, (const void *)&table, sizeof(const tr_table *));
+        if (!*slot)
+            *slot = make_plan(encoder, table, false);
+        encoder->last = *slot;
+    }
+    return encoder->last;
+}
+
+/* Records */
+
+static bool same_cell(tr_encoder *encoder, const tr_type *type, const tr_value *a, const tr_value *b)
+{
+    if (a->state == TR_ABSENT || b->state == TR_ABSENT)
+        return true;
+    if (a->state == TR_TEXT && b->state == TR_TEXT)
+        return tr_bytes_compare(a, b) == 0;
+    tr_value left, right;
+    tr_error unreadable;
+    return tr_text_decode(type, a, &encoder->writer.scratch, &left, &unreadable) == 0 &&
+           tr_text_decode(type, b, &encoder->writer.scratch, &right, &unreadable) == 0 &&
+           tr_value_equal(type, &left, &right);
+}
+
+static bool splits(tr_encoder *encoder, const tr_change *update)
+{
+    const tr_table *table = update->table;
+    bool plain = encoder->envelope.encoding.format == TR_PLAIN_JSON;
+    if (!plain && !encoder->envelope.encoding.keyed && encoder->envelope.style.compatibility != TR_DEBEZIUM)
+        return false;
+    for (uint32_t i = 0; i < table->key.count; i++) {
+        uint32_t column = table->key.items[i];
+        if (!same_cell(encoder, table->columns[column].type, &update->before[column], &update->after[column]))
+            return true;
+    }
+    return plain && !table->key.count;
+}
+
+int tr_encoder_records(tr_encoder *encoder, const tr_change *change, tr_change records[2])
+{
+    records[0] = *change;
+    if (change->op == TR_UPDATE && change->before && splits(encoder, change)) {
+        records[1] = *change;
+        records[0].op = TR_DELETE;
+        records[0].after = NULL;
+        records[1].op = TR_INSERT;
+        records[1].before = NULL;
+        return 2;
+    }
+    if (tr_op_is_row(change->op))
+        return 1;
+    if (!tr_change_empties_log(change))
+        return 0;
+    /* A TRUNCATE of the source comes only if the pipeline asks for it. One that starts a copy is this format's choice.
+     */
+    if (encoder->envelope.encoding.format == TR_PLAIN_JSON ||
+        (change->op == TR_COPY_BEGIN && encoder->envelope.style.compatibility != TR_NATIVE)) {
+        tr_log(TR_LOG_WARNING, "%s was %s, which this format cannot say; readers keep rows that are gone",
+               change->table->id, change->op == TR_TRUNCATE ? "truncated" : "copied again");
+        return 0;
+    }
+    records[0].op = TR_TRUNCATE;
+    return 1;
+}
+
+/* Returns whether it wrote a value. */
+static bool write_absent(tr_encoder *encoder, const tr_column *column, const tr_shape *shape, bool old, tr_buffer *out)
+{
+    if (!old)
+        tr_shape_write_placeholder(&encoder->writer, shape, out);
+    else if (encoder->envelope.style.compatibility == TR_NATIVE)
+        return false;
+    else if (encoder->envelope.style.compatibility == TR_DEBEZIUM && column->not_null)
+        tr_shape_write_zero(&encoder->writer, shape, out);
+    else
+        TR_ADD_LITERAL(out, "null");
+    return true;
+}
+
+/* Appends each member with a comma after it. */
+static inline int write_member(tr_encoder *encoder, const tr_table_plan *plan, uint32_t index, const tr_value *cell,
+                               bool old, tr_buffer *out, tr_error *error)
+{
+    const tr_planned_column *column = &plan->columns[index];
+    tr_buffer_add_bytes(out, column->label);
+    if (TR_UNLIKELY(cell->state == TR_ABSENT)) {
+        if (!write_absent(encoder, &plan->table->columns[index], &column->shape, old, out)) {
+            out->length -= column->label.length;
+            return 0;
+        }
+    } else if (TR_UNLIKELY(tr_shape_write(&encoder->writer, &column->shape, cell, out, error) < 0)) {
+        return tr_wrap(error, "column %s", plan->table->columns[index].name);
+    }
+    tr_buffer_add_char(out, ',');
+    return 0;
+}
+
+static void close_object(tr_buffer *out)
+{
+    out->length -= out->data[out->length - 1] == ',';
+    tr_buffer_add_char(out, '}');
+}
+
+static int write_row(tr_encoder *encoder, const tr_table_plan *plan, const tr_value *cells, bool old, tr_buffer *out,
+                     tr_error *error)
+{
+    if (!cells) {
+        TR_ADD_LITERAL(out, "null");
+        return 0;
+    }
+    tr_buffer_add_char(out, '{');
+    for (uint32_t i = 0; i < plan->table->column_count; i++) {
+        if (!encoder->omit_nulls || cells[i].state != TR_NULL)
+            TR_TRY(write_member(encoder, plan, i, &cells[i], old, out, error));
+    }
+    close_object(out);
+    return 0;
+}
+
+static int write_listed_row(tr_encoder *encoder, const tr_table_plan *plan, const tr_value *cells, bool old,
+                            tr_buffer *out, tr_error *error)
+{
+    if (cells)
+        tr_buffer_add_char(out, '[');
+    TR_TRY(write_row(encoder, plan, cells, old, out, error));
+    if (cells)
+        tr_buffer_add_char(out, ']');
+    return 0;
+}
+
+/* In Canal, a column that `old` lacks is unchanged, so one that is not known gets the placeholder. */
+static int write_canal(tr_encoder *encoder, const tr_table_plan *plan, const tr_change *record, tr_buffer *out,
+                       tr_error *error)
+{
+    TR_ADD_LITERAL(out, "{\"old\":");
+    TR_TRY(write_listed_row(encoder, plan, record->op == TR_UPDATE ? record->before : NULL, false, out, error));
+    TR_ADD_LITERAL(out, ",\"data\":");
+    TR_TRY(write_listed_row(encoder, plan, record->after ? record->after : record->before, !record->after, out, error));
+    tr_envelope_finish(&encoder->envelope, plan, record, out);
+    return 0;
+}
+
+static int write_plain(tr_encoder *encoder, const tr_table_plan *plan, const tr_change *record, tr_buffer *out,
+                       tr_error *error)
+{
+    TR_TRY(write_row(encoder, plan, record->after ? record->after : record->before, !record->after, out, error));
+    if (record->op == TR_DELETE) {
+        out->length--;
+        tr_buffer_printf(out, "%s\"" TR_DELETED_MEMBER "\":\"true\"}", out->data[out->length - 1] == '{' ? "" : ",");
+    }
+    return 0;
+}
+
+static int write_value(tr_encoder *encoder, const tr_table_plan *plan, const tr_change *record, tr_buffer *out,
+                       tr_error *error)
+{
+    if (encoder->envelope.encoding.format == TR_CANAL_JSON)
+        return write_canal(encoder, plan, record, out, error);
+    if (encoder->envelope.encoding.format == TR_PLAIN_JSON)
+        return write_plain(encoder, plan, record, out, error);
+    tr_buffer_add_bytes(out, plan->value_start);
+    TR_ADD_LITERAL(out, "{\"before\":");
+    TR_TRY(write_row(encoder, plan, record->before, true, out, error));
+    TR_ADD_LITERAL(out, ",\"after\":");
+    TR_TRY(write_row(encoder, plan, record->after, false, out, error));
+    tr_envelope_finish(&encoder->envelope, plan, record, out);
+    if (plan->value_start.length)
+        tr_buffer_add_char(out, '}');
+    return 0;
+}
+
+/* An unchanged key that is stored out of line comes only in the old row. */
+static const tr_value *key_cell(const tr_change *record, uint32_t column)
+{
+    bool in_new = record->after && (record->after[column].state != TR_ABSENT || !record->before);
+    return in_new ? &record->after[column] : &record->before[column];
+}
+
+static int write_json_key(tr_encoder *encoder, const tr_table_plan *plan, const tr_change *record, tr_buffer *out,
+                          tr_error *error)
+{
+    const tr_table *table = plan->table;
+    tr_buffer_add_bytes(out, plan->key_start);
+    tr_buffer_add_char(out, '{');
+    if (encoder->envelope.style.compatibility == TR_FLINK_CDC) {
+        TR_ADD_LITERAL(out, "\"" TR_FLINK_TABLE_MEMBER "\":");
+        tr_json_add_string(out, table->id, strlen(table->id));
+        tr_buffer_add_char(out, ',');
+    }
+    for (uint32_t i = 0; i < table->key.count; i++)
+        TR_TRY(
+            write_member(encoder, plan, table->key.items[i], key_cell(record, table->key.items[i]), true, out, error));
+    close_object(out);
+    if (plan->key_start.length)
+        tr_buffer_add_char(out, '}');
+    return 0;
+}
+
+/* As Jackson does it: text is quoted if it is long, or has a character that sorts before the comma's successor. */
+static void write_csv_field(const char *text, size_t length, tr_buffer *out)
+{
+    enum { LONGEST_BARE = 24 };
+    bool quoted = length > LONGEST_BARE;
+    for (size_t i = 0; i < length; i++)
+        quoted |= (unsigned char)text[i] <= ',';
+    if (quoted)
+        tr_buffer_add_char(out, '"');
+    for (size_t i = 0; i < length; i++) {
+        if (text[i] == '"')
+            tr_buffer_add_char(out, '"');
+        tr_buffer_add_char(out, text[i]);
+    }
+    if (quoted)
+        tr_buffer_add_char(out, '"');
+}
+
+static int write_csv_key(tr_encoder *encoder, const tr_table_plan *plan, const tr_change *record, tr_buffer *out,
+                         tr_error *error)
+{
+    const tr_table *table = plan->table;
+    write_csv_field(table->id, strlen(table->id), out);
+    for (uint32_t i = 0; i < table->key.count; i++) {
+        const tr_shape *shape = &plan->columns[table->key.items[i]].shape;
+        const tr_value *cell = key_cell(record, table->key.items[i]);
+        tr_buffer_add_char(out, ',');
+        if (cell->state == TR_NULL || cell->state == TR_ABSENT)
+            continue;
+        if (shape->type->kind == TR_STRING) {
+            write_csv_field(cell->bytes, cell->length, out);
+            continue;
+        }
+        size_t start = out->length;
+        TR_TRY(tr_shape_write(&encoder->writer, shape, cell, out, error));
+        if (strchr("\"[{", out->data[start])) {
+            size_t quote = out->data[start] == '"', length = out->length - start - 2 * quote;
+            out->length = start;
+            write_csv_field(tr_arena_copy(&encoder->writer.scratch, out->data + start + quote, length), length, out);
+        }
+    }
+    return 0;
+}
+
+typedef int record_writer(tr_encoder *, const tr_table_plan *, const tr_change *, tr_buffer *, tr_error *);
+
+/* A record with a value that its schema cannot describe is written again, with a schema that has text there. */
+static inline int encode(tr_encoder *encoder, record_writer *write, const tr_change *record, tr_buffer *out,
+                         tr_error *error)
+{
+    tr_table_plan *plan = plan_for(encoder, record->table);
+    const tr_style *style = &encoder->envelope.style;
+    size_t start = out->length;
+    if (encoder->writer.scratch.size)
+        tr_arena_reset(&encoder->writer.scratch);
+    encoder->writer.irregular = false;
+    int result = write(encoder, plan, record, out, error);
+    if (TR_UNLIKELY(encoder->writer.irregular) && result == 0 && style->with_schema &&
+        style->compatibility != TR_DEBEZIUM) {
+        if (!plan->as_text)
+            plan->as_text = make_plan(encoder, plan->table, true);
+        out->length = start;
+        result = write(encoder, plan->as_text, record, out, error);
+    }
+    if (TR_UNLIKELY(result < 0)) {
+        TR_AUTO(tr_buffer) row = {0};
+        tr_change_describe(&row, record);
+        out->length = start;
+        return tr_wrap(error, "writing %s", tr_buffer_string(&row));
+    }
+    return 0;
+}
+
+int tr_encode_value(tr_encoder *encoder, const tr_change *record, tr_buffer *out, tr_error *error)
+{
+    return encode(encoder, write_value, record, out, error);
+}
+
+int tr_encode_key(tr_encoder *encoder, const tr_change *record, tr_buffer *out, tr_error *error)
+{
+    bool csv = encoder->envelope.encoding.key_format == TR_KEY_CSV;
+    if (!tr_op_is_row(record->op) ||
+        (!record->table->key.count && encoder->envelope.style.compatibility != TR_FLINK_CDC))
+        return 0;
+    TR_TRY(encode(encoder, csv ? write_csv_key : write_json_key, record, out, error));
+    return 1;
+}

@@ -1,0 +1,43 @@
+/* What surrounds the rows of a record. All that depends only on the table is written once, into its plan. */
+#pragma once
+
+#include "connectors/formats/shape.h"
+
+typedef struct {
+    tr_bytes label; /* "name": */
+    tr_shape shape;
+} tr_planned_column;
+
+typedef struct tr_table_plan tr_table_plan;
+struct tr_table_plan {
+    const tr_table *table;
+    const tr_planned_column *columns;
+    tr_bytes value_start, key_start; /* the schemas, or nothing */
+    tr_bytes naming;                 /* the members that name the table */
+    tr_table_plan *as_text;          /* for records with an irregular value; made when one is first met */
+};
+
+/* The last time that was printed, and how. Many records in a row share one. */
+typedef struct {
+    int64_t value;
+    size_t length;
+    char digits[24];
+} tr_printed;
+
+typedef struct {
+    tr_encoding encoding;
+    tr_style style;
+    tr_printed now, time, transaction;
+} tr_envelope;
+
+/* Fills in the plan's text from its table and columns. */
+void tr_envelope_plan(const tr_envelope *envelope, tr_table_plan *plan, tr_arena *arena);
+/* Appends what follows the rows, up to the brace that closes the payload. */
+void tr_envelope_finish(tr_envelope *envelope, const tr_table_plan *plan, const tr_change *record, tr_buffer *out);
+
+static inline void tr_buffer_add_bytes(tr_buffer *out, tr_bytes bytes)
+{
+    tr_buffer_add(out, bytes.data, bytes.length);
+}
+
+#define TR_ADD_LITERAL(out, literal) tr_buffer_add(out, "" literal, sizeof(literal) - 1)

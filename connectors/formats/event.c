@@ -1,0 +1,256 @@
+#include "connectors/formats/event.h"
+
+#include <ctype.h>
+#include <strings.h>
+
+#include "core/number.h"
+
+static const tr_json *if_kind(const tr_json *node, tr_json_kind kind)
+{
+    return node && node->kind == kind ? node : NULL;
+}
+
+static const tr_json *if_name(const tr_json *node)
+{
+    return node && node->kind == TR_JSON_STRING && node->length ? node : NULL;
+}
+
+static int64_t number_of(const tr_json *node)
+{
+    int64_t number = 0;
+    return node && tr_int_parse(node->text, node->length, &number) == TR_PARSED ? number : 0;
+}
+
+static int64_t from_milliseconds(const tr_json *node)
+{
+    int64_t micros = 0;
+    return __builtin_mul_overflow(number_of(node), 1000, &micros) ? 0 : micros;
+}
+
+static bool is_word(const tr_json *node, const char *word)
+{
+    return node->length == strlen(word) && strncasecmp(node->text, word, node->length) == 0;
+}
+
+const tr_json *tr_event_payload(const tr_json *root, const tr_json **schema)
+{
+    if (root->kind != TR_JSON_OBJECT || root->count != 2)
+        return root;
+    const tr_json *payload = tr_json_get(root, "payload"), *description = tr_json_get(root, "schema");
+    if (!payload || !description || (payload->kind != TR_JSON_OBJECT && payload->kind != TR_JSON_NULL))
+        return root;
+    /* Some versions of Flink CDC put the schema in a string. */
+    bool described = description->kind >= TR_JSON_STRING && description->length && description->text[0] == '{';
+    if (!described && description->kind != TR_JSON_NULL)
+        return root;
+    if (schema)
+        *schema = described ? description : NULL;
+    return payload;
+}
+
+/* The names of Debezium's connectors, so that a change can point at one. */
+static const char *connector_of(const tr_json *node)
+{
+    static const char *const names[] = {"postgresql", "mysql", "mariadb", "sqlserver", "oracle", "db2", "informix"};
+    for (size_t i = 0; node && i < TR_COUNT(names); i++) {
+        if (tr_json_text_is(node, names[i]))
+            return names[i];
+    }
+    return NULL;
+}
+
+static void read_source(const tr_json *source, tr_event *event)
+{
+    const tr_json *milliseconds = NULL, *microseconds = NULL, *connector = NULL, *version = NULL;
+    TR_JSON_EACH(member, source)
+    {
+        if (TR_KEY_IS(member, "db"))
+            event->database = if_name(member);
+        else if (TR_KEY_IS(member, "schema"))
+            event->schema = if_name(member);
+        else if (TR_KEY_IS(member, "table"))
+            event->table = if_name(member);
+        else if (TR_KEY_IS(member, "ts_ms"))
+            milliseconds = member;
+        else if (TR_KEY_IS(member, "ts_us"))
+            microseconds = member;
+        else if (TR_KEY_IS(member, "txId"))
+            event->origin.transaction = (uint64_t)number_of(member);
+        else if (TR_KEY_IS(member, "lsn"))
+            event->origin.lsn = (uint64_t)number_of(member);
+        else if (TR_KEY_IS(member, "connector"))
+            connector = member;
+        else if (TR_KEY_IS(member, "version"))
+            version = member;
+        else if (TR_KEY_IS(member, "primary_keys"))
+            event->key_names = if_kind(member, TR_JSON_ARRAY);
+    }
+    event->origin.time_us =
+        if_kind(microseconds, TR_JSON_NUMBER) ? number_of(microseconds) : from_milliseconds(milliseconds);
+    event->origin.connector = connector_of(connector);
+    event->from_debezium = connector && version;
+    event->from_postgres = event->from_debezium && tr_same(event->origin.connector, "postgresql");
+    /* Flink CDC writes `db` and `table` alone. */
+    event->before_is_exact = !event->from_postgres && (event->schema || source->count != 2);
+}
+
+static int refuse_debezium(const tr_json *payload, tr_event *event, tr_error *error)
+{
+    /* Debezium's heartbeats, transaction markers and schema history carry no rows. */
+    event->ignored = (payload->count == 1 && tr_json_get(payload, "ts_ms")) ||
+                     (tr_json_get(payload, "status") && tr_json_get(payload, "event_count")) ||
+                     (tr_json_get(payload, "source") && tr_json_get(payload, "ddl"));
+    if (event->ignored)
+        return 0;
+    if (tr_json_get(payload, "data") && tr_json_get(payload, "type"))
+        return tr_fail(error, TR_DATA, "the event has no `op`, and looks like Canal's; set the format to canal-json");
+    return tr_fail(error, TR_DATA,
+                   "the event has no `op`, so it is not debezium-json; for plain rows, set the format to json");
+}
+
+static int read_row(const tr_json *node, const char *name, const tr_json **row, tr_error *error)
+{
+    *row = if_kind(node, TR_JSON_OBJECT);
+    if (node && !*row && node->kind != TR_JSON_NULL)
+        return tr_fail(error, TR_DATA, "`%s` must be an object or null", name);
+    return 0;
+}
+
+static int read_debezium(const tr_json *payload, tr_event *event, tr_error *error)
+{
+    const tr_json *before = NULL, *after = NULL, *op = NULL, *time = NULL;
+    TR_JSON_EACH(member, payload)
+    {
+        if (TR_KEY_IS(member, "before"))
+            before = member;
+        else if (TR_KEY_IS(member, "after"))
+            after = member;
+        else if (TR_KEY_IS(member, "op"))
+            op = member;
+        else if (TR_KEY_IS(member, "ts_ms"))
+            time = member;
+        else if (TR_KEY_IS(member, "source") && member->kind == TR_JSON_OBJECT)
+            read_source(member, event);
+    }
+    if (!op)
+        return refuse_debezium(payload, event, error);
+    if (!event->origin.time_us)
+        event->origin.time_us = from_milliseconds(time);
+
+    static const char letters[] = {
+        [TR_INSERT] = 'c', [TR_UPDATE] = 'u', [TR_DELETE] = 'd', [TR_READ] = 'r', [TR_TRUNCATE] = 't', 'm'};
+    const char *letter = op->length == 1 ? memchr(letters, tolower((unsigned char)op->text[0]), sizeof letters) : NULL;
+    if (!letter)
+        return tr_fail(error, TR_DATA, "`op` is '%.*s', but must be c, r, u, d or t", (int)TR_MIN(op->length, 20),
+                       op->text);
+    event->ignored = *letter == 'm'; /* pg_logical_emit_message() */
+    event->op = (tr_op)(letter - letters);
+    TR_TRY(read_row(before, "before", &event->before, error));
+    TR_TRY(read_row(after, "after", &event->after, error));
+    if (event->op == TR_INSERT || event->op == TR_READ)
+        event->before = NULL;
+    if (event->op == TR_DELETE || event->op == TR_TRUNCATE)
+        event->after = NULL;
+    else if (!event->after && !event->ignored)
+        return tr_fail(error, TR_DATA, "an event with op %c needs a row in `after`", *letter);
+    return 0;
+}
+
+static bool lists_objects(const tr_json *list)
+{
+    TR_JSON_EACH(row, list)
+    {
+        if (row->kind != TR_JSON_OBJECT)
+            return false;
+    }
+    return true;
+}
+
+static int read_canal(const tr_json *payload, tr_event *event, tr_error *error)
+{
+    const tr_json *type = if_name(tr_json_get(payload, "type")),
+                  *data = if_kind(tr_json_get(payload, "data"), TR_JSON_ARRAY);
+    const tr_json *old = if_kind(tr_json_get(payload, "old"), TR_JSON_ARRAY);
+    if (!type)
+        return tr_fail(error, TR_DATA, "the event has no `type`, so it is not canal-json; set the format to %s",
+                       tr_json_get(payload, "op") ? "debezium-json" : "json, for plain rows");
+    event->database = if_name(tr_json_get(payload, "database"));
+    event->table = if_name(tr_json_get(payload, "table"));
+    event->key_names = if_kind(tr_json_get(payload, "pkNames"), TR_JSON_ARRAY);
+    event->description = if_kind(tr_json_get(payload, "mysqlType"), TR_JSON_OBJECT);
+    event->origin.time_us = from_milliseconds(tr_json_get(payload, "es"));
+    event->before_is_exact = event->origin.time_us; /* Flink CDC writes no time */
+
+    if (is_word(type, "TRUNCATE")) {
+        event->op = TR_TRUNCATE;
+        event->before = data && data->count ? data + 1 : NULL;
+        return 0;
+    }
+    bool inserts = is_word(type, "INSERT") || is_word(type, "INIT");
+    if (!inserts && !is_word(type, "UPDATE") && !is_word(type, "DELETE")) {
+        event->ignored = !data || if_kind(tr_json_get(payload, "isDdl"), TR_JSON_TRUE);
+        return event->ignored ? 0
+                              : tr_fail(error, TR_DATA, "`type` is '%.*s', but must be INSERT, UPDATE or DELETE",
+                                        (int)TR_MIN(type->length, 20), type->text);
+    }
+    event->op = inserts ? TR_INSERT : is_word(type, "UPDATE") ? TR_UPDATE : TR_DELETE;
+    if (!data || !lists_objects(data))
+        return tr_fail(error, TR_DATA, "`data` must be a list of rows");
+    event->ignored = !data->count;
+    event->row_count = data->count;
+    *(event->op == TR_DELETE ? &event->before : &event->after) = data + 1;
+    if (event->op == TR_UPDATE && old && old->count) {
+        if (old->count != data->count || !lists_objects(old))
+            return tr_fail(error, TR_DATA, "`old` must have one object for each row in `data`");
+        event->before = old + 1;
+        event->before_has_changes_only = true;
+    }
+    return 0;
+}
+
+int tr_event_read(tr_message_format format, const tr_json *root, tr_event *event, tr_error *error)
+{
+    *event = (tr_event){.row_count = 1};
+    const tr_json *payload = tr_event_payload(root, &event->description);
+    if (payload->kind == TR_JSON_NULL) {
+        event->ignored = true;
+        return 0;
+    }
+    if (payload->kind != TR_JSON_OBJECT)
+        return tr_fail(error, TR_DATA, "an event must be one JSON object%s",
+                       payload->kind == TR_JSON_ARRAY ? ", not a list of them; `jq -c '.[]'` writes one a line" : "");
+    if (format == TR_DEBEZIUM_JSON)
+        return read_debezium(payload, event, error);
+    if (format == TR_CANAL_JSON)
+        return read_canal(payload, event, error);
+    event->before_is_exact = true;
+    event->op = tr_json_text_is(tr_json_get(payload, TR_DELETED_MEMBER), "true") ? TR_DELETE : TR_INSERT;
+    *(event->op == TR_DELETE ? &event->before : &event->after) = payload;
+    return 0;
+}
+
+const char *tr_guess_foreign_format(const char *text, size_t length)
+{
+    static const struct {
+        const char *start;
+        size_t length;
+        const char *guess;
+    } signs[] = {
+        {"\0\0", 2,
+         "it looks like Avro or Protobuf from a schema registry, which is not supported; have its producer write JSON "
+         "(in Kafka Connect, JsonConverter)"},
+        {"\xc3\x01", 2, "it looks like Avro, which is not supported; have its producer write JSON"},
+        {"Obj\x01", 4, "it looks like an Avro file, which is not supported; convert it to JSON"},
+        {"\x1f\x8b", 2, "it looks compressed with gzip; pipe it through zcat to `path: -`"},
+        {"\xff\xfe", 2, "it looks like UTF-16; save it as UTF-8"},
+        {"\xfe\xff", 2, "it looks like UTF-16; save it as UTF-8"},
+        {"{\0", 2, "it looks like UTF-16; save it as UTF-8"},
+    };
+    for (size_t i = 0; i < TR_COUNT(signs); i++) {
+        if (length >= signs[i].length && memcmp(text, signs[i].start, signs[i].length) == 0)
+            return signs[i].guess;
+    }
+    if (length == 1 && (text[0] == '{' || text[0] == '['))
+        return "each event must be on one line, as `jq -c` writes it";
+    return length && !text[0] ? signs[0].guess : NULL;
+}

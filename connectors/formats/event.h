@@ -1,0 +1,36 @@
+/* What a parsed message says, whatever its format. Nothing here knows of tables' columns. */
+#pragma once
+
+#include "connectors/formats/shape.h"
+
+typedef struct {
+    bool ignored; /* a heartbeat, a tombstone or the like: the rest is unset */
+    tr_op op;
+
+    /* Objects, or NULL. They are the first of `row_count` siblings. */
+    const tr_json *before, *after;
+    uint32_t row_count;
+    bool before_is_exact;         /* its writer leaves out what it does not know, and makes nothing up */
+    bool before_has_changes_only; /* a column that it lacks is as in the new row */
+
+    const tr_json *database, *schema, *table; /* strings, or NULL */
+    const tr_json *key_names;                 /* an array of strings, or NULL */
+    const tr_json *description;               /* Kafka Connect's schema, whose children are not parsed, or mysqlType */
+
+    bool from_debezium, from_postgres;
+    tr_origin origin;
+} tr_event;
+
+/* `root` is not null. */
+int tr_event_read(tr_message_format format, const tr_json *root, tr_event *event, tr_error *error);
+/* The payload, if this is Kafka Connect's {schema, payload}; else `root`. `schema` may be NULL. */
+const tr_json *tr_event_payload(const tr_json *root, const tr_json **schema);
+/* Says what bytes that are not JSON look like, or returns NULL. */
+const char *tr_guess_foreign_format(const char *text, size_t length);
+
+static inline bool tr_json_text_is(const tr_json *node, const char *text)
+{
+    return node && node->length == strlen(text) && memcmp(node->text, text, node->length) == 0;
+}
+
+#define TR_KEY_IS(member, literal) tr_json_key_is(member, "" literal, sizeof(literal) - 1)

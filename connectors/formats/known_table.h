@@ -1,0 +1,81 @@
+/*
+ * What the decoder knows of one table, and how it learns more.
+ *
+ * Knowledge only grows: a column is never dropped and a type only widens. Messages of an older and a newer schema
+ * arrive mixed from different partitions, and each must fit.
+ */
+#pragma once
+
+#include "connectors/formats/connect.h"
+#include "connectors/formats/declared.h"
+#include "connectors/formats/event.h"
+
+/* How one column is read from the current kind of message. */
+typedef struct {
+    const char *name;
+    size_t name_length;
+    tr_shape shape;       /* its type is the column's, or narrower */
+    const char *fallback; /* as in tr_described_column */
+    bool inferred;        /* its type came from values, so one that does not fit widens it */
+    bool narrower, in_key;
+} tr_column_reader;
+
+typedef struct {
+    const tr_declared_table *declared; /* NULL if it is not in `schema` */
+    const tr_table *table;             /* it may have no columns yet */
+    bool announced;                    /* the pipeline has this version */
+    bool delivered;                    /* it has had rows, in this session or an earlier one */
+    bool described;                    /* its columns came from a message's own schema */
+    bool whole_old_rows;               /* an update has come with one */
+
+    /* Made by tr_known_table_bind. */
+    const tr_description *description;
+    tr_column_reader *readers; /* NULL until then */
+    tr_map by_name;
+    tr_arena arena;
+} tr_known_table;
+
+/* The names of a message's key columns. */
+typedef struct {
+    TR_LIST(tr_bytes) names;
+    const tr_json *values; /* the key as an object, or NULL */
+} tr_message_key;
+
+/* The declared columns come first, unless a message's own schema has replaced them. */
+static inline uint32_t tr_known_table_declared_count(const tr_known_table *known)
+{
+    return known->declared && !known->described ? known->declared->table.column_count : 0;
+}
+
+/* `table` has only its name, and gets what is declared and what `record` holds. Either may be NULL. */
+int tr_known_table_start(tr_known_table *known, tr_table *table, const tr_declared_table *declared,
+                         const json_t *record, tr_arena *arena, tr_error *error);
+json_t *tr_known_table_record(const tr_known_table *known);
+/* Makes the readers for the table's current version and this description, which may be NULL. */
+void tr_known_table_bind(tr_known_table *known, const tr_description *description, const tr_debezium_modes *modes);
+void tr_known_table_unbind(tr_known_table *known);
+/* The reader for a member of `row`. A declared column also takes its name in another letter case. */
+const tr_column_reader *tr_known_table_find(tr_known_table *known, const tr_json *row, const tr_json *member);
+
+/* Makes, in `arena`, a version of the table that holds this event too. `placeholder` is as in tr_row_reading. */
+int tr_learn(tr_known_table *known, const tr_event *event, const tr_description *description, const tr_message_key *key,
+             const char *placeholder, tr_arena *arena, const tr_table **table, tr_error *error);
+/* Whether a column whose type came from values can take this one as it is. */
+bool tr_inferred_type_holds(const tr_type *type, const tr_json *node);
+
+typedef struct {
+    tr_value *before, *after;
+} tr_row_pair;
+
+typedef struct {
+    tr_reader reader;
+    const char *placeholder; /* NULL in plain JSON, whose rows are whole */
+    bool has_learnt;         /* from this event already */
+    bool partial;            /* set if a cell is absent, or an update has no old row */
+} tr_row_reading;
+
+/* Fills `rows` with the event's `row_count` pairs. Returns 1, or 0 if the table must first learn from the event. */
+int tr_rows_read(tr_known_table *known, const tr_event *event, tr_row_reading *reading, tr_row_pair *rows,
+                 tr_error *error);
+/* The table, or a copy in `arena` whose columns admit to the cells that these rows lack. */
+const tr_table *tr_admit_gaps(const tr_table *table, const tr_event *event, const tr_row_pair *rows, tr_arena *arena);

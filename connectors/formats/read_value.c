@@ -1,0 +1,383 @@
+/* Reads a value in a shape. A string is always taken in its readable spelling too, where that cannot be mistaken. */
+#include <ctype.h>
+#include <strings.h>
+
+#include "connectors/formats/postgres_forms.h"
+#include "connectors/formats/unscaled.h"
+#include "core/datetime.h"
+#include "core/decimal.h"
+#include "core/encoding.h"
+#include "core/text.h"
+
+static int refuse(const tr_json *node, const char *reason, tr_error *error)
+{
+    TR_AUTO(tr_buffer) excerpt = {0};
+    tr_text_excerpt(&excerpt, node->text, node->length);
+    return tr_fail(error, TR_DATA, "%s %s", tr_buffer_string(&excerpt), reason);
+}
+
+static tr_value text_cell(const char *text, size_t length)
+{
+    return (tr_value){.bytes = text, .length = (uint32_t)length, .state = TR_TEXT};
+}
+
+/* Whether it is as PostgreSQL would print a number of this type. */
+static bool is_canonical(const tr_type *type, const char *text, size_t length)
+{
+    const char *at = text + (length && *text == '-'), *end = text + length, *first = at;
+    while (at < end && isdigit((unsigned char)*at))
+        at++;
+    ptrdiff_t whole = at - first, scale = 0;
+    if (!whole || (whole > 1 && *first == '0'))
+        return false;
+    if (at + 1 < end && *at == '.') {
+        for (at++; at < end && isdigit((unsigned char)*at); at++)
+            scale++;
+    }
+    if (at < end)
+        return false;
+    if (!type->precision)
+        return whole <= TR_WHOLE_DIGIT_LIMIT && scale <= TR_FRACTION_DIGIT_LIMIT;
+    return scale == type->scale && whole - (*first == '0') <= type->precision - type->scale;
+}
+
+/* Debezium spells these in upper case, and names the sign. */
+static const char *special_number(const tr_json *node)
+{
+    static const tr_pair spellings[] = {
+        {"NaN", "NaN"},
+        {"Infinity", "Infinity"},
+        {"-Infinity", "-Infinity"},
+        {"POSITIVE_INFINITY", "Infinity"},
+        {"NEGATIVE_INFINITY", "-Infinity"},
+    };
+    for (size_t i = 0; i < TR_COUNT(spellings); i++) {
+        if (node->length == strlen(spellings[i].key) && strncasecmp(node->text, spellings[i].key, node->length) == 0)
+            return spellings[i].value;
+    }
+    return NULL;
+}
+
+static int read_decimal_text(const tr_reader *reader, const tr_type *type, const tr_json *node, tr_value *cell,
+                             tr_error *error)
+{
+    const char *special = NULL;
+    if (is_canonical(type, node->text, node->length)) {
+        *cell = text_cell(node->text, node->length);
+    } else if ((special = special_number(node))) {
+        *cell = text_cell(special, strlen(special));
+    } else if (node->kind == TR_JSON_NUMBER && !type->precision) {
+        if (!tr_number_to_plain(node->text, node->length, reader->arena, cell))
+            return refuse(node, "has too many digits for a DECIMAL", error);
+    } else {
+        return tr_json_decode(type, node, reader->arena, cell, error);
+    }
+    return 0;
+}
+
+static int read_unscaled(const tr_reader *reader, const tr_type *type, const tr_json *node, int64_t scale,
+                         tr_value *cell, tr_error *error)
+{
+    tr_value bytes, text;
+    if (node->kind != TR_JSON_STRING || !tr_base64_decode(node->text, node->length, reader->arena, &bytes) ||
+        !tr_unscaled_to_text(&bytes, scale, reader->arena, &text))
+        return refuse(node, "is not a decimal in base64; see debezium-json.decimal.handling.mode", error);
+    const tr_json number = {.kind = TR_JSON_NUMBER, .text = text.bytes, .length = text.length, .span = 1};
+    return read_decimal_text(reader, type, &number, cell, error);
+}
+
+static bool could_be_base64(const tr_json *node)
+{
+    for (uint32_t i = 0; i < node->length; i++) {
+        if (!isalnum((unsigned char)node->text[i]) && (!node->text[i] || !strchr("+/=", node->text[i])))
+            return false;
+    }
+    return node->length && node->length % 4 == 0;
+}
+
+/* With no schema and no mode, "1234" could be that number or three bytes. Only Debezium ever means the bytes. */
+static int read_any_decimal(const tr_reader *reader, const tr_type *type, const tr_json *node, tr_value *cell,
+                            tr_error *error)
+{
+    bool base64 = type->precision && could_be_base64(node) && !special_number(node);
+    if (base64 && reader->from_debezium && is_canonical(type, node->text, node->length))
+        return refuse(node, "could be digits or base64; set debezium-json.decimal.handling.mode", error);
+    if (base64 && (reader->from_debezium || node->text[node->length - 1] == '='))
+        return read_unscaled(reader, type, node, type->scale, cell, error);
+    if (read_decimal_text(reader, type, node, cell, error) == 0)
+        return 0;
+    return base64 ? refuse(node, "is not a number; if it is base64, set debezium-json.decimal.handling.mode: precise",
+                           error)
+                  : -1;
+}
+
+static int read_decimal(const tr_reader *reader, const tr_shape *shape, const tr_json *node, tr_value *cell,
+                        tr_error *error)
+{
+    const tr_json *scale = tr_json_get(node, "scale"), *value = tr_json_get(node, "value");
+    int64_t places = 0;
+    if (scale && value && tr_int_parse(scale->text, scale->length, &places) == TR_PARSED)
+        return read_unscaled(reader, shape->type, value, places, cell, error);
+    if (node->kind == TR_JSON_STRING && shape->form == TR_FORM_UNSCALED)
+        return read_unscaled(reader, shape->type, node, shape->scale, cell, error);
+    if (node->kind == TR_JSON_STRING && shape->form == TR_FORM_ANY_DECIMAL)
+        return read_any_decimal(reader, shape->type, node, cell, error);
+    return read_decimal_text(reader, shape->type, node, cell, error);
+}
+
+static bool decode_bytes(tr_form form, const tr_json *node, tr_arena *arena, tr_value *cell)
+{
+    if (node->kind != TR_JSON_STRING)
+        return false;
+    if (form == TR_FORM_HEX)
+        return tr_hex_decode(node->text, node->length, arena, cell);
+    if (form != TR_FORM_LATIN1 && form != TR_FORM_BASE64_URL)
+        return tr_base64_decode(node->text, node->length, arena, cell);
+
+    const uint8_t *text = (const uint8_t *)node->text;
+    char *copy = tr_arena_take(arena, node->length);
+    uint32_t length = 0;
+    for (uint32_t i = 0; i < node->length; i++) {
+        int c = text[i];
+        if (form == TR_FORM_BASE64_URL)
+            c = c == '-' ? '+' : c == '_' ? '/' : c;
+        else if (c > 0xc3)
+            return false;
+        else if (c >= 0x80)
+            c = (c & 3) << 6 | (text[++i] & 0x3f);
+        copy[length++] = (char)c;
+    }
+    *cell = (tr_value){.bytes = copy, .length = length};
+    return form == TR_FORM_LATIN1 || tr_base64_decode(copy, length, arena, cell);
+}
+
+static int read_count(const tr_reader *reader, const tr_shape *shape, const tr_json *node, tr_value *cell,
+                      tr_error *error)
+{
+    int64_t count = 0, ticks = tr_form_ticks_per_second(shape->form), nanos_per_tick = TR_NANOS_PER_SECOND / ticks;
+    bool valid = tr_int_parse(node->text, node->length, &count) == TR_PARSED;
+    tr_kind kind = shape->type->kind;
+    if (kind == TR_DATE) {
+        valid &= tr_days_in_range(count);
+        *cell = (tr_value){.i64 = count};
+        if (count == TR_DEBEZIUM_LAST_DAY || count == TR_DEBEZIUM_SNAPSHOT_LAST_DAY)
+            cell->i64 = TR_INFINITY;
+        else if (count == TR_DEBEZIUM_FIRST_DAY || count == TR_DEBEZIUM_SNAPSHOT_FIRST_DAY)
+            cell->i64 = TR_MINUS_INFINITY;
+    } else if (kind == TR_TIME) {
+        valid &= count >= 0 && count <= TR_SECONDS_PER_DAY * ticks;
+        *cell = (tr_value){.i64 = valid ? count * nanos_per_tick : 0};
+    } else if (kind != TR_TIMESTAMP_TZ && (count == TR_DEBEZIUM_INFINITY || count == TR_DEBEZIUM_MINUS_INFINITY)) {
+        *cell = (tr_value){.i64 = count > 0 ? TR_INFINITY : TR_MINUS_INFINITY};
+    } else {
+        *cell = (tr_value){.i64 = tr_floor_divide(count, ticks),
+                           .nanos = (uint32_t)(tr_floor_modulo(count, ticks) * nanos_per_tick)};
+        valid &= tr_seconds_in_range(cell->i64);
+    }
+    if (kind == TR_TIMESTAMP_TZ) {
+        tr_zoned *zoned = TR_NEW(reader->arena, tr_zoned, 1);
+        *zoned = (tr_zoned){.seconds = cell->i64, .nanos = cell->nanos};
+        *cell = (tr_value){.zoned = zoned};
+    }
+    return valid ? 0
+                 : refuse(node, "is out of range; see the column's precision and debezium-json.time.precision.mode",
+                          error);
+}
+
+/* What is inside another value is never left as text. */
+static int read_item(const tr_reader *reader, const tr_shape *shape, const tr_json *node, tr_value *item,
+                     tr_error *error)
+{
+    TR_TRY(tr_shape_read(reader, shape, node, item, error));
+    return tr_text_decode(shape->type, item, reader->arena, item, error);
+}
+
+/* PostgreSQL's numeric[] holds values that a DECIMAL cannot, such as NaN, so it stays as text. */
+static int read_decimal_array(const tr_reader *reader, const tr_shape *shape, const tr_json *node, tr_value *cell,
+                              tr_error *error)
+{
+    tr_value *items = TR_NEW(reader->arena, tr_value, node->count), *item = items;
+    size_t size = 2;
+    TR_JSON_EACH(element, node)
+    {
+        TR_TRY(tr_shape_read(reader, shape->children, element, item, error));
+        if (item->state == TR_SET) {
+            char *printed = tr_arena_take(reader->arena, TR_NUMBER_SIZE);
+            *item = text_cell(printed, (size_t)(tr_decimal_print(printed, item->decimal) - printed));
+        } else if (item->state == TR_NULL) {
+            *item = text_cell("NULL", 4);
+        }
+        size += item++->length + 1;
+    }
+    char *text = tr_arena_take(reader->arena, size), *out = text;
+    *out++ = '{';
+    for (uint32_t i = 0; i < node->count; i++) {
+        if (i)
+            *out++ = ',';
+        out = mempcpy(out, items[i].bytes, items[i].length);
+    }
+    *out++ = '}';
+    *cell = text_cell(text, (size_t)(out - text));
+    return 0;
+}
+
+static int read_array(const tr_reader *reader, const tr_shape *shape, const tr_json *node, tr_value *cell,
+                      tr_error *error)
+{
+    if (shape->children->type->kind == TR_DECIMAL)
+        return read_decimal_array(reader, shape, node, cell, error);
+    tr_value *items = TR_NEW(reader->arena, tr_value, node->count);
+    *cell = (tr_value){.items = items, .length = node->count};
+    TR_JSON_EACH(element, node)
+    {
+        TR_TRY(read_item(reader, shape->children, element, items++, error));
+    }
+    return 0;
+}
+
+/* An object, or Kafka Connect's list of pairs. */
+static int read_map(const tr_reader *reader, const tr_shape *shape, const tr_json *node, tr_value *cell,
+                    tr_error *error)
+{
+    tr_value *key = TR_NEW(reader->arena, tr_value, (size_t)node->count * 2);
+    *cell = (tr_value){.items = key, .length = node->count};
+    TR_JSON_EACH(entry, node)
+    {
+        const tr_json *value = entry;
+        if (node->kind == TR_JSON_OBJECT) {
+            const tr_json name = {.kind = TR_JSON_STRING, .text = entry->key, .length = entry->key_length, .span = 1};
+            TR_TRY(tr_json_decode(shape->children->type, &name, reader->arena, key, error));
+        } else if ((value = tr_json_element(entry, 1)) && entry->count == 2) {
+            TR_TRY(read_item(reader, shape->children, entry + 1, key, error));
+        } else {
+            return refuse(entry, "is not a key and a value", error);
+        }
+        TR_TRY(read_item(reader, shape->children + 1, value, key++ + node->count, error));
+    }
+    return 0;
+}
+
+static int read_row(const tr_reader *reader, const tr_shape *shape, const tr_json *node, tr_value *cell,
+                    tr_error *error)
+{
+    const tr_type *type = shape->type;
+    tr_value *items = TR_NEW(reader->arena, tr_value, type->field_count);
+    uint32_t found = 0;
+    for (uint32_t i = 0; i < type->field_count; i++) {
+        const tr_json *member = tr_json_get(node, type->fields[i].name);
+        items[i].state = TR_NULL;
+        if (member)
+            TR_TRY(read_item(reader, &shape->children[i], member, &items[i], error));
+        found += member != NULL;
+    }
+    *cell = (tr_value){.items = items, .length = type->field_count};
+    return found == node->count ? 0 : refuse(node, "has a member that its ROW type lacks", error);
+}
+
+static int read_nested(const tr_reader *reader, const tr_shape *shape, const tr_json *node, tr_value *cell,
+                       tr_error *error)
+{
+    tr_kind kind = shape->type->kind;
+    if (kind == TR_ARRAY && node->kind == TR_JSON_STRING && node->length && node->text[node->length - 1] == '}') {
+        *cell = text_cell(node->text, node->length); /* PostgreSQL's own spelling, which holds arrays of any shape */
+        return 0;
+    }
+    if (shape->form == TR_FORM_NESTED && kind == TR_ARRAY && node->kind == TR_JSON_ARRAY)
+        return read_array(reader, shape, node, cell, error);
+    if (shape->form == TR_FORM_NESTED && kind == TR_MAP && node->kind >= TR_JSON_ARRAY)
+        return read_map(reader, shape, node, cell, error);
+    if (shape->form == TR_FORM_NESTED && kind == TR_ROW && node->kind == TR_JSON_OBJECT)
+        return read_row(reader, shape, node, cell, error);
+    return tr_json_decode(shape->type, node, reader->arena, cell, error);
+}
+
+int tr_shape_read(const tr_reader *reader, const tr_shape *shape, const tr_json *node, tr_value *cell, tr_error *error)
+{
+    const tr_type *type = shape->type;
+    if (node->kind == TR_JSON_NULL) {
+        *cell = (tr_value){.state = TR_NULL};
+        return 0;
+    }
+    switch (type->kind) {
+    case TR_STRING:
+        *cell = (tr_value){.bytes = node->text, .length = node->length};
+        if (shape->form >= TR_FORM_BIT && !tr_postgres_form_read(shape, node, reader->arena, cell))
+            return refuse(node, "is not what the message's schema says", error);
+        return 0;
+    case TR_BIGINT:
+        *cell = (tr_value){0};
+        if (tr_int_parse(node->text, node->length, &cell->i64) == TR_PARSED)
+            return 0;
+        break;
+    case TR_DECIMAL:
+        return read_decimal(reader, shape, node, cell, error);
+    case TR_BYTES:
+        if (!decode_bytes(shape->form, node, reader->arena, cell))
+            return refuse(node,
+                          shape->form == TR_FORM_HEX ? "is not hex"
+                                                     : "is not base64; see debezium-json.binary.handling.mode",
+                          error);
+        return 0;
+    case TR_DATE ... TR_TIMESTAMP_TZ:
+        if (node->kind == TR_JSON_NUMBER && shape->form >= TR_FORM_DAYS && shape->form <= TR_FORM_NANOSECONDS)
+            return read_count(reader, shape, node, cell, error);
+        break;
+    case TR_ARRAY ... TR_ROW:
+        return read_nested(reader, shape, node, cell, error);
+    case TR_VARIANT:
+        if (shape->form == TR_FORM_TEXT && node->kind == TR_JSON_STRING)
+            return tr_text_parse(type, node->text, node->length, reader->arena, cell, error);
+        break;
+    default:
+        break;
+    }
+    return tr_json_decode(type, node, reader->arena, cell, error);
+}
+
+static bool has_text(const char *text, size_t length, const char *wanted)
+{
+    return length == strlen(wanted) && memcmp(text, wanted, length) == 0;
+}
+
+/* In an array of integers, Debezium spells the placeholder byte by byte. */
+static bool spells(const tr_json *array, const char *placeholder)
+{
+    if (array->count != strlen(placeholder))
+        return false;
+    TR_JSON_EACH(element, array)
+    {
+        int64_t byte = 0;
+        if (tr_int_parse(element->text, element->length, &byte) != TR_PARSED || byte != *placeholder++)
+            return false;
+    }
+    return true;
+}
+
+bool tr_is_placeholder(const char *placeholder, const tr_shape *shape, const tr_json *node, tr_arena *arena)
+{
+    if (node->kind == TR_JSON_ARRAY && node->count == 1) {
+        const tr_json *element = node + 1;
+        return has_text(element->text, element->length, TR_UUID_PLACEHOLDER) ||
+               tr_is_placeholder(placeholder,
+                                 shape->type->kind == TR_ARRAY && shape->children ? shape->children : shape, element,
+                                 arena);
+    }
+    if (node->kind == TR_JSON_ARRAY)
+        return spells(node, placeholder);
+    if (node->kind == TR_JSON_OBJECT) /* an hstore */
+        return node->count == 1 && has_text(node[1].key, node[1].key_length, placeholder);
+
+    size_t length = strlen(placeholder);
+    if (node->kind != TR_JSON_STRING || node->length < length)
+        return false;
+    if (node->length == length)
+        return memcmp(node->text, placeholder, length) == 0;
+    if (node->length == 2 * length + 7) /* an hstore, as JSON in a string */
+        return node->text[0] == '{' && memcmp(node->text + 2, placeholder, length) == 0;
+    /* Binary values count even where no schema says that they are binary. */
+    tr_value bytes;
+    bool decoded = node->length == 2 * length
+                       ? tr_hex_decode(node->text, node->length, arena, &bytes)
+                       : node->length == (length + 2) / 3 * 4 && decode_bytes(TR_FORM_BASE64_URL, node, arena, &bytes);
+    return decoded && has_text(bytes.bytes, bytes.length, placeholder);
+}

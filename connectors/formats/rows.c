@@ -1,0 +1,202 @@
+/* Turns the objects of an event into cells. */
+#include "connectors/formats/known_table.h"
+#include "core/text.h"
+
+enum { NEEDS_LEARNING = 0, READ = 1 };
+
+/* Brings a value that an older or a newer schema describes to the type that holds both. */
+static int widen_cell(const tr_type *from, const tr_type *to, tr_value *cell, tr_arena *arena, tr_error *error)
+{
+    if (cell->state == TR_NULL || (from->kind == TR_STRING && to->kind == TR_STRING) ||
+        (tr_kind_is_integer(from->kind) && tr_kind_is_integer(to->kind)))
+        return 0;
+    TR_AUTO(tr_buffer) text = {0};
+    tr_text_print(&text, from, cell);
+    const char *copy = tr_arena_copy(arena, text.data, text.length);
+    if ((to->kind == TR_DECIMAL && !to->precision) || to->kind == TR_ARRAY) {
+        *cell = (tr_value){.bytes = copy, .length = (uint32_t)text.length, .state = TR_TEXT};
+        return 0;
+    }
+    return tr_text_parse(to, copy, text.length, arena, cell, error);
+}
+
+static inline int read_cell(const tr_known_table *known, const tr_column_reader *reader, const tr_json *member,
+                            const char *placeholder, tr_row_reading *reading, tr_value *cells, tr_error *error)
+{
+    size_t index = (size_t)(reader - known->readers);
+    tr_value *cell = &cells[index];
+    if (placeholder && member->kind >= TR_JSON_STRING &&
+        tr_is_placeholder(placeholder, &reader->shape, member, reading->reader.arena)) {
+        *cell = (tr_value){.state = TR_ABSENT};
+        return READ;
+    }
+    if (reader->inferred && reader->shape.type->kind != TR_STRING &&
+        !tr_inferred_type_holds(reader->shape.type, member))
+        return NEEDS_LEARNING;
+    if (tr_shape_read(&reading->reader, &reader->shape, member, cell, error) < 0 ||
+        (reader->narrower &&
+         widen_cell(reader->shape.type, known->table->columns[index].type, cell, reading->reader.arena, error) < 0))
+        return tr_wrap(error, "column %s", reader->name);
+    return READ;
+}
+
+/* Sets the cells that the row has. Members nearly always come in the columns' order. */
+static int read_members(tr_known_table *known, const tr_json *row, const char *placeholder, tr_row_reading *reading,
+                        tr_value *cells, tr_error *error)
+{
+    const tr_column_reader *reader = known->readers, *end = reader + known->table->column_count;
+    TR_JSON_EACH(member, row)
+    {
+        if (TR_UNLIKELY(reader == end || !tr_json_key_is(member, reader->name, reader->name_length))) {
+            if (!reading->placeholder && TR_KEY_IS(member, TR_DELETED_MEMBER))
+                continue;
+            if (!(reader = tr_known_table_find(known, row, member)))
+                return NEEDS_LEARNING;
+        }
+        int result = read_cell(known, reader++, member, placeholder, reading, cells, error);
+        if (result != READ)
+            return result;
+    }
+    return READ;
+}
+
+static tr_value *new_row(const tr_table *table, const tr_value *like, tr_state state, tr_arena *arena)
+{
+    tr_value *cells = tr_arena_take(arena, sizeof *cells * table->column_count);
+    for (uint32_t i = 0; i < table->column_count; i++)
+        cells[i] = like ? like[i] : (tr_value){.state = (uint8_t)state};
+    return cells;
+}
+
+static bool is_blank(const tr_column_reader *reader, const tr_json *member)
+{
+    static const char *const zeros[] = {"null", "", "0", "0.0", "false", "AA==", "[]", "{}"};
+    for (size_t i = 0; i < TR_COUNT(zeros); i++) {
+        if (tr_json_text_is(member, zeros[i]))
+            return true;
+    }
+    return (reader->fallback && tr_json_text_is(member, reader->fallback)) ||
+           (member->length > 10 && memcmp(member->text, "1970-01-01T", 11) == 0);
+}
+
+/*
+ * Where PostgreSQL sends only the key of a deleted row, Debezium and Flink CDC fill the rest with NULLs, zeros and the
+ * columns' defaults, and nothing in the message says so. To believe those would make a filter miss the delete, while
+ * to doubt true ones only makes a view stop. So a row that is half blank is doubted, until an update shows otherwise.
+ */
+static bool holds_only_key(tr_known_table *known, const tr_event *event, const tr_json *row)
+{
+    int identity = known->declared ? known->declared->identity : TR_IDENTITY_UNKNOWN;
+    if (identity != TR_IDENTITY_UNKNOWN || !known->table->key.count)
+        return identity == TR_IDENTITY_DEFAULT && known->table->key.count;
+    if (event->op != TR_DELETE || known->whole_old_rows || event->before_is_exact)
+        return false;
+    uint32_t others = 0, blank = 0;
+    TR_JSON_EACH(member, row)
+    {
+        const tr_column_reader *reader = tr_known_table_find(known, row, member);
+        if (!reader || reader->in_key)
+            continue;
+        if (event->from_postgres && !known->table->columns[reader - known->readers].in_old_row)
+            return true;
+        others++;
+        blank += event->from_postgres ? is_blank(reader, member) : member->kind == TR_JSON_NULL;
+    }
+    return others && blank * (event->from_postgres ? 2 : 1) >= others;
+}
+
+static int read_key_only(tr_known_table *known, const tr_json *row, tr_row_reading *reading, tr_value *cells,
+                         tr_error *error)
+{
+    TR_JSON_EACH(member, row)
+    {
+        const tr_column_reader *reader = tr_known_table_find(known, row, member);
+        int result = reader && reader->in_key ? read_cell(known, reader, member, NULL, reading, cells, error) : READ;
+        if (result != READ)
+            return result;
+    }
+    return READ;
+}
+
+static int check_pair(tr_known_table *known, const tr_event *event, tr_row_reading *reading, tr_row_pair pair,
+                      tr_error *error)
+{
+    const tr_table *table = known->table;
+    bool whole_before = pair.before;
+    for (uint32_t i = 0; i < table->column_count; i++) {
+        const tr_column *column = &table->columns[i];
+        if (pair.before && TR_UNLIKELY(pair.before[i].state == TR_ABSENT)) {
+            whole_before = false;
+            if (known->readers[i].in_key && !pair.after)
+                return tr_fail(error, TR_DATA, "the deleted row lacks its key column %s", column->name);
+        }
+        if (!pair.after || pair.after[i].state == TR_SET || pair.after[i].state == TR_TEXT)
+            continue;
+        if (pair.after[i].state == TR_ABSENT && pair.before)
+            pair.after[i] = pair.before[i];
+        if (pair.after[i].state == TR_ABSENT && event->op == TR_INSERT && event->from_debezium)
+            return tr_fail(
+                error, TR_DATA,
+                "column %s of a new row is Debezium's placeholder, as it is when a key changes, so its value is "
+                "lost; give the table REPLICA IDENTITY FULL at its source",
+                column->name);
+        reading->partial |= pair.after[i].state == TR_ABSENT;
+        if (pair.after[i].state == TR_NULL && column->not_null) {
+            if (known->readers[i].inferred && !reading->has_learnt)
+                return NEEDS_LEARNING;
+            return tr_fail(error, TR_DATA, "column %s is NOT NULL, but the row has no value for it", column->name);
+        }
+    }
+    reading->partial |= (event->op == TR_UPDATE || event->op == TR_DELETE) && !whole_before;
+    known->whole_old_rows |= event->op == TR_UPDATE && whole_before;
+    return READ;
+}
+
+int tr_rows_read(tr_known_table *known, const tr_event *event, tr_row_reading *reading, tr_row_pair *rows,
+                 tr_error *error)
+{
+    const tr_table *table = known->table;
+    tr_arena *arena = reading->reader.arena;
+    const char *placeholder = event->op == TR_READ ? NULL : reading->placeholder;
+    const tr_json *before = event->before, *after = event->after;
+    int result = READ;
+    for (uint32_t i = 0; i < event->row_count && result == READ; i++) {
+        tr_row_pair *pair = &rows[i];
+        *pair = (tr_row_pair){0};
+        if (after) {
+            pair->after = new_row(table, NULL, TR_NULL, arena);
+            result = read_members(known, after, placeholder, reading, pair->after, error);
+            after += after->span;
+        }
+        if (before && result == READ) {
+            pair->before = new_row(table, event->before_has_changes_only ? pair->after : NULL, TR_ABSENT, arena);
+            result = holds_only_key(known, event, before)
+                         ? read_key_only(known, before, reading, pair->before, error)
+                         : read_members(known, before, placeholder, reading, pair->before, error);
+            before += before->span;
+        }
+        if (result == READ)
+            result = check_pair(known, event, reading, *pair, error);
+    }
+    return result;
+}
+
+const tr_table *tr_admit_gaps(const tr_table *table, const tr_event *event, const tr_row_pair *rows, tr_arena *arena)
+{
+    tr_table *copy = NULL;
+    for (uint32_t i = 0; i < table->column_count; i++) {
+        bool absent = false, not_in_old = false;
+        for (const tr_row_pair *pair = rows; pair < rows + event->row_count; pair++) {
+            absent |= pair->after && pair->after[i].state == TR_ABSENT;
+            not_in_old |= pair->before ? pair->before[i].state == TR_ABSENT
+                                       : event->op == TR_UPDATE && !tr_column_set_has(table->key, i);
+        }
+        if ((absent && !table->columns[i].may_be_absent) || (not_in_old && table->columns[i].in_old_row)) {
+            copy = copy ? copy : tr_table_copy(arena, table);
+            tr_column *column = (tr_column *)&copy->columns[i];
+            column->may_be_absent |= absent;
+            column->in_old_row &= !not_in_old;
+        }
+    }
+    return copy ? copy : table;
+}

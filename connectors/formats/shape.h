@@ -1,0 +1,119 @@
+/* How the values of a type are spelt in a message. One shape serves to write them, to read them and to describe them.
+ */
+#pragma once
+
+#include "connectors/formats/format.h"
+#include "core/json.h"
+
+typedef enum {
+    TR_FORM_PLAIN,  /* exact and readable, as in core/json.h */
+    TR_FORM_TEXT,   /* a string that holds the text form */
+    TR_FORM_NESTED, /* an ARRAY, MAP or ROW whose children have forms of their own */
+
+    TR_FORM_JAVA_FLOAT,
+
+    TR_FORM_UNSCALED,        /* base64 of the unscaled number, in two's complement */
+    TR_FORM_SCALE_AND_VALUE, /* the same, in an object with its scale */
+    TR_FORM_DOUBLE,
+    TR_FORM_TRIMMED,       /* without the zeros that end it, as Java prints that: 1E+2 */
+    TR_FORM_TRIMMED_PLAIN, /* the same with no exponent */
+    TR_FORM_ANY_DECIMAL,   /* for reading: whichever of these it is */
+
+    TR_FORM_BASE64_URL,
+    TR_FORM_HEX,
+    TR_FORM_LATIN1, /* for reading: a character for each byte */
+
+    /* Counted from 1970, or from midnight. */
+    TR_FORM_DAYS,
+    TR_FORM_MILLISECONDS,
+    TR_FORM_MICROSECONDS,
+    TR_FORM_NANOSECONDS,
+    TR_FORM_ISO_UTC,  /* with a Z even if it has no zone, and at least `scale` digits of a second */
+    TR_FORM_SQL_TIME, /* with a space for the T */
+    TR_FORM_WHOLE_SECONDS,
+
+    /* Debezium's spellings of PostgreSQL types that are a STRING here. */
+    TR_FORM_BIT,
+    TR_FORM_BITS, /* `scale` of them, or 0 if that varies */
+    TR_FORM_DURATION,
+    TR_FORM_ZONED_TIME,
+    TR_FORM_POINT,
+    TR_FORM_HSTORE,
+    TR_FORM_OID,
+    TR_FORM_MONEY, /* its one child is the amount */
+} tr_form;
+
+typedef struct tr_shape tr_shape;
+struct tr_shape {
+    tr_form form;
+    const tr_type *type;
+    int32_t scale;
+    const tr_shape *children; /* one for each of the type's fields */
+
+    /* For a Kafka Connect schema; NULL where the type and the form say it all. */
+    const char *name;
+    const char *allowed; /* an enum's labels */
+};
+
+/* What decides the shapes that are written. */
+typedef struct {
+    tr_compatibility compatibility;
+    tr_debezium_modes modes;
+    bool with_schema;
+    bool sql_timestamps, plain_decimals;
+    bool drop_null_keys;
+    const char *null_key; /* stands for a MAP's NULL key; without it, that is an error */
+} tr_style;
+
+/* With `as_text`, a column that can hold a value which its usual shape cannot is written as text. */
+tr_shape tr_shape_for_writing(const tr_style *style, const tr_column *column, bool as_text, tr_arena *arena);
+/* For a column whose messages do not describe it. */
+tr_shape tr_shape_for_reading(const tr_debezium_modes *modes, const tr_type *type, tr_arena *arena);
+
+/* What writing needs besides a value. */
+typedef struct {
+    const tr_style *style;
+    tr_arena scratch;
+    tr_buffer text;
+    /* Set on meeting a value that the shape's Connect schema does not describe: NaN, or an array of arrays. */
+    bool irregular;
+} tr_writer;
+
+/* Appends a cell that is not absent. */
+int tr_shape_write(tr_writer *writer, const tr_shape *shape, const tr_value *cell, tr_buffer *out, tr_error *error);
+/* Appends what stands for an unchanged large value. */
+void tr_shape_write_placeholder(tr_writer *writer, const tr_shape *shape, tr_buffer *out);
+/* Appends what Debezium makes up for a NOT NULL column that an old row lacks. */
+void tr_shape_write_zero(tr_writer *writer, const tr_shape *shape, tr_buffer *out);
+
+typedef struct {
+    tr_arena *arena;    /* for the values */
+    bool from_debezium; /* the message is Debezium's own, whose decimals are base64 unless it was told otherwise */
+} tr_reader;
+
+/* The value may point where the node's text does. */
+int tr_shape_read(const tr_reader *reader, const tr_shape *shape, const tr_json *node, tr_value *cell, tr_error *error);
+bool tr_is_placeholder(const char *placeholder, const tr_shape *shape, const tr_json *node, tr_arena *arena);
+
+/* In plain JSON, marks a row that is gone, as Debezium's ExtractNewRecordState does. */
+#define TR_DELETED_MEMBER "__deleted"
+/* In Flink CDC's keys, beside the key columns. */
+#define TR_FLINK_TABLE_MEMBER "TableId"
+
+/* What Debezium writes for an infinite date or timestamp, in any unit. */
+#define TR_DEBEZIUM_INFINITY INT64_C(9223372036825200000)
+#define TR_DEBEZIUM_MINUS_INFINITY INT64_C(-9223372036832400000)
+/* The same for a date. In a snapshot it writes the milliseconds above as days, cut to 32 bits. */
+enum {
+    TR_DEBEZIUM_LAST_DAY = -2147472692,
+    TR_DEBEZIUM_FIRST_DAY = -2147472691,
+    TR_DEBEZIUM_SNAPSHOT_LAST_DAY = -622191234,
+    TR_DEBEZIUM_SNAPSHOT_FIRST_DAY = 622191232,
+};
+/* In a uuid[], Debezium's usual placeholder is this. */
+#define TR_UUID_PLACEHOLDER "b68a35a7-17ad-35b3-af2a-ae46edb4545a"
+
+static inline int64_t tr_form_ticks_per_second(tr_form form)
+{
+    return form == TR_FORM_MILLISECONDS ? 1000 : form == TR_FORM_MICROSECONDS ? 1000000 : 1000000000;
+}
