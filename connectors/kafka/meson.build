@@ -1,0 +1,18 @@
+connector_sources += files(
+  'admin.c',
+  'client.c',
+  'layout.c',
+  'member.c',
+  'offsets.c',
+  'positions.c',
+  'producer.c',
+  'properties.c',
+  'reader.c',
+  'sink.c',
+  'source.c',
+  'subscription.c',
+  'truncate.c',
+)
+connector_libraries += [dependency('rdkafka', version: '>=2.0.2'), dependency('libpcre2-8')]
+source_types += 'kafka'
+sink_types += 'kafka'

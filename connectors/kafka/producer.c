@@ -1,0 +1,202 @@
+#include "connectors/kafka/producer.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "connectors/kafka/properties.h"
+
+enum { QUEUE_BYTES = 16 << 20, ABORT_MS = 3000 };
+
+int64_t tr_kafka_record_limit(const tr_kafka_cluster *cluster)
+{
+    return tr_kafka_number(cluster->settings, "message.max.bytes", QUEUE_BYTES);
+}
+
+int64_t tr_kafka_batch_limit(const tr_kafka_cluster *cluster)
+{
+    return tr_kafka_number(cluster->settings, "batch.size", 1000000);
+}
+
+static void set_number(rd_kafka_conf_t *conf, const char *name, int64_t number)
+{
+    char text[24];
+    snprintf(text, sizeof text, "%" PRId64, number);
+    tr_kafka_set(conf, name, text);
+}
+
+static void on_undelivered(TR_UNUSED rd_kafka_t *handle, const rd_kafka_message_t *message, void *opaque)
+{
+    tr_kafka_client *client = opaque;
+    tr_kafka_producer *producer = client->owner;
+    /* Records behind the one that failed are purged, and may be reported before it. */
+    bool purged = message->err == RD_KAFKA_RESP_ERR__PURGE_QUEUE || message->err == RD_KAFKA_RESP_ERR__PURGE_INFLIGHT;
+    if (!message->err || (producer->failure.kind && (purged || producer->failure.kind != TR_RETRY)))
+        return;
+    bool fatal = purged && rd_kafka_fatal_error(client->handle, NULL, 0);
+    tr_kafka_fail(client, fatal ? RD_KAFKA_RESP_ERR__FATAL : message->err, NULL, &producer->failure,
+                  "writing to topic %s partition %" PRId32, rd_kafka_topic_name(message->rkt), message->partition);
+}
+
+static int check_deliveries(tr_kafka_producer *producer, tr_error *error)
+{
+    rd_kafka_poll(producer->client.handle, 0);
+    if (!producer->failure.kind)
+        return 0;
+    *error = producer->failure;
+    return -1;
+}
+
+/* Between the slices of a wait. */
+static int check_progress(tr_kafka_producer *producer, tr_error *error)
+{
+    TR_TRY(check_deliveries(producer, error));
+    TR_TRY(tr_kafka_check_stop(&producer->client, error));
+    return producer->client.down ? tr_kafka_reach(&producer->client, error) : 0;
+}
+
+/* A failed delivery is the cause of whatever fails after it, and says more. */
+static int fail(tr_kafka_producer *producer, const rd_kafka_error_t *failure, const char *doing, tr_error *error)
+{
+    TR_TRY(check_deliveries(producer, error));
+    return tr_kafka_fail(&producer->client, rd_kafka_error_code(failure), rd_kafka_error_string(failure), error, "%s",
+                         doing);
+}
+
+/* Repeats one of the calls that go on where a timeout left them. */
+static int complete(tr_kafka_producer *producer, rd_kafka_error_t *(*call)(rd_kafka_t *, int), const char *doing,
+                    tr_error *error)
+{
+    int64_t deadline = tr_monotonic_ms() + producer->client.cluster->timeout_ms;
+    for (;;) {
+        TR_AUTO(rd_kafka_error_t) *failure = call(producer->client.handle, 5 * TR_KAFKA_SLICE_MS);
+        if (!failure)
+            return 0;
+        if (!rd_kafka_error_is_retriable(failure) || tr_monotonic_ms() >= deadline)
+            return fail(producer, failure, doing, error);
+        TR_TRY(check_progress(producer, error));
+    }
+}
+
+int tr_kafka_producer_open(tr_kafka_producer *producer, const tr_kafka_cluster *cluster, const char *id,
+                           int64_t batch_limit, tr_error *error)
+{
+    static const tr_pair defaults[] = {
+        {"enable.idempotence", "true"},
+        {"linger.ms", "20"}, /* a commit does not wait for it */
+        {"retry.backoff.ms", "20"},
+        {"queue.buffering.max.messages", "50000"},
+        {0},
+    };
+    rd_kafka_conf_t *conf = tr_kafka_configure(cluster, defaults);
+    int64_t record_limit = tr_kafka_record_limit(cluster);
+    int64_t queue_kilobytes = tr_kafka_number(cluster->settings, "queue.buffering.max.kbytes", QUEUE_BYTES / 1024);
+    set_number(conf, "message.max.bytes", record_limit);
+    set_number(conf, "queue.buffering.max.kbytes", TR_MAX(queue_kilobytes, record_limit / 1024 + 1));
+    set_number(conf, "batch.size", batch_limit);
+    tr_kafka_set(conf, "delivery.report.only.error", "true");
+    rd_kafka_conf_set_dr_msg_cb(conf, on_undelivered);
+
+    const char *idempotence = tr_pairs_get(cluster->settings, "enable.idempotence");
+    if (id)
+        tr_kafka_set(conf, "transactional.id", id);
+    else if (idempotence && !strchr("tT1", *idempotence))
+        tr_kafka_set(conf, "max.in.flight", "1"); /* a retry must not overtake a later change of its key */
+
+    *producer = (tr_kafka_producer){.client.owner = producer, .transactional = id != NULL};
+    TR_TRY(tr_kafka_open(&producer->client, cluster, RD_KAFKA_PRODUCER, conf, error));
+    if (!id)
+        return 0;
+    TR_AUTO(char) *doing = tr_format("taking transactional id %s", id);
+    if (complete(producer, rd_kafka_init_transactions, doing, error) == 0)
+        return 0;
+    if (error->kind == TR_RETRY && !producer->client.down)
+        tr_fail(error, TR_RETRY,
+                "%s; a cluster with fewer than three brokers needs transaction.state.log.replication.factor and "
+                "transaction.state.log.min.isr lowered, or sink.delivery-guarantee: at-least-once here",
+                error->message);
+    return -1;
+}
+
+static int begin(tr_kafka_producer *producer, tr_error *error)
+{
+    TR_AUTO(rd_kafka_error_t) *failure = rd_kafka_begin_transaction(producer->client.handle);
+    if (failure)
+        return fail(producer, failure, "beginning a Kafka transaction", error);
+    producer->in_transaction = true;
+    return 0;
+}
+
+static rd_kafka_resp_err_t enqueue(rd_kafka_t *handle, rd_kafka_topic_t *topic, int32_t partition,
+                                   const tr_kafka_record *record)
+{
+    if (!record->headers) {
+        int result = rd_kafka_produce(topic, partition, RD_KAFKA_MSG_F_COPY, (void *)record->value.data,
+                                      record->value.length, record->key.data, record->key.length, NULL);
+        return result < 0 ? rd_kafka_last_error() : RD_KAFKA_RESP_ERR_NO_ERROR;
+    }
+    rd_kafka_headers_t *headers = rd_kafka_headers_copy(record->headers);
+    rd_kafka_resp_err_t code = rd_kafka_producev(handle, RD_KAFKA_V_RKT(topic), RD_KAFKA_V_PARTITION(partition),
+                                                 RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY),
+                                                 RD_KAFKA_V_KEY(record->key.data, record->key.length),
+                                                 RD_KAFKA_V_VALUE((void *)record->value.data, record->value.length),
+                                                 RD_KAFKA_V_HEADERS(headers), RD_KAFKA_V_END);
+    if (code)
+        rd_kafka_headers_destroy(headers);
+    return code;
+}
+
+int tr_kafka_send(tr_kafka_producer *producer, rd_kafka_topic_t *topic, int32_t partition,
+                  const tr_kafka_record *record, tr_error *error)
+{
+    if (TR_UNLIKELY(producer->transactional && !producer->in_transaction))
+        TR_TRY(begin(producer, error));
+    rd_kafka_resp_err_t code;
+    while ((code = enqueue(producer->client.handle, topic, partition, record)) == RD_KAFKA_RESP_ERR__QUEUE_FULL) {
+        rd_kafka_poll(producer->client.handle, 2);
+        TR_TRY(check_progress(producer, error));
+    }
+    if (!code)
+        return 0;
+    TR_TRY(check_deliveries(producer, error));
+    return tr_kafka_fail(&producer->client, code, NULL, error, "writing to topic %s partition %" PRId32,
+                         rd_kafka_topic_name(topic), partition);
+}
+
+int tr_kafka_flush(tr_kafka_producer *producer, tr_error *error)
+{
+    /* With no delivery reports to wake it, rd_kafka_flush sleeps out its whole timeout: so these are short. */
+    for (int slices = 1; rd_kafka_flush(producer->client.handle, 1 + slices / 16); slices = TR_MIN(slices + 1, 1600))
+        if (slices > 32)
+            TR_TRY(check_progress(producer, error));
+    return check_deliveries(producer, error);
+}
+
+int tr_kafka_send_offsets(tr_kafka_producer *producer, const tr_kafka_partitions *offsets,
+                          const rd_kafka_consumer_group_metadata_t *generation, tr_error *error)
+{
+    TR_AUTO(rd_kafka_error_t) *failure = rd_kafka_send_offsets_to_transaction(
+        producer->client.handle, offsets, generation, (int)producer->client.cluster->timeout_ms);
+    return failure ? fail(producer, failure, "committing the group's offsets", error) : 0;
+}
+
+int tr_kafka_commit(tr_kafka_producer *producer, tr_error *error)
+{
+    TR_TRY(tr_kafka_flush(producer, error));
+    if (producer->in_transaction)
+        TR_TRY(complete(producer, rd_kafka_commit_transaction, "committing a Kafka transaction", error));
+    producer->in_transaction = false;
+    return 0;
+}
+
+void tr_kafka_producer_close(tr_kafka_producer *producer)
+{
+    rd_kafka_t *handle = producer->client.handle;
+    if (!handle)
+        return;
+    /* If the abort fails, the id's next holder or the timeout ends the transaction; readers wait until then. */
+    if (producer->in_transaction && !producer->client.down)
+        rd_kafka_error_destroy(rd_kafka_abort_transaction(handle, ABORT_MS));
+    rd_kafka_purge(handle, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT);
+    rd_kafka_poll(handle, 0);
+    tr_kafka_close(&producer->client);
+}

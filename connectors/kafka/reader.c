@@ -1,0 +1,237 @@
+#include "connectors/kafka/reader.h"
+
+#include <inttypes.h>
+
+#include "connectors/kafka/truncate.h"
+#include "core/log.h"
+
+static const tr_metric_family lag_family = {
+    .name = "tailrace_kafka_lag_offsets",
+    .kind = TR_GAUGE,
+    .help = "How far the end of a partition is past what the sink has committed; 0 for another member's partition.",
+    .labels = {"topic", "partition"},
+};
+
+static int compare_partition(const void *wanted, const void *element)
+{
+    const tr_kafka_partition *a = wanted, *b = element;
+    int order = strcmp(a->topic, b->topic);
+    return order ? order : (a->number > b->number) - (a->number < b->number);
+}
+
+static void add_partitions(tr_kafka_reader *self, const tr_kafka_partitions *starts, const tr_kafka_partitions *ends)
+{
+    self->partitions = TR_NEW(&self->arena, tr_kafka_partition, starts->cnt);
+    self->partition_count = starts->cnt;
+    for (int i = 0; i < starts->cnt; i++) {
+        const rd_kafka_topic_partition_t *start = &starts->elems[i];
+        char key[TR_KAFKA_KEY_SIZE];
+        tr_kafka_offset_key(key, start->topic, start->partition);
+        self->partitions[i] = (tr_kafka_partition){
+            .topic = tr_arena_string(&self->arena, start->topic),
+            .number = start->partition,
+            .key = tr_arena_string(&self->arena, key),
+            .label = tr_arena_format(&self->arena, "topic %s partition %" PRId32, start->topic, start->partition),
+            .next = start->offset,
+            .sent = start->offset,
+            .proposed = start->offset,
+            .durable = start->offset,
+            .goal = ends->elems[i].offset,
+            .lag = tr_metric_get(&lag_family, start->topic, strrchr(key, ':') + 1),
+        };
+        tr_metric_set(self->partitions[i].lag, ends->elems[i].offset - start->offset);
+    }
+    qsort(self->partitions, self->partition_count, sizeof *self->partitions, compare_partition);
+}
+
+int tr_kafka_reader_fetch(tr_kafka_reader *self, tr_error *error)
+{
+    TR_AUTO(tr_kafka_partitions) *list = rd_kafka_topic_partition_list_new((int)self->partition_count);
+    for (size_t i = 0; i < self->partition_count; i++) {
+        tr_kafka_partition *each = &self->partitions[i];
+        each->at_end = false;
+        if (!each->held_table)
+            rd_kafka_topic_partition_list_add(list, each->topic, each->number)->offset = each->next;
+    }
+    return tr_kafka_member_fetch(self->member, list, error);
+}
+
+/* The group's offsets are for Kafka's own tools, and for a later start under group-offsets: the sink has the truth. */
+static void tell_group(tr_kafka_reader *self)
+{
+    TR_AUTO(tr_kafka_partitions) *list = rd_kafka_topic_partition_list_new((int)self->partition_count);
+    for (size_t i = 0; i < self->partition_count; i++) {
+        tr_kafka_partition *each = &self->partitions[i];
+        each->durable = each->proposed;
+        rd_kafka_topic_partition_list_add(list, each->topic, each->number)->offset = each->durable;
+    }
+    if (!self->member->share.sink_commits_offsets && list->cnt > 0)
+        rd_kafka_commit(self->member->client.handle, list, true);
+    self->proposed_mark = 0;
+}
+
+static void propose(tr_kafka_reader *self)
+{
+    for (size_t i = 0; i < self->partition_count; i++) {
+        tr_kafka_partition *each = &self->partitions[i];
+        each->proposed = each->sent;
+        if (each->proposed != each->durable)
+            self->proposed_mark = self->mark;
+    }
+}
+
+void tr_kafka_reader_report(tr_kafka_reader *self)
+{
+    int64_t now = tr_monotonic_ms();
+    if (now < self->report_at || !self->feed)
+        return;
+    self->report_at = now + 1000;
+    uint64_t durable = self->feed->durable(self->feed);
+    if (!self->proposed_mark || durable == self->mark)
+        propose(self);
+    if (self->proposed_mark && durable >= self->proposed_mark) {
+        tell_group(self);
+        propose(self);
+    }
+    for (size_t i = 0; i < self->partition_count; i++) {
+        const tr_kafka_partition *each = &self->partitions[i];
+        int64_t first, end;
+        if (!rd_kafka_get_watermark_offsets(self->member->client.handle, each->topic, each->number, &first, &end) &&
+            end >= 0)
+            tr_metric_set(each->lag, TR_MAX(end - each->durable, 0));
+    }
+}
+
+/* Sends the batch, if it has anything to say. A message is a whole transaction, so every batch is a boundary. */
+static int send_batch(tr_kafka_reader *self, bool wait, tr_error *error)
+{
+    tr_batch *batch = self->feed->batch;
+    for (size_t i = 0; i < self->partition_count; i++) {
+        tr_kafka_partition *each = &self->partitions[i];
+        if (each->next != each->sent)
+            tr_kafka_offset_record(batch, each->key, each->next);
+        each->sent = each->next;
+    }
+    if (!wait && batch->changes.count == 0 && batch->position.count == 0)
+        return 0;
+    batch->boundary = true;
+    batch->mark = ++self->mark;
+    return wait ? self->feed->sync(self->feed, error) : self->feed->send(self->feed, error);
+}
+
+static int take_message(tr_kafka_reader *self, tr_kafka_partition *from, const rd_kafka_message_t *message,
+                        tr_error *error)
+{
+    /* The end is past the markers of transactions. Stopping short of it would look like a gap once they expire. */
+    from->at_end = message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF;
+    if (from->at_end) {
+        from->next = message->offset;
+        return 0;
+    }
+    int64_t time_ms = rd_kafka_message_timestamp(message, NULL);
+    tr_message parts = {
+        .key = {message->key, message->key_len},
+        .value = {message->payload, message->len},
+        .partition = from->label,
+        .offset = message->offset,
+        .offset_name = "offset",
+        .table = from->topic,
+        .time_us = time_ms > 0 && time_ms < INT64_MAX / 1000 ? time_ms * 1000 : 0,
+    };
+    tr_batch *batch = self->feed->batch;
+    size_t count = batch->changes.count;
+    from->next = message->offset;
+    TR_TRY(tr_decode(self->decoder, &parts, error));
+    if (TR_UNLIKELY(batch->changes.count > count && batch->changes.items[batch->changes.count - 1].op == TR_TRUNCATE))
+        return tr_kafka_truncate_arrive(self, from, message, error);
+    from->next++;
+    return 0;
+}
+
+/* Reads until the batch is full or there is nothing more, and waits a moment for the first message. */
+static int fill_batch(tr_kafka_reader *self, tr_error *error)
+{
+    rd_kafka_t *handle = self->member->client.handle;
+    const rd_kafka_topic_t *topic = NULL;
+    tr_kafka_partition *from = NULL;
+    for (int taken = 0; taken < TR_BATCH_CHANGES && !tr_batch_full(self->feed->batch); taken++) {
+        TR_AUTO(rd_kafka_message_t) *message = rd_kafka_consumer_poll(handle, taken ? 0 : TR_KAFKA_SLICE_MS);
+        if (!message || self->member->revoked)
+            break;
+        if (TR_UNLIKELY(message->err && message->err != RD_KAFKA_RESP_ERR__PARTITION_EOF)) {
+            TR_TRY(tr_kafka_member_judge(self->member, message, error));
+            continue;
+        }
+        if (!from || message->rkt != topic || message->partition != from->number) {
+            topic = message->rkt;
+            tr_kafka_partition wanted = {.topic = rd_kafka_topic_name(topic), .number = message->partition};
+            from = bsearch(&wanted, self->partitions, self->partition_count, sizeof wanted, compare_partition);
+        }
+        if (from && !from->held_table && message->offset >= from->next)
+            TR_TRY(take_message(self, from, message, error));
+    }
+    return 0;
+}
+
+static bool caught_up(const tr_kafka_reader *self)
+{
+    for (size_t i = 0; i < self->partition_count; i++)
+        if (self->partitions[i].next < self->partitions[i].goal)
+            return false;
+    return true;
+}
+
+static int start_reading(tr_kafka_reader *self, const tr_kafka_start *start, const tr_position *committed,
+                         tr_error *error)
+{
+    tr_kafka_member *member = self->member;
+    TR_AUTO(tr_kafka_partitions) *starts = rd_kafka_topic_partition_list_copy(member->share.partitions);
+    TR_AUTO(tr_kafka_partitions) *ends = NULL;
+    TR_TRY(tr_kafka_find_start(&member->client, start, committed, member->all, starts, self->feed->batch, error));
+    TR_TRY(tr_kafka_offsets_at(&member->client, starts, RD_KAFKA_OFFSET_END, &ends, error));
+    add_partitions(self, starts, ends);
+    TR_TRY(tr_decoder_start(self->decoder, committed, self->feed, error));
+    TR_TRY(tr_kafka_reader_fetch(self, error));
+    TR_TRY(send_batch(self, self->feed->batch->position.count > 0, error));
+    tr_log(TR_LOG_INFO, "reading %d of %d partitions in group %s", starts->cnt, member->all->cnt, member->group);
+    return 0;
+}
+
+int tr_kafka_read(tr_kafka_reader *self, const tr_kafka_start *start, const tr_position *committed, tr_feed *feed,
+                  tr_error *error)
+{
+    tr_kafka_member *member = self->member;
+    self->feed = feed;
+    TR_TRY(start_reading(self, start, committed, error));
+    while (!member->cluster->host->until_caught_up || !caught_up(self)) {
+        if (fill_batch(self, error) < 0) {
+            /* The messages before a bad one are delivered, so that it is the first that the next run meets. */
+            tr_error ignored;
+            if (error->kind == TR_DATA)
+                send_batch(self, true, &ignored);
+            return -1;
+        }
+        if (member->revoked) {
+            if (!rd_kafka_assignment_lost(member->client.handle))
+                TR_TRY(send_batch(self, true, error));
+            return tr_fail(error, TR_RESTART, "group %s is dealing its partitions out again", member->group);
+        }
+        TR_TRY(send_batch(self, false, error));
+        TR_TRY(tr_kafka_member_tend(member, error));
+        TR_TRY(tr_kafka_truncate_check(self, error));
+        tr_kafka_reader_report(self);
+    }
+    return 0;
+}
+
+void tr_kafka_reader_finish(tr_kafka_reader *self, uint64_t durable)
+{
+    if (durable == self->mark)
+        propose(self);
+    if (self->proposed_mark && durable >= self->proposed_mark)
+        tell_group(self);
+    for (size_t i = 0; i < self->partition_count && self->member->revoked; i++)
+        tr_metric_set(self->partitions[i].lag, 0);
+    tr_arena_free(&self->arena);
+    *self = (tr_kafka_reader){self->member, self->decoder, self->truncate_mode};
+}

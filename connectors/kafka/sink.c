@@ -1,0 +1,410 @@
+/*
+ * The Kafka sink. Records and the position commit in one transaction, and only the current owner can commit:
+ *
+ * - A pipeline has one transactional id, and taking it fences whoever had it.
+ * - The members of a consumer group each have their own. A member also commits the group's offsets, which the broker
+ *   refuses once the group has moved on to another generation. It writes the position first, so any transaction that
+ *   gets past that check is in the positions topic before the next owner reads it, and that owner awaits its outcome.
+ */
+#include "core/sink.h"
+
+#include <inttypes.h>
+
+#include "connectors/kafka/handover.h"
+#include "connectors/kafka/layout.h"
+#include "connectors/kafka/offsets.h"
+#include "connectors/kafka/positions.h"
+#include "connectors/kafka/properties.h"
+#include "core/failpoint.h"
+
+enum { FRAMING_BYTES = 200 }; /* at most, around a record that has a batch to itself */
+
+typedef struct {
+    rd_kafka_topic_t *handle;
+    int32_t partitions;
+    int64_t limit;          /* on a record's bytes */
+    const char *limit_name; /* the setting that it comes from */
+} topic;
+
+/* Where the records of one version of a table go. */
+typedef struct {
+    topic *topic;
+    rd_kafka_headers_t *headers;
+    size_t header_size;
+    int32_t keyless_partition; /* records with no key stay in order by sharing one */
+} outlet;
+
+typedef struct {
+    tr_sink sink;
+    tr_kafka_layout layout;
+    tr_kafka_cluster cluster;
+    tr_encoder *encoder;
+    int64_t batch_limit;
+    int64_t truncate_stamp;
+    tr_buffer keys[2], values[2];
+
+    /* The session */
+    tr_kafka_producer producer;
+    rd_kafka_topic_t *positions;
+    const tr_kafka_share *share; /* if the group's generation is the fence */
+    tr_kafka_partitions *offsets;
+    tr_map topics;  /* by name */
+    tr_map outlets; /* by the table's address */
+} kafka_sink;
+
+static void kafka_close(tr_sink *sink)
+{
+    kafka_sink *self = (kafka_sink *)sink;
+    if (self->encoder)
+        tr_encoder_free(self->encoder);
+    for (size_t i = 0; i < TR_COUNT(self->keys); i++) {
+        tr_buffer_free(&self->keys[i]);
+        tr_buffer_free(&self->values[i]);
+    }
+    tr_kafka_layout_free(&self->layout);
+    free(self);
+}
+
+extern const tr_sink_type tr_kafka_sink;
+
+static tr_sink *kafka_create(const void *options, const tr_node *block, const tr_host *host, tr_findings *findings)
+{
+    size_t problems = findings->problems;
+    kafka_sink *self = tr_alloc(sizeof *self);
+    const tr_kafka_sink_config *config = &self->layout.config;
+    tr_kafka_layout_read(&self->layout, options, block, host, findings);
+    tr_pairs settings = tr_kafka_translate(config->properties, block, &self->layout.arena, findings);
+    self->cluster = (tr_kafka_cluster){host, settings, config->timeout_ms};
+    self->encoder = tr_encoder_create(&config->encoding, block, host, findings);
+    if (!self->encoder || findings->problems > problems) {
+        kafka_close(&self->sink);
+        return NULL;
+    }
+    self->batch_limit = tr_kafka_batch_limit(&self->cluster);
+    self->sink = (tr_sink){.type = &tr_kafka_sink, .whole_rows = tr_encoder_whole_rows(self->encoder)};
+    if (config->guarantee == TR_EXACTLY_ONCE)
+        self->sink.commit_within_ms =
+            tr_kafka_number(settings, "transaction.timeout.ms", TR_KAFKA_TRANSACTION_TIMEOUT_MS) / 4;
+    return &self->sink;
+}
+
+static int kafka_inspect(tr_sink *sink, const tr_table *const *tables, size_t count, TR_UNUSED tr_buffer *sql,
+                         tr_findings *findings, tr_error *error)
+{
+    kafka_sink *self = (kafka_sink *)sink;
+    TR_AUTO(tr_kafka_client) client = {0};
+    TR_TRY(tr_kafka_open(&client, &self->cluster, RD_KAFKA_PRODUCER, NULL, error));
+    for (size_t i = 0; i <= count; i++) {
+        TR_AUTO(char) *name = i < count ? tr_kafka_layout_topic(&self->layout, tables[i])
+                                        : tr_strdup(self->layout.config.positions_topic);
+        int32_t partitions;
+        if (tr_kafka_count_partitions(&client, name, &partitions, error) == 0)
+            continue;
+        if (error->kind != TR_CONFIG)
+            return -1;
+        tr_find_error(findings, error);
+    }
+    return 0;
+}
+
+/* Picks the fence: `id` gets the transactional id, or NULL for none. */
+static int choose_fence(kafka_sink *self, const tr_claim *claim, char **id, tr_error *error)
+{
+    const tr_kafka_sink_config *config = &self->layout.config;
+    if (config->guarantee != TR_EXACTLY_ONCE)
+        return 0;
+    tr_kafka_share *share = tr_same(claim->source_type, "kafka") ? claim->source_detail : NULL;
+    if (share) {
+        TR_AUTO(tr_kafka_client) client = {0};
+        TR_TRY(tr_kafka_open(&client, &self->cluster, RD_KAFKA_PRODUCER, NULL, error));
+        TR_AUTO(char) *cluster_id = tr_kafka_cluster_id(&client);
+        if (!*cluster_id || !tr_same(cluster_id, share->cluster_id))
+            share = NULL;
+    }
+    if (!share && claim->shared)
+        return tr_fail(error, TR_CONFIG,
+                       "several daemons share this pipeline, which is exactly once only if its source and sink are in "
+                       "one Kafka cluster; run one daemon, or set sink.delivery-guarantee: at-least-once");
+    if (!share) {
+        *id = tr_format("%s.%s", config->id_prefix, self->cluster.host->pipeline);
+    } else if (share->partitions->cnt > 0) {
+        /* No two members have the same first partition, and its next owner ends a transaction that was left open. */
+        const rd_kafka_topic_partition_t *first = &share->partitions->elems[0];
+        *id = tr_format("%s.%s.%s.%" PRId32, config->id_prefix, self->cluster.host->pipeline, first->topic,
+                        first->partition);
+        share->sink_commits_offsets = true;
+        self->share = share;
+        self->offsets = rd_kafka_topic_partition_list_copy(share->partitions);
+    }
+    return 0;
+}
+
+static int open_positions(kafka_sink *self, tr_error *error)
+{
+    const tr_kafka_sink_config *config = &self->layout.config;
+    if (self->positions)
+        return 0;
+    self->positions = rd_kafka_topic_new(self->producer.client.handle, config->positions_topic, NULL);
+    return tr_kafka_positions_ensure(&self->producer.client, config->positions_topic,
+                                     config->creation.replication_factor, error);
+}
+
+/* Moves `offsets` on to those that the position names. */
+static int advance_offsets(kafka_sink *self, const tr_position *position, tr_error *error)
+{
+    TR_AUTO(tr_kafka_partitions) *named = rd_kafka_topic_partition_list_copy(self->offsets);
+    TR_TRY(tr_kafka_offsets_load(position, named, error));
+    for (int i = 0; i < named->cnt; i++)
+        if (named->elems[i].offset >= 0)
+            self->offsets->elems[i].offset = named->elems[i].offset;
+    return 0;
+}
+
+static int kafka_commit(tr_sink *sink, const tr_position *changes, tr_error *error)
+{
+    kafka_sink *self = (kafka_sink *)sink;
+    tr_kafka_producer *producer = &self->producer;
+    if (tr_position_count(changes) > 0) {
+        TR_TRY(open_positions(self, error));
+        if (!producer->transactional)
+            TR_TRY(tr_kafka_flush(producer, error));
+        TR_TRY(tr_kafka_positions_send(producer, self->positions, changes, error));
+    }
+    if (self->share && producer->in_transaction) {
+        TR_TRY(tr_kafka_flush(producer, error));
+        TR_TRY(advance_offsets(self, changes, error));
+        TR_TRY(tr_kafka_send_offsets(producer, self->offsets, self->share->generation, error));
+    }
+    tr_failpoint("kafka_before_commit");
+    TR_TRY(tr_kafka_commit(producer, error));
+    tr_failpoint("kafka_after_commit");
+    return 0;
+}
+
+/* With no `committed` the caller keeps no position here, as for dead letters. */
+static int kafka_claim(tr_sink *sink, const tr_claim *claim, tr_position *committed, tr_error *error)
+{
+    kafka_sink *self = (kafka_sink *)sink;
+    TR_AUTO(char) *id = NULL;
+    TR_TRY(choose_fence(self, claim, &id, error));
+    TR_TRY(tr_kafka_producer_open(&self->producer, &self->cluster, id, self->batch_limit, error));
+    if (!committed)
+        return 0;
+    TR_TRY(open_positions(self, error));
+    TR_AUTO(tr_position) torn = {0};
+    TR_TRY(tr_kafka_positions_read(&self->cluster, self->layout.config.positions_topic, committed, &torn, error));
+    if (self->share)
+        TR_TRY(tr_kafka_offsets_load(committed, self->offsets, error));
+    return kafka_commit(sink, &torn, error);
+}
+
+static int open_topic(kafka_sink *self, const char *name, topic **opened, tr_error *error)
+{
+    tr_kafka_client *client = &self->producer.client;
+    if ((*opened = tr_map_get(&self->topics, name)))
+        return 0;
+    topic *new = *opened = tr_alloc(sizeof *new);
+    tr_map_put(&self->topics, name, new);
+    new->handle = rd_kafka_topic_new(client->handle, name, NULL);
+    TR_TRY(tr_kafka_ensure_topic(client, name, &self->layout.config.creation, &new->partitions, error));
+
+    TR_AUTO(char) *setting = NULL;
+    TR_TRY(tr_kafka_topic_setting(client, name, "max.message.bytes", &setting, error));
+    int64_t ours = tr_kafka_record_limit(&self->cluster), theirs = setting ? strtoll(setting, NULL, 10) : INT64_MAX;
+    new->limit = TR_MIN(ours, theirs);
+    new->limit_name = ours < theirs ? "properties.max.request.size" : "the topic's max.message.bytes";
+
+    /* The broker's limit is on a batch, and librdkafka neither splits one nor changes their size once it runs. */
+    int64_t batch_limit = TR_MAX(theirs - FRAMING_BYTES, 1);
+    if (batch_limit >= self->batch_limit)
+        return 0;
+    self->batch_limit = batch_limit;
+    return tr_fail(error, TR_RESTART, "topic %s needs batches of at most %" PRId64 " bytes", name, theirs);
+}
+
+static int open_outlet(kafka_sink *self, const tr_table *table, outlet **opened, tr_error *error)
+{
+    if ((*opened = tr_map_get_address(&self->outlets, table)))
+        return 0;
+    TR_AUTO(char) *name = tr_kafka_layout_topic(&self->layout, table);
+    if (tr_same(name, self->layout.config.positions_topic))
+        return tr_fail(error, TR_CONFIG,
+                       "table %s would be written to the topic that holds positions; set topic.prefix", table->id);
+    topic *target;
+    TR_TRY(open_topic(self, name, &target, error));
+    outlet *new = *opened = tr_alloc(sizeof *new);
+    new->topic = target;
+    new->headers = tr_kafka_layout_headers(&self->layout, table, &new->header_size);
+    new->keyless_partition =
+        rd_kafka_msg_partitioner_murmur2(target->handle, table->id, strlen(table->id), target->partitions, NULL, NULL);
+    tr_map_put_address(&self->outlets, table, new);
+    return 0;
+}
+
+static int kafka_define(tr_sink *sink, const tr_table *table, TR_UNUSED bool altered, tr_error *error)
+{
+    outlet *unused;
+    return open_outlet((kafka_sink *)sink, table, &unused, error);
+}
+
+static int32_t partition_of(const kafka_sink *self, const outlet *to, tr_bytes key)
+{
+    if (self->layout.config.partitioning == TR_ALL_TO_ZERO || to->topic->partitions == 1)
+        return 0;
+    if (!key.data)
+        return to->keyless_partition;
+    return rd_kafka_msg_partitioner_murmur2(to->topic->handle, key.data, key.length, to->topic->partitions, NULL, NULL);
+}
+
+/* Encodes a record into the buffers at `slot`. */
+static int encode(kafka_sink *self, const outlet *to, const tr_change *change, int slot, tr_kafka_record *record,
+                  tr_error *error)
+{
+    tr_buffer *key = &self->keys[slot], *value = &self->values[slot];
+    key->length = value->length = 0;
+    int has_key = tr_encode_key(self->encoder, change, key, error);
+    TR_TRY(has_key);
+    TR_TRY(tr_encode_value(self->encoder, change, value, error));
+    *record = (tr_kafka_record){
+        .key = {has_key ? key->data : NULL, key->length},
+        .value = {value->data, value->length},
+        .headers = to->header_size ? to->headers : NULL,
+    };
+
+    size_t size = key->length + value->length + to->header_size + FRAMING_BYTES;
+    if ((int64_t)size <= to->topic->limit)
+        return 0;
+    TR_AUTO(tr_buffer) row = {0};
+    tr_change_describe(&row, change);
+    return tr_fail(error, TR_DATA,
+                   "%s: its record for topic %s partition %" PRId32 " has %zu bytes, and the limit is %" PRId64
+                   "; raise %s, or leave the large column out with a projection",
+                   tr_buffer_string(&row), rd_kafka_topic_name(to->topic->handle), partition_of(self, to, record->key),
+                   size, to->topic->limit, to->topic->limit_name);
+}
+
+/* Partitions have no common order, so each gets the TRUNCATE, and a reader lines them up by its header. */
+static int send_truncate(kafka_sink *self, const outlet *to, tr_kafka_record record, tr_error *error)
+{
+    int64_t now = tr_wall_us();
+    self->truncate_stamp = TR_MAX(self->truncate_stamp + 1, now);
+    TR_AUTO(char) *label = tr_format("1 %" PRId64 " %" PRId32, self->truncate_stamp, to->topic->partitions);
+    rd_kafka_headers_t *headers = rd_kafka_headers_copy(to->headers);
+    rd_kafka_header_add(headers, TR_KAFKA_TRUNCATE_HEADER, -1, label, -1);
+    record.headers = headers;
+    int result = 0;
+    for (int32_t partition = 0; partition < to->topic->partitions && result == 0; partition++)
+        result = tr_kafka_send(&self->producer, to->topic->handle, partition, &record, error);
+    rd_kafka_headers_destroy(headers);
+    return result;
+}
+
+static int send_row(kafka_sink *self, const outlet *to, tr_op op, tr_kafka_record *record, tr_error *error)
+{
+    int32_t partition = partition_of(self, to, record->key);
+    TR_TRY(tr_kafka_send(&self->producer, to->topic->handle, partition, record, error));
+    /* Debezium writes a tombstone even where there is no key. */
+    if (op != TR_DELETE || !self->layout.config.tombstones ||
+        (!record->key.data && self->cluster.host->compatibility != TR_DEBEZIUM))
+        return 0;
+    record->value = (tr_bytes){0};
+    return tr_kafka_send(&self->producer, to->topic->handle, partition, record, error);
+}
+
+static int write_change(kafka_sink *self, const outlet *to, const tr_change *change, tr_error *error)
+{
+    tr_change parts[2];
+    tr_kafka_record records[2];
+    int count = tr_encoder_records(self->encoder, change, parts);
+    /* All are encoded before any is sent, so that a dead letter never leaves half of a key change behind. */
+    for (int i = 0; i < count; i++) {
+        if (encode(self, to, &parts[i], i, &records[i], error) == 0)
+            continue;
+        const tr_host *host = self->cluster.host;
+        tr_rejection rejection = {
+            .change = change, .partition = change->origin ? change->origin->partition : NULL, .offset = change->offset};
+        return error->kind == TR_DATA ? host->reject(host, &rejection, error) : -1;
+    }
+    for (int i = 0; i < count; i++)
+        TR_TRY(parts[i].op == TR_TRUNCATE ? send_truncate(self, to, records[i], error)
+                                          : send_row(self, to, parts[i].op, &records[i], error));
+    return 0;
+}
+
+static int kafka_write(tr_sink *sink, const tr_change *changes, size_t count, tr_error *error)
+{
+    kafka_sink *self = (kafka_sink *)sink;
+    outlet *to = NULL;
+    for (size_t i = 0; i < count; i++) {
+        if (i == 0 || changes[i].table != changes[i - 1].table)
+            TR_TRY(open_outlet(self, changes[i].table, &to, error));
+        TR_TRY(write_change(self, to, &changes[i], error));
+    }
+    return 0;
+}
+
+static void kafka_release(tr_sink *sink)
+{
+    kafka_sink *self = (kafka_sink *)sink;
+    TR_MAP_EACH (entry, &self->outlets) {
+        rd_kafka_headers_destroy(((outlet *)entry->value)->headers);
+        free(entry->value);
+    }
+    TR_MAP_EACH (entry, &self->topics) {
+        tr_auto_rd_kafka_topic_t(&((topic *)entry->value)->handle);
+        free(entry->value);
+    }
+    tr_map_free(&self->outlets);
+    tr_map_free(&self->topics);
+    if (self->positions)
+        rd_kafka_topic_destroy(TR_TAKE(self->positions));
+    if (self->offsets)
+        rd_kafka_topic_partition_list_destroy(TR_TAKE(self->offsets));
+    self->share = NULL;
+    tr_kafka_producer_close(&self->producer);
+    tr_encoder_reset(self->encoder);
+}
+
+static int kafka_peek(tr_sink *sink, tr_position *committed, tr_error *error)
+{
+    kafka_sink *self = (kafka_sink *)sink;
+    return tr_kafka_positions_read(&self->cluster, self->layout.config.positions_topic, committed, NULL, error);
+}
+
+static int remove_position(kafka_sink *self, tr_error *error)
+{
+    TR_AUTO(tr_position) committed = {0};
+    TR_AUTO(tr_position) removals = {0};
+    TR_TRY(kafka_claim(&self->sink, &(tr_claim){0}, &committed, error));
+    for (size_t i = 0; i < tr_position_count(&committed); i++) {
+        const char *key, *value;
+        tr_position_at(&committed, i, &key, &value);
+        if (value)
+            tr_position_set(&removals, key, NULL);
+    }
+    return kafka_commit(&self->sink, &removals, error);
+}
+
+static int kafka_forget(tr_sink *sink, tr_error *error)
+{
+    int result = remove_position((kafka_sink *)sink, error);
+    kafka_release(sink);
+    return result;
+}
+
+const tr_sink_type tr_kafka_sink = {
+    .name = "kafka",
+    .doc = "Writes each change as a record of a Kafka topic, exactly once.",
+    .options = tr_kafka_sink_options,
+    .config_size = sizeof(tr_kafka_sink_config),
+    .create = kafka_create,
+    .inspect = kafka_inspect,
+    .claim = kafka_claim,
+    .define = kafka_define,
+    .write = kafka_write,
+    .commit = kafka_commit,
+    .release = kafka_release,
+    .peek = kafka_peek,
+    .forget = kafka_forget,
+    .close = kafka_close,
+};

@@ -1,0 +1,158 @@
+#include "connectors/kafka/truncate.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define CHOICES                                                                                                        \
+    "set scan.truncate to ignore, which keeps the old rows, or to apply, which may also remove newer rows of other "   \
+    "partitions"
+
+static int32_t count_partitions(const tr_kafka_partitions *list, const char *topic, int32_t below)
+{
+    int32_t count = 0;
+    for (int i = 0; i < list->cnt; i++)
+        count += list->elems[i].partition < below && tr_same(list->elems[i].topic, topic);
+    return count;
+}
+
+/* Finds the TRUNCATE's stamp, and how many partitions have a copy of it. */
+static int read_header(const tr_kafka_reader *reader, const tr_kafka_partition *from, const rd_kafka_message_t *message,
+                       int64_t *stamp, int32_t *copies, tr_error *error)
+{
+    rd_kafka_headers_t *headers;
+    const void *value;
+    size_t size;
+    if (rd_kafka_message_headers(message, &headers) ||
+        rd_kafka_header_get_last(headers, TR_KAFKA_TRUNCATE_HEADER, &value, &size) || !value) {
+        *stamp = 0;
+        *copies = 1;
+        if (count_partitions(reader->member->all, from->topic, INT32_MAX) == 1)
+            return 0;
+        return tr_fail(
+            error, TR_DATA,
+            "was written to this partition alone, so it has no place among the rows of the others; " CHOICES);
+    }
+    char text[64], *end;
+    snprintf(text, sizeof text, "%.*s", (int)TR_MIN(size, sizeof text), (const char *)value);
+    if (!tr_starts_with(text, "1 "))
+        return tr_fail(error, TR_DATA, "was written by a newer tailrace; upgrade this one");
+    *stamp = strtoll(text + 2, &end, 10);
+    *copies = (int32_t)strtol(end, NULL, 10);
+    if (*copies <= from->number || count_partitions(reader->member->all, from->topic, *copies) < *copies)
+        return tr_fail(error, TR_DATA, "comes from a topic with other partitions than this one; " CHOICES);
+    if (count_partitions(reader->member->share.partitions, from->topic, *copies) < *copies)
+        return tr_fail(error, TR_DATA,
+                       "must be lined up across %" PRId32 " partitions, and other daemons of group %s have some of "
+                       "them; run one daemon until it is past this offset, or " CHOICES,
+                       *copies, reader->member->group);
+    return 0;
+}
+
+static void move_on(tr_kafka_partition *partition)
+{
+    partition->held_table = NULL;
+    partition->next++;
+}
+
+static void pause_fetching(const tr_kafka_reader *reader, const tr_kafka_partition *partition)
+{
+    TR_AUTO(tr_kafka_partitions) *list = rd_kafka_topic_partition_list_new(1);
+    rd_kafka_topic_partition_list_add(list, partition->topic, partition->number);
+    rd_kafka_pause_partitions(reader->member->client.handle, list);
+}
+
+/* Sets `complete` if this was the last copy to arrive. */
+static int line_up(tr_kafka_reader *reader, tr_kafka_partition *from, const rd_kafka_message_t *message,
+                   const tr_table *table, bool *complete, tr_error *error)
+{
+    int64_t stamp = 0;
+    int32_t copies = 0;
+    TR_TRY(read_header(reader, from, message, &stamp, &copies, error));
+    tr_kafka_partition *peers = from - from->number;
+
+    /* Without transactions, a writer that died may have reached only some partitions. It then wrote the TRUNCATE
+     * again, to all, and that later one stands for both. */
+    bool refetch = false;
+    int32_t arrived = 1;
+    for (tr_kafka_partition *peer = peers; peer < peers + copies; peer++) {
+        if (!peer->held_table)
+            continue;
+        if (!tr_same(peer->held_table->id, table->id))
+            return tr_fail(error, TR_DATA,
+                           "comes before that of %s here, and after it in partition %" PRId32 "; " CHOICES,
+                           peer->held_table->id, peer->number);
+        if (peer->held_stamp > stamp) {
+            move_on(from);
+            return 0;
+        }
+        if (peer->held_stamp < stamp) {
+            move_on(peer);
+            refetch = true;
+        } else {
+            arrived++;
+        }
+    }
+
+    *complete = arrived == copies;
+    if (*complete) {
+        for (int32_t i = 0; i < copies; i++)
+            move_on(&peers[i]);
+        return copies > 1 ? tr_kafka_reader_fetch(reader, error) : 0;
+    }
+    from->held_table = table;
+    from->held_stamp = stamp;
+    pause_fetching(reader, from);
+    return refetch ? tr_kafka_reader_fetch(reader, error) : 0;
+}
+
+int tr_kafka_truncate_arrive(tr_kafka_reader *reader, tr_kafka_partition *from, const rd_kafka_message_t *message,
+                             tr_error *error)
+{
+    tr_batch *batch = reader->feed->batch;
+    const tr_table *table = batch->changes.items[batch->changes.count - 1].table;
+    bool keep = reader->truncate_mode == TR_TRUNCATE_APPLY;
+    int result = 0;
+    if (reader->truncate_mode == TR_TRUNCATE_ALIGN)
+        result = line_up(reader, from, message, table, &keep, error);
+    else
+        move_on(from);
+    if (!keep)
+        batch->changes.count--;
+    if (result < 0 && error->kind == TR_DATA)
+        tr_fail(error, TR_DATA, "%s, offset %" PRId64 ": the TRUNCATE of %s %s", from->label, message->offset,
+                table->id, error->message);
+    return result;
+}
+
+/* A held partition whose topic has nothing left to read, or NULL. */
+static const tr_kafka_partition *find_stuck(const tr_kafka_reader *reader)
+{
+    const tr_kafka_partition *held = NULL, *end = reader->partitions + reader->partition_count;
+    bool moving = false;
+    for (const tr_kafka_partition *each = reader->partitions; each < end; each++) {
+        if (each->held_table)
+            held = each;
+        else
+            moving |= !each->at_end;
+        if (each + 1 < end && each[1].number > each->number && tr_same(each[1].topic, each->topic))
+            continue;
+        if (held && !moving)
+            return held;
+        held = NULL;
+        moving = false;
+    }
+    return NULL;
+}
+
+int tr_kafka_truncate_check(tr_kafka_reader *reader, tr_error *error)
+{
+    const tr_kafka_partition *stuck = find_stuck(reader);
+    if (!stuck || !reader->stuck_since)
+        reader->stuck_since = stuck ? tr_monotonic_ms() : 0;
+    if (!stuck || tr_monotonic_ms() - reader->stuck_since < reader->member->cluster->timeout_ms)
+        return 0;
+    return tr_fail(error, reader->member->cluster->host->until_caught_up ? TR_DATA : TR_RETRY,
+                   "%s, offset %" PRId64 ": the TRUNCATE of %s has not come in the other partitions; if reading began "
+                   "after it there, or it has expired, " CHOICES,
+                   stuck->label, stuck->next, stuck->held_table->id);
+}
