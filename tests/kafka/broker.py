@@ -1,0 +1,168 @@
+"""A real Kafka broker on loopback, and a client's view of it."""
+
+import itertools
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from collections import namedtuple
+from pathlib import Path
+
+import confluent_kafka as kafka
+from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic
+from support.daemon import ROOT, wait_for
+from support.postgres import free_port
+
+PASSWORD = "s3cret word"
+QUIET = {"log_level": 0, "reconnect.backoff.max.ms": 200}
+
+
+class Record(namedtuple("Record", "partition offset key value headers")):
+    def json(self):
+        return json.loads(self.value)
+
+
+class Broker:
+    """Besides its open port, where anyone may do anything, it has one with TLS, SASL and ACLs."""
+
+    def __init__(self):
+        self.port, self.secure_port = free_port(), free_port()
+        self.address, self.secure_address = f"127.0.0.1:{self.port}", f"127.0.0.1:{self.secure_port}"
+        self.folder = Path(tempfile.mkdtemp(prefix="tailrace-kafka-"))
+        self.certificate = self.folder / "certificate.pem"
+        self.numbers = itertools.count()
+
+    def __enter__(self):
+        request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=broker -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out certificate.pem"
+        subprocess.run(request.split(), cwd=self.folder, check=True, capture_output=True)
+        (self.folder / "both.pem").write_text((self.folder / "key.pem").read_text() + self.certificate.read_text())
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+        shutil.rmtree(self.folder)
+
+    def start(self):
+        users = " ".join(f'user_{name}="{PASSWORD}"' for name in ("app", "stranger"))
+        settings = [
+            f"listeners=PLAINTEXT://{self.address},SASL_SSL://{self.secure_address},CONTROLLER://127.0.0.1:CONTROLLER_PORT",
+            "ssl.keystore.type=PEM",
+            f"ssl.keystore.location={self.folder / 'both.pem'}",
+            "sasl.enabled.mechanisms=PLAIN",
+            f"listener.name.sasl_ssl.plain.sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required {users};",
+            "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "super.users=User:ANONYMOUS",
+            "log.retention.check.interval.ms=300",
+            "log.initial.task.delay.ms=300",
+        ]
+        with open(self.folder / "broker.log", "ab") as log:
+            self.process = subprocess.Popen(
+                [ROOT / "tests" / "kafka-broker.sh", str(self.port), *settings],
+                env={**os.environ, "KAFKA_DATA": str(self.folder)},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                process_group=0,
+            )
+        self.admin = AdminClient({"bootstrap.servers": self.address, **QUIET})
+        wait_for(self.answers, "the broker", timeout=280)
+
+    def answers(self):
+        assert self.process.poll() is None, (self.folder / "broker.log").read_text()[-3000:]
+        try:
+            return self.admin.list_topics(timeout=0.3).brokers
+        except kafka.KafkaException:
+            return False
+
+    def stop(self):
+        self.process.terminate()
+        assert self.process.wait(120) == 0
+
+    def kill(self):
+        os.killpg(self.process.pid, 9)
+        self.process.wait()
+
+    def name(self):
+        """For a pipeline or a topic, and never used before."""
+        return f"n{next(self.numbers)}x"
+
+    def partitions(self, topic):
+        found = self.admin.list_topics(timeout=60).topics.get(topic)
+        return len(found.partitions) if found else 0
+
+    def topic(self, partitions=1, name=None, **config):
+        name = name or self.name()
+        self.admin.create_topics([NewTopic(name, partitions, 1, config=config)])[name].result()
+        wait_for(lambda: self.partitions(name))
+        return name
+
+    def configure(self, topic, **config):
+        (done,) = self.admin.alter_configs([ConfigResource("topic", topic, set_config=config)]).values()
+        done.result()
+
+    def setting(self, topic, name):
+        (done,) = self.admin.describe_configs([ConfigResource("topic", topic)]).values()
+        return done.result()[name].value
+
+    def producer(self, **settings):
+        return kafka.Producer({"bootstrap.servers": self.address, **QUIET, **settings})
+
+    def send(self, topic, *values, key=None, partition=0, **options):
+        producer, failures = self.producer(), []
+        for value in values:
+            producer.produce(
+                topic, encode(value), encode(key), partition, on_delivery=lambda e, _: failures.append(e), **options
+            )
+        assert producer.flush(60) == 0 and not any(failures), failures
+
+    def consumer(self, group="tests", **settings):
+        fixed = {"enable.auto.commit": False, "enable.partition.eof": True, "fetch.wait.max.ms": 10}
+        return kafka.Consumer({"bootstrap.servers": self.address, "group.id": group, **QUIET, **fixed, **settings})
+
+    def read(self, topic, **settings):
+        """The committed records, partition by partition."""
+        count = self.partitions(topic)
+        consumer, records, ended = self.consumer(**settings), [], set()
+        consumer.assign([kafka.TopicPartition(topic, each, kafka.OFFSET_BEGINNING) for each in range(count)])
+        while len(ended) < count:
+            message = consumer.poll(60)
+            assert message is not None, f"topic {topic} did not come to an end"
+            if not message.error():
+                headers = dict(message.headers() or [])
+                records.append(Record(message.partition(), message.offset(), message.key(), message.value(), headers))
+            elif message.error().code() == kafka.KafkaError._PARTITION_EOF:
+                ended.add(message.partition())
+        consumer.close()
+        return sorted(records)
+
+    def settled(self, topic):
+        """The same, once no transaction is open: a commit's markers reach the partitions just after it returns."""
+        consumers = [self.consumer(**{"isolation.level": f"read_{level}"}) for level in ("uncommitted", "committed")]
+        for each in range(self.partitions(topic)):
+            partition = kafka.TopicPartition(topic, each)
+            wait_for(lambda p=partition: len({c.get_watermark_offsets(p, 60) for c in consumers}) == 1)
+        for consumer in consumers:
+            consumer.close()
+        return self.read(topic)
+
+    def endpoint(self, **keys):
+        return {"type": "kafka", "properties.bootstrap.servers": self.address, **keys}
+
+    def as_source(self, topic=None, **keys):
+        quick = {"properties.session.timeout.ms": 2000, "properties.heartbeat.interval.ms": 200}
+        return self.endpoint(**({"topic": topic} if topic else {}), **{**quick, **keys})
+
+
+def encode(value):
+    return json.dumps(value) if isinstance(value, dict) else value
+
+
+def event(op, after=None, before=None, table="t"):
+    return {"before": before, "after": after, "op": op, "source": {"schema": "public", "table": table}}
+
+
+def declared(table="t", **columns):
+    """A `schema` option for one table whose key is `id`."""
+    return [{"table": f"public.{table}", "columns": {"id": "INT NOT NULL", **columns}, "primary-keys": "id"}]

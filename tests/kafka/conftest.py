@@ -1,0 +1,23 @@
+import pytest
+
+from kafka.broker import Broker
+
+
+@pytest.fixture(scope="session")
+def broker():
+    """The tests that use it are in one xdist group, so they run in turn, and one may restart it."""
+    with Broker() as running:
+        yield running
+
+
+@pytest.fixture
+def named(broker, pipeline):
+    """Makes pipelines with names of their own, which key their groups and positions in the shared broker."""
+
+    def make(**blocks):
+        settings = {"name": broker.name(), **blocks.pop("settings", {})}
+        made = pipeline(pipeline=settings, **blocks)
+        made.name = settings["name"]
+        return made
+
+    return make

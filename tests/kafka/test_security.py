@@ -1,0 +1,55 @@
+"""TLS, SASL and the ACLs that docs/kafka.md lists."""
+
+import pytest
+
+from kafka import java
+from kafka.broker import PASSWORD, event
+
+pytestmark = pytest.mark.xdist_group("kafka")
+
+
+def secure(broker, user="app", **keys):
+    return {
+        "type": "kafka",
+        "properties.bootstrap.servers": broker.secure_address,
+        "properties.security.protocol": "SASL_SSL",
+        "properties.ssl.truststore.type": "PEM",
+        "properties.ssl.truststore.location": str(broker.certificate),
+        "properties.sasl.mechanism": "PLAIN",
+        "properties.sasl.jaas.config": "org.apache.kafka.common.security.plain.PlainLoginModule required\n"
+        f'  username = "{user}" password="${{KAFKA_PASSWORD}}";',
+        **keys,
+    }
+
+
+def test_tls_and_sasl_with_the_documented_rights(broker, named):
+    source, target = broker.topic(2), broker.name()
+    made = named(source=secure(broker, topic=source), sink=secure(broker, topic=target))
+    java.run(
+        "Acls",
+        broker.address,
+        "app",
+        f"TOPIC {source} READ",
+        f"GROUP {made.name} READ",
+        f"TOPIC {target} WRITE CREATE DESCRIBE_CONFIGS",
+        "TOPIC tailrace.positions READ WRITE CREATE DESCRIBE_CONFIGS",
+        f"TRANSACTIONAL_ID tailrace.{made.name} WRITE",
+    )
+    broker.send(source, event("c", {"id": 1}), partition=1)
+    assert PASSWORD not in made.run(env={"KAFKA_PASSWORD": PASSWORD}).stderr
+    assert [record.json()["after"] for record in broker.settled(target)] == [{"id": 1}]
+
+
+@pytest.mark.parametrize(
+    ("user", "password", "keys", "words"),
+    [
+        ("app", "wrong one", {}, "refused the login"),
+        ("app", PASSWORD, {"properties.sasl.mechanism": "SCRAM-SHA-256"}, "refused the login"),
+        ("app", PASSWORD, {"properties.ssl.truststore.location": "/etc/ssl/certs"}, "properties.ssl.ca.location"),
+        ("stranger", PASSWORD, {}, "ACLs"),
+    ],
+)
+def test_a_refusal_names_its_cause(broker, named, user, password, keys, words):
+    made = named(source=secure(broker, user, topic="any", **keys), sink={"type": "stdout"})
+    said = made.run(exit=78, env={"KAFKA_PASSWORD": password}).stderr
+    assert words in said and password not in said

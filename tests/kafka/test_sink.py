@@ -1,0 +1,157 @@
+import json
+import signal
+
+import pytest
+
+from kafka.broker import declared, event
+
+pytestmark = pytest.mark.xdist_group("kafka")
+
+
+@pytest.fixture
+def feed(broker, named, tmp_path):
+    """Makes a pipeline from a file of events into Kafka; `add` appends to the file."""
+    path = tmp_path / "events.jsonl"
+
+    def add(*events):
+        with open(path, "a") as file:
+            file.writelines(json.dumps(each) + "\n" for each in events)
+
+    def make(*events, settings=None, **sink):
+        add(*events)
+        source = {"type": "file", "path": str(path), "schema": declared(v="STRING") + declared("u", v="STRING")}
+        made = named(source=source, sink=broker.endpoint(**sink), settings=settings or {})
+        made.add = add
+        return made
+
+    return make
+
+
+def insert(id, v="a", table="t"):
+    return event("c", {"id": id, "v": v}, table=table)
+
+
+def ids(records):
+    return [record.json()["after"]["id"] for record in records]
+
+
+def test_topics_are_created_and_a_key_keeps_its_partition(broker, feed):
+    prefix = broker.name()
+    changes = [event("u", {"id": id, "v": "b"}, {"id": id, "v": "a"}) for id in range(20)]
+    keys = {"topic.prefix": prefix, "topic.creation.partitions": 3, "topic.creation.config.retention.ms": 1234567}
+    feed(*map(insert, range(20)), *changes, insert(1, table="u"), **keys).run()
+
+    records = broker.settled(f"{prefix}.public.t")
+    assert {record.partition for record in records} == {0, 1, 2}
+    for id in range(20):
+        mine = [record for record in records if json.loads(record.key) == {"id": id}]
+        assert [record.json()["op"] for record in mine] == ["c", "u"] and mine[0].partition == mine[1].partition
+    assert ids(broker.settled(f"{prefix}.public.u")) == [1]
+    assert broker.setting(f"{prefix}.public.t", "retention.ms") == "1234567"
+
+
+def test_a_key_change_is_a_delete_and_an_insert_and_tombstones_are_an_option(broker, feed):
+    topic = broker.name()
+    made = feed(event("u", {"id": 2, "v": "a"}, {"id": 1, "v": "a"}), topic=topic)
+    made.run()
+    made.add(event("d", before={"id": 2, "v": "a"}))
+    made.edit(sink={"tombstones": True}).run()
+    seen = [(json.loads(record.key)["id"], record.value and record.json()["op"]) for record in broker.settled(topic)]
+    assert seen == [(1, "d"), (2, "c"), (2, "d"), (2, None)]
+
+
+def test_flink_cdc_keys_mapping_and_headers(broker, feed):
+    first, rest = broker.topic(3), broker.topic(3)
+    keys = {
+        "sink.tableId-to-topic.mapping": rf"public.t:{first}; \.*.\.*:{rest};",
+        "sink.add-tableId-to-header-enabled": True,
+        "sink.custom-header": "team:shop;link:http://a",
+        "key.format": "csv",
+    }
+    feed(*map(insert, range(5)), insert(7, table="u"), settings={"compatibility": "flink-cdc"}, **keys).run()
+
+    assert [(record.partition, record.key) for record in broker.settled(first)] == [
+        (0, b"public.t,%d" % id) for id in range(5)
+    ]
+    (record,) = broker.settled(rest)
+    assert record.value == b'{"before":null,"after":{"id":7,"v":"a"},"op":"c","source":{"db":"public","table":"u"}}'
+    assert {name: value or b"" for name, value in record.headers.items()} == {
+        "namespace": b"",
+        "schemaName": b"public",
+        "tableName": b"u",
+        "team": b"shop",
+        "link": b"http://a",
+    }
+
+
+@pytest.mark.parametrize("guarantee", ["exactly-once", "at-least-once"])
+def test_the_position_is_kept_in_kafka_until_it_is_dropped(broker, feed, guarantee, tmp_path):
+    topic = broker.name()
+    made = feed(insert(1), topic=topic, **{"sink.delivery-guarantee": guarantee})
+    made.run()
+    made.add(insert(2))
+    made.state = tmp_path / "another-machine"
+    made.run()
+    assert ids(broker.settled(topic)) == [1, 2]
+    assert broker.setting("tailrace.positions", "cleanup.policy") == "compact"
+    made.call("drop")
+    made.run()
+    assert ids(broker.settled(topic)) == [1, 2, 1, 2]
+
+
+def test_half_a_position_is_not_believed_and_a_newer_one_is_refused(broker, feed):
+    topic, positions = broker.name(), broker.name()
+    made = feed(insert(1), topic=topic, **{"sink.delivery-guarantee": "at-least-once", "positions.topic": positions})
+    made.run()
+    for key in {record.key for record in broker.read(positions)}:
+        broker.send(positions, "1 cut short", key=key, headers={"tailrace.more": None})
+    for id in (2, 3):
+        made.add(insert(id))
+        made.run()
+    assert ids(broker.read(topic)) == [1, 2, 3]
+
+    broker.send(positions, "2 later", key=f"{made.name}\tanything")
+    assert "newer tailrace" in made.run(exit=78).stderr
+
+
+def test_a_positions_topic_that_expires_is_refused(broker, feed):
+    said = feed(insert(1), **{"positions.topic": broker.topic()}).run(exit=78).stderr
+    assert "cleanup.policy=compact" in said
+
+
+def test_a_record_over_the_limit_is_named_and_can_be_a_dead_letter(broker, feed, tmp_path):
+    topic = broker.topic(**{"max.message.bytes": "4000"})
+    made = feed(*map(insert, range(100)), insert(100, "x" * 5000), insert(101), topic=topic)
+    said = made.run(exit=65).stderr
+    for words in (f"topic {topic} partition 0", "id=100", "4000", "max.message.bytes"):
+        assert words in said
+
+    letters = broker.name()
+    made.edit(pipeline={"on-error": "dead-letter", "dead-letter.topic": letters}).run()
+    assert ids(broker.settled(topic)) == [*range(100), 101]
+    (letter,) = broker.read(letters)
+    assert b"x" * 5000 in letter.value and b"max.message.bytes" in letter.value
+
+
+def test_a_record_of_many_megabytes_passes_if_the_topic_allows_it(broker, feed, named):
+    topic, text = broker.topic(**{"max.message.bytes": "9000000"}), "y" * 8_000_000
+    feed(insert(1, text), topic=topic).run()
+    broker.settled(topic)
+    output = named(source=broker.as_source(topic), sink={"type": "stdout"}).run().stdout
+    assert json.loads(output)["after"]["v"] == text
+
+
+def test_an_older_instance_is_fenced(broker, named):
+    topic = broker.name()
+    source = {"type": "datagen", "schema": declared(), "rows-per-second": 200, "fields.id.kind": "sequence"}
+    source |= {"fields.id.start": 1, "fields.id.end": 1000}
+    old = named(source=source, sink=broker.endpoint(topic=topic))
+    paused = old.start()
+    paused.wait_for(lambda: broker.partitions(topic) and broker.read(topic))
+    paused.process.send_signal(signal.SIGSTOP)
+
+    new = named(source={**source, "rows-per-second": 100000}, sink=old.blocks["sink"], settings={"name": old.name})
+    new.run()
+    paused.process.send_signal(signal.SIGCONT)
+    paused.wait()
+    assert ids(broker.settled(topic)) == list(range(1, 1001))

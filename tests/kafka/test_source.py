@@ -1,0 +1,179 @@
+import json
+import re
+import urllib.request
+
+import confluent_kafka as kafka
+import pytest
+from confluent_kafka.admin import NewPartitions
+from support.daemon import wait_for
+from support.postgres import free_port
+
+from kafka.broker import declared, event
+
+pytestmark = pytest.mark.xdist_group("kafka")
+
+
+@pytest.fixture
+def printer(broker, named):
+    """Makes a pipeline that prints what it reads."""
+    return lambda topic=None, **keys: named(source=broker.as_source(topic, **keys), sink={"type": "stdout"})
+
+
+def inserts(*ids):
+    return [event("c", {"id": id}) for id in ids]
+
+
+def ids(output):
+    return sorted(json.loads(line)["after"]["id"] for line in output.split("\n")[:-1])
+
+
+def test_only_committed_records_are_read_and_tombstones_pass(broker, printer):
+    topic = broker.topic()
+    producer = broker.producer(**{"transactional.id": broker.name()})
+    producer.list_topics(topic)
+    producer.init_transactions()
+    for id, end in ((1, producer.commit_transaction), (2, producer.abort_transaction), (3, producer.commit_transaction)):
+        producer.begin_transaction()
+        producer.produce(topic, json.dumps(inserts(id)[0]), json.dumps({"id": id}))
+        producer.produce(topic, None, json.dumps({"id": 9}))
+        producer.flush()
+        end()
+    broker.settled(topic)
+    made = printer(topic)
+    assert ids(made.run().stdout) == [1, 3]
+    assert made.run().stdout == ""
+
+    # The group is named after the pipeline, and Kafka's tools can see how far it is.
+    (stored,) = broker.consumer(made.name).committed([kafka.TopicPartition(topic, 0)], 60)
+    assert stored.offset == 9
+
+
+def test_startup_modes_apply_until_there_is_a_position(broker, printer):
+    topic, group = broker.topic(2), broker.name()
+    for id in range(4):
+        broker.send(topic, *inserts(id), timestamp=4_000_000_000_000 + id)
+    broker.send(topic, *inserts(10), partition=1)
+    broker.consumer(group).commit(offsets=[kafka.TopicPartition(topic, 0, 1)], asynchronous=False)
+    modes = {
+        "latest-offset": ({}, []),
+        "timestamp": ({"scan.startup.timestamp-millis": 4_000_000_000_002}, [2, 3]),
+        "specific-offsets": ({"scan.startup.specific-offsets": "partition:0, offset:3;"}, [3, 10]),
+        "group-offsets": ({"properties.group.id": group}, [1, 2, 3, 10]),
+    }
+    made = {mode: printer(topic, **{"scan.startup.mode": mode}, **keys) for mode, (keys, _) in modes.items()}
+    for mode, (_, expected) in modes.items():
+        assert ids(made[mode].run().stdout) == expected, mode
+
+    broker.admin.create_partitions([NewPartitions(topic, 3)])[topic].result()
+    wait_for(lambda: broker.partitions(topic) == 3)
+    broker.send(topic, *inserts(11), partition=1)
+    broker.send(topic, *inserts(20), partition=2)
+    assert ids(made["latest-offset"].run().stdout) == [11, 20]
+
+
+def test_a_pattern_finds_topics_and_partitions_that_come_later(broker, printer):
+    prefix = broker.name()
+    keys = {"topic-pattern": rf"{prefix}\.\d+", "scan.topic-partition-discovery.interval": "200ms"}
+    made = printer(**keys)
+    assert "no topic" in made.run(exit=78).stderr
+
+    daemon = made.start()
+    daemon.wait_for(lambda: "waiting" in daemon.log())
+    broker.send(broker.topic(name=f"{prefix}.1x"), *inserts(99))
+    for id in (1, 2):
+        topic = broker.topic(name=f"{prefix}.{id}")
+        broker.send(topic, *inserts(id))
+        daemon.wait_for(lambda id=id: id in ids(daemon.output()))
+    broker.admin.create_partitions([NewPartitions(topic, 2)])[topic].result()
+    wait_for(lambda: broker.partitions(topic) == 2)
+    broker.send(topic, *inserts(3), partition=1)
+    daemon.wait_for(lambda: 3 in ids(daemon.output()))
+    daemon.stop()
+    assert ids(daemon.output()) == [1, 2, 3]
+
+
+def test_a_misspelt_topic_gets_the_nearest(broker, printer):
+    topic = broker.topic(name=f"orders-{broker.name()}")
+    assert f"did you mean {topic}?" in printer(topic.replace("orders", "ordrs")).run(exit=78).stderr
+
+
+def test_keys_come_from_the_message_and_types_from_the_values(broker, named, sink):
+    topic = broker.topic()
+    broker.send(topic, event("c", {"id": 1, "n": 1}), event("u", {"id": 1, "n": 2.5, "s": "new"}), key={"id": 1})
+    broker.send(topic, event("c", {"id": 2, "n": 3}), event("d", before={"id": 2}), None, key={"id": 2})
+    named(source=broker.as_source(topic), sink=sink.as_sink()).run()
+    assert sink.rows("select * from t") == ["(1,2.5,new)"]
+
+
+def test_a_message_in_another_format_is_named_and_can_be_a_dead_letter(broker, printer):
+    topic, letters = broker.topic(2), broker.name()
+    broker.send(topic, *inserts(1), b"\0\0\0\0\x07\x02\x06abc", *inserts(2), partition=1)
+    made = printer(topic)
+    done = made.run(exit=65)
+    assert re.search(rf"topic {topic} partition 1,? offset 1\b", done.stderr) and "Avro" in done.stderr
+    assert ids(done.stdout) == [1]
+
+    made.edit(pipeline={"on-error": "dead-letter", "dead-letter.topic": letters})
+    assert ids(made.run().stdout) == [2]
+    (letter,) = broker.read(letters)
+    assert letter.json()["offset"] == 1 and "Avro" in letter.json()["cause"]
+
+
+def test_expired_offsets_stop_the_run(broker, printer):
+    topic = broker.topic()
+    broker.send(topic, *inserts(1))
+    made = printer(topic)
+    made.run()
+    broker.send(topic, *inserts(2, 3))
+    broker.configure(topic, **{"retention.ms": "1"})
+    consumer = broker.consumer()
+    wait_for(lambda: consumer.get_watermark_offsets(kafka.TopicPartition(topic, 0), 60) == (3, 3))
+    broker.configure(topic, **{"retention.ms": "-1"})
+    wait_for(lambda: broker.setting(topic, "retention.ms") == "-1")
+    broker.send(topic, *inserts(4))
+
+    said = made.run(exit=65).stderr
+    assert f"topic {topic} partition 0: offsets 1 to 2 expired" in said and "scan.expired-offsets: skip" in said
+    assert ids(made.edit(source={"scan.expired-offsets": "skip"}).run().stdout) == [4]
+
+    broker.admin.delete_topics([topic])[topic].result()
+    broker.send(broker.topic(name=topic), *inserts(5))
+    said = made.edit(source={"scan.expired-offsets": "stop"}).run(exit=65).stderr
+    assert "is at offset 4, but the partition ends at 1" in said
+
+
+def test_lag_is_in_status_and_metrics_and_drop_waits_for_the_daemon(broker, named, sink):
+    topic, port = broker.topic(2), free_port()
+    broker.send(topic, *inserts(1))
+    made = named(source=broker.as_source(topic, schema=declared()), sink=sink.as_sink())
+    made.run()
+    broker.send(topic, *inserts(2, 3), partition=1)
+    facts = json.loads(made.call("status", "--json").stdout)["source"]
+    assert facts["lag"] == 2 and facts["group"] == made.name
+    assert [(each["offset"], each["end"]) for each in facts["partitions"]] == [(1, 1), (0, 2)]
+
+    def lag():
+        text = urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics").read().decode()
+        found = re.search(rf'^tailrace_kafka_lag_offsets{{topic="{topic}",partition="1"}} (\S+)', text, re.M)
+        return found and float(found[1])
+
+    daemon = made.start("--listen", f"127.0.0.1:{port}")
+    daemon.wait_for(lambda: sink.value("select count(*) from t") == 3)
+    with sink.connect(autocommit=False) as blocker:
+        blocker.cursor().execute("lock t")
+        broker.send(topic, *inserts(4, 5, 6), partition=1)
+        daemon.wait_for(lambda: lag() == 3)
+    blocker.close()
+    daemon.wait_for(lambda: lag() == 0)
+
+    assert "still running" in made.call("drop", exit=78).stderr
+    daemon.stop()
+    made.call("drop")
+    assert json.loads(made.call("status", "--json").stdout)["source"]["lag"] == 6
+
+
+def test_a_newer_position_is_refused(broker, named):
+    topic, positions = broker.topic(), broker.topic(**{"cleanup.policy": "compact"})
+    made = named(source=broker.as_source(topic), sink=broker.endpoint(**{"positions.topic": positions}))
+    broker.send(positions, "1 2 later", key=f"{made.name}\tkafka:{topic}:0")
+    assert "newer tailrace" in made.run(exit=78).stderr
