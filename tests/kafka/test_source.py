@@ -32,7 +32,11 @@ def test_only_committed_records_are_read_and_tombstones_pass(broker, printer):
     producer = broker.producer(**{"transactional.id": broker.name()})
     producer.list_topics(topic)
     producer.init_transactions()
-    for id, end in ((1, producer.commit_transaction), (2, producer.abort_transaction), (3, producer.commit_transaction)):
+    for id, end in (
+        (1, producer.commit_transaction),
+        (2, producer.abort_transaction),
+        (3, producer.commit_transaction),
+    ):
         producer.begin_transaction()
         producer.produce(topic, json.dumps(inserts(id)[0]), json.dumps({"id": id}))
         producer.produce(topic, None, json.dumps({"id": 9}))
