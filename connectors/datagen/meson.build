@@ -1,0 +1,2 @@
+connector_sources += files('field.c', 'generate.c', 'source.c')
+source_types += 'datagen'

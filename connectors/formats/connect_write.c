@@ -162,6 +162,14 @@ static void write_schema(const tr_style *style, const tr_column *column, const t
     if (doc)
         add_member(out, "doc", doc);
     write_parameters(style, column, shape, type, !money, out);
+    /* JsonConverter reads a null as the default, so a column that may be NULL is given none. */
+    if (column && column->default_text && !optional && style->compatibility == TR_DEBEZIUM &&
+        shape->form != TR_FORM_NESTED) {
+        tr_writer writer = {.style = style};
+        tr_buffer_add_string(out, ",\"default\":");
+        tr_shape_write_default(&writer, column, shape, out);
+        tr_writer_free(&writer);
+    }
     if (field)
         add_member(out, "field", field);
     tr_buffer_add_char(out, '}');

@@ -1,4 +1,5 @@
 /* Turns changes into records, by a plan that is made once for each version of a table. */
+#include <ctype.h>
 #include <strings.h>
 
 #include "connectors/formats/envelope.h"
@@ -140,8 +141,7 @@ void tr_encoder_free(tr_encoder *encoder)
     if (!encoder)
         return;
     tr_encoder_reset(encoder);
-    tr_arena_free(&encoder->writer.scratch);
-    tr_buffer_free(&encoder->writer.text);
+    tr_writer_free(&encoder->writer);
     free(encoder);
 }
 
@@ -241,7 +241,7 @@ static bool write_absent(tr_encoder *encoder, const tr_column *column, const tr_
     else if (encoder->envelope.style.compatibility == TR_NATIVE)
         return false;
     else if (encoder->envelope.style.compatibility == TR_DEBEZIUM && column->not_null)
-        tr_shape_write_zero(&encoder->writer, shape, out);
+        tr_shape_write_default(&encoder->writer, column, shape, out);
     else
         TR_ADD_LITERAL(out, "null");
     return true;
@@ -346,11 +346,33 @@ static const tr_value *key_cell(const tr_change *record, uint32_t column)
     return in_new ? &record->after[column] : &record->before[column];
 }
 
+/* A key's bytes choose its partition, so they must be Java's: escapes in upper case, and for all beyond U+FFFF. */
+static void escape_as_jackson(tr_encoder *encoder, tr_buffer *out, size_t start)
+{
+    size_t length = out->length - start;
+    const uint8_t *at = (uint8_t *)tr_arena_copy(&encoder->writer.scratch, out->data + start, length),
+                  *end = at + length;
+    for (out->length = start; at < end;) {
+        if (*at >= 0xf0 && end - at >= 4) {
+            unsigned beyond = ((at[0] & 7U) << 18 | (at[1] & 63U) << 12 | (at[2] & 63U) << 6 | (at[3] & 63U)) - 0x10000;
+            tr_buffer_printf(out, "\\u%04X\\u%04X", 0xd800 + (beyond >> 10), 0xdc00 + (beyond & 0x3ff));
+            at += 4;
+            continue;
+        }
+        size_t size = *at != '\\' ? 1 : at[1] == 'u' ? 6 : 2;
+        tr_buffer_add(out, at, size);
+        if (size == 6)
+            out->data[out->length - 1] = (char)toupper(at[5]);
+        at += size;
+    }
+}
+
 static int write_json_key(tr_encoder *encoder, const tr_table_plan *plan, const tr_change *record, tr_buffer *out,
                           tr_error *error)
 {
     const tr_table *table = plan->table;
     tr_buffer_add_bytes(out, plan->key_start);
+    size_t start = out->length;
     tr_buffer_add_char(out, '{');
     if (encoder->envelope.style.compatibility == TR_FLINK_CDC) {
         TR_ADD_LITERAL(out, "\"" TR_FLINK_TABLE_MEMBER "\":");
@@ -361,6 +383,8 @@ static int write_json_key(tr_encoder *encoder, const tr_table_plan *plan, const 
         TR_TRY(
             write_member(encoder, plan, table->key.items[i], key_cell(record, table->key.items[i]), true, out, error));
     close_object(out);
+    if (encoder->envelope.style.compatibility != TR_NATIVE)
+        escape_as_jackson(encoder, out, start);
     if (plan->key_start.length)
         tr_buffer_add_char(out, '}');
     return 0;

@@ -79,12 +79,19 @@ typedef struct {
     bool irregular;
 } tr_writer;
 
+static inline void tr_writer_free(tr_writer *writer)
+{
+    tr_arena_free(&writer->scratch);
+    tr_buffer_free(&writer->text);
+}
+
 /* Appends a cell that is not absent. */
 int tr_shape_write(tr_writer *writer, const tr_shape *shape, const tr_value *cell, tr_buffer *out, tr_error *error);
 /* Appends what stands for an unchanged large value. */
 void tr_shape_write_placeholder(tr_writer *writer, const tr_shape *shape, tr_buffer *out);
-/* Appends what Debezium makes up for a NOT NULL column that an old row lacks. */
-void tr_shape_write_zero(tr_writer *writer, const tr_shape *shape, tr_buffer *out);
+/* Appends what Debezium makes up for a NOT NULL column that an old row lacks: its default if that is a constant, else
+ * a zero. */
+void tr_shape_write_default(tr_writer *writer, const tr_column *column, const tr_shape *shape, tr_buffer *out);
 
 typedef struct {
     tr_arena *arena;    /* for the values */

@@ -321,9 +321,31 @@ void tr_shape_write_placeholder(tr_writer *writer, const tr_shape *shape, tr_buf
     }
 }
 
-void tr_shape_write_zero(tr_writer *writer, const tr_shape *shape, tr_buffer *out)
+/* From 7, true, 'it''s'::text and the like. */
+static bool read_constant(const char *sql, const tr_type *type, tr_arena *arena, tr_value *value)
+{
+    char *text = tr_arena_string(arena, sql);
+    size_t length = strlen(sql);
+    if (*sql == '\'') {
+        for (length = 0, sql++; *sql && (*sql != '\'' || *++sql == '\''); sql++)
+            text[length++] = *sql;
+    } else if (strchr(sql, '(')) {
+        return false;
+    }
+    tr_error not_constant;
+    return tr_text_parse(type, text, length, arena, value, &not_constant) == 0;
+}
+
+void tr_shape_write_default(tr_writer *writer, const tr_column *column, const tr_shape *shape, tr_buffer *out)
 {
     const tr_type *type = shape->type;
+    size_t start = out->length;
+    tr_error unwritable;
+    tr_value constant;
+    if (column->default_text && read_constant(column->default_text, type, &writer->scratch, &constant) &&
+        tr_shape_write(writer, shape, &constant, out, &unwritable) == 0)
+        return;
+    out->length = start;
     tr_decimal decimal = {.scale = type->scale};
     tr_zoned epoch = {0};
     tr_value zero = {0};
@@ -335,8 +357,9 @@ void tr_shape_write_zero(tr_writer *writer, const tr_shape *shape, tr_buffer *ou
         zero = (tr_value){.bytes = "0.00", .length = 4};
     else if (shape->form == TR_FORM_ZONED_TIME)
         zero = (tr_value){.bytes = "00:00:00+00", .length = 11};
+    else if (column->default_text && tr_same(column->native, "uuid"))
+        zero = (tr_value){.bytes = "00000000-0000-0000-0000-000000000000", .length = 36};
     else if (type->kind == TR_STRING || type->kind == TR_BYTES || type->kind == TR_VARIANT)
         zero.bytes = "";
-    tr_error impossible;
-    tr_shape_write(writer, shape, &zero, out, &impossible);
+    tr_shape_write(writer, shape, &zero, out, &unwritable);
 }
