@@ -68,8 +68,8 @@ const char *tr_expression_volatile(const tr_expression *expression);
  */
 enum { TR_FAILED = 4 };
 
-/* Opens the user functions. */
-int tr_evaluator_open(const tr_program *program, tr_evaluator **evaluator, tr_error *error);
+/* Opens the user functions, whose waits end once `stop_fd`, which may be -1, is readable. */
+int tr_evaluator_open(const tr_program *program, int stop_fd, tr_evaluator **evaluator, tr_error *error);
 /*
  * Starts on new rows, which are borrowed and not modified. Results go in `arena` or point into the rows' cells, or
  * into the program. Working memory grows with `count`, and TR_EVALUATOR_ROWS keeps it in the processor's cache.

@@ -8,9 +8,10 @@
 #include "transform/syntax.h"
 
 static const char *const reserved[] = {
-    "AND",   "AS",   "BETWEEN", "CASE", "CROSS", "DISTINCT", "ELSE",   "END",    "EXCEPT", "FALSE", "FROM",    "FULL",
-    "GROUP", "HAVING", "IN",    "INNER", "INTERSECT", "IS",  "JOIN",   "LATERAL", "LEFT",  "LIKE",  "LIMIT",   "NOT",
-    "NULL",  "ON",   "OR",      "ORDER", "RIGHT", "SELECT",  "THEN",   "TRUE",   "UNION",  "WHEN",  "WHERE",   "WINDOW",
+    "AND",   "AS",      "BETWEEN", "CASE",  "CROSS",  "DISTINCT", "ELSE",  "END",       "EXCEPT",
+    "FALSE", "FROM",    "FULL",    "GROUP", "HAVING", "IN",       "INNER", "INTERSECT", "IS",
+    "JOIN",  "LATERAL", "LEFT",    "LIKE",  "LIMIT",  "NOT",      "NULL",  "ON",        "OR",
+    "ORDER", "RIGHT",   "SELECT",  "THEN",  "TRUE",   "UNION",    "WHEN",  "WHERE",     "WINDOW",
 };
 
 /* What is typed out of another language's habit, or put in by an editor. Longest first. */

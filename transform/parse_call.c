@@ -85,8 +85,8 @@ static int parse_position(tr_parser *parser, tr_ast *call)
 static int parse_trim(tr_parser *parser, tr_ast *call)
 {
     const tr_token *first = tr_parser_peek(parser, 0);
-    bool sided = tr_parser_accept(parser, "BOTH") || tr_parser_accept(parser, "LEADING") ||
-                 tr_parser_accept(parser, "TRAILING");
+    bool sided =
+        tr_parser_accept(parser, "BOTH") || tr_parser_accept(parser, "LEADING") || tr_parser_accept(parser, "TRAILING");
     tr_ast *characters = text_at(parser, first, " "), *text = NULL;
     if (!tr_token_is(tr_parser_peek(parser, 0), "FROM") && !(text = tr_parse_expression(parser)))
         return -1;

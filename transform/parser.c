@@ -7,13 +7,26 @@ static const struct {
     const char *word;
     precedence binds;
 } operators[] = {
-    {"OR", OR},           {"AND", AND},        {"IS", IS},
-    {"=", COMPARISON},    {"<>", COMPARISON},  {"<", COMPARISON},
-    {"<=", COMPARISON},   {">", COMPARISON},   {">=", COMPARISON},
-    {"BETWEEN", MEMBERSHIP}, {"IN", MEMBERSHIP}, {"LIKE", MEMBERSHIP},
-    {"ILIKE", MEMBERSHIP}, {"SIMILAR", MEMBERSHIP}, {"||", CONCATENATION},
-    {"+", SUM},           {"-", SUM},          {"*", PRODUCT},
-    {"/", PRODUCT},       {"%", PRODUCT},
+    {"OR", OR},
+    {"AND", AND},
+    {"IS", IS},
+    {"=", COMPARISON},
+    {"<>", COMPARISON},
+    {"<", COMPARISON},
+    {"<=", COMPARISON},
+    {">", COMPARISON},
+    {">=", COMPARISON},
+    {"BETWEEN", MEMBERSHIP},
+    {"IN", MEMBERSHIP},
+    {"LIKE", MEMBERSHIP},
+    {"ILIKE", MEMBERSHIP},
+    {"SIMILAR", MEMBERSHIP},
+    {"||", CONCATENATION},
+    {"+", SUM},
+    {"-", SUM},
+    {"*", PRODUCT},
+    {"/", PRODUCT},
+    {"%", PRODUCT},
 };
 
 static tr_ast *parse_from(tr_parser *parser, precedence least);
@@ -192,8 +205,9 @@ static tr_ast *parse_word(tr_parser *parser)
     if (tr_token_is(token, "SELECT"))
         tr_parser_fail(parser, token->start, "subqueries are not supported: write an expression over one row");
     else
-        tr_parser_fail(parser, token->start, "expected an expression, found %s; a column with that name is written `%s`",
-                       token->text, token->text);
+        tr_parser_fail(parser, token->start,
+                       "expected an expression, found %s; a column with that name is written `%s`", token->text,
+                       token->text);
     return NULL;
 }
 

@@ -13,5 +13,8 @@ typedef struct {
     int decimal_digits;    /* the most that a result's type may have: 19 or 38 */
     const char *time_zone; /* NULL for the system's */
     tr_strings metadata;   /* the source's metadata.list */
+    /* The source reads absent values back, so a new row that still lacks one is gone, and a later change settles it.
+     * Otherwise such a row fails if a filter, or an expression over other columns too, needs the value. */
+    bool source_reads_back;
     tr_registry *functions;
 } tr_sql_settings;
