@@ -54,6 +54,12 @@ int tr_json_read(tr_json_reader *reader, const char *text, size_t length, tr_are
 /* The same with no reader and no need of padding: the nodes, and a copy of the text, are put in the arena. */
 int tr_json_parse(const char *text, size_t length, tr_arena *arena, const tr_json **root, tr_error *error);
 
+/* Whether an error from those two is about the text itself, and not about a limit. */
+static inline bool tr_json_is_malformed(const tr_error *error)
+{
+    return tr_starts_with(error->message, "malformed JSON");
+}
+
 static inline bool tr_json_key_is(const tr_json *member, const char *key, size_t length)
 {
     return member->key_length == length && memcmp(member->key, key, length) == 0;
