@@ -142,11 +142,28 @@ static void read_strings(const reader *r, const tr_option *option, const tr_node
             strings->count++;
 }
 
+/* A list of scalars stands for them joined with commas, as in bootstrap.servers. */
+static const char *joined_text(const reader *r, const tr_node *node, bool verbatim)
+{
+    if (node->kind != TR_NODE_LIST)
+        return scalar_text(r, node, node->key, verbatim);
+    TR_AUTO(tr_buffer) joined = {0};
+    for (size_t i = 0; i < node->count; i++) {
+        const char *text = scalar_text(r, node->items[i], node->key, verbatim);
+        if (!text)
+            return NULL;
+        if (strchr(text, ','))
+            tr_find(r->findings, TR_PROBLEM, node->items[i]->place, "an item of %s cannot hold a comma", node->key);
+        tr_buffer_printf(&joined, "%s%s", i ? "," : "", text);
+    }
+    return tr_arena_copy(r->arena, joined.data, joined.length);
+}
+
 /* `pairs` gets room for every member of `map` when its first one is added. */
 static void add_pair(const reader *r, const tr_node *map, const tr_node *node, size_t skip, bool verbatim,
                      tr_pairs *pairs)
 {
-    const char *text = scalar_text(r, node, node->key, verbatim);
+    const char *text = joined_text(r, node, verbatim);
     if (!pairs->count)
         pairs->items = TR_NEW(r->arena, tr_pair, map->count);
     if (text)

@@ -88,20 +88,28 @@ int tr_pattern_compile(const char *text, tr_place place, tr_pattern **result, tr
     return 0;
 }
 
-bool tr_pattern_matches_name(const tr_pattern *pattern, const char *namespace_, const char *schema, const char *name)
+static bool choice_matches(const choice *c, const char *namespace_, const char *schema, const char *name)
 {
     const char *from_last[MOST_PARTS] = {name, schema, schema ? namespace_ : NULL};
     TR_AUTO(pcre2_match_data) *match = pcre2_match_data_create(1, NULL);
-    for (size_t i = 0; i < pattern->choices.count; i++) {
-        const choice *c = &pattern->choices.items[i];
-        bool matches = true;
-        for (size_t part = 0; matches && part < MOST_PARTS && from_last[part]; part++)
-            matches = part < c->count && pcre2_match(c->codes[c->count - 1 - part], (PCRE2_SPTR)from_last[part],
-                                                     PCRE2_ZERO_TERMINATED, 0, 0, match, NULL) >= 0;
-        if (matches)
+    for (size_t part = 0; part < MOST_PARTS && from_last[part]; part++)
+        if (part == c->count || pcre2_match(c->codes[c->count - 1 - part], (PCRE2_SPTR)from_last[part],
+                                            PCRE2_ZERO_TERMINATED, 0, 0, match, NULL) < 0)
+            return false;
+    return true;
+}
+
+bool tr_pattern_matches_name(const tr_pattern *pattern, const char *namespace_, const char *schema, const char *name)
+{
+    for (size_t i = 0; i < pattern->choices.count; i++)
+        if (choice_matches(&pattern->choices.items[i], namespace_, schema, name))
             return true;
-    }
     return false;
+}
+
+bool tr_pattern_alternative_matches(const tr_pattern *pattern, size_t alternative, const tr_table *table)
+{
+    return choice_matches(&pattern->choices.items[alternative], table->namespace_, table->schema, table->name);
 }
 
 bool tr_pattern_matches(const tr_pattern *pattern, const tr_table *table)

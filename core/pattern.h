@@ -14,6 +14,7 @@ int tr_pattern_compile(const char *text, tr_place place, tr_pattern **pattern, t
 bool tr_pattern_matches_name(const tr_pattern *pattern, const char *namespace_, const char *schema, const char *name);
 bool tr_pattern_matches(const tr_pattern *pattern, const tr_table *table);
 size_t tr_pattern_alternatives(const tr_pattern *pattern);
+bool tr_pattern_alternative_matches(const tr_pattern *pattern, size_t alternative, const tr_table *table);
 size_t tr_pattern_parts(const tr_pattern *pattern, size_t alternative);
 /* A part's regular expression. */
 const char *tr_pattern_part(const tr_pattern *pattern, size_t alternative, size_t part);

@@ -40,6 +40,8 @@ typedef struct {
     bool whole_rows; /* its format wants every cell of a new row, so absent ones are read back */
     /* If not 0, a commit comes at most this long after a write, inside a source transaction if need be. */
     int64_t commit_within_ms;
+    /* If a commit is dear: the least time from one to the next. */
+    int64_t commit_spacing_ms;
 } tr_sink;
 
 struct tr_sink_type {

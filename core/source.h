@@ -58,6 +58,7 @@ typedef struct {
     const tr_source_type *type;
     bool can_copy;       /* it can send a table's rows again */
     bool shares_work;    /* its claims are shared */
+    bool one_shot;       /* its input cannot be read again, so there is no second session */
     int first_retries;   /* retries before the first connection, after which the run exits with 75 */
     tr_strings metadata; /* metadata.list: more pseudo-columns for expressions */
 } tr_source;

@@ -1,8 +1,36 @@
-pipeline_sources = files()
+pipeline_sources = files(
+  'coverage.c',
+  'dead_letter.c',
+  'definition.c',
+  'delivery.c',
+  'directory.c',
+  'document.c',
+  'evolve.c',
+  'fit.c',
+  'keys.c',
+  'ledger.c',
+  'outline.c',
+  'plan.c',
+  'policy.c',
+  'queue.c',
+  'reader.c',
+  'record.c',
+  'request.c',
+  'route.c',
+  'run.c',
+  'session.c',
+  'store.c',
+  'worker.c',
+  'writer.c',
+)
 pipeline_libraries = [transform_dep, connectors_dep, dependency('yaml-0.1'), dependency('sqlite3')]
+before_views = pipeline_sources.length()
 subdir('views')
+if pipeline_sources.length() == before_views
+  pipeline_sources += files('no_views.c')
+endif
 
 pipeline_dep = declare_dependency(
-  link_with: pipeline_sources.length() > 0 ? static_library('pipeline', pipeline_sources, dependencies: pipeline_libraries) : [],
+  link_with: static_library('pipeline', pipeline_sources, dependencies: pipeline_libraries),
   dependencies: pipeline_libraries,
 )

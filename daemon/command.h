@@ -1,0 +1,23 @@
+/* The commands. Each takes the parsed command line, and returns 0, a positive exit code, or -1 with an error. */
+#pragma once
+
+#include "pipeline/definition.h"
+
+typedef struct {
+    tr_arena arena;
+    const char *command;
+    tr_strings operands; /* those after the pipeline file */
+    tr_launch launch;    /* `path` is NULL if no file was named */
+    const char *service, *listen, *kind, *language, *output;
+    bool offline, sql, json, watch, repair;
+} tr_arguments;
+
+typedef int tr_command(tr_arguments *arguments, tr_error *error);
+
+tr_command tr_command_run, tr_command_check, tr_command_eval, tr_command_functions, tr_command_status,
+    tr_command_resnapshot, tr_command_drop;
+
+/* Reads the pipeline file, and logs what there is to say about it. */
+int tr_command_load(const tr_launch *launch, tr_definition **definition, tr_error *error);
+/* Writes a command's result to stdout, with secrets masked. */
+int tr_command_print(tr_buffer *text, tr_error *error);

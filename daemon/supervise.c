@@ -1,0 +1,325 @@
+/*
+ * `tailrace run`. The pipeline has threads of its own; the main thread only watches it: it takes signals, reloads the
+ * file, and tells systemd, the endpoint and the status file how things stand. It never waits for a server.
+ */
+#include <poll.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <sys/signalfd.h>
+#include <systemd/sd-daemon.h>
+#include <unistd.h>
+
+#include "core/log.h"
+#include "core/metric.h"
+#include "daemon/command.h"
+#include "daemon/endpoint.h"
+#include "daemon/report.h"
+#include "pipeline/run.h"
+
+enum {
+    ABANDON_AFTER_MS = 3000, /* of a stop: the last commit is given up */
+    EXIT_AFTER_MS = 4500,    /* of a stop: whatever has not returned is left behind, which is as safe as a crash */
+    TICK_MS = 1000,
+    QUICK_TICK_MS = 20,      /* while a change of phase is awaited */
+    QUIET_REPORT_MS = 10000, /* between status files while nothing happens */
+    DEFAULT_STUCK_MS = 300000,
+};
+
+static const tr_metric_family lag_seconds = {
+    "tailrace_lag_seconds", TR_GAUGE, "The age of the oldest change on its way to the sink, by the source's clock.",
+    .unit = 1e-6};
+static const tr_metric_family connected = {"tailrace_connected", TR_GAUGE,
+                                           "1 while the source and the sink are both held, else 0."};
+static const tr_metric_family standby = {"tailrace_standby", TR_GAUGE, "1 while it waits to win the source, else 0."};
+static const tr_metric_family reloads_total = {
+    "tailrace_reloads_total", TR_COUNTER, "Reloads of the pipeline file.", {"result"}};
+static const tr_metric_family reload_failed = {"tailrace_reload_failed", TR_GAUGE,
+                                               "1 if the last reload was refused, so that an older file is running."};
+static const tr_metric_family build_info = {"tailrace_build_info", TR_GAUGE, "Always 1.", {"pipeline", "version"}};
+
+static const char *const phase_names[] = {"starting", "waiting", "running", "retrying", "stopping"};
+
+/* One reading of the file. Its thread first checks it, if it comes from a reload, and later runs it. */
+typedef struct {
+    const tr_launch *launch;
+    tr_definition *definition;
+    tr_run run;
+    pthread_t thread;
+    bool busy; /* the thread has not been joined */
+    _Atomic bool done;
+    int done_fd, result;
+    tr_error error;
+} edition;
+
+typedef struct {
+    const tr_launch *launch;
+    int signal_fd, done_fd;
+    edition *current, *next;
+    bool reload_wanted, stopping, ready;
+    int64_t stop_asked_ms; /* of the current edition, for a stop or a reload; else 0 */
+    int64_t watchdog_ms, measured_ms, reported_ms;
+    int reported_phase;
+    uint64_t reported_activity;
+    tr_endpoint endpoint;
+    tr_report report;
+} supervisor;
+
+static void *finish(edition *e, int result)
+{
+    e->result = result;
+    e->done = true;
+    eventfd_write(e->done_fd, 1);
+    return NULL;
+}
+
+static int load(edition *e)
+{
+    TR_TRY(tr_command_load(e->launch, &e->definition, &e->error));
+    tr_run_init(&e->run, e->definition);
+    return 0;
+}
+
+static void *check_edition(void *argument)
+{
+    edition *e = argument;
+    return finish(e, load(e) < 0 ? -1 : tr_run_check(&e->run, &e->error));
+}
+
+static void *run_edition(void *argument)
+{
+    edition *e = argument;
+    pthread_setname_np(pthread_self(), "reader");
+    return finish(e, tr_run_execute(&e->run, &e->error));
+}
+
+static edition *new_edition(const supervisor *s)
+{
+    edition *e = tr_alloc(sizeof *e);
+    e->launch = s->launch;
+    e->done_fd = s->done_fd;
+    return e;
+}
+
+static void start(edition *e, void *(*work)(void *))
+{
+    e->done = false;
+    e->busy = pthread_create(&e->thread, NULL, work, e) == 0;
+    if (!e->busy)
+        finish(e, tr_fail(&e->error, TR_RETRY, "cannot start a thread"));
+}
+
+static bool has_finished(edition *e)
+{
+    if (!e->done)
+        return false;
+    if (e->busy)
+        pthread_join(e->thread, NULL);
+    e->busy = false;
+    return true;
+}
+
+static void free_edition(edition *e)
+{
+    if (e && e->definition) {
+        tr_run_clear(&e->run);
+        tr_definition_free(e->definition);
+    }
+    free(e);
+}
+
+static void stop_current(supervisor *s)
+{
+    tr_run_stop(&s->current->run);
+    s->stop_asked_ms = s->stop_asked_ms ? s->stop_asked_ms : tr_monotonic_ms();
+}
+
+static void take_signals(supervisor *s)
+{
+    for (struct signalfd_siginfo signal; read(s->signal_fd, &signal, sizeof signal) == sizeof signal;) {
+        if (signal.ssi_signo == SIGHUP) {
+            s->reload_wanted = true;
+        } else if (!s->stopping) {
+            s->stopping = true;
+            s->stop_asked_ms = 0;
+            sd_notify(0, "STOPPING=1\nSTATUS=stopping");
+            tr_log(TR_LOG_INFO, "stopping");
+            stop_current(s);
+        }
+    }
+}
+
+static void end_reload(supervisor *s, bool failed)
+{
+    tr_metric_add(tr_metric_get(&reloads_total, failed ? "refused" : "applied"), 1);
+    tr_metric_set(tr_metric_get(&reload_failed), failed);
+    s->ready = false;
+    s->reported_phase = -1;
+}
+
+static int refuse_takeover(const edition *current, edition *next)
+{
+    const tr_definition *old = current->definition;
+    if (!tr_same(old->settings.name, next->definition->settings.name))
+        return tr_fail(&next->error, TR_CONFIG, "pipeline.name changed, which starts afresh; restart to do that");
+    if (old->source->one_shot)
+        return tr_fail(&next->error, TR_CONFIG, "the source cannot be read again, so changes would be lost");
+    return 0;
+}
+
+static void advance_reload(supervisor *s)
+{
+    if (s->reload_wanted && !s->next && !s->stopping) {
+        s->reload_wanted = false;
+        sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%ld", (long)(tr_monotonic_ns() / 1000));
+        start(s->next = new_edition(s), check_edition);
+    }
+    if (!s->next || !has_finished(s->next) || s->stopping)
+        return;
+    if (s->next->result < 0 || refuse_takeover(s->current, s->next) < 0) {
+        tr_log(TR_LOG_ERROR, "%s", s->next->error.message);
+        tr_log(TR_LOG_ERROR, "reload refused; the earlier pipeline runs on");
+        free_edition(TR_TAKE(s->next));
+        end_reload(s, true);
+    } else if (!has_finished(s->current)) {
+        stop_current(s);
+    } else {
+        free_edition(s->current);
+        s->current = TR_TAKE(s->next);
+        s->current->run.connected = true;
+        s->stop_asked_ms = 0;
+        start(s->current, run_edition);
+        tr_log(TR_LOG_INFO, "reloaded %s", s->launch->path);
+        end_reload(s, false);
+    }
+}
+
+static void hurry_stop(supervisor *s)
+{
+    int64_t waited = s->stop_asked_ms ? tr_monotonic_ms() - s->stop_asked_ms : 0;
+    if (waited >= ABANDON_AFTER_MS)
+        tr_run_abandon(&s->current->run);
+    if (waited >= EXIT_AFTER_MS && s->stopping) {
+        tr_log(TR_LOG_WARNING, "a thread has not returned; exiting without it, which loses nothing");
+        _exit(0);
+    }
+}
+
+static void sum_activity(void *sum, const tr_metric *metric)
+{
+    if (!metric->family->unit)
+        *(uint64_t *)sum += (uint64_t)metric->value;
+}
+
+static void report(supervisor *s, int phase, int64_t lag_us)
+{
+    uint64_t activity = 0;
+    tr_metric_each(sum_activity, &activity);
+    if (phase == s->reported_phase && activity == s->reported_activity &&
+        tr_monotonic_ms() - s->reported_ms < QUIET_REPORT_MS)
+        return;
+    sd_notifyf(0, "STATUS=%s%s, lag %.1f s", phase_names[phase],
+               tr_metric_get(&reload_failed)->value ? " the file from before a refused reload" : "",
+               (double)lag_us / 1e6);
+    if (phase != TR_PHASE_STARTING)
+        tr_report_write(&s->report, phase_names[phase], NULL);
+    s->reported_ms = tr_monotonic_ms();
+    s->reported_phase = phase;
+    s->reported_activity = activity;
+}
+
+/* Waiting for a server is healthy. A worker that keeps one batch for a whole watchdog period is not. */
+static void watch(supervisor *s)
+{
+    tr_run *run = &s->current->run;
+    int phase = run->progress.phase;
+    s->endpoint.healthy = tr_run_stuck_ms(run) < (s->watchdog_ms ? s->watchdog_ms : DEFAULT_STUCK_MS);
+    s->endpoint.ready = phase == TR_PHASE_RUNNING;
+    tr_metric_set(tr_metric_get(&connected), phase == TR_PHASE_RUNNING);
+    tr_metric_set(tr_metric_get(&standby), phase == TR_PHASE_WAITING);
+    if (!s->endpoint.healthy)
+        tr_log(TR_LOG_WARNING, "a rule or function has not returned from its batch, so the pipeline is stuck");
+    else if (s->watchdog_ms)
+        sd_notify(0, "WATCHDOG=1");
+    if (phase != s->reported_phase || tr_monotonic_ms() - s->measured_ms >= TICK_MS / 2) {
+        int64_t lag_us = tr_run_take_lag_us(run);
+        tr_metric_set(tr_metric_get(&lag_seconds), lag_us);
+        s->measured_ms = tr_monotonic_ms();
+        report(s, phase, lag_us);
+    }
+    if (!s->ready && !s->next && !s->stopping && phase != TR_PHASE_STARTING && phase != TR_PHASE_ENDED) {
+        s->ready = true;
+        sd_notify(0, "READY=1");
+    }
+}
+
+static int next_tick_ms(const supervisor *s)
+{
+    if (!s->ready || s->stop_asked_ms || (s->reload_wanted && !s->next))
+        return QUICK_TICK_MS;
+    int64_t tick = s->reported_phase == TR_PHASE_RUNNING ? TICK_MS : TICK_MS / 5;
+    return (int)(s->watchdog_ms ? TR_MIN(tick, s->watchdog_ms / 3) : tick);
+}
+
+static int supervise(supervisor *s, tr_error *error)
+{
+    start(s->current, run_edition);
+    for (;;) {
+        struct pollfd events[] = {{s->signal_fd, POLLIN}, {s->done_fd, POLLIN}};
+        eventfd_t unused;
+        poll(events, TR_COUNT(events), next_tick_ms(s));
+        eventfd_read(s->done_fd, &unused);
+        take_signals(s);
+        advance_reload(s);
+        hurry_stop(s);
+        watch(s);
+        if (has_finished(s->current) && (!s->next || (s->stopping && has_finished(s->next))))
+            break;
+    }
+    *error = s->current->error;
+    if (s->current->run.outlined)
+        tr_report_write(&s->report, "stopped", s->current->result < 0 ? error->message : NULL);
+    return s->current->result;
+}
+
+static int prepare(supervisor *s, const char *listen, tr_error *error)
+{
+    s->current = new_edition(s);
+    if (load(s->current) < 0) {
+        *error = s->current->error;
+        return -1;
+    }
+    const tr_definition *definition = s->current->definition;
+    s->report.directory = tr_strdup(definition->source_host.state_directory);
+    tr_metric_set(tr_metric_get(&build_info, definition->settings.name, TR_VERSION), 1);
+    return listen ? tr_endpoint_start(&s->endpoint, listen, error) : 0;
+}
+
+int tr_command_run(tr_arguments *arguments, tr_error *error)
+{
+    /* Blocked before any thread exists, so that every thread inherits it. */
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGHUP);
+    pthread_sigmask(SIG_BLOCK, &signals, NULL);
+
+    uint64_t watchdog_us = 0;
+    supervisor s = {
+        .launch = &arguments->launch,
+        .signal_fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK),
+        .done_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+        .watchdog_ms = sd_watchdog_enabled(0, &watchdog_us) > 0 ? (int64_t)(watchdog_us + 999) / 1000 : 0,
+        .reported_phase = -1,
+        .endpoint.healthy = true,
+        .report.lock_fd = -1,
+    };
+    int result = prepare(&s, arguments->listen, error) < 0 ? -1 : supervise(&s, error);
+    tr_endpoint_stop(&s.endpoint);
+    free_edition(s.next);
+    free_edition(s.current);
+    tr_report_close(&s.report);
+    close(s.signal_fd);
+    close(s.done_fd);
+    return result;
+}

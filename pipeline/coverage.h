@@ -1,0 +1,11 @@
+/* A mask must not fail open: these find rules that miss their tables, and data that goes out around a rule. */
+#pragma once
+
+#include "core/map.h"
+#include "pipeline/definition.h"
+
+/* Lists the rules and routes that apply to no table. `source` must be complete. */
+void tr_check_coverage(const tr_definition *definition, const tr_survey *source, const tr_survey *views,
+                       tr_findings *findings);
+/* Notes the tables that no rule touches, and the views that read what a rule withholds. `plans` holds tr_plans. */
+void tr_note_exposure(const tr_definition *definition, const tr_map *plans, tr_findings *findings);

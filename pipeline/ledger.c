@@ -1,0 +1,207 @@
+#include "pipeline/ledger.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+
+#include "pipeline/record.h"
+
+/* A record is {"name": [namespace, schema, name], "recipe": hex, "copy": bool, "columns": [[name, number, type]]}. */
+typedef struct {
+    json_t *record;
+    bool edited, unsaved;
+} entry;
+
+struct tr_ledger {
+    pthread_mutex_t lock;
+    const tr_definition *definition;
+    tr_map entries; /* by id */
+    bool unsaved;
+};
+
+tr_ledger *tr_ledger_create(const tr_definition *definition)
+{
+    tr_ledger *ledger = tr_alloc(sizeof *ledger);
+    pthread_mutex_init(&ledger->lock, NULL);
+    ledger->definition = definition;
+    return ledger;
+}
+
+static void forget_all(tr_ledger *ledger)
+{
+    TR_MAP_EACH (item, &ledger->entries) {
+        json_decref(((entry *)item->value)->record);
+        free(item->value);
+    }
+    tr_map_free(&ledger->entries);
+}
+
+void tr_ledger_free(tr_ledger *ledger)
+{
+    forget_all(ledger);
+    pthread_mutex_destroy(&ledger->lock);
+    free(ledger);
+}
+
+/* A hash of all in the file that decides which rows of this table reach which sink table. It is stored, so what goes
+ * into it must not change: that would copy every table again after an upgrade. */
+static json_t *recipe(const tr_definition *definition, const tr_table *table)
+{
+    TR_AUTO(tr_buffer) text = {0};
+    TR_AUTO(tr_arena) arena = {0};
+    if (definition->sink_exclude && tr_pattern_matches(definition->sink_exclude, table))
+        return json_string("excluded");
+    const tr_listed_rule *listed = tr_definition_rule(definition, table);
+    if (listed)
+        tr_buffer_printf(&text, "%" PRIx64 " %s", tr_rule_fingerprint(listed->rule),
+                         definition->sql.time_zone ? definition->sql.time_zone : "");
+    const tr_table *destinations;
+    size_t count;
+    tr_error error;
+    uint64_t sum = tr_hash(text.data, text.length, 0);
+    if (tr_routes_apply(&definition->routes, table, &arena, &destinations, &count, &error) == 0)
+        for (size_t i = 0; i < count; i++)
+            sum += tr_hash(destinations[i].id, strlen(destinations[i].id), 1);
+    return json_sprintf("%016" PRIx64, sum);
+}
+
+/* Takes over `value`. Returns whether it differs from what was there. */
+static bool set(tr_ledger *ledger, entry *e, const char *key, json_t *value)
+{
+    bool differs = !json_equal(json_object_get(e->record, key), value);
+    json_object_set_new(e->record, key, value);
+    e->unsaved = e->unsaved || differs;
+    ledger->unsaved = ledger->unsaved || differs;
+    return differs;
+}
+
+static entry *add_entry(tr_ledger *ledger, const char *id, json_t *record)
+{
+    entry *e = tr_alloc(sizeof *e);
+    e->record = record;
+    tr_map_put(&ledger->entries, id, e);
+    return e;
+}
+
+static int load_entry(void *context, const char *id, const json_t *record, tr_error *error)
+{
+    tr_ledger *ledger = context;
+    const json_t *name = json_object_get(record, "name");
+    const tr_table table = {.id = id,
+                            .namespace_ = json_string_value(json_array_get(name, 0)),
+                            .schema = json_string_value(json_array_get(name, 1)),
+                            .name = json_string_value(json_array_get(name, 2))};
+    if (!table.name)
+        return tr_fail(error, TR_CONFIG, "the stored record of table %s is damaged", id);
+    entry *e = add_entry(ledger, id, json_deep_copy(record));
+    e->edited = set(ledger, e, "recipe", recipe(ledger->definition, &table));
+    bool excluded = tr_same(json_string_value(json_object_get(e->record, "recipe")), "excluded");
+    if (e->edited && !excluded && ledger->definition->copies_on_rule_change)
+        set(ledger, e, "copy", json_true());
+    return 0;
+}
+
+int tr_ledger_load(tr_ledger *ledger, const tr_position *committed, tr_error *error)
+{
+    forget_all(ledger);
+    return tr_record_each(committed, "input", load_entry, ledger, error);
+}
+
+void tr_ledger_save(tr_ledger *ledger, tr_batch *batch)
+{
+    pthread_mutex_lock(&ledger->lock);
+    for (size_t i = 0; ledger->unsaved && i < ledger->entries.entries.count; i++) {
+        const tr_map_entry *item = &ledger->entries.entries.items[i];
+        entry *e = item->value;
+        if (e->unsaved) {
+            TR_AUTO(char) *key = tr_record_key("input", item->key);
+            TR_AUTO(char) *text = tr_record_print(e->record);
+            tr_batch_record(batch, key, text);
+        }
+        e->unsaved = false;
+    }
+    ledger->unsaved = false;
+    pthread_mutex_unlock(&ledger->lock);
+}
+
+static bool limits_star(const tr_ledger *ledger, const tr_table *table)
+{
+    const tr_listed_rule *listed = tr_definition_rule(ledger->definition, table);
+    return listed && tr_rule_has_star(listed->rule) &&
+           tr_rule_scope_of(listed->rule)->new_columns != TR_NEW_COLUMNS_INCLUDE;
+}
+
+/* A column is known by its name, or as a known one that was renamed. */
+static bool is_known(const json_t *known, const tr_table *table, const tr_column *column, tr_arena *arena)
+{
+    for (size_t i = 0; i < json_array_size(known); i++) {
+        const char *name, *type;
+        int number;
+        if (json_unpack(json_array_get(known, i), "[sis]", &name, &number, &type) < 0)
+            continue;
+        if (tr_same(name, column->name) || (number && number == column->number && tr_table_find(table, name) < 0 &&
+                                            tr_same(type, tr_type_name(arena, column->type))))
+            return true;
+    }
+    return false;
+}
+
+const bool *tr_ledger_new_columns(tr_ledger *ledger, const tr_table *table, tr_arena *arena)
+{
+    if (!limits_star(ledger, table))
+        return NULL;
+    pthread_mutex_lock(&ledger->lock);
+    const entry *e = tr_map_get(&ledger->entries, table->id);
+    const json_t *known = e ? json_object_get(e->record, "columns") : NULL;
+    bool *fresh = TR_NEW(arena, bool, table->column_count), any = false;
+    for (uint32_t i = 0; json_is_array(known) && i < table->column_count; i++) {
+        fresh[i] = !is_known(known, table, &table->columns[i], arena);
+        any = any || fresh[i];
+    }
+    pthread_mutex_unlock(&ledger->lock);
+    return any ? fresh : NULL;
+}
+
+static json_t *known_columns(const tr_table *table, const bool *new_columns)
+{
+    TR_AUTO(tr_arena) arena = {0};
+    json_t *known = json_array();
+    for (uint32_t i = 0; i < table->column_count; i++)
+        if (!new_columns || !new_columns[i])
+            json_array_append_new(known, json_pack("[sis]", table->columns[i].name, table->columns[i].number,
+                                                   tr_type_name(&arena, table->columns[i].type)));
+    return known;
+}
+
+bool tr_ledger_note(tr_ledger *ledger, const tr_table *table, const bool *new_columns)
+{
+    pthread_mutex_lock(&ledger->lock);
+    entry *e = tr_map_get(&ledger->entries, table->id);
+    if (!e) {
+        e = add_entry(ledger, table->id,
+                      json_pack("{s[s?s?s]}", "name", table->namespace_, table->schema, table->name));
+        set(ledger, e, "recipe", recipe(ledger->definition, table));
+    }
+    set(ledger, e, "columns", limits_star(ledger, table) ? known_columns(table, new_columns) : json_null());
+    bool edited = e->edited;
+    e->edited = false;
+    pthread_mutex_unlock(&ledger->lock);
+    return edited;
+}
+
+void tr_ledger_set_owed(tr_ledger *ledger, const char *table_id, bool owed)
+{
+    pthread_mutex_lock(&ledger->lock);
+    entry *e = tr_map_get(&ledger->entries, table_id);
+    if (e && ledger->definition->source->can_copy)
+        set(ledger, e, "copy", json_boolean(owed));
+    pthread_mutex_unlock(&ledger->lock);
+}
+
+bool tr_ledger_owed(tr_ledger *ledger, const char *table_id)
+{
+    pthread_mutex_lock(&ledger->lock);
+    const entry *e = tr_map_get(&ledger->entries, table_id);
+    bool owed = e && json_is_true(json_object_get(e->record, "copy"));
+    pthread_mutex_unlock(&ledger->lock);
+    return owed;
+}

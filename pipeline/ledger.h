@@ -1,0 +1,26 @@
+/*
+ * What the pipeline remembers of each source table, as "input" records in the position: the rule and routes under
+ * which its rows were sent, whether it is owed a new copy, and the columns that `*` may pass.
+ */
+#pragma once
+
+#include "pipeline/definition.h"
+
+typedef struct tr_ledger tr_ledger;
+
+tr_ledger *tr_ledger_create(const tr_definition *definition);
+/* Replaces what it knows. A table whose rule or routes were edited since is owed a copy, if the file says so. */
+int tr_ledger_load(tr_ledger *ledger, const tr_position *committed, tr_error *error);
+/* Adds to the batch the records that have changed since the last call. */
+void tr_ledger_save(tr_ledger *ledger, tr_batch *batch);
+void tr_ledger_free(tr_ledger *ledger);
+
+/* For each column, whether it appeared after the rule first saw the table. NULL if none did, or if the rule takes all.
+ */
+const bool *tr_ledger_new_columns(tr_ledger *ledger, const tr_table *table, tr_arena *arena);
+/* Notes a version of a table. Returns whether its rule or routes were edited since it was last noted. */
+bool tr_ledger_note(tr_ledger *ledger, const tr_table *table, const bool *new_columns);
+
+/* Any thread may call these two. A table that was never noted is owed nothing. */
+void tr_ledger_set_owed(tr_ledger *ledger, const char *table_id, bool owed);
+bool tr_ledger_owed(tr_ledger *ledger, const char *table_id);

@@ -1,0 +1,72 @@
+#include "pipeline/plan.h"
+
+/* Under new-columns: stop, a new column is fine once the projection names it or leaves it out. */
+static void refuse_new_columns(const tr_plan *plan, const tr_listed_rule *listed, tr_findings *findings)
+{
+    tr_bound_rule *open = tr_rule_bind(listed->rule, plan->input, NULL, findings);
+    const tr_table *wider = open ? tr_bound_rule_facts(open)->output : NULL;
+    for (uint32_t i = 0; wider && i < wider->column_count; i++)
+        if (tr_table_find(plan->output, wider->columns[i].name) < 0)
+            tr_find(findings, TR_PROBLEM, tr_node_place(listed->entry, "new-columns"),
+                    "%s has a new column %s, and new-columns is stop; name it in the projection to send it, or in "
+                    "* EXCEPT (...) to leave it out",
+                    plan->input->id, wider->columns[i].name);
+    if (open)
+        tr_bound_rule_free(open);
+}
+
+static void need_whole(tr_plan *plan, uint32_t column)
+{
+    if (!plan->whole)
+        plan->whole = tr_alloc(plan->input->column_count * sizeof *plan->whole);
+    plan->whole[column] = true;
+}
+
+static void find_demand(tr_plan *plan, bool whole_rows)
+{
+    const tr_rule_facts *facts = plan->rule ? tr_bound_rule_facts(plan->rule) : NULL;
+    for (uint32_t i = 0; facts && facts->whole && i < plan->input->column_count; i++)
+        if (facts->whole[i])
+            need_whole(plan, i);
+    for (uint32_t i = 0; whole_rows && i < plan->output->column_count; i++)
+        if (!facts || facts->copied_from[i] >= 0)
+            need_whole(plan, facts ? (uint32_t)facts->copied_from[i] : i);
+}
+
+tr_plan *tr_plan_make(const tr_definition *definition, const tr_table *input, const bool *new_columns,
+                      tr_findings *findings)
+{
+    size_t lanes = (size_t)definition->settings.parallelism, problems = findings->problems;
+    TR_AUTO(tr_plan) *plan = tr_alloc(sizeof *plan + lanes * sizeof *plan->lanes);
+    *plan = (tr_plan){.input = input, .hidden = new_columns, .lane_count = lanes};
+    if (definition->sink_exclude && tr_pattern_matches(definition->sink_exclude, input))
+        return TR_TAKE(plan);
+
+    const tr_listed_rule *listed = tr_definition_rule(definition, input);
+    if (listed && !(plan->rule = tr_rule_bind(listed->rule, input, new_columns, findings)))
+        return NULL;
+    plan->output = listed ? tr_bound_rule_facts(plan->rule)->output : input;
+    if (listed && new_columns && tr_rule_scope_of(listed->rule)->new_columns == TR_NEW_COLUMNS_STOP)
+        refuse_new_columns(plan, listed, findings);
+    find_demand(plan, definition->sink->whole_rows);
+    return findings->problems > problems ? NULL : TR_TAKE(plan);
+}
+
+int tr_plan_open(tr_plan *plan, size_t lane, const tr_host *host, tr_error *error)
+{
+    return !plan->rule || plan->lanes[lane].runner ? 0
+                                                   : tr_rule_open(plan->rule, host, &plan->lanes[lane].runner, error);
+}
+
+void tr_plan_free(tr_plan *plan)
+{
+    for (size_t i = 0; i < plan->lane_count; i++) {
+        if (plan->lanes[i].runner)
+            tr_rule_close(plan->lanes[i].runner);
+        free(plan->lanes[i].selection.items);
+    }
+    if (plan->rule)
+        tr_bound_rule_free(plan->rule);
+    free(plan->whole);
+    free(plan);
+}

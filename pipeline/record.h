@@ -1,0 +1,14 @@
+/* The pipeline's own entries in the position: JSON objects with a version, keyed "pipeline:KIND:TABLE". */
+#pragma once
+
+#include "core/position.h"
+#include "core/table.h"
+
+char *tr_record_key(const char *kind, const char *id);
+/* Adds the version. The caller frees the text. */
+char *tr_record_print(json_t *record);
+
+typedef int tr_record_visitor(void *context, const char *id, const json_t *record, tr_error *error);
+/* Visits the records of one kind. Refuses those of a newer release. */
+int tr_record_each(const tr_position *position, const char *kind, tr_record_visitor *visit, void *context,
+                   tr_error *error);
