@@ -29,6 +29,7 @@ node.id=1
 controller.quorum.voters=1@127.0.0.1:$controller
 controller.listener.names=CONTROLLER
 listeners=PLAINTEXT://127.0.0.1:$port,CONTROLLER://127.0.0.1:$controller
+listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL
 log.dirs=$data/log
 auto.create.topics.enable=false
 offsets.topic.replication.factor=1
@@ -55,6 +56,8 @@ if [[ ! -e $data/log/meta.properties ]]; then
         --cluster-id "$(head -c 16 /dev/urandom | basenc --base64url | tr -d = | sed 's/^-/A/')" >&2
 fi
 
+# With nothing to remove afterwards, this process is the broker, so that a test can kill it outright.
+[[ -z ${KAFKA_DATA:-} ]] || exec "${java[@]}" kafka.Kafka "$data/server.properties"
 "${java[@]}" kafka.Kafka "$data/server.properties" &
 broker=$!
 trap 'kill "$broker"; wait "$broker" || true; exit 0' TERM INT

@@ -12,8 +12,8 @@ typedef struct {
 } tr_kafka_share;
 
 /*
- * The header of a TRUNCATE that was written to every partition of its topic: "1 STAMP PARTITIONS". The copies of one
- * TRUNCATE share the stamp, and a later one has a greater stamp.
+ * The header of a TRUNCATE that was written to every partition of its topic: "1 STAMP PARTITIONS TABLE". The copies of
+ * one TRUNCATE share the stamp, and a later one has a greater stamp.
  */
 #define TR_KAFKA_TRUNCATE_HEADER "tailrace.truncate"
 

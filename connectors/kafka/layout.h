@@ -10,7 +10,7 @@ typedef enum { TR_EXACTLY_ONCE, TR_AT_LEAST_ONCE } tr_kafka_guarantee;
 
 typedef struct {
     tr_pairs properties;
-    int64_t timeout_ms;
+    int64_t timeout_ms, commit_interval_ms;
     tr_encoding encoding;
     const char *topic, *topic_prefix, *mapping;
     tr_kafka_topic_plan creation;

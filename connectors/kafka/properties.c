@@ -326,7 +326,7 @@ tr_pairs tr_kafka_translate(tr_pairs given, const tr_node *block, tr_arena *aren
     free(work.settings.items);
     tr_pairs settings = {items, work.settings.count};
     const char *servers = tr_pairs_get(settings, "bootstrap.servers");
-    if (!servers || !*servers)
+    if (!servers || !servers[strspn(servers, " ,")])
         tr_find(findings, TR_PROBLEM, block ? block->place : TR_NOWHERE,
                 "properties.bootstrap.servers is missing: give it the brokers, as host:port,host:port");
     return settings;

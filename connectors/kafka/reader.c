@@ -142,8 +142,9 @@ static int take_message(tr_kafka_reader *self, tr_kafka_partition *from, const r
     size_t count = batch->changes.count;
     from->next = message->offset;
     TR_TRY(tr_decode(self->decoder, &parts, error));
-    if (TR_UNLIKELY(batch->changes.count > count && batch->changes.items[batch->changes.count - 1].op == TR_TRUNCATE))
-        return tr_kafka_truncate_arrive(self, from, message, error);
+    const tr_change *last = batch->changes.count > count ? &batch->changes.items[batch->changes.count - 1] : NULL;
+    if (TR_UNLIKELY(!last || last->op == TR_TRUNCATE))
+        return tr_kafka_truncate_arrive(self, from, message, last, error);
     from->next++;
     return 0;
 }
@@ -230,8 +231,11 @@ void tr_kafka_reader_finish(tr_kafka_reader *self, uint64_t durable)
         propose(self);
     if (self->proposed_mark && durable >= self->proposed_mark)
         tell_group(self);
-    for (size_t i = 0; i < self->partition_count && self->member->revoked; i++)
-        tr_metric_set(self->partitions[i].lag, 0);
+    for (size_t i = 0; i < self->partition_count; i++) {
+        free(self->partitions[i].held_table);
+        if (self->member->revoked)
+            tr_metric_set(self->partitions[i].lag, 0);
+    }
     tr_arena_free(&self->arena);
     *self = (tr_kafka_reader){self->member, self->decoder, self->truncate_mode};
 }

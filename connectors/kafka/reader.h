@@ -22,7 +22,7 @@ typedef struct {
     tr_metric *lag;
 
     /* While it is held at a TRUNCATE, which is the message at `next`; else NULL. */
-    const tr_table *held_table;
+    char *held_table;
     int64_t held_stamp;
 } tr_kafka_partition;
 

@@ -82,6 +82,7 @@ static tr_sink *kafka_create(const void *options, const tr_node *block, const tr
     }
     self->batch_limit = tr_kafka_batch_limit(&self->cluster);
     self->sink = (tr_sink){.type = &tr_kafka_sink, .whole_rows = tr_encoder_whole_rows(self->encoder)};
+    self->sink.commit_spacing_ms = config->commit_interval_ms;
     if (config->guarantee == TR_EXACTLY_ONCE)
         self->sink.commit_within_ms =
             tr_kafka_number(settings, "transaction.timeout.ms", TR_KAFKA_TRANSACTION_TIMEOUT_MS) / 4;
@@ -284,11 +285,13 @@ static int encode(kafka_sink *self, const outlet *to, const tr_change *change, i
 }
 
 /* Partitions have no common order, so each gets the TRUNCATE, and a reader lines them up by its header. */
-static int send_truncate(kafka_sink *self, const outlet *to, tr_kafka_record record, tr_error *error)
+static int send_truncate(kafka_sink *self, const outlet *to, const tr_table *table, tr_kafka_record record,
+                         tr_error *error)
 {
     int64_t now = tr_wall_us();
     self->truncate_stamp = TR_MAX(self->truncate_stamp + 1, now);
-    TR_AUTO(char) *label = tr_format("1 %" PRId64 " %" PRId32, self->truncate_stamp, to->topic->partitions);
+    TR_AUTO(char) *label =
+        tr_format("1 %" PRId64 " %" PRId32 " %s", self->truncate_stamp, to->topic->partitions, table->id);
     rd_kafka_headers_t *headers = rd_kafka_headers_copy(to->headers);
     rd_kafka_header_add(headers, TR_KAFKA_TRUNCATE_HEADER, -1, label, -1);
     record.headers = headers;
@@ -326,7 +329,7 @@ static int write_change(kafka_sink *self, const outlet *to, const tr_change *cha
         return error->kind == TR_DATA ? host->reject(host, &rejection, error) : -1;
     }
     for (int i = 0; i < count; i++)
-        TR_TRY(parts[i].op == TR_TRUNCATE ? send_truncate(self, to, records[i], error)
+        TR_TRY(parts[i].op == TR_TRUNCATE ? send_truncate(self, to, change->table, records[i], error)
                                           : send_row(self, to, parts[i].op, &records[i], error));
     return 0;
 }

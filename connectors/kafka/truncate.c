@@ -1,7 +1,6 @@
 #include "connectors/kafka/truncate.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 #define CHOICES                                                                                                        \
     "set scan.truncate to ignore, which keeps the old rows, or to apply, which may also remove newer rows of other "   \
@@ -15,42 +14,51 @@ static int32_t count_partitions(const tr_kafka_partitions *list, const char *top
     return count;
 }
 
-/* Finds the TRUNCATE's stamp, and how many partitions have a copy of it. */
-static int read_header(const tr_kafka_reader *reader, const tr_kafka_partition *from, const rd_kafka_message_t *message,
-                       int64_t *stamp, int32_t *copies, tr_error *error)
+/* What the header says. */
+typedef struct {
+    int64_t stamp;
+    int32_t copies;
+    const char *table;
+} label;
+
+/* In the batch's arena; NULL if the message has no such header. */
+static const char *header_text(tr_batch *batch, const rd_kafka_message_t *message)
 {
     rd_kafka_headers_t *headers;
     const void *value;
     size_t size;
     if (rd_kafka_message_headers(message, &headers) ||
-        rd_kafka_header_get_last(headers, TR_KAFKA_TRUNCATE_HEADER, &value, &size) || !value) {
-        *stamp = 0;
-        *copies = 1;
-        if (count_partitions(reader->member->all, from->topic, INT32_MAX) == 1)
-            return 0;
-        return tr_fail(
-            error, TR_DATA,
-            "was written to this partition alone, so it has no place among the rows of the others; " CHOICES);
-    }
-    char text[64], *end;
-    snprintf(text, sizeof text, "%.*s", (int)TR_MIN(size, sizeof text), (const char *)value);
+        rd_kafka_header_get_last(headers, TR_KAFKA_TRUNCATE_HEADER, &value, &size) || !value)
+        return NULL;
+    return tr_arena_copy(&batch->arena, value, size);
+}
+
+static int read_label(const char *text, label *read, tr_error *error)
+{
     if (!tr_starts_with(text, "1 "))
         return tr_fail(error, TR_DATA, "was written by a newer tailrace; upgrade this one");
-    *stamp = strtoll(text + 2, &end, 10);
-    *copies = (int32_t)strtol(end, NULL, 10);
-    if (*copies <= from->number || count_partitions(reader->member->all, from->topic, *copies) < *copies)
+    char *end;
+    read->stamp = strtoll(text + 2, &end, 10);
+    read->copies = (int32_t)strtol(end, &end, 10);
+    read->table = end + (*end == ' ');
+    return 0;
+}
+
+static int check_copies(const tr_kafka_member *member, const tr_kafka_partition *from, int32_t copies, tr_error *error)
+{
+    if (copies <= from->number || count_partitions(member->all, from->topic, copies) < copies)
         return tr_fail(error, TR_DATA, "comes from a topic with other partitions than this one; " CHOICES);
-    if (count_partitions(reader->member->share.partitions, from->topic, *copies) < *copies)
+    if (count_partitions(member->share.partitions, from->topic, copies) < copies)
         return tr_fail(error, TR_DATA,
                        "must be lined up across %" PRId32 " partitions, and other daemons of group %s have some of "
                        "them; run one daemon until it is past this offset, or " CHOICES,
-                       *copies, reader->member->group);
+                       copies, member->group);
     return 0;
 }
 
 static void move_on(tr_kafka_partition *partition)
 {
-    partition->held_table = NULL;
+    free(TR_TAKE(partition->held_table));
     partition->next++;
 }
 
@@ -62,30 +70,27 @@ static void pause_fetching(const tr_kafka_reader *reader, const tr_kafka_partiti
 }
 
 /* Sets `complete` if this was the last copy to arrive. */
-static int line_up(tr_kafka_reader *reader, tr_kafka_partition *from, const rd_kafka_message_t *message,
-                   const tr_table *table, bool *complete, tr_error *error)
+static int line_up(tr_kafka_reader *reader, tr_kafka_partition *from, label copy, bool *complete, tr_error *error)
 {
-    int64_t stamp = 0;
-    int32_t copies = 0;
-    TR_TRY(read_header(reader, from, message, &stamp, &copies, error));
+    TR_TRY(check_copies(reader->member, from, copy.copies, error));
     tr_kafka_partition *peers = from - from->number;
 
     /* Without transactions, a writer that died may have reached only some partitions. It then wrote the TRUNCATE
      * again, to all, and that later one stands for both. */
     bool refetch = false;
     int32_t arrived = 1;
-    for (tr_kafka_partition *peer = peers; peer < peers + copies; peer++) {
+    for (tr_kafka_partition *peer = peers; peer < peers + copy.copies; peer++) {
         if (!peer->held_table)
             continue;
-        if (!tr_same(peer->held_table->id, table->id))
+        if (!tr_same(peer->held_table, copy.table))
             return tr_fail(error, TR_DATA,
                            "comes before that of %s here, and after it in partition %" PRId32 "; " CHOICES,
-                           peer->held_table->id, peer->number);
-        if (peer->held_stamp > stamp) {
+                           peer->held_table, peer->number);
+        if (peer->held_stamp > copy.stamp) {
             move_on(from);
             return 0;
         }
-        if (peer->held_stamp < stamp) {
+        if (peer->held_stamp < copy.stamp) {
             move_on(peer);
             refetch = true;
         } else {
@@ -93,34 +98,46 @@ static int line_up(tr_kafka_reader *reader, tr_kafka_partition *from, const rd_k
         }
     }
 
-    *complete = arrived == copies;
+    *complete = arrived == copy.copies;
     if (*complete) {
-        for (int32_t i = 0; i < copies; i++)
+        for (int32_t i = 0; i < copy.copies; i++)
             move_on(&peers[i]);
-        return copies > 1 ? tr_kafka_reader_fetch(reader, error) : 0;
+        return copy.copies > 1 ? tr_kafka_reader_fetch(reader, error) : 0;
     }
-    from->held_table = table;
-    from->held_stamp = stamp;
+    from->held_table = tr_strdup(copy.table);
+    from->held_stamp = copy.stamp;
     pause_fetching(reader, from);
     return refetch ? tr_kafka_reader_fetch(reader, error) : 0;
 }
 
+static int align(tr_kafka_reader *reader, tr_kafka_partition *from, const char *header, bool *complete, tr_error *error)
+{
+    label copy = {.copies = 1, .table = ""};
+    if (header)
+        TR_TRY(read_label(header, &copy, error));
+    else if (count_partitions(reader->member->all, from->topic, INT32_MAX) > 1)
+        return tr_fail(
+            error, TR_DATA,
+            "was written to this partition alone, so it has no place among the rows of the others; " CHOICES);
+    return line_up(reader, from, copy, complete, error);
+}
+
 int tr_kafka_truncate_arrive(tr_kafka_reader *reader, tr_kafka_partition *from, const rd_kafka_message_t *message,
-                             tr_error *error)
+                             const tr_change *change, tr_error *error)
 {
     tr_batch *batch = reader->feed->batch;
-    const tr_table *table = batch->changes.items[batch->changes.count - 1].table;
+    const char *header = header_text(batch, message);
     bool keep = reader->truncate_mode == TR_TRUNCATE_APPLY;
     int result = 0;
-    if (reader->truncate_mode == TR_TRUNCATE_ALIGN)
-        result = line_up(reader, from, message, table, &keep, error);
+    if (reader->truncate_mode == TR_TRUNCATE_ALIGN && (header || change))
+        result = align(reader, from, header, &keep, error);
     else
         move_on(from);
-    if (!keep)
+    if (change && !keep)
         batch->changes.count--;
     if (result < 0 && error->kind == TR_DATA)
-        tr_fail(error, TR_DATA, "%s, offset %" PRId64 ": the TRUNCATE of %s %s", from->label, message->offset,
-                table->id, error->message);
+        tr_fail(error, TR_DATA, "%s, offset %" PRId64 ": the TRUNCATE%s%s %s", from->label, message->offset,
+                change ? " of " : "", change ? change->table->id : "", error->message);
     return result;
 }
 
@@ -154,5 +171,5 @@ int tr_kafka_truncate_check(tr_kafka_reader *reader, tr_error *error)
     return tr_fail(error, reader->member->cluster->host->until_caught_up ? TR_DATA : TR_RETRY,
                    "%s, offset %" PRId64 ": the TRUNCATE of %s has not come in the other partitions; if reading began "
                    "after it there, or it has expired, " CHOICES,
-                   stuck->label, stuck->next, stuck->held_table->id);
+                   stuck->label, stuck->next, stuck->held_table);
 }

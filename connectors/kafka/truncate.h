@@ -6,7 +6,11 @@
 
 #include "connectors/kafka/reader.h"
 
-/* Takes the message at the partition's `next`, whose TRUNCATE is the last change of the feed's batch. */
-int tr_kafka_truncate_arrive(tr_kafka_reader *, tr_kafka_partition *, const rd_kafka_message_t *, tr_error *);
+/*
+ * Takes the message at the partition's `next`, which gave no row. `change` is its TRUNCATE, the last of the feed's
+ * batch, or NULL. A copy counts even if it gave no change, as when it comes before the first row of its table.
+ */
+int tr_kafka_truncate_arrive(tr_kafka_reader *, tr_kafka_partition *, const rd_kafka_message_t *,
+                             const tr_change *change, tr_error *);
 /* Fails if a partition has long been held for copies that the others do not have. */
 int tr_kafka_truncate_check(tr_kafka_reader *, tr_error *);

@@ -64,7 +64,6 @@ class Broker:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                process_group=0,
             )
         self.admin = AdminClient({"bootstrap.servers": self.address, **QUIET})
         wait_for(self.answers, "the broker", timeout=280)
@@ -76,12 +75,8 @@ class Broker:
         except kafka.KafkaException:
             return False
 
-    def stop(self):
-        self.process.terminate()
-        assert self.process.wait(120) == 0
-
     def kill(self):
-        os.killpg(self.process.pid, 9)
+        self.process.kill()
         self.process.wait()
 
     def name(self):

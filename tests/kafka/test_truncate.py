@@ -12,7 +12,7 @@ pytestmark = pytest.mark.xdist_group("kafka")
 
 def truncate(broker, topic, stamp, *partitions):
     for partition in partitions:
-        broker.send(topic, event("t"), partition=partition, headers={"tailrace.truncate": f"1 {stamp} 2"})
+        broker.send(topic, event("t"), partition=partition, headers={"tailrace.truncate": f"1 {stamp} 2 public.t"})
 
 
 def insert(broker, topic, partition, *ids):
@@ -57,6 +57,18 @@ def test_a_partition_is_held_through_a_restart_and_an_unfinished_truncate_is_pas
     insert(broker, topic, 1, 5)
     seen = printed(made.edit(source={"connect.timeout": "30s"}).run().stdout)
     assert (set(seen[:2]), seen[2], set(seen[3:])) == ({2, 3}, "t", {4, 5})
+
+
+def test_a_copy_counts_even_before_the_first_row_of_its_table(broker, named):
+    topic = broker.topic(2)
+    truncate(broker, topic, 5, 0)
+    insert(broker, topic, 0, 2)
+    daemon = named(source=broker.as_source(topic), sink={"type": "stdout"}).start()
+    daemon.wait_for(lambda: "TRUNCATE" in daemon.log())
+    insert(broker, topic, 1, 1)
+    truncate(broker, topic, 5, 1)
+    daemon.wait_for(lambda: daemon.output().count("\n") == 3)
+    assert printed(daemon.output()) == [1, "t", 2]
 
 
 def test_a_truncate_in_one_of_several_partitions_stops_with_the_choices(broker, named):
