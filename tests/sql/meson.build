@@ -1,0 +1,1 @@
+executable('test_expressions', 'test_expressions.c', dependencies: transform_dep)
