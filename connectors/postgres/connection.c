@@ -12,9 +12,13 @@ static int await(tr_pg *pg, short events, int timeout_ms, tr_error *error)
     struct pollfd waits[] = {{.fd = PQsocket(pg->raw), .events = events}, {.fd = pg->stop_fd, .events = POLLIN}};
     if (waits[0].fd < 0)
         return tr_pg_fail(pg, NULL, error);
-    while (poll(waits, TR_COUNT(waits), timeout_ms) < 0)
+    bool impatient = timeout_ms < 0 && pg->timeout_ms > 0;
+    int ready;
+    while ((ready = poll(waits, TR_COUNT(waits), impatient ? pg->timeout_ms : timeout_ms)) < 0)
         if (errno != EINTR)
             return tr_fail_errno(error, "waiting for PostgreSQL");
+    if (!ready && impatient)
+        return tr_fail(error, TR_RETRY, "the server has been silent for %g s", pg->timeout_ms / 1000.0);
     if (!waits[0].revents && waits[1].revents)
         return tr_fail(error, TR_STOPPED, "stopped");
     if ((waits[0].revents & ~POLLOUT) && !PQconsumeInput(pg->raw))

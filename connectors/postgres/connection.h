@@ -39,6 +39,8 @@ void tr_pg_check_config(const tr_pg_config *config, const tr_node *block, tr_fin
 typedef struct {
     PGconn *raw;
     int stop_fd;
+    /* If the owner sets it, a wait with no limit of its own fails with TR_RETRY once the server is silent this long. */
+    int timeout_ms;
 } tr_pg;
 
 typedef enum { TR_PG_NORMAL, TR_PG_REPLICATION } tr_pg_mode;

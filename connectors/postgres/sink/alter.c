@@ -1,0 +1,232 @@
+/* Schema changes. A step is made in a table and in its stages, or in none of them. */
+#include "connectors/postgres/sink/sink.h"
+
+/* Ways to make a step. Each later one gives up more, and is tried only if the server refuses the one before. */
+enum { AS_IT_IS, BY_CAST, THROUGH_TEXT, DROPPING_VALUES, DROPPING_ROWS, WAY_COUNT };
+
+typedef struct {
+    tr_pg_sink *sink;
+    const tr_alteration *step;
+    tr_arena *arena;
+    int way;
+    tr_buffer sql;
+} script;
+
+static int add_column(script *self, const tr_pg_relation *relation, tr_error *error)
+{
+    const tr_column *column = &self->step->after->columns[self->step->column];
+    const tr_pg_attribute *attribute = tr_pg_attribute_named(relation, column->name);
+    if (!attribute)
+        return tr_pg_add_new_column(self->sink, &self->sql, relation, column, error);
+    /* The user was first. Another daemon would have filled it. */
+    if (column->fill && !attribute->generated && !self->sink->shared)
+        tr_buffer_printf(&self->sql, "UPDATE %s SET %s = %s WHERE %s IS NULL;", relation->only, attribute->quoted,
+                         tr_pg_literal(self->arena, column->fill), attribute->quoted);
+    return 0;
+}
+
+static void drop_column(script *self, const tr_pg_relation *relation)
+{
+    const tr_pg_attribute *attribute =
+        tr_pg_attribute_named(relation, self->step->before->columns[self->step->column].name);
+    if (attribute)
+        tr_buffer_printf(&self->sql, "ALTER TABLE %s DROP COLUMN IF EXISTS %s;", relation->quoted, attribute->quoted);
+}
+
+static void rename_column(script *self, const tr_pg_relation *relation)
+{
+    const tr_alteration *step = self->step;
+    const tr_pg_attribute *attribute = tr_pg_attribute_named(relation, step->before->columns[step->column].name);
+    if (attribute)
+        tr_buffer_printf(&self->sql, "ALTER TABLE %s RENAME COLUMN %s TO %s;", relation->quoted, attribute->quoted,
+                         tr_pg_identifier(self->arena, step->after->columns[step->column].name));
+}
+
+/* Whether a type that the user, or a daemon that is further on, gave the column holds all that the wanted one does. */
+static bool is_wider(const char *type, const char *wanted)
+{
+    static const char *const numbers[] = {"smallint", "integer", "bigint", "double precision", "numeric"};
+    for (size_t i = 0; i < TR_COUNT(numbers); i++)
+        for (size_t j = 0; j < i; j++)
+            if (tr_same(type, numbers[i]) && tr_same(wanted, numbers[j]))
+                return true;
+    return tr_same(type, "text") || (tr_same(type, "numeric") && tr_starts_with(wanted, "numeric("));
+}
+
+static int add_type_change(script *self, const tr_pg_relation *relation, const tr_pg_attribute *attribute,
+                           const char *type, tr_error *error)
+{
+    TR_AUTO(PGresult) *base = NULL;
+    TR_TRY(
+        tr_pg_query(&self->sink->wire.pg, "SELECT format_type($1::regtype, -1)", TR_PG_PARAMETERS(type), &base, error));
+    tr_pg_add_drop_own_indexes(&self->sql, relation);
+    if (self->way == DROPPING_ROWS)
+        tr_buffer_printf(&self->sql, "DELETE FROM %s;", relation->only);
+    if (self->way == DROPPING_VALUES && attribute->not_null)
+        tr_buffer_printf(&self->sql, "ALTER TABLE %s ALTER COLUMN %s DROP NOT NULL;", relation->quoted,
+                         attribute->quoted);
+    tr_buffer_printf(&self->sql, "ALTER TABLE %s ALTER COLUMN %s TYPE %s", relation->quoted, attribute->quoted, type);
+    if (self->way == BY_CAST || self->way == THROUGH_TEXT)
+        tr_buffer_printf(&self->sql, " USING %s%s::%s", attribute->quoted, self->way == THROUGH_TEXT ? "::text" : "",
+                         PQgetvalue(base, 0, 0));
+    tr_buffer_add_string(&self->sql, self->way >= DROPPING_VALUES ? " USING NULL;" : ";");
+    return 0;
+}
+
+static bool in_primary_key(const tr_pg_relation *relation, const tr_pg_attribute *attribute)
+{
+    const tr_pg_index *first = relation->index_count ? relation->indexes : NULL;
+    for (size_t i = 0; first && first->primary && i < first->count; i++)
+        if (first->numbers[i] == attribute->number)
+            return true;
+    return false;
+}
+
+static int retype_column(script *self, const tr_pg_relation *relation, tr_error *error)
+{
+    const tr_alteration *step = self->step;
+    const tr_column *before = &step->before->columns[step->column], *after = &step->after->columns[step->column];
+    const tr_pg_attribute *attribute = tr_pg_attribute_named(relation, after->name);
+    if (!attribute)
+        return 0;
+    if (attribute->not_null && before->not_null && !after->not_null && !in_primary_key(relation, attribute))
+        tr_buffer_printf(&self->sql, "ALTER TABLE %s ALTER COLUMN %s DROP NOT NULL;", relation->quoted,
+                         attribute->quoted);
+    if (tr_type_equal(before->type, after->type) && tr_same(before->native, after->native))
+        return 0;
+    TR_TRY(tr_pg_ensure_types(self->sink, after, error));
+    const char *was = tr_pg_column_type(self->sink, before, self->arena);
+    const char *type = tr_pg_column_type(self->sink, after, self->arena);
+    bool made =
+        tr_same(attribute->type, type) || tr_same(tr_arena_format(self->arena, "public.%s", attribute->type), type);
+    if (made || tr_same(was, type) || (!tr_same(attribute->type, was) && is_wider(attribute->type, type)))
+        return 0;
+    return add_type_change(self, relation, attribute, type, error);
+}
+
+/* A stage's key is built when it is needed, and so is a table's if its present rows do not allow it. */
+static void change_key(script *self, const tr_pg_relation *relation, bool is_stage)
+{
+    const tr_table *before = self->step->before, *after = self->step->after;
+    const tr_pg_index *old = tr_pg_key_index(relation, before), *new = tr_pg_key_index(relation, after);
+    bool made = new && (new != old || !after->key_deferrable || !new->immediate) &&
+                (new != old || !new->primary || tr_key_is_required(after));
+    if (made && new == old)
+        return;
+    tr_pg_add_drop_own_indexes(&self->sql, relation);
+    tr_pg_add_drop_key(&self->sql, relation, before);
+    bool drops_primary = old && old->primary;
+    for (uint32_t i = 0; drops_primary && i < before->key.count; i++) {
+        const char *name = before->columns[before->key.items[i]].name;
+        const tr_pg_attribute *attribute = tr_pg_attribute_named(relation, name);
+        if (!attribute->has_default)
+            tr_buffer_printf(&self->sql, "ALTER TABLE %s ALTER COLUMN %s DROP NOT NULL;", relation->quoted,
+                             attribute->quoted);
+    }
+    if (made || !after->key.count || is_stage || self->way != AS_IT_IS)
+        return;
+    tr_buffer_printf(&self->sql, "ALTER TABLE %s ADD ", relation->quoted);
+    tr_pg_add_key(&self->sql, after, drops_primary || !relation->index_count || !relation->indexes[0].primary);
+    tr_buffer_add_char(&self->sql, ';');
+}
+
+static int add_step(script *self, const tr_pg_relation *relation, bool is_stage, tr_error *error)
+{
+    switch (self->step->kind) {
+    case TR_ADD_COLUMN:
+        return add_column(self, relation, error);
+    case TR_DROP_COLUMN:
+        drop_column(self, relation);
+        break;
+    case TR_RENAME_COLUMN:
+        rename_column(self, relation);
+        break;
+    case TR_RETYPE_COLUMN:
+        return retype_column(self, relation, error);
+    case TR_CHANGE_KEY:
+        change_key(self, relation, is_stage);
+        break;
+    case TR_COMMENT_TABLE:
+        if (!is_stage && relation->owned && relation->is_table)
+            tr_buffer_printf(&self->sql, "COMMENT ON TABLE %s IS %s;", relation->quoted,
+                             tr_pg_literal(self->arena, self->step->after->comment));
+        break;
+    case TR_REMOVE_TABLE:
+        if (!is_stage)
+            tr_buffer_printf(&self->sql, "DROP TABLE IF EXISTS %s;", relation->quoted);
+        break;
+    }
+    return 0;
+}
+
+static bool may_try(const tr_alteration *step, int way)
+{
+    if (way == AS_IT_IS)
+        return true;
+    if (step->kind == TR_CHANGE_KEY)
+        return way == DROPPING_VALUES && step->copy_follows;
+    if (step->kind != TR_RETYPE_COLUMN)
+        return false;
+    /* The copy that follows may be of only one of the tables that were merged into this one. */
+    return way < DROPPING_VALUES || (step->copy_follows && !step->after->origin.count &&
+                                     (way == DROPPING_ROWS) == tr_column_set_has(step->after->key, step->column));
+}
+
+/* Returns as tr_pg_attempt does. */
+static int try_way(script *self, const tr_pg_relation *relation, tr_error *error)
+{
+    tr_pg_sink *sink = self->sink;
+    self->sql.length = 0;
+    TR_TRY(add_step(self, relation, false, error));
+    for (const tr_stage *stage = tr_database_stages(&sink->database, self->step->before); stage; stage = stage->next) {
+        tr_pg_relation staged;
+        TR_TRY(tr_pg_describe(&sink->wire.pg, TR_PG_OWN_SCHEMA, stage->name, self->arena, &staged, error));
+        if (staged.exists)
+            TR_TRY(add_step(self, &staged, true, error));
+    }
+    return self->sql.length ? tr_pg_attempt(sink, error, "%s", tr_buffer_string(&self->sql)) : 0;
+}
+
+static int make_step(script *self, const tr_pg_relation *relation, tr_error *error)
+{
+    const tr_alteration *step = self->step;
+    for (self->way = AS_IT_IS; self->way < WAY_COUNT; self->way++) {
+        if (!may_try(step, self->way))
+            continue;
+        int refused = try_way(self, relation, error);
+        TR_TRY(refused);
+        if (refused)
+            continue;
+        if (step->kind == TR_CHANGE_KEY || step->kind == TR_REMOVE_TABLE)
+            tr_pg_set_key_pending(self->sink, relation, self->way != AS_IT_IS);
+        self->sink->transaction.holds_ddl |= step->kind == TR_REMOVE_TABLE;
+        return 0;
+    }
+    error->kind = TR_DATA;
+    return -1;
+}
+
+int tr_pg_alter(tr_sink *sink, const tr_alteration *step, tr_error *error)
+{
+    tr_pg_sink *self = (tr_pg_sink *)sink;
+    const tr_table *table = step->before;
+    /* The session may go on after a refused step, but not after a refused row, which the caller cannot tell from it. */
+    if (tr_database_catch_up(&self->database, error) < 0 || tr_pg_drain(self, error) < 0) {
+        self->failure = *error;
+        return -1;
+    }
+    if (step->after && tr_pg_check_names(step->after, error) < 0) {
+        error->kind = TR_DATA;
+        return -1;
+    }
+    TR_AUTO(tr_arena) arena = {0};
+    tr_pg_relation relation;
+    TR_TRY(tr_pg_describe(&self->wire.pg, tr_pg_schema_of(table), table->name, &arena, &relation, error));
+    script work = {.sink = self, .step = step, .arena = &arena};
+    int status = relation.exists ? make_step(&work, &relation, error) : 0;
+    tr_buffer_free(&work.sql);
+    if (status < 0)
+        return tr_wrap(error, "altering %s at the sink", table->id);
+    tr_pg_unbind(self, table);
+    return tr_database_altered(&self->database, step, error);
+}

@@ -1,0 +1,247 @@
+/*
+ * Applying changes, in one transaction from commit to commit.
+ *
+ * One window is in flight while the next one fills. A window is kept until the server has taken it, and is sent so that
+ * it can be undone alone. If the server refuses it, halves of it are tried in turn, which either finds an order that
+ * the user's constraints accept, at worst the source's own, or the very rows that they do not.
+ */
+#include "connectors/postgres/sink/send.h"
+#include "connectors/postgres/sink/sink.h"
+#include "core/failpoint.h"
+
+enum {
+    POSTPONE_KEY_AT_ROWS = 10000,
+    SIDE_IDLE_MS = 10000,
+};
+
+static int begin(tr_pg_sink *self, tr_error *error)
+{
+    bool was_open = self->transaction.open;
+    self->transaction.open = true;
+    return was_open ? 0 : tr_pg_wire_send(&self->wire, "BEGIN", error);
+}
+
+static int send_undoably(tr_pg_sink *self, const tr_pg_plan *plan, tr_error *error)
+{
+    tr_pg_transaction *transaction = &self->transaction;
+    tr_pg_wire *wire = &self->wire;
+    TR_TRY(tr_pg_wire_trim(wire, error));
+    wire->tag = TR_PG_FOR_COMMIT;
+    TR_TRY(begin(self, error));
+    if (transaction->has_savepoint)
+        TR_TRY(tr_pg_wire_send(wire, "RELEASE rows", error));
+    if (plan->linked && !transaction->defers)
+        TR_TRY(tr_pg_wire_send(wire, "SET CONSTRAINTS ALL DEFERRED", error));
+    transaction->defers |= plan->linked;
+    transaction->has_savepoint = transaction->worth_keeping;
+    if (transaction->has_savepoint)
+        TR_TRY(tr_pg_wire_send(wire, "SAVEPOINT rows", error));
+    wire->tag = TR_PG_FOR_ROWS;
+    return tr_pg_send_plan(wire, plan, error);
+}
+
+/* The server's detail on these names a key, and not a whole row. */
+static int fail_with_key(const tr_pg *pg, const PGresult *refusal, tr_error *error)
+{
+    const char *detail = PQresultErrorField(refusal, PG_DIAG_MESSAGE_DETAIL);
+    tr_pg_fail(pg, refusal, error);
+    if (detail && (tr_pg_state_is(refusal, "23503") || tr_pg_state_is(refusal, "23505")))
+        tr_fail(error, error->kind, "%s (%s)", error->message, detail);
+    return -1;
+}
+
+/* Waits for what was sent. Returns 1, with the rows undone and the cause in `error` and `state`, if they were refused.
+ */
+static int await_rows(tr_pg_sink *self, tr_error *error)
+{
+    tr_pg_wire *wire = &self->wire;
+    TR_TRY(tr_pg_wire_collect(wire, error));
+    TR_AUTO(PGresult) *refusal = TR_TAKE(wire->refusal);
+    if (!refusal) {
+        self->transaction.worth_keeping = true;
+        return 0;
+    }
+    if (wire->refused_tag == TR_PG_FOR_FENCE && tr_pg_state_is(refusal, "22012"))
+        return tr_fail(error, TR_RETRY, "another process has claimed the sink for pipeline %s",
+                       self->database.host->pipeline);
+    if (wire->refused_tag != TR_PG_FOR_ROWS) {
+        fail_with_key(&wire->pg, refusal, error);
+        return tr_wrap(error, "committing at the sink");
+    }
+    tr_pg_fail(&wire->pg, refusal, error);
+    if (error->kind != TR_DATA)
+        return tr_wrap(error, "writing to the sink");
+    snprintf(self->state, sizeof self->state, "%s", PQresultErrorField(refusal, PG_DIAG_SQLSTATE));
+    bool whole = !self->transaction.has_savepoint;
+    if (whole)
+        self->transaction = (tr_pg_transaction){0};
+    return tr_pg_run(&wire->pg, error, "%s", whole ? "ROLLBACK" : "ROLLBACK TO rows") < 0 ? -1 : 1;
+}
+
+/* Returns whether any step had hoped that its keys were new. */
+static bool give_up_hope(const tr_pg_plan *plan)
+{
+    bool any = false;
+    for (size_t i = 0; i < plan->steps.count; i++) {
+        if (tr_pg_step_is_hopeful(&plan->steps.items[i]))
+            any = plan->steps.items[i].target->collides = true;
+    }
+    return any;
+}
+
+static int apply_now(tr_pg_sink *self, tr_pg_plan *plan, const tr_pg_change *changes, size_t count, tr_error *error);
+
+/* Applies changes whose plan the server has just refused. */
+static int mend(tr_pg_sink *self, tr_pg_plan *plan, const tr_pg_change *changes, size_t count, tr_error *error)
+{
+    if (tr_same(self->state, "23505") && give_up_hope(plan))
+        return apply_now(self, plan, changes, count, error);
+    if (count == 1)
+        return tr_database_reject(&self->database, &changes->change, error);
+    TR_TRY(apply_now(self, plan, changes, count / 2, error));
+    return apply_now(self, plan, changes + count / 2, count - count / 2, error);
+}
+
+static int apply_now(tr_pg_sink *self, tr_pg_plan *plan, const tr_pg_change *changes, size_t count, tr_error *error)
+{
+    tr_pg_plan_make(plan, changes, count);
+    TR_TRY(send_undoably(self, plan, error));
+    int refused = await_rows(self, error);
+    return refused <= 0 ? refused : mend(self, plan, changes, count, error);
+}
+
+/* Sees the window in flight through. Returns 1 if that took more than what was sent. */
+static int land(tr_pg_sink *self, tr_error *error)
+{
+    tr_pg_window *window = &self->flying;
+    int refused = await_rows(self, error);
+    TR_TRY(refused);
+    if (refused) {
+        TR_AUTO(tr_pg_plan) plan = {0};
+        tr_pg_plan_make(&plan, window->changes.items, window->changes.count);
+        TR_TRY(mend(self, &plan, window->changes.items, window->changes.count, error));
+    }
+    tr_pg_window_reset(window);
+    return refused;
+}
+
+/* Sends the window that has been filling, once the one before it has landed. */
+static int launch(tr_pg_sink *self, tr_error *error)
+{
+    if (self->failure.kind != TR_OK) {
+        *error = self->failure;
+        return -1;
+    }
+    if (self->filling.changes.count)
+        tr_pg_plan_make(&self->plan, self->filling.changes.items, self->filling.changes.count);
+    if (self->flying.changes.count)
+        TR_TRY(land(self, error));
+    if (!self->filling.changes.count)
+        return 0;
+    tr_pg_window empty = self->flying;
+    self->flying = self->filling;
+    self->filling = empty;
+    return send_undoably(self, &self->plan, error);
+}
+
+int tr_pg_drain(tr_pg_sink *self, tr_error *error)
+{
+    TR_TRY(launch(self, error));
+    return self->flying.changes.count && land(self, error) < 0 ? -1 : 0;
+}
+
+/* Sees to it that the target has the index that this change needs, and none that slows a large copy. */
+static int adapt_indexes(tr_pg_sink *self, tr_pg_target *target, const tr_change *change, tr_error *error)
+{
+    if (change->op != TR_READ)
+        target->fresh = false;
+    else if (target->fresh && target->copying && ++target->rows_read == POSTPONE_KEY_AT_ROWS)
+        return tr_pg_postpone_key(self, target, error);
+    if (target->indexed || target->unindexable)
+        return 0;
+    bool looks = target->table->key.count ? change->op != TR_READ || !target->key_pending
+                                          : change->op == TR_UPDATE || change->op == TR_DELETE;
+    return looks ? tr_pg_ensure_index(self, target, error) : 0;
+}
+
+int tr_pg_write_rows(tr_database *database, const tr_stage *stage, const tr_change *changes, size_t count,
+                     tr_error *error)
+{
+    tr_pg_sink *self = (tr_pg_sink *)database;
+    tr_pg_target *target;
+    TR_TRY(tr_pg_target_of(self, changes->table, stage, &target, error));
+    for (size_t i = 0; i < count; i++) {
+        TR_TRY(adapt_indexes(self, target, &changes[i], error));
+        tr_pg_window_add(&self->filling, target, &changes[i]);
+        if (tr_pg_window_full(&self->filling)) {
+            TR_TRY(launch(self, error));
+            TR_TRY(tr_pg_wire_dispatch(&self->wire, error));
+        }
+    }
+    return 0;
+}
+
+/* These statements may read whole tables, unlike those for rows. */
+static int attempt_once(tr_pg_sink *self, const char *sql, bool check_first, tr_error *error)
+{
+    tr_pg_transaction *transaction = &self->transaction;
+    tr_pg *pg = &self->wire.pg;
+    TR_AUTO(char) *script =
+        tr_format("%s%sSAVEPOINT attempt; SET LOCAL enable_seqscan = on; %s%s;"
+                  "SET LOCAL enable_seqscan = off; RELEASE attempt",
+                  transaction->open ? "" : "BEGIN;", transaction->has_savepoint ? "RELEASE rows;" : "",
+                  check_first ? "SET CONSTRAINTS ALL IMMEDIATE;" : "", sql);
+    transaction->open = transaction->worth_keeping = true;
+    transaction->has_savepoint = false;
+    transaction->defers &= !check_first;
+    TR_AUTO(PGresult) *result = NULL;
+    if (tr_pg_query(pg, script, TR_PG_NO_PARAMETERS, &result, error) == 0)
+        return 0;
+    bool checks_pending = !check_first && tr_pg_state_is(result, "55006");
+    if (!checks_pending && error->kind != TR_DATA && error->kind != TR_CONFIG)
+        return -1;
+    fail_with_key(pg, result, error);
+    const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+    snprintf(self->state, sizeof self->state, "%s", state ? state : "");
+    /* With a syntax error nothing ran, not even SAVEPOINT. */
+    if (tr_same(self->state, "42601"))
+        return -1;
+    TR_TRY(tr_pg_run(pg, error, "ROLLBACK TO attempt; RELEASE attempt"));
+    /* A table cannot be altered while deferred checks of it are waiting. */
+    return checks_pending ? attempt_once(self, sql, true, error) : 1;
+}
+
+int tr_pg_attempt(tr_pg_sink *self, tr_error *error, const char *format, ...)
+{
+    TR_AUTO(tr_buffer) sql = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    tr_buffer_vprintf(&sql, format, arguments);
+    va_end(arguments);
+    TR_TRY(tr_pg_drain(self, error));
+    return attempt_once(self, tr_buffer_string(&sql), false, error);
+}
+
+int tr_pg_commit(tr_pg_sink *self, const tr_position *changes, bool durable, tr_error *error)
+{
+    tr_pg_wire *wire = &self->wire;
+    TR_TRY(tr_database_prepare_commit(&self->database, changes, error));
+    TR_TRY(launch(self, error));
+    tr_failpoint("postgres-sink-before-commit");
+    /* The last window and the commit go in one round trip. If the window is refused, the server skips the commit. */
+    for (int mended = 1; mended;) {
+        wire->tag = TR_PG_FOR_COMMIT;
+        TR_TRY(begin(self, error));
+        TR_TRY(tr_pg_send_position(self, error));
+        if (!durable)
+            TR_TRY(tr_pg_wire_send(wire, "SET LOCAL synchronous_commit = off", error));
+        TR_TRY(tr_pg_wire_send(wire, "COMMIT", error));
+        TR_TRY(mended = land(self, error));
+    }
+    tr_failpoint("postgres-sink-after-commit");
+    self->transaction = (tr_pg_transaction){0};
+    tr_position_clear(&self->database.unsaved);
+    if (self->side.raw && tr_monotonic_ms() - self->side_used_ms > SIDE_IDLE_MS)
+        tr_pg_close(&self->side);
+    return 0;
+}

@@ -1,0 +1,112 @@
+/* The sink's part in copies and TRUNCATE; connectors/database decides when each is due. */
+#include "connectors/postgres/sink/sink.h"
+#include "connectors/postgres/sink/statements.h"
+
+/* One statement for all, so that foreign keys are checked when every table is empty. */
+static int empty(tr_database *database, const tr_portion *portions, size_t count, tr_error *error)
+{
+    tr_pg_sink *self = (tr_pg_sink *)database;
+    TR_AUTO(tr_buffer) truncates = {0}, deletes = {0};
+    for (size_t i = 0; i < count; i++) {
+        tr_pg_target *target;
+        TR_TRY(tr_pg_target_of(self, portions[i].table, portions[i].stage, &target, error));
+        const tr_pg_relation *relation = &target->relation;
+        if (relation->may_truncate && !relation->referenced && !portions[i].scope.count) {
+            tr_buffer_printf(&truncates, "%s %s", truncates.length ? "," : "TRUNCATE", relation->only);
+            continue;
+        }
+        tr_buffer_printf(&deletes, "%s gone%zu AS (DELETE FROM %s t WHERE ", deletes.length ? "," : "WITH", i,
+                         relation->only);
+        tr_pg_add_scope(&deletes, target, portions[i].scope);
+        tr_buffer_add_char(&deletes, ')');
+    }
+    if (tr_pg_attempt(self, error, "%s; %s SELECT", tr_buffer_string(&truncates), tr_buffer_string(&deletes)) != 0)
+        return tr_wrap(error, "truncating %s%s at the sink", portions->table->id, count > 1 ? " and others" : "");
+    return 0;
+}
+
+static int run_merges(tr_pg_sink *self, const tr_pg_merge *merges, size_t count, tr_error *error)
+{
+    TR_AUTO(tr_buffer) sql = {0};
+    tr_pg_add_merges(&sql, merges, count);
+    if (tr_pg_attempt(self, error, "%s", tr_buffer_string(&sql)) != 0)
+        return tr_wrap(error, "putting the copy of %s%s in place at the sink", merges->target->table->id,
+                       count > 1 ? " and others" : "");
+    return 0;
+}
+
+static int merge(tr_database *database, const tr_stage *const *stages, size_t count, tr_error *error)
+{
+    tr_pg_sink *self = (tr_pg_sink *)database;
+    TR_AUTO(tr_arena) arena = {0};
+    tr_pg_merge *linked = TR_NEW(&arena, tr_pg_merge, count);
+    tr_pg_target **targets = TR_NEW(&arena, tr_pg_target *, count);
+    size_t linked_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        tr_pg_target *staged;
+        TR_TRY(tr_pg_target_of(self, stages[i]->table, NULL, &targets[i], error));
+        TR_TRY(tr_pg_target_of(self, stages[i]->table, stages[i], &staged, error));
+        TR_TRY(tr_pg_finish_key(self, staged, error));
+        TR_TRY(tr_pg_required(tr_pg_attempt(self, error, "ANALYZE %s", staged->relation.quoted)));
+        tr_pg_merge one = {targets[i], staged, stages[i]->scope, stages[i]->replaces};
+        if (tr_pg_is_linked(targets[i]))
+            linked[linked_count++] = one;
+        else
+            TR_TRY(run_merges(self, &one, 1, error));
+    }
+    if (linked_count)
+        TR_TRY(run_merges(self, linked, linked_count, error));
+    for (size_t i = 0; i < count; i++)
+        TR_TRY(tr_pg_finish_key(self, targets[i], error));
+    return 0;
+}
+
+/* It has the types of the table's own columns, and none of its constraints. */
+static int create_stage(tr_database *database, const tr_stage *stage, tr_error *error)
+{
+    tr_pg_sink *self = (tr_pg_sink *)database;
+    tr_pg_target *target;
+    TR_TRY(tr_pg_target_of(self, stage->table, NULL, &target, error));
+    TR_AUTO(tr_buffer) columns = {0};
+    for (uint32_t i = 0; i < stage->table->column_count; i++)
+        tr_buffer_printf(&columns, "%s%s", i ? ", " : "", target->columns[i]->quoted);
+    if (tr_pg_attempt(self, error,
+                      "DROP TABLE IF EXISTS tailrace.%s; CREATE TABLE tailrace.%s AS SELECT %s FROM %s WITH NO DATA",
+                      stage->name, stage->name, tr_buffer_string(&columns), target->relation.quoted) != 0)
+        return tr_wrap(error, "making room for a copy of %s at the sink", stage->table->id);
+    return 0;
+}
+
+static int drop_stage(tr_database *database, const tr_stage *stage, tr_error *error)
+{
+    tr_pg_sink *self = (tr_pg_sink *)database;
+    tr_map_put(&self->staged, stage->name, NULL);
+    return tr_pg_required(tr_pg_attempt(self, error, "DROP TABLE IF EXISTS tailrace.%s", stage->name));
+}
+
+static int has_references(tr_database *database, const tr_table *table, tr_error *error)
+{
+    tr_pg_target *target;
+    TR_TRY(tr_pg_target_of((tr_pg_sink *)database, table, NULL, &target, error));
+    return target->relation.references;
+}
+
+static int mark_copy(tr_database *database, const tr_table *table, bool ended, tr_error *error)
+{
+    tr_pg_sink *self = (tr_pg_sink *)database;
+    tr_pg_target *target;
+    TR_TRY(tr_pg_target_of(self, table, NULL, &target, error));
+    target->copying = !ended;
+    target->fresh &= !ended;
+    return ended ? tr_pg_finish_key(self, target, error) : 0;
+}
+
+const tr_database_engine tr_pg_engine = {
+    .write_rows = tr_pg_write_rows,
+    .empty = empty,
+    .merge = merge,
+    .create_stage = create_stage,
+    .drop_stage = drop_stage,
+    .has_references = has_references,
+    .mark_copy = mark_copy,
+};

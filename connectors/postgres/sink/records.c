@@ -1,0 +1,189 @@
+/*
+ * The sink's own records, in schema `tailrace`.
+ *
+ * `claims` says which session owns each partition of a pipeline; the partition '' stands for all of it. A commit locks
+ * its session's claims and fails if one is gone. A new claim waits for that lock, and only then reads the position, so
+ * it sees the last commit that the earlier owner can ever make.
+ */
+#include <inttypes.h>
+#include <sys/random.h>
+
+#include "connectors/postgres/sink/sink.h"
+
+static const char create_sql[] =
+    "CREATE TABLE tailrace.version (version integer NOT NULL);"
+    "INSERT INTO tailrace.version VALUES (%d);"
+    "CREATE TABLE tailrace.positions (pipeline text, key text, value text NOT NULL, PRIMARY KEY (pipeline, key));"
+    "CREATE TABLE tailrace.claims (pipeline text, partition text, owner bigint NOT NULL, backend integer NOT NULL,"
+    "  claimed timestamptz NOT NULL, PRIMARY KEY (pipeline, partition))";
+
+int tr_pg_has_records(tr_pg *pg, tr_error *error)
+{
+    TR_AUTO(PGresult) *tables = NULL, *result = NULL;
+    TR_TRY(tr_pg_query(pg, "SELECT FROM pg_tables WHERE schemaname = 'tailrace' AND tablename = 'version'",
+                       TR_PG_NO_PARAMETERS, &tables, error));
+    if (!PQntuples(tables))
+        return 0;
+    if (tr_pg_query(pg, "SELECT max(version) FROM tailrace.version", TR_PG_NO_PARAMETERS, &result, error) < 0)
+        return tr_wrap(error, "reading the sink's records in schema tailrace");
+    return tr_database_check_version(tr_pg_int(result, 0, 0), error) < 0 ? -1 : 1;
+}
+
+static int load(tr_pg_sink *self, tr_pg *pg, tr_position *position, tr_error *error)
+{
+    TR_AUTO(PGresult) *result = NULL;
+    TR_TRY(tr_pg_query(pg, "SELECT key, value FROM tailrace.positions WHERE pipeline = $1",
+                       TR_PG_PARAMETERS(self->database.host->pipeline), &result, error));
+    for (int row = 0; row < PQntuples(result); row++)
+        TR_TRY(
+            tr_database_load(&self->database, PQgetvalue(result, row, 0), PQgetvalue(result, row, 1), position, error));
+    return 0;
+}
+
+static int ensure_records(tr_pg *pg, tr_error *error)
+{
+    int found = tr_pg_has_records(pg, error);
+    if (found)
+        return found;
+    TR_AUTO(char) *sql = tr_format(create_sql, TR_DATABASE_VERSION);
+    if (tr_pg_ensure_schema(pg, TR_PG_OWN_SCHEMA, error) < 0 || tr_pg_create(pg, sql, error) < 0)
+        return tr_wrap(error, "creating the sink's records in schema tailrace");
+    return 0;
+}
+
+/*
+ * An earlier owner that is paused, or cut off, inside a transaction holds locks on rows that this one will need. A
+ * backend that started after the claim only has the same number.
+ */
+static int end_earlier_owners(tr_pg *pg, const char *claims, tr_error *error)
+{
+    return tr_pg_run(pg, error,
+                     "SELECT pg_terminate_backend(a.pid) FROM pg_stat_activity a"
+                     " WHERE a.usename = session_user AND a.state <> 'idle' AND a.pid <> pg_backend_pid()"
+                     "  AND EXISTS (SELECT FROM %s AND backend = a.pid AND claimed >= a.backend_start)",
+                     claims);
+}
+
+int tr_pg_claim(tr_pg_sink *self, const tr_claim *claim, tr_position *committed, tr_error *error)
+{
+    tr_pg *pg = &self->wire.pg;
+    tr_arena *arena = &self->database.arena;
+    const char *pipeline = tr_pg_literal(arena, self->database.host->pipeline);
+    int64_t owner;
+    if (getrandom(&owner, sizeof owner, 0) < 0)
+        return tr_fail_errno(error, "choosing a number for this session");
+
+    size_t count = claim->shared ? claim->partition_count : 1;
+    TR_AUTO(tr_buffer) partitions = {0};
+    for (size_t i = 0; i < count; i++) {
+        tr_buffer_add_string(&partitions, i ? ", " : "");
+        tr_pg_add_literal(&partitions, claim->shared ? claim->partitions[i] : "");
+    }
+    const char *list = tr_buffer_string(&partitions);
+    TR_AUTO(char) *taken = claim->shared
+                               ? tr_format("tailrace.claims WHERE pipeline = %s AND partition = ANY (ARRAY[%s]::text[] "
+                                           "|| ''::text)",
+                                           pipeline, list)
+                               : tr_format("tailrace.claims WHERE pipeline = %s", pipeline);
+
+    TR_TRY(ensure_records(pg, error));
+    TR_TRY(end_earlier_owners(pg, taken, error));
+    /* One message, so that a process which is paused here holds no lock. Its commit also makes durable whatever the
+     * earlier owner had only published. */
+    TR_TRY(tr_pg_run(pg, error,
+                     "SELECT pg_advisory_xact_lock(hashtextextended('tailrace.claims ' || %s, 0)); DELETE FROM %s;"
+                     "INSERT INTO tailrace.claims"
+                     " SELECT %s, unnest(ARRAY[%s]::text[]), %" PRId64 ", pg_backend_pid(), now()",
+                     pipeline, taken, pipeline, list, owner));
+
+    self->shared = claim->shared;
+    self->fence_sql = tr_arena_format(arena,
+                                      "SELECT 1 / (count(*) = %zu)::integer AS still_claimed FROM (SELECT FROM "
+                                      "tailrace.claims WHERE pipeline = %s AND owner = %" PRId64 " FOR SHARE) held",
+                                      count, pipeline, owner);
+    /* Sorted, so that daemons which share an entry lock in one order. */
+    self->store_sql = tr_arena_format(arena,
+                                      "INSERT INTO tailrace.positions SELECT %s, unnest($1), unnest($2) %s"
+                                      " ON CONFLICT (pipeline, key) DO UPDATE SET value = excluded.value",
+                                      pipeline, claim->shared ? "ORDER BY 2" : "");
+    self->remove_sql =
+        tr_arena_format(arena, "DELETE FROM tailrace.positions WHERE pipeline = %s AND key = ANY ($1)", pipeline);
+    return load(self, pg, committed, error);
+}
+
+/* Adds a parameter: the keys or the values of the entries that are set, or the keys of those that are removed. */
+static void add_entries(tr_pg_wire *wire, const tr_position *position, size_t count, bool removed, bool values)
+{
+    tr_pg_wire_begin_array(wire, count);
+    for (size_t i = 0; i < tr_position_count(position); i++) {
+        const char *key, *value;
+        tr_position_at(position, i, &key, &value);
+        const char *text = values ? value : key;
+        if (text && removed == !value)
+            tr_pg_wire_add_element(wire, text, (uint32_t)strlen(text));
+    }
+    tr_pg_wire_end_array(wire);
+}
+
+int tr_pg_send_position(tr_pg_sink *self, tr_error *error)
+{
+    tr_pg_wire *wire = &self->wire;
+    const tr_position *unsaved = &self->database.unsaved;
+    wire->tag = TR_PG_FOR_FENCE;
+    TR_TRY(tr_pg_wire_send(wire, self->fence_sql, error));
+    wire->tag = TR_PG_FOR_COMMIT;
+
+    size_t total = tr_position_count(unsaved), removed = 0;
+    for (size_t i = 0; i < total; i++) {
+        const char *key, *value;
+        tr_position_at(unsaved, i, &key, &value);
+        removed += !value;
+    }
+    if (removed) {
+        add_entries(wire, unsaved, removed, true, false);
+        TR_TRY(tr_pg_wire_send(wire, self->remove_sql, error));
+    }
+    if (removed == total)
+        return 0;
+    add_entries(wire, unsaved, total - removed, false, false);
+    add_entries(wire, unsaved, total - removed, false, true);
+    return tr_pg_wire_send(wire, self->store_sql, error);
+}
+
+/* Outside a session. Returns 1 if there are records, else 0. */
+static int connect_and_load(tr_pg_sink *self, tr_pg *pg, tr_position *position, tr_error *error)
+{
+    TR_TRY(tr_pg_sink_connect(self, pg, error));
+    int found = tr_pg_has_records(pg, error);
+    return found > 0 && load(self, pg, position, error) < 0 ? -1 : found;
+}
+
+int tr_pg_peek(tr_sink *sink, tr_position *committed, tr_error *error)
+{
+    tr_pg_sink *self = (tr_pg_sink *)sink;
+    TR_AUTO(tr_pg) pg = {0};
+    int found = connect_and_load(self, &pg, committed, error);
+    tr_database_reset(&self->database);
+    return found < 0 ? -1 : 0;
+}
+
+int tr_pg_forget(tr_sink *sink, tr_error *error)
+{
+    tr_pg_sink *self = (tr_pg_sink *)sink;
+    TR_AUTO(tr_pg) pg = {0};
+    TR_AUTO(tr_position) position = {0};
+    TR_AUTO(tr_buffer) sql = {0};
+    int found = connect_and_load(self, &pg, &position, error);
+    const char *pipeline = tr_pg_literal(&self->database.arena, self->database.host->pipeline);
+    tr_buffer_printf(&sql,
+                     "DELETE FROM tailrace.claims WHERE pipeline = %s;"
+                     "DELETE FROM tailrace.positions WHERE pipeline = %s AND NOT starts_with(key, '" TR_DATABASE_FILLED
+                     "');"
+                     "UPDATE tailrace.positions SET value = '" TR_DATABASE_STALE "' WHERE pipeline = %s",
+                     pipeline, pipeline, pipeline);
+    TR_MAP_EACH (entry, &self->database.stages)
+        for (const tr_stage *stage = entry->value; stage; stage = stage->next)
+            tr_buffer_printf(&sql, "; DROP TABLE IF EXISTS tailrace.%s", stage->name);
+    tr_database_reset(&self->database);
+    return found <= 0 ? found : tr_pg_run(&pg, error, "%s", tr_buffer_string(&sql));
+}

@@ -1,0 +1,57 @@
+/* What the sink's catalog says of a table, whether tailrace or the user made it. */
+#pragma once
+
+#include "connectors/postgres/connection.h"
+
+typedef struct {
+    const char *name, *quoted;
+    const char *type;
+    /* Under all domains and with no modifier. Values are cast to this and then assigned, since a cast to `type` would
+     * silently cut a string that is too long. */
+    const char *base;
+    int number;
+    bool not_null, has_default, generated, identity_always;
+    bool builtin, domain, array;
+    bool hashable; /* values that print alike hash alike */
+} tr_pg_attribute;
+
+typedef struct {
+    const char *name;
+    const char *constraint; /* that it belongs to, or NULL */
+    bool primary, unique, immediate;
+    const int *numbers; /* of its attributes; none for one with an expression or a condition */
+    size_t count;
+} tr_pg_index;
+
+typedef struct {
+    const char *schema, *name;
+    const char *quoted; /* both */
+    const char *only;   /* the same, for a statement that must not reach the tables that inherit from it */
+    bool exists;
+    bool is_table;  /* not a view or a foreign table, and with no rules */
+    bool owned;     /* this role may alter it */
+    bool may_index; /* and create in its schema */
+    bool may_write, may_truncate;
+    bool has_policies; /* row-level security applies to this role */
+    bool has_triggers, references, referenced;
+    const tr_pg_attribute *attributes;
+    size_t attribute_count;
+    const tr_pg_index *indexes;
+    size_t index_count;
+} tr_pg_relation;
+
+/* Takes no lock on a table that is not partitioned. All that `relation` points to is in `arena`. */
+int tr_pg_describe(tr_pg *pg, const char *schema, const char *name, tr_arena *arena, tr_pg_relation *relation,
+                   tr_error *error);
+/* NULL if there is none. */
+const tr_pg_attribute *tr_pg_attribute_named(const tr_pg_relation *relation, const char *name);
+
+/* How many of the index's attributes, from the first on, are columns of the table's key. */
+size_t tr_pg_key_prefix(const tr_pg_relation *relation, const tr_pg_index *index, const tr_table *table);
+/* The unique index on exactly the table's key, or NULL. */
+const tr_pg_index *tr_pg_key_index(const tr_pg_relation *relation, const tr_table *table);
+
+static inline const char *tr_pg_schema_of(const tr_table *table)
+{
+    return table->schema ? table->schema : "public";
+}

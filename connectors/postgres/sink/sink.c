@@ -1,0 +1,103 @@
+#include "connectors/postgres/sink/sink.h"
+
+extern const tr_sink_type tr_postgres_sink;
+
+static const tr_option options[] = {
+    TR_PG_OPTIONS(tr_pg_sink_config, server),
+    TR_STRING(tr_pg_sink_config, database, "database", .required = true,
+              .doc = "The database to write to. Schemas, tables and types are created in it as needed."),
+    {0},
+};
+
+/* The user's triggers expect their own search path. Statements for rows are planned once, often while a table is still
+ * small, and must stay good as it grows. */
+static const char session_sql[] =
+    "RESET search_path; SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off;"
+    "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
+
+int tr_pg_sink_connect(const tr_pg_sink *self, tr_pg *pg, tr_error *error)
+{
+    const tr_pg_sink_config *config = self->config;
+    if (tr_pg_connect(pg, &config->server, config->database, TR_PG_NORMAL, self->database.host->stop_fd, error) < 0)
+        return tr_wrap(error, "the sink");
+    return 0;
+}
+
+static tr_sink *create(const void *config, const tr_node *block, const tr_host *host, tr_findings *findings)
+{
+    size_t problems = findings->problems;
+    tr_pg_check_config(&((const tr_pg_sink_config *)config)->server, block, findings);
+    if (findings->problems > problems)
+        return NULL;
+    tr_pg_sink *self = tr_alloc(sizeof *self);
+    self->database = (tr_database){.sink = {&tr_postgres_sink, .holds_rows = true}, &tr_pg_engine, host};
+    self->config = config;
+    return &self->database.sink;
+}
+
+static int claim(tr_sink *sink, const tr_claim *wanted, tr_position *committed, tr_error *error)
+{
+    tr_pg_sink *self = (tr_pg_sink *)sink;
+    TR_TRY(tr_pg_sink_connect(self, &self->wire.pg, error));
+    TR_TRY(tr_pg_run(&self->wire.pg, error, "%s", session_sql));
+    return tr_pg_claim(self, wanted, committed, error);
+}
+
+static int define(tr_sink *sink, const tr_table *table, TR_UNUSED bool altered, tr_error *error)
+{
+    tr_pg_sink *self = (tr_pg_sink *)sink;
+    tr_pg_target *target;
+    TR_TRY(tr_database_define(&self->database, table, error));
+    return tr_pg_target_of(self, table, NULL, &target, error);
+}
+
+static int commit(tr_sink *sink, const tr_position *changes, tr_error *error)
+{
+    return tr_pg_commit((tr_pg_sink *)sink, changes, true, error);
+}
+
+static int publish(tr_sink *sink, const tr_position *changes, tr_error *error)
+{
+    return tr_pg_commit((tr_pg_sink *)sink, changes, false, error);
+}
+
+static void release(tr_sink *sink)
+{
+    tr_pg_sink *self = (tr_pg_sink *)sink;
+    tr_pg_wire_close(&self->wire);
+    tr_pg_close(&self->side);
+    tr_map_free(&self->targets);
+    tr_map_free(&self->staged);
+    tr_map_free(&self->types_seen);
+    tr_map_free(&self->types_lacking);
+    tr_pg_window_free(&self->filling);
+    tr_pg_window_free(&self->flying);
+    tr_pg_plan_free(&self->plan);
+    tr_database_reset(&self->database);
+    *self = (tr_pg_sink){.database = self->database, .config = self->config};
+}
+
+static void close_sink(tr_sink *sink)
+{
+    release(sink);
+    free(sink);
+}
+
+const tr_sink_type tr_postgres_sink = {
+    .name = "postgres",
+    .doc = "Keeps tables in a PostgreSQL database equal to the pipeline's, exactly once.",
+    .options = options,
+    .config_size = sizeof(tr_pg_sink_config),
+    .create = create,
+    .inspect = tr_pg_inspect,
+    .claim = claim,
+    .define = define,
+    .alter = tr_pg_alter,
+    .write = tr_database_write,
+    .commit = commit,
+    .publish = publish,
+    .release = release,
+    .peek = tr_pg_peek,
+    .forget = tr_pg_forget,
+    .close = close_sink,
+};

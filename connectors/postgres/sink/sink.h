@@ -1,0 +1,143 @@
+/*
+ * The PostgreSQL sink, for its own files.
+ *
+ *   sink.c        options, and the sink's interface
+ *   records.c     schema `tailrace`: the fence and the position
+ *   apply.c       transactions; windows (window.h) become plans (plan.h) that are sent (send.h) while the next one
+ * fills tables.c      creates tables, and binds them as targets (target.h) keys.c        the indexes by which rows are
+ * found types.c       column types, and the user-defined types that they need alter.c       schema changes copies.c
+ * stages and TRUNCATE inspect.c     `check`
+ */
+#pragma once
+
+#include "connectors/database/database.h"
+#include "connectors/postgres/sink/plan.h"
+#include "connectors/postgres/sink/wire.h"
+
+#define TR_PG_OWN_SCHEMA "tailrace"
+#define TR_PG_OWN_INDEX "tailrace_find_" /* starts the name of an index that only serves to find rows */
+
+typedef struct {
+    tr_pg_config server;
+    const char *database;
+} tr_pg_sink_config;
+
+typedef struct {
+    bool open;
+    bool worth_keeping; /* it holds more than the window in flight, so undoing that needs a savepoint */
+    bool has_savepoint;
+    bool defers;    /* constraints that can be are deferred */
+    bool holds_ddl; /* it has changed the catalog in a way that the side connection would wait for, or not see */
+} tr_pg_transaction;
+
+typedef struct {
+    tr_database database;
+    const tr_pg_sink_config *config;
+
+    /* The rest belongs to a session. */
+    tr_pg_wire wire;
+    tr_pg_transaction transaction;
+    tr_error failure; /* if set, nothing more may be committed */
+    char state[6];    /* the SQLSTATE of the last attempt that was refused */
+    /* Creates what is missing, and commits at once: an enum's new label cannot be used before that, and other daemons
+     * that need the same table must not wait for this one's transaction. */
+    tr_pg side;
+    int64_t side_used_ms;
+
+    bool shared;
+    const char *fence_sql, *store_sql, *remove_sql;
+
+    tr_map targets; /* by table id */
+    tr_map staged;  /* by the stage's name */
+    uint64_t serials;
+    tr_map types_seen, types_lacking;
+
+    tr_pg_window filling, flying;
+    tr_pg_plan plan;
+} tr_pg_sink;
+
+/* What a refused statement was for: tr_pg_wire.tag. */
+enum { TR_PG_FOR_ROWS, TR_PG_FOR_FENCE, TR_PG_FOR_COMMIT };
+
+/* sink.c */
+int tr_pg_sink_connect(const tr_pg_sink *self, tr_pg *pg, tr_error *error);
+
+/* records.c */
+/* Returns 1 if the sink has its records, else 0. */
+int tr_pg_has_records(tr_pg *pg, tr_error *error);
+int tr_pg_claim(tr_pg_sink *self, const tr_claim *claim, tr_position *committed, tr_error *error);
+/* Sends the check of the fence, and the unsaved entries. */
+int tr_pg_send_position(tr_pg_sink *self, tr_error *error);
+int tr_pg_peek(tr_sink *sink, tr_position *committed, tr_error *error);
+int tr_pg_forget(tr_sink *sink, tr_error *error);
+
+/* apply.c */
+int tr_pg_write_rows(tr_database *database, const tr_stage *stage, const tr_change *changes, size_t count,
+                     tr_error *error);
+/* Applies all that was written. The wire's connection is then free for queries. */
+int tr_pg_drain(tr_pg_sink *self, tr_error *error);
+/* Runs statements after all that was written, in the same transaction. If the server refuses, and trying again later
+ * would not help, they are undone, `error` and `state` say why, and it returns 1. */
+int tr_pg_attempt(tr_pg_sink *self, tr_error *error, const char *format, ...) TR_PRINTF(3, 4);
+int tr_pg_commit(tr_pg_sink *self, const tr_position *changes, bool durable, tr_error *error);
+
+/* The result of tr_pg_attempt, where a refusal is a failure. */
+static inline int tr_pg_required(int attempted)
+{
+    return attempted ? -1 : 0;
+}
+
+/* tables.c */
+/* Opens the side connection if need be. */
+int tr_pg_open_side(tr_pg_sink *self, tr_pg **side, tr_error *error);
+/* Runs DDL that commits at once. It is no error if another process was first to create the same thing. */
+int tr_pg_create(tr_pg *pg, const char *sql, tr_error *error);
+/* The same on the side connection or, if that could not do it now, in the transaction. */
+int tr_pg_create_aside(tr_pg_sink *self, const char *sql, tr_error *error);
+/* `quoted` is as in SQL. */
+int tr_pg_ensure_schema(tr_pg *pg, const char *quoted, tr_error *error);
+/* Fails for a name that the server would cut short, or a table in the sink's own schema. */
+int tr_pg_check_names(const tr_table *table, tr_error *error);
+/* The target of this version of a table, or of its stage. Creates what is missing. */
+int tr_pg_target_of(tr_pg_sink *self, const tr_table *table, const tr_stage *stage, tr_pg_target **target,
+                    tr_error *error);
+/* Reads the catalog again, after DDL. */
+int tr_pg_rebind(tr_pg_sink *self, tr_pg_target *target, tr_error *error);
+/* Makes the next use of a table and its stages read the catalog again. */
+void tr_pg_unbind(tr_pg_sink *self, const tr_table *table);
+/* Appends a statement and a semicolon. */
+int tr_pg_add_new_column(tr_pg_sink *self, tr_buffer *sql, const tr_pg_relation *relation, const tr_column *column,
+                         tr_error *error);
+
+/* keys.c */
+/* Appends "PRIMARY KEY (...)" or "UNIQUE (...)". */
+void tr_pg_add_key(tr_buffer *sql, const tr_table *table, bool may_be_primary);
+void tr_pg_add_key_columns(tr_buffer *sql, const tr_table *table);
+/* These append statements, each with a semicolon, or nothing. */
+void tr_pg_add_drop_key(tr_buffer *sql, const tr_pg_relation *relation, const tr_table *table);
+void tr_pg_add_drop_own_indexes(tr_buffer *sql, const tr_pg_relation *relation);
+/* Sets what the target knows of its indexes. */
+void tr_pg_study_indexes(const tr_pg_sink *self, tr_pg_target *target);
+void tr_pg_set_key_pending(tr_pg_sink *self, const tr_pg_relation *relation, bool pending);
+/* Drops the key of a table that is being filled, since building it once at the end is faster. */
+int tr_pg_postpone_key(tr_pg_sink *self, tr_pg_target *target, tr_error *error);
+/* Builds a pending key. Of rows that share a key, the last is kept. */
+int tr_pg_finish_key(tr_pg_sink *self, tr_pg_target *target, tr_error *error);
+/* Gives the target an index to find its rows by, if this role may. */
+int tr_pg_ensure_index(tr_pg_sink *self, tr_pg_target *target, tr_error *error);
+
+/* types.c */
+/* Creates the types that a column needs, or brings them up to date. */
+int tr_pg_ensure_types(tr_pg_sink *self, const tr_column *column, tr_error *error);
+/* The type that the sink gives a column, once its types are ensured. */
+const char *tr_pg_column_type(const tr_pg_sink *self, const tr_column *column, tr_arena *arena);
+
+/* alter.c */
+int tr_pg_alter(tr_sink *sink, const tr_alteration *step, tr_error *error);
+
+/* copies.c */
+extern const tr_database_engine tr_pg_engine;
+
+/* inspect.c */
+int tr_pg_inspect(tr_sink *sink, const tr_table *const *tables, size_t count, tr_buffer *sql, tr_findings *findings,
+                  tr_error *error);

@@ -1,0 +1,480 @@
+#include "connectors/postgres/sink/statements.h"
+
+typedef struct {
+    tr_buffer *sql;
+    const tr_pg_form *form;
+    const tr_pg_target *target;
+    const tr_table *table;
+    const tr_pg_target *stage; /* the input, if that is not the parameters */
+} builder;
+
+#define ADD(self, ...) tr_buffer_printf((self)->sql, __VA_ARGS__)
+
+/* The separator before an item of a list; `count` is of the items so far. */
+static const char *then(size_t *count, const char *separator)
+{
+    return (*count)++ ? separator : "";
+}
+
+static bool is_key(const tr_table *table, uint32_t column)
+{
+    return tr_column_set_has(table->key, column);
+}
+
+bool tr_pg_form_takes(const tr_pg_form *form, tr_pg_side side, uint32_t column)
+{
+    const tr_table *table = form->target->table;
+    int flags = tr_pg_shape_at(form->shape, column);
+    bool key = is_key(table, column), generated = form->target->columns[column]->generated;
+    if (side == TR_PG_OLD) {
+        if (form->verb == TR_PG_INSERT || form->verb == TR_PG_UPSERT || form->verb == TR_PG_RENUMBER)
+            return false;
+        return key || (tr_pg_finds_by_values(table) && !generated && !(flags & TR_PG_OLD_ABSENT));
+    }
+    if (form->verb == TR_PG_DELETE || (flags & TR_PG_NEW_ABSENT))
+        return false;
+    if (form->verb == TR_PG_DISPLACE)
+        return key;
+    return !generated || (key && form->verb != TR_PG_INSERT);
+}
+
+static bool is_inserted(const builder *self, uint32_t column)
+{
+    return tr_pg_form_takes(self->form, TR_PG_NEW, column) && !self->target->columns[column]->generated;
+}
+
+static bool is_partial(const builder *self)
+{
+    for (uint32_t column = 0; column < self->table->column_count; column++)
+        if (tr_pg_shape_at(self->form->shape, column) & TR_PG_NEW_ABSENT)
+            return true;
+    return false;
+}
+
+/* Pieces */
+
+static void add_stage_input(const builder *self)
+{
+    size_t count = 0;
+    ADD(self, "(SELECT ");
+    for (uint32_t column = 0; column < self->table->column_count; column++) {
+        const tr_pg_attribute *attribute = self->target->columns[column];
+        ADD(self, "%s%s::%s AS n%u", then(&count, ", "), attribute->quoted, attribute->base, column);
+    }
+    ADD(self, " FROM %s) v", self->stage->relation.quoted);
+}
+
+static void add_input(const builder *self)
+{
+    static const tr_pg_side sides[] = {TR_PG_NEW, TR_PG_OLD};
+    if (self->stage) {
+        add_stage_input(self);
+        return;
+    }
+    /* Equal rows with no key come once, with their number. */
+    bool counted = self->form->verb == TR_PG_DELETE && !self->table->key.count;
+    TR_AUTO(tr_buffer) arrays = {0}, casts = {0}, names = {0};
+    size_t count = 0;
+    for (size_t i = 0; i < TR_COUNT(sides); i++) {
+        for (uint32_t column = 0; column < self->table->column_count; column++) {
+            if (!tr_pg_form_takes(self->form, sides[i], column))
+                continue;
+            const char *comma = then(&count, ", "), *base = self->target->columns[column]->base;
+            if (counted) {
+                tr_buffer_printf(&arrays, "%sunnest($%zu) AS p%zu", comma, count, count);
+                tr_buffer_printf(&casts, "%sp%zu::%s AS %c%u", comma, count, base, sides[i], column);
+                tr_buffer_printf(&names, "%sp%zu", comma, count);
+            } else {
+                tr_buffer_printf(&casts, "%sunnest($%zu)::%s AS %c%u", comma, count, base, sides[i], column);
+            }
+        }
+    }
+    ADD(self, "(SELECT %s", tr_buffer_string(&casts));
+    if (counted)
+        ADD(self, ", count(*) AS times FROM (SELECT %s) p GROUP BY %s", tr_buffer_string(&arrays),
+            tr_buffer_string(&names));
+    ADD(self, ") v");
+}
+
+typedef enum {
+    /* For a join. No hash or merge join can use the condition, so that a plan which was made while the table was empty
+     * still looks each row up in the index. */
+    PROBING,
+    PLAIN,
+} match_style;
+
+static void add_key_match(const builder *self, tr_pg_side side, match_style style)
+{
+    size_t count = 0;
+    for (uint32_t i = 0; i < self->table->key.count; i++) {
+        uint32_t column = self->table->key.items[i];
+        const tr_pg_attribute *attribute = self->target->columns[column];
+        /* A domain over an enum has no operator of its own. */
+        TR_AUTO(char) *cell = tr_format("t.%s%s%s", attribute->quoted, attribute->domain ? "::" : "",
+                                        attribute->domain ? attribute->base : "");
+        ADD(self, "%s", then(&count, " AND "));
+        if (self->stage && !self->table->columns[column].not_null)
+            ADD(self, "ARRAY[%s] = ARRAY[v.n%u]", cell, column); /* NULL equals NULL, and it can still be hashed */
+        else if (tr_pg_shape_at(self->form->shape, column) &
+                 (side == TR_PG_NEW ? TR_PG_NEW_NULL_KEY : TR_PG_OLD_NULL_KEY))
+            ADD(self, "%s IS NULL", cell);
+        else if (style == PROBING && !self->stage && !attribute->array)
+            ADD(self, "%s = ANY (ARRAY[v.%c%u])", cell, side, column);
+        else
+            ADD(self, "%s = v.%c%u", cell, side, column);
+    }
+}
+
+static void add_exists(const builder *self, tr_pg_side side)
+{
+    ADD(self, "EXISTS (SELECT FROM %s t WHERE ", self->target->relation.only);
+    add_key_match(self, side, PLAIN);
+    ADD(self, "%s)", self->stage ? "" : " OFFSET 0");
+}
+
+/* Compares rows as text, which every type has, and which tells 1.0 from 1.00. */
+static void add_same_values(const builder *self, tr_pg_side side)
+{
+    TR_AUTO(tr_buffer) stored = {0}, given = {0};
+    size_t count = 0;
+    for (uint32_t column = 0; column < self->table->column_count; column++) {
+        const tr_pg_attribute *attribute = self->target->columns[column];
+        if (!tr_pg_form_takes(self->form, side, column))
+            continue;
+        const char *comma = then(&count, ", ");
+        tr_buffer_printf(&stored, "%st.%s", comma, attribute->quoted);
+        tr_buffer_printf(&given, "%sv.%c%u::%s", comma, side, column, attribute->type);
+    }
+    ADD(self, "ROW(%s)::text COLLATE \"C\" = ROW(%s)::text", tr_buffer_string(&stored), tr_buffer_string(&given));
+}
+
+/* Of the table's own cells, with `prefix` before each, or of the old row's if it is NULL. */
+static bool add_hash(tr_buffer *sql, const tr_pg_target *target, const char *prefix)
+{
+    size_t count = 0;
+    tr_buffer_add_string(sql, "hash_record_extended(ROW(");
+    for (uint32_t column = 0; column < target->table->column_count; column++) {
+        const tr_pg_attribute *attribute = target->columns[column];
+        if (!attribute->hashable || attribute->generated)
+            continue;
+        if (prefix)
+            tr_buffer_printf(sql, "%s%s%s", then(&count, ", "), prefix, attribute->quoted);
+        else
+            tr_buffer_printf(sql, "%sv.o%u::%s", then(&count, ", "), column, attribute->type);
+    }
+    tr_buffer_add_string(sql, "), 0)");
+    return count > 0;
+}
+
+bool tr_pg_add_row_hash(tr_buffer *sql, const tr_pg_target *target)
+{
+    return add_hash(sql, target, "");
+}
+
+static bool has_whole_old_row(const builder *self)
+{
+    for (uint32_t column = 0; column < self->table->column_count; column++)
+        if (tr_pg_shape_at(self->form->shape, column) & TR_PG_OLD_ABSENT)
+            return false;
+    return true;
+}
+
+/* The input, and a condition that joins each of its rows with the row of the table that it means. */
+static void add_join(const builder *self, tr_pg_side side)
+{
+    add_input(self);
+    if (side == TR_PG_NEW || !tr_pg_finds_by_values(self->table)) {
+        ADD(self, " WHERE ");
+        add_key_match(self, side, PROBING);
+        return;
+    }
+    ADD(self, ", LATERAL (SELECT t.tableoid, t.ctid FROM %s t WHERE ", self->target->relation.only);
+    if (self->table->key.count) {
+        /* Of two rows that share a deferrable key for now, the one that equals the old row. */
+        add_key_match(self, side, PLAIN);
+        ADD(self, " ORDER BY ");
+        add_same_values(self, side);
+        ADD(self, " DESC");
+    } else {
+        if (self->target->indexed && has_whole_old_row(self)) {
+            add_hash(self->sql, self->target, "t.");
+            ADD(self, " = ");
+            add_hash(self->sql, self->target, NULL);
+            ADD(self, " AND ");
+        }
+        add_same_values(self, side);
+    }
+    ADD(self, " LIMIT %s) m WHERE t.ctid = m.ctid AND t.tableoid = m.tableoid",
+        self->form->verb == TR_PG_DELETE && !self->table->key.count ? "v.times" : "1");
+}
+
+/* Statements */
+
+/* Returns false, having added nothing, if there is no column to set. */
+static bool add_update(const builder *self, tr_pg_side side)
+{
+    TR_AUTO(tr_buffer) assignments = {0};
+    size_t count = 0;
+    for (uint32_t column = 0; column < self->table->column_count; column++) {
+        const tr_pg_attribute *attribute = self->target->columns[column];
+        if (is_inserted(self, column) && !attribute->identity_always &&
+            (side == TR_PG_OLD || !is_key(self->table, column)))
+            tr_buffer_printf(&assignments, "%s%s = v.n%u", then(&count, ", "), attribute->quoted, column);
+    }
+    if (!count)
+        return false;
+    ADD(self, "UPDATE %s t SET %s FROM ", self->target->relation.only, tr_buffer_string(&assignments));
+    add_join(self, side);
+    return true;
+}
+
+/* The same as a query to name in WITH, which yields a row for each one changed. `condition` may be empty. */
+static void add_update_query(const builder *self, tr_pg_side side, const char *condition)
+{
+    ADD(self, "(");
+    if (add_update(self, side))
+        ADD(self, "%s RETURNING 1)", condition);
+    else
+        ADD(self, "SELECT WHERE false)");
+}
+
+static void add_column_list(const builder *self)
+{
+    size_t count = 0;
+    ADD(self, "%s (", self->target->relation.quoted);
+    for (uint32_t column = 0; column < self->table->column_count; column++)
+        if (is_inserted(self, column))
+            ADD(self, "%s%s", then(&count, ", "), self->target->columns[column]->quoted);
+    ADD(self, ")");
+}
+
+static void add_insert(const builder *self)
+{
+    size_t count = 0;
+    ADD(self, "INSERT INTO ");
+    add_column_list(self);
+    ADD(self, " OVERRIDING SYSTEM VALUE SELECT ");
+    for (uint32_t column = 0; column < self->table->column_count; column++)
+        if (is_inserted(self, column))
+            ADD(self, "%sv.n%u", then(&count, ", "), column);
+    ADD(self, " FROM ");
+    add_input(self);
+}
+
+/* Not ON CONFLICT: that needs an immediate unique index, costs more, and runs defaults and triggers as for an insert.
+ */
+static void add_upsert(const builder *self)
+{
+    ADD(self, "WITH changed AS ");
+    add_update_query(self, TR_PG_NEW, "");
+    if (is_partial(self)) {
+        ADD(self, " SELECT");
+        return;
+    }
+    add_insert(self);
+    ADD(self, " WHERE (SELECT count(*) FROM changed) %s AND NOT ",
+        self->target->key_unique && !self->form->shape ? "< cardinality($1)" : ">= 0");
+    add_exists(self, TR_PG_NEW);
+}
+
+static void add_displace(const builder *self)
+{
+    ADD(self, "DELETE FROM %s t USING ", self->target->relation.only);
+    add_join(self, TR_PG_NEW);
+    ADD(self, " AND (");
+    add_key_match(self, TR_PG_OLD, PLAIN);
+    ADD(self, ") IS NOT TRUE AND ");
+    add_exists(self, TR_PG_OLD);
+}
+
+/* The row may have its new key already, from a cascade or from TR_PG_RENUMBER_OLD. */
+static void add_rekey(const builder *self)
+{
+    TR_AUTO(tr_buffer) old_is_gone = {0};
+    builder condition = *self;
+    condition.sql = &old_is_gone;
+    ADD(&condition, " AND NOT ");
+    add_exists(&condition, TR_PG_OLD);
+
+    bool partial = is_partial(self);
+    ADD(self, "WITH moved AS ");
+    add_update_query(self, TR_PG_OLD, "");
+    if (!partial || self->target->has_identity || self->target->relation.references) {
+        ADD(self, ", changed AS ");
+        add_update_query(self, TR_PG_NEW, tr_buffer_string(&old_is_gone));
+    }
+    if (partial) {
+        ADD(self, " SELECT");
+        return;
+    }
+    add_insert(self);
+    ADD(self, " WHERE NOT ");
+    add_exists(self, TR_PG_NEW);
+    ADD(self, "%s", tr_buffer_string(&old_is_gone));
+}
+
+/* An identity column can only be set to DEFAULT, so its sequence is first made to yield the wanted value. */
+static void add_renumber(const builder *self, tr_pg_side side)
+{
+    TR_AUTO(tr_buffer) assignments = {0}, differs = {0}, prime = {0};
+    size_t count = 0;
+    for (uint32_t column = 0; column < self->table->column_count; column++) {
+        const tr_pg_attribute *attribute = self->target->columns[column];
+        if (!is_inserted(self, column))
+            continue;
+        if (attribute->identity_always) {
+            tr_buffer_printf(&assignments, "%s%s = DEFAULT", then(&count, ", "), attribute->quoted);
+            tr_buffer_printf(&differs, " OR t.%s <> v.n%u", attribute->quoted, column);
+            tr_buffer_add_string(&prime, " AND setval(pg_get_serial_sequence(");
+            tr_pg_add_literal(&prime, self->target->relation.quoted);
+            tr_buffer_add_string(&prime, ", ");
+            tr_pg_add_literal(&prime, attribute->name);
+            tr_buffer_printf(&prime, "), v.n%u, false) IS NOT NULL", column);
+        } else if (side == TR_PG_OLD) {
+            tr_buffer_printf(&assignments, "%s%s = v.n%u", then(&count, ", "), attribute->quoted, column);
+        }
+    }
+    if (!differs.length) {
+        ADD(self, "SELECT");
+        return;
+    }
+    ADD(self, "UPDATE %s t SET %s FROM ", self->target->relation.only, tr_buffer_string(&assignments));
+    add_join(self, side);
+    ADD(self, " AND CASE WHEN false%s THEN true%s END", tr_buffer_string(&differs), tr_buffer_string(&prime));
+}
+
+void tr_pg_add_statement(tr_buffer *sql, const tr_pg_form *form)
+{
+    const builder *self = &(builder){sql, form, form->target, form->target->table};
+    switch (form->verb) {
+    case TR_PG_DELETE:
+        ADD(self, "DELETE FROM %s t USING ", form->target->relation.only);
+        add_join(self, TR_PG_OLD);
+        break;
+    case TR_PG_INSERT:
+        add_insert(self);
+        break;
+    case TR_PG_UPSERT:
+        add_upsert(self);
+        break;
+    case TR_PG_DISPLACE:
+        add_displace(self);
+        break;
+    case TR_PG_REKEY:
+        add_rekey(self);
+        break;
+    case TR_PG_REWRITE:
+        if (!add_update(self, TR_PG_OLD))
+            ADD(self, "SELECT");
+        break;
+    case TR_PG_RENUMBER:
+    case TR_PG_RENUMBER_OLD:
+        add_renumber(self, form->verb == TR_PG_RENUMBER ? TR_PG_NEW : TR_PG_OLD);
+        break;
+    }
+}
+
+void tr_pg_add_copy(tr_buffer *sql, const tr_pg_form *form)
+{
+    const builder *self = &(builder){sql, form, form->target, form->target->table};
+    ADD(self, "COPY ");
+    add_column_list(self);
+    ADD(self, " FROM STDIN");
+}
+
+void tr_pg_add_scope(tr_buffer *sql, const tr_pg_target *target, tr_pairs scope)
+{
+    tr_buffer_add_string(sql, "true");
+    for (size_t i = 0; i < scope.count; i++) {
+        const tr_pg_attribute *attribute = tr_pg_attribute_named(&target->relation, scope.items[i].key);
+        tr_buffer_add_string(sql, " AND t.");
+        tr_pg_add_identifier(sql, scope.items[i].key);
+        if (attribute && attribute->domain)
+            tr_buffer_printf(sql, "::%s", attribute->base);
+        tr_buffer_add_string(sql, scope.items[i].value ? " = " : " IS ");
+        tr_pg_add_literal(sql, scope.items[i].value);
+    }
+}
+
+/* Merges */
+
+typedef enum {
+    ALL_ROWS,  /* every row goes, and every staged row is added */
+    BY_VALUES, /* rows that differ go and come again, so that values may pass between rows under a unique index */
+    BY_KEY,    /* rows that differ are updated, which keeps what the user has attached to them */
+} merge_method;
+
+static merge_method method_of(const tr_pg_merge *merge)
+{
+    const tr_pg_target *target = merge->target;
+    if (!target->table->key.count || (target->key_pending && merge->replaces))
+        return ALL_ROWS;
+    bool attached = target->has_extra || target->relation.has_triggers || tr_pg_is_linked(target);
+    return attached || merge->scope.count || !merge->replaces ? BY_KEY : BY_VALUES;
+}
+
+static void add_counterpart(const builder *self, merge_method method)
+{
+    add_key_match(self, TR_PG_NEW, PLAIN);
+    if (method == BY_VALUES) {
+        ADD(self, " AND (");
+        add_same_values(self, TR_PG_NEW);
+        ADD(self, ") IS TRUE");
+    }
+    ADD(self, ")");
+}
+
+/* Each part counts the rows of the one before, which makes it run later. */
+static void add_merge(const builder *self, const tr_pg_merge *merge, size_t number)
+{
+    merge_method method = method_of(merge);
+    ADD(self, "gone%zu AS (DELETE FROM %s t WHERE %s AND ", number, self->target->relation.only,
+        merge->replaces ? "true" : "false");
+    tr_pg_add_scope(self->sql, self->target, merge->scope);
+    if (method != ALL_ROWS) {
+        ADD(self, " AND NOT EXISTS (SELECT FROM ");
+        add_input(self);
+        ADD(self, " WHERE ");
+        add_counterpart(self, method);
+    }
+    ADD(self, " RETURNING 1), ");
+
+    if (method == BY_KEY) {
+        TR_AUTO(tr_buffer) differs = {0};
+        builder condition = *self;
+        condition.sql = &differs;
+        ADD(&condition, " AND (SELECT count(*) FROM gone%zu) >= 0 AND NOT ", number);
+        add_same_values(&condition, TR_PG_NEW);
+        ADD(self, "changed%zu AS ", number);
+        add_update_query(self, TR_PG_NEW, tr_buffer_string(&differs));
+        ADD(self, ", ");
+    }
+
+    ADD(self, "added%zu AS (", number);
+    add_insert(self);
+    ADD(self, " WHERE (SELECT count(*) FROM gone%zu) >= 0", number);
+    if (method == BY_KEY)
+        ADD(self, " AND (SELECT count(*) FROM changed%zu) >= 0", number);
+    if (method != ALL_ROWS) {
+        ADD(self, " AND NOT EXISTS (SELECT FROM %s t WHERE ", self->target->relation.only);
+        add_counterpart(self, method);
+    }
+    ADD(self, ")");
+}
+
+void tr_pg_add_merges(tr_buffer *sql, const tr_pg_merge *merges, size_t count)
+{
+    TR_AUTO(tr_buffer) parts = {0};
+    for (size_t i = 0; i < count; i++) {
+        const tr_pg_target *target = merges[i].target;
+        builder self = {sql, &(tr_pg_form){target, TR_PG_UPSERT}, target, target->table, merges[i].stage};
+        if (target->has_identity && method_of(&merges[i]) == BY_KEY) {
+            add_renumber(&self, TR_PG_NEW);
+            ADD(&self, ";");
+        }
+        self.sql = &parts;
+        ADD(&self, "%s", i ? ", " : "");
+        add_merge(&self, &merges[i], i);
+    }
+    tr_buffer_printf(sql, "WITH %s SELECT", tr_buffer_string(&parts));
+}

@@ -1,0 +1,220 @@
+/* Creating tables, and binding each version of one to what the sink's catalog holds. */
+#include "connectors/postgres/sink/sink.h"
+#include "core/log.h"
+
+enum { NAME_LIMIT = 63 };
+
+int tr_pg_open_side(tr_pg_sink *self, tr_pg **side, tr_error *error)
+{
+    *side = &self->side;
+    self->side_used_ms = tr_monotonic_ms();
+    if (self->side.raw)
+        return 0;
+    TR_TRY(tr_pg_sink_connect(self, &self->side, error));
+    /* The next commit of rows makes these durable too. */
+    return tr_pg_run(&self->side, error, "SET synchronous_commit = off");
+}
+
+int tr_pg_create(tr_pg *pg, const char *sql, tr_error *error)
+{
+    static const char *const exists[] = {"23505", "42P06", "42P07", "42710"};
+    TR_AUTO(PGresult) *result = NULL;
+    if (tr_pg_query(pg, sql, TR_PG_NO_PARAMETERS, &result, error) == 0)
+        return 0;
+    for (size_t i = 0; i < TR_COUNT(exists); i++)
+        if (tr_pg_state_is(result, exists[i]))
+            return 0;
+    return -1;
+}
+
+int tr_pg_create_aside(tr_pg_sink *self, const char *sql, tr_error *error)
+{
+    if (self->transaction.holds_ddl)
+        return tr_pg_required(tr_pg_attempt(self, error, "%s", sql));
+    tr_pg *side;
+    TR_TRY(tr_pg_open_side(self, &side, error));
+    return tr_pg_create(side, sql, error);
+}
+
+int tr_pg_ensure_schema(tr_pg *pg, const char *quoted, tr_error *error)
+{
+    /* IF NOT EXISTS would need the right to create it even when it is there. */
+    TR_AUTO(PGresult) *result = NULL;
+    TR_TRY(tr_pg_query(pg, "SELECT to_regnamespace($1) IS NULL", TR_PG_PARAMETERS(quoted), &result, error));
+    TR_AUTO(char) *sql = tr_format("CREATE SCHEMA %s", quoted);
+    return tr_pg_bool(result, 0, 0) ? tr_pg_create(pg, sql, error) : 0;
+}
+
+static int check_name(const tr_table *table, const char *name, const char *fix, tr_error *error)
+{
+    if (*name && strlen(name) <= NAME_LIMIT)
+        return 0;
+    return tr_fail(error, TR_CONFIG,
+                   "table %s: PostgreSQL takes names of 1 to %d bytes, so not \"%s\"; rename it in a %s", table->id,
+                   NAME_LIMIT, name, fix);
+}
+
+int tr_pg_check_names(const tr_table *table, tr_error *error)
+{
+    if (tr_same(table->schema, TR_PG_OWN_SCHEMA))
+        return tr_fail(error, TR_CONFIG,
+                       "table %s: the sink keeps its own records in schema " TR_PG_OWN_SCHEMA
+                       "; exclude the table, or route it to another schema",
+                       table->id);
+    TR_TRY(check_name(table, tr_pg_schema_of(table), "route", error));
+    TR_TRY(check_name(table, table->name, "route", error));
+    for (uint32_t i = 0; i < table->column_count; i++)
+        TR_TRY(check_name(table, table->columns[i].name, "projection", error));
+    return 0;
+}
+
+static void add_column_comment(tr_buffer *sql, const tr_pg_relation *relation, const tr_column *column)
+{
+    if (!column->comment)
+        return;
+    tr_buffer_printf(sql, "COMMENT ON COLUMN %s.", relation->quoted);
+    tr_pg_add_identifier(sql, column->name);
+    tr_buffer_add_string(sql, " IS ");
+    tr_pg_add_literal(sql, column->comment);
+    tr_buffer_add_char(sql, ';');
+}
+
+/* Only the key is NOT NULL: the stream may still hold rows from before the source's constraint. */
+static int create_table(tr_pg_sink *self, const tr_pg_relation *relation, const tr_table *table, tr_error *error)
+{
+    TR_AUTO(tr_arena) arena = {0};
+    TR_AUTO(tr_buffer) sql = {0};
+    tr_pg *side;
+    TR_TRY(tr_pg_open_side(self, &side, error));
+    TR_TRY(tr_pg_ensure_schema(side, tr_pg_identifier(&arena, relation->schema), error));
+    tr_buffer_printf(&sql, "CREATE TABLE %s (", relation->quoted);
+    for (uint32_t i = 0; i < table->column_count; i++) {
+        const tr_column *column = &table->columns[i];
+        TR_TRY(tr_pg_ensure_types(self, column, error));
+        tr_buffer_printf(&sql, "%s%s %s", i ? ", " : "", tr_pg_identifier(&arena, column->name),
+                         tr_pg_column_type(self, column, &arena));
+    }
+    if (table->key.count) {
+        tr_buffer_add_string(&sql, ", ");
+        tr_pg_add_key(&sql, table, true);
+    }
+    tr_buffer_add_string(&sql, ");");
+    if (table->comment)
+        tr_buffer_printf(&sql, "COMMENT ON TABLE %s IS %s;", relation->quoted, tr_pg_literal(&arena, table->comment));
+    for (uint32_t i = 0; i < table->column_count; i++)
+        add_column_comment(&sql, relation, &table->columns[i]);
+    tr_log(TR_LOG_DEBUG, "creating table %s at the sink", table->id);
+    return tr_pg_create_aside(self, tr_buffer_string(&sql), error);
+}
+
+int tr_pg_add_new_column(tr_pg_sink *self, tr_buffer *sql, const tr_pg_relation *relation, const tr_column *column,
+                         tr_error *error)
+{
+    TR_AUTO(tr_arena) arena = {0};
+    TR_TRY(tr_pg_ensure_types(self, column, error));
+    const char *name = tr_pg_identifier(&arena, column->name);
+    tr_buffer_printf(sql, "ALTER TABLE %s ADD COLUMN IF NOT EXISTS %s %s", relation->quoted, name,
+                     tr_pg_column_type(self, column, &arena));
+    /* The server keeps a default for the rows that are there, and so need not write them again. */
+    if (column->fill)
+        tr_buffer_printf(sql, " DEFAULT %s; ALTER TABLE %s ALTER COLUMN %s DROP DEFAULT",
+                         tr_pg_literal(&arena, column->fill), relation->quoted, name);
+    tr_buffer_add_char(sql, ';');
+    add_column_comment(sql, relation, column);
+    return 0;
+}
+
+static int describe(tr_pg_sink *self, tr_pg_relation *relation, tr_error *error)
+{
+    TR_TRY(tr_pg_drain(self, error));
+    return tr_pg_describe(&self->wire.pg, relation->schema, relation->name, &self->database.arena, relation, error);
+}
+
+/* Adds the columns that the relation lacks, and brings the types of the others up to date. */
+static int complete(tr_pg_sink *self, tr_pg_relation *relation, const tr_table *table, tr_error *error)
+{
+    TR_AUTO(tr_buffer) sql = {0};
+    for (uint32_t i = 0; i < table->column_count; i++) {
+        const tr_pg_attribute *attribute = tr_pg_attribute_named(relation, table->columns[i].name);
+        if (!attribute)
+            TR_TRY(tr_pg_add_new_column(self, &sql, relation, &table->columns[i], error));
+        else if (!attribute->builtin)
+            TR_TRY(tr_pg_ensure_types(self, &table->columns[i], error));
+    }
+    if (!sql.length)
+        return 0;
+    TR_TRY(tr_pg_required(tr_pg_attempt(self, error, "%s", tr_buffer_string(&sql))));
+    return describe(self, relation, error);
+}
+
+static int bind_columns(tr_pg_sink *self, tr_pg_target *target, tr_error *error)
+{
+    const tr_table *table = target->table;
+    target->serial = ++self->serials;
+    target->columns = TR_NEW(&self->database.arena, const tr_pg_attribute *, table->column_count);
+    target->has_identity = false;
+    for (uint32_t i = 0; i < table->column_count; i++) {
+        target->columns[i] = tr_pg_attribute_named(&target->relation, table->columns[i].name);
+        if (!target->columns[i])
+            return tr_fail(error, TR_RETRY, "the sink's table %s was changed by someone else", table->id);
+        target->has_identity |= target->columns[i]->identity_always;
+    }
+    target->has_extra = target->relation.attribute_count > table->column_count;
+    tr_pg_study_indexes(self, target);
+    return 0;
+}
+
+int tr_pg_rebind(tr_pg_sink *self, tr_pg_target *target, tr_error *error)
+{
+    TR_TRY(describe(self, &target->relation, error));
+    return bind_columns(self, target, error);
+}
+
+static int bind(tr_pg_sink *self, tr_pg_target *target, const tr_table *table, const tr_stage *stage, tr_error *error)
+{
+    tr_pg_relation relation = {.schema = stage ? TR_PG_OWN_SCHEMA : tr_pg_schema_of(table),
+                               .name = stage ? stage->name : table->name};
+    TR_TRY(describe(self, &relation, error));
+    if (!stage)
+        TR_TRY(tr_database_reserve(&self->database, table, relation.quoted, error));
+    if (!relation.exists) {
+        if (stage)
+            return tr_fail(error, TR_CONFIG, "%s, which held an unfinished copy, is gone: run `tailrace resnapshot`",
+                           relation.quoted);
+        TR_TRY(create_table(self, &relation, table, error));
+        TR_TRY(describe(self, &relation, error));
+        if (!relation.exists)
+            return tr_fail(error, TR_CONFIG, "something else has the name %s: route the table to another name",
+                           relation.quoted);
+        tr_pg_set_key_pending(self, &relation, false);
+        target->fresh = !self->shared;
+    }
+    TR_TRY(complete(self, &relation, table, error));
+    target->table = table;
+    target->relation = relation;
+    target->is_stage = stage != NULL;
+    return bind_columns(self, target, error);
+}
+
+int tr_pg_target_of(tr_pg_sink *self, const tr_table *table, const tr_stage *stage, tr_pg_target **target,
+                    tr_error *error)
+{
+    tr_map *targets = stage ? &self->staged : &self->targets;
+    const char *key = stage ? stage->name : table->id;
+    *target = tr_map_get(targets, key);
+    if (*target && (*target)->table == table)
+        return 0;
+    /* Rows that are still buffered use the binding as it is. */
+    TR_TRY(tr_pg_drain(self, error));
+    TR_TRY(tr_pg_check_names(table, error));
+    if (!*target)
+        tr_map_put(targets, key, *target = TR_NEW(&self->database.arena, tr_pg_target, 1));
+    return bind(self, *target, table, stage, error) < 0 ? tr_wrap(error, "preparing %s at the sink", table->id) : 0;
+}
+
+void tr_pg_unbind(tr_pg_sink *self, const tr_table *table)
+{
+    tr_map_put(&self->targets, table->id, NULL);
+    for (const tr_stage *stage = tr_database_stages(&self->database, table); stage; stage = stage->next)
+        tr_map_put(&self->staged, stage->name, NULL);
+}

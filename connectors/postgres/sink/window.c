@@ -1,0 +1,101 @@
+#include "connectors/postgres/sink/window.h"
+
+#include "core/text.h"
+
+static bool is_text(const tr_column *column, const tr_value *cell)
+{
+    return cell->state == TR_TEXT || (cell->state == TR_SET && column->type->kind == TR_STRING);
+}
+
+static tr_value *copy_row(tr_pg_window *window, const tr_table *table, const tr_value *row)
+{
+    if (!row)
+        return NULL;
+    size_t size = table->column_count * sizeof *row;
+    for (uint32_t i = 0; i < table->column_count; i++)
+        size += is_text(&table->columns[i], &row[i]) ? row[i].length : 0;
+    tr_value *copy = tr_arena_take(&window->arena, size);
+    char *next = (char *)(copy + table->column_count);
+    for (uint32_t i = 0; i < table->column_count; i++) {
+        const tr_value *cell = &row[i];
+        if (is_text(&table->columns[i], cell)) {
+            copy[i] = (tr_value){.bytes = next, .length = cell->length, .state = TR_TEXT};
+            if (cell->length)
+                next = mempcpy(next, cell->bytes, cell->length);
+        } else if (cell->state == TR_SET) {
+            tr_buffer *text = &window->scratch;
+            text->length = 0;
+            tr_text_print(text, table->columns[i].type, cell);
+            copy[i] = (tr_value){.bytes = tr_arena_copy(&window->arena, text->data, text->length),
+                                 .length = (uint32_t)text->length,
+                                 .state = TR_TEXT};
+        } else {
+            copy[i] = (tr_value){.state = cell->state};
+        }
+    }
+    return copy;
+}
+
+static const char *copy_name(tr_pg_window *window, const char *name, const char *last)
+{
+    return tr_same(name, last) ? last : tr_arena_string(&window->arena, name);
+}
+
+/* Only a dead letter needs it. */
+static const tr_origin *copy_origin(tr_pg_window *window, const tr_origin *origin)
+{
+    static const tr_origin none;
+    if (!origin)
+        return NULL;
+    const tr_origin *last = window->origin ? window->origin : &none;
+    tr_origin copy = *origin;
+    copy.connector = copy_name(window, origin->connector, last->connector);
+    copy.partition = copy_name(window, origin->partition, last->partition);
+    if (memcmp(&copy, last, sizeof copy) == 0)
+        return last;
+    return window->origin = memcpy(tr_arena_take(&window->arena, sizeof copy), &copy, sizeof copy);
+}
+
+/* A cell that tells rows apart and that only one of the two rows has did not change. */
+static void complete(const tr_table *table, tr_value *before, tr_value *after)
+{
+    for (uint32_t i = 0; i < table->key.count; i++) {
+        uint32_t column = table->key.items[i];
+        if (before[column].state == TR_ABSENT)
+            before[column] = after[column];
+        else if (after[column].state == TR_ABSENT)
+            after[column] = before[column];
+    }
+    for (uint32_t column = 0; !table->key.count && column < table->column_count; column++)
+        if (after[column].state == TR_ABSENT)
+            after[column] = before[column];
+}
+
+void tr_pg_window_add(tr_pg_window *window, tr_pg_target *target, const tr_change *change)
+{
+    tr_change copy = *change;
+    bool has_old = change->op == TR_UPDATE || change->op == TR_DELETE;
+    copy.before = has_old ? copy_row(window, change->table, change->before) : NULL;
+    copy.after = change->op != TR_DELETE ? copy_row(window, change->table, change->after) : NULL;
+    copy.origin = copy_origin(window, change->origin);
+    if (copy.before && copy.after)
+        complete(change->table, copy.before, copy.after);
+    TR_PUSH(window->changes, (tr_pg_change){copy, target});
+}
+
+void tr_pg_window_reset(tr_pg_window *window)
+{
+    window->changes.count = 0;
+    window->origin = NULL;
+    tr_arena_reset(&window->arena);
+    if (window->scratch.capacity > TR_BATCH_BYTES)
+        tr_buffer_free(&window->scratch);
+}
+
+void tr_pg_window_free(tr_pg_window *window)
+{
+    free(window->changes.items);
+    tr_arena_free(&window->arena);
+    tr_buffer_free(&window->scratch);
+    *window = (tr_pg_window){0};
+}
