@@ -188,10 +188,15 @@ static int open_stream(tr_output *output, tr_error *error)
     return 0;
 }
 
-int tr_output_claim(tr_sink *sink, const tr_claim *claim TR_UNUSED, tr_position *committed, tr_error *error)
+int tr_output_claim(tr_sink *sink, const tr_claim *claim, tr_position *committed, tr_error *error)
 {
     tr_output *output = (tr_output *)sink;
     output->fd = -1;
+    if (claim->shared)
+        return tr_fail(error, TR_CONFIG,
+                       "the %s sink keeps its position to itself, so it cannot share a consumer group with other "
+                       "daemons; run one, or use the kafka or postgres sink",
+                       sink->type->name);
     TR_TRY(output->host->open_store(output->host, STORE, true, &output->store, error));
     TR_TRY(!output->path || is_stream(output->path) ? open_stream(output, error) : open_file(output, error));
     return tr_position_load(output->store, committed, error);

@@ -27,10 +27,9 @@ typedef struct {
     const char *path; /* NULL for stdin */
     char *absolute_path, *table;
 
-    /* Stdin or a pipe is read once: it stays open from one session to the next, and has no position. */
-    bool once;
     tr_lines lines;
-    int64_t sent, committed; /* offsets in it */
+    int64_t sent; /* the offset up to which lines are in batches that were sent */
+    bool once;    /* stdin or a pipe, which has no position */
 } file_source;
 
 extern const tr_source_type tr_file_source;
@@ -62,6 +61,7 @@ static tr_source *create(const void *settings, const tr_node *block, const tr_ho
     self->path = tr_same(config->path, "-") || tr_same(config->path, "/dev/stdin") ? NULL : config->path;
     self->absolute_path = tr_absolute_path(config->path);
     self->table = table_for(self->path);
+    self->source.one_shot = !self->path;
     self->lines.fd = -1;
     return &self->source;
 }
@@ -78,6 +78,8 @@ static int inspect(tr_source *source, bool offline, tr_survey *survey, tr_findin
         tr_find_error(findings, error);
     } else if (S_ISDIR(facts.st_mode)) {
         tr_find(findings, TR_PROBLEM, TR_NOWHERE, "%s is a folder; `path` names one file", self->path);
+    } else {
+        source->one_shot = !S_ISREG(facts.st_mode);
     }
     return 0;
 }
@@ -132,13 +134,6 @@ static int resume(file_source *self, const tr_position *committed, tr_error *err
 
 static int open_input(file_source *self, const tr_position *committed, tr_error *error)
 {
-    if (self->once && self->sent != self->committed)
-        return tr_fail(error, TR_DATA,
-                       "%s cannot be read again, and what follows its first %" PRId64
-                       " bytes was not committed; give it again from there",
-                       self->lines.name, self->committed);
-    if (self->once)
-        return 0;
     self->lines.name = self->path ? self->path : "stdin";
     self->lines.fd =
         self->path ? open(self->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
@@ -146,7 +141,6 @@ static int open_input(file_source *self, const tr_position *committed, tr_error 
     if (self->lines.fd < 0 || fstat(self->lines.fd, &facts) < 0)
         return tr_fail_errno(error, "opening %s", self->lines.name);
     self->once = !self->path || !S_ISREG(facts.st_mode);
-    self->sent = 0;
     if (!self->once)
         TR_TRY(resume(self, committed, error));
     self->sent = self->lines.offset;
@@ -167,7 +161,6 @@ static int send_batch(file_source *self, tr_feed *feed, tr_error *error)
                                         self->absolute_path));
     }
     self->sent = lines->offset;
-    feed->batch->mark = (uint64_t)lines->offset;
     feed->batch->boundary = true;
     return feed->send(feed, error);
 }
@@ -214,20 +207,13 @@ static int run(tr_source *source, const tr_position *committed, tr_feed *feed, t
     return -1;
 }
 
-static void close_input(file_source *self)
+static void release(tr_source *source, uint64_t durable TR_UNUSED)
 {
+    file_source *self = (file_source *)source;
     if (self->lines.fd >= 0)
         close(self->lines.fd);
     tr_buffer_free(&self->lines.buffer);
     self->lines = (tr_lines){.fd = -1};
-}
-
-static void release(tr_source *source, uint64_t durable)
-{
-    file_source *self = (file_source *)source;
-    self->committed = TR_MAX(self->committed, (int64_t)durable);
-    if (!self->once)
-        close_input(self);
 }
 
 static int status(tr_source *source, const tr_position *committed, json_t *facts, tr_error *error)
@@ -246,7 +232,6 @@ static int status(tr_source *source, const tr_position *committed, json_t *facts
 static void close_source(tr_source *source)
 {
     file_source *self = (file_source *)source;
-    close_input(self);
     tr_decoder_free(self->decoder);
     free(self->absolute_path);
     free(self->table);

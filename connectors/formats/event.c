@@ -178,6 +178,7 @@ static int read_canal(const tr_json *payload, tr_event *event, tr_error *error)
     event->table = if_name(tr_json_get(payload, "table"));
     event->key_names = if_kind(tr_json_get(payload, "pkNames"), TR_JSON_ARRAY);
     event->description = if_kind(tr_json_get(payload, "mysqlType"), TR_JSON_OBJECT);
+    event->key_required = event->description;
     event->origin.time_us = from_milliseconds(tr_json_get(payload, "es"));
     event->before_is_exact = event->origin.time_us; /* Flink CDC writes no time */
 

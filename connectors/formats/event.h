@@ -17,6 +17,7 @@ typedef struct {
     const tr_json *key_names;                 /* an array of strings, or NULL */
     const tr_json *description;               /* Kafka Connect's schema, whose children are not parsed, or mysqlType */
 
+    bool key_required; /* the key cannot be NULL, whatever `description` says */
     bool from_debezium, from_postgres;
     tr_origin origin;
 } tr_event;

@@ -207,8 +207,8 @@ static int learn_key(draft *self, const tr_event *event, const tr_message_key *k
         tr_column *column = &self->columns[items[i]];
         const tr_json *value = tr_json_get(event->after ? event->after : event->before, column->name);
         /* The key of a view is its group, which may be NULL. */
-        column->not_null |=
-            declared.count || (self->first && !event->description && value && value->kind != TR_JSON_NULL);
+        column->not_null |= declared.count || event->key_required ||
+                            (self->first && !event->description && value && value->kind != TR_JSON_NULL);
     }
     return 0;
 }

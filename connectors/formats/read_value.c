@@ -151,6 +151,18 @@ static bool decode_bytes(tr_form form, const tr_json *node, tr_arena *arena, tr_
     return form == TR_FORM_LATIN1 || tr_base64_decode(copy, length, arena, cell);
 }
 
+/* Debezium has no spelling for infinity, and writes certain far dates instead. */
+static void restore_infinity(tr_kind kind, tr_value *cell)
+{
+    int64_t at = cell->i64;
+    if (kind == TR_DATE ? at == TR_DEBEZIUM_LAST_DAY || at == TR_DEBEZIUM_SNAPSHOT_LAST_DAY
+                        : at == TR_DEBEZIUM_INFINITY / 1000000)
+        *cell = (tr_value){.i64 = TR_INFINITY};
+    else if (kind == TR_DATE ? at == TR_DEBEZIUM_FIRST_DAY || at == TR_DEBEZIUM_SNAPSHOT_FIRST_DAY
+                             : at == tr_floor_divide(TR_DEBEZIUM_MINUS_INFINITY, 1000000))
+        *cell = (tr_value){.i64 = TR_MINUS_INFINITY};
+}
+
 static int read_count(const tr_reader *reader, const tr_shape *shape, const tr_json *node, tr_value *cell,
                       tr_error *error)
 {
@@ -160,10 +172,7 @@ static int read_count(const tr_reader *reader, const tr_shape *shape, const tr_j
     if (kind == TR_DATE) {
         valid &= tr_days_in_range(count);
         *cell = (tr_value){.i64 = count};
-        if (count == TR_DEBEZIUM_LAST_DAY || count == TR_DEBEZIUM_SNAPSHOT_LAST_DAY)
-            cell->i64 = TR_INFINITY;
-        else if (count == TR_DEBEZIUM_FIRST_DAY || count == TR_DEBEZIUM_SNAPSHOT_FIRST_DAY)
-            cell->i64 = TR_MINUS_INFINITY;
+
     } else if (kind == TR_TIME) {
         valid &= count >= 0 && count <= TR_SECONDS_PER_DAY * ticks;
         *cell = (tr_value){.i64 = valid ? count * nanos_per_tick : 0};
@@ -182,6 +191,18 @@ static int read_count(const tr_reader *reader, const tr_shape *shape, const tr_j
     return valid ? 0
                  : refuse(node, "is out of range; see the column's precision and debezium-json.time.precision.mode",
                           error);
+}
+
+static int read_time(const tr_reader *reader, const tr_shape *shape, const tr_json *node, tr_value *cell,
+                     tr_error *error)
+{
+    tr_kind kind = shape->type->kind;
+    bool counted = node->kind == TR_JSON_NUMBER && shape->form >= TR_FORM_DAYS && shape->form <= TR_FORM_NANOSECONDS;
+    TR_TRY(counted ? read_count(reader, shape, node, cell, error)
+                   : tr_json_decode(shape->type, node, reader->arena, cell, error));
+    if ((counted || reader->from_debezium) && (kind == TR_DATE || kind == TR_TIMESTAMP))
+        restore_infinity(kind, cell);
+    return 0;
 }
 
 /* What is inside another value is never left as text. */
@@ -278,9 +299,11 @@ static int read_nested(const tr_reader *reader, const tr_shape *shape, const tr_
                        tr_error *error)
 {
     tr_kind kind = shape->type->kind;
-    if (kind == TR_ARRAY && node->kind == TR_JSON_STRING && node->length && node->text[node->length - 1] == '}') {
-        *cell = text_cell(node->text, node->length); /* PostgreSQL's own spelling, which holds arrays of any shape */
-        return 0;
+    if (kind == TR_ARRAY && node->kind == TR_JSON_STRING && node->length > 1 && node->text[node->length - 1] == '}') {
+        /* PostgreSQL's own spelling. Only the sink can check one with bounds or several dimensions. */
+        *cell = text_cell(node->text, node->length);
+        bool flat = node->text[0] != '[' && node->text[1] != '{' && shape->type->fields->type->kind != TR_DECIMAL;
+        return flat ? tr_text_decode(shape->type, cell, reader->arena, cell, error) : 0;
     }
     if (shape->form == TR_FORM_NESTED && kind == TR_ARRAY && node->kind == TR_JSON_ARRAY)
         return read_array(reader, shape, node, cell, error);
@@ -319,9 +342,7 @@ int tr_shape_read(const tr_reader *reader, const tr_shape *shape, const tr_json 
                           error);
         return 0;
     case TR_DATE ... TR_TIMESTAMP_TZ:
-        if (node->kind == TR_JSON_NUMBER && shape->form >= TR_FORM_DAYS && shape->form <= TR_FORM_NANOSECONDS)
-            return read_count(reader, shape, node, cell, error);
-        break;
+        return read_time(reader, shape, node, cell, error);
     case TR_ARRAY ... TR_ROW:
         return read_nested(reader, shape, node, cell, error);
     case TR_VARIANT:

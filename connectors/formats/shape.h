@@ -107,10 +107,10 @@ bool tr_is_placeholder(const char *placeholder, const tr_shape *shape, const tr_
 /* In Flink CDC's keys, beside the key columns. */
 #define TR_FLINK_TABLE_MEMBER "TableId"
 
-/* What Debezium writes for an infinite date or timestamp, in any unit. */
+/* What Debezium writes for an infinite timestamp, in microseconds. */
 #define TR_DEBEZIUM_INFINITY INT64_C(9223372036825200000)
 #define TR_DEBEZIUM_MINUS_INFINITY INT64_C(-9223372036832400000)
-/* The same for a date. In a snapshot it writes the milliseconds above as days, cut to 32 bits. */
+/* The same for a date. In a snapshot it writes the numbers above, taken for milliseconds, as days, cut to 32 bits. */
 enum {
     TR_DEBEZIUM_LAST_DAY = -2147472692,
     TR_DEBEZIUM_FIRST_DAY = -2147472691,

@@ -160,7 +160,8 @@ static int write_count(const tr_shape *shape, const tr_value *value, tr_buffer *
         if (tr_is_infinite(count))
             count = count > 0 ? TR_DEBEZIUM_LAST_DAY : TR_DEBEZIUM_FIRST_DAY;
     } else if (tr_is_infinite(count)) {
-        count = count > 0 ? TR_DEBEZIUM_INFINITY : TR_DEBEZIUM_MINUS_INFINITY;
+        count = (count > 0 ? TR_DEBEZIUM_INFINITY : TR_DEBEZIUM_MINUS_INFINITY) /
+                (shape->form == TR_FORM_MILLISECONDS ? 1000 : 1);
     } else if (__builtin_mul_overflow(count, ticks, &count) ||
                __builtin_add_overflow(count, value->nanos / (TR_NANOS_PER_SECOND / ticks), &count)) {
         return tr_fail(error, TR_DATA,
