@@ -1,0 +1,108 @@
+"""Routes: renames, fan-out and merges."""
+
+import json
+
+import pytest
+from support.events import declared, feed, file_source, insert, printed
+
+TABLES = [
+    declared("shop.a_1", id="INT NOT NULL", v="INT NOT NULL"),
+    declared("shop.a_2", id="BIGINT NOT NULL", w="STRING"),
+]
+ORIGIN = [
+    {"source-table": r"public.shard_\.*", "projection": "*, __table_name__ AS origin", "primary-keys": "origin, id"}
+]
+MERGE = [{"source-table": r"public.shard_\.*", "sink-table": "public.merged"}]
+
+
+def routed(pipeline, routes, **settings):
+    p = pipeline(source=file_source(*TABLES), sink={"type": "stdout"}, route=routes, pipeline=settings)
+    return feed(p, insert("shop.a_1", id=1, v=5), insert("shop.a_2", id=2, w="x"))
+
+
+@pytest.mark.parametrize(
+    "route, names",
+    [
+        ({"source-table": r"shop.a_(\d)", "sink-table": "ods.b$1"}, ["ods.b1", "ods.b2"]),
+        ({"source-table": r"shop.\.*", "sink-table": "ods.x_<>", "replace-symbol": "<>"}, ["ods.x_a_1", "ods.x_a_2"]),
+        ({"source-table": "shop.a_2, shop.none", "sink-table": "ods.b"}, ["shop.a_1", "ods.b"]),
+        ({"source-table": "SHOP.a_1", "sink-table": "ods.b"}, ["shop.a_1", "shop.a_2"]),
+    ],
+)
+def test_names(pipeline, route, names):
+    assert [table for _, table, _ in printed(routed(pipeline, [route]).run())] == names
+
+
+@pytest.mark.parametrize(
+    "mode, names", [("ALL_MATCH", ["x.one", "x.two", "shop.a_2"]), ("FIRST_MATCH", ["x.one", "shop.a_2"])]
+)
+def test_route_mode(pipeline, mode, names):
+    routes = [{"source-table": "shop.a_1", "sink-table": name} for name in ("x.one", "x.two", "x.one")]
+    assert [table for _, table, _ in printed(routed(pipeline, routes, **{"route-mode": mode}).run())] == names
+
+
+def test_a_merged_table_has_the_union_of_the_columns(pipeline):
+    p = routed(pipeline, [{"source-table": r"shop.\.*", "sink-table": "x.all"}])
+    checked = p.call("check")
+    assert checked.stdout.split() == "x.all (key: id) id BIGINT NOT NULL v INT w STRING".split()
+    assert "equal keys would overwrite each other" in checked.stderr
+    assert [row for _, _, row in printed(p.run())] == [{"id": 1, "v": 5, "w": None}, {"id": 2, "v": None, "w": "x"}]
+
+
+def test_columns_with_no_common_type_are_refused(pipeline):
+    p = routed(pipeline, [{"source-table": r"shop.\.*", "sink-table": "x.all"}])
+    p.edit(transform=[{"source-table": "shop.a_2", "projection": "id, w AS v"}])
+    assert "column v is STRING in shop.a_2, but INT" in p.run(exit=78).stderr
+
+
+def test_a_missing_group_is_refused(pipeline):
+    assert "no such group" in routed(pipeline, [{"source-table": "shop.a_1", "sink-table": "x.$2"}]).run(exit=78).stderr
+
+
+@pytest.fixture
+def shards(source):
+    source.sql(
+        """create table shard_1(id int primary key, v text); insert into shard_1 values (1, 'a'), (2, 'b');
+           create table shard_2(id int primary key, v text, w int); insert into shard_2 values (1, 'c', 7)"""
+    )
+    return source
+
+
+def test_truncate_and_copy_of_one_member_keep_the_others(pipeline, shards, sink):
+    p = pipeline(source=shards.as_source(), sink=sink.as_sink(), transform=ORIGIN, route=MERGE)
+    everything = "select origin, id, v, w from merged order by 1, 2"
+    p.run()
+    shards.sql("truncate shard_1; insert into shard_1 values (3, 'd')")
+    p.run()
+    assert sink.sql(everything) == [("shard_1", 3, "d", None), ("shard_2", 1, "c", 7)]
+    sink.sql("update merged set v = 'mark'; insert into merged(origin, id) values ('shard_2', 9)")
+    p.call("resnapshot", "public.shard_2")
+    p.run()
+    assert sink.sql(everything) == [("shard_1", 3, "mark", None), ("shard_2", 1, "c", 7)]
+
+
+def test_truncate_of_a_member_needs_an_origin(pipeline, shards, sink):
+    shards.sql("update shard_2 set id = 5")
+    p = pipeline(source=shards.as_source(), sink=sink.as_sink(), route=MERGE)
+    p.run()
+    shards.sql("truncate shard_1")
+    assert "__table_name__ AS origin" in p.run(exit=78).stderr
+    assert sink.value("select count(*) from merged") == 3
+
+
+def test_a_member_that_appears_later_adds_its_columns(pipeline, shards, sink):
+    p = pipeline(source=shards.as_source(), sink=sink.as_sink(), transform=ORIGIN, route=MERGE)
+    p.run()
+    shards.sql("create table shard_3(id bigint primary key, x jsonb); insert into shard_3 values (5000000000, '[1]')")
+    p.run()
+    assert sink.value("select count(*) from merged") == 4
+    assert json.loads(sink.value("select x::text from merged where id = 5000000000")) == [1]
+
+
+def test_a_new_route_gets_the_rows_that_were_there(pipeline, shards, sink):
+    p = pipeline(source=shards.as_source(), sink=sink.as_sink())
+    p.run()
+    p.edit(route=[{"source-table": "public.shard_1", "sink-table": "reports.first"}])
+    assert "public.shard_1 will be copied again" in p.call("check").stderr
+    p.run()
+    assert sink.rows("table reports.first") == shards.rows("table shard_1")

@@ -1,0 +1,43 @@
+import sqlite3
+
+import pytest
+from support.events import feed, file_source, insert, printed
+
+
+@pytest.fixture
+def copying(pipeline):
+    return feed(pipeline(source=file_source(), sink={"type": "stdout"}, pipeline={"name": "p"}), insert("s.t", id=1))
+
+
+def test_the_name_keys_the_position_and_stays_inside_the_state_directory(copying):
+    assert [len(printed(copying.run())) for _ in range(2)] == [1, 0]
+    assert len(printed(copying.edit(pipeline={"name": "../x y"}).run())) == 1
+    assert sorted(path.name for path in copying.state.iterdir()) == ["%2E.%2Fx%20y", "p"]
+
+
+def test_drop_starts_afresh(copying):
+    copying.run()
+    copying.call("drop")
+    assert not list(copying.state.iterdir())
+    assert len(printed(copying.run())) == 1
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "pragma user_version = 2",
+        *(
+            f"""update entries set value = cast(replace(cast(value as text), '"version":1', '"version":2') as blob)
+                where cast(key as text) like 'position/pipeline:{kind}:%'"""
+            for kind in ("input", "output", "sink")
+        ),
+    ],
+    ids=["store", "input", "output", "sink"],
+)
+def test_state_from_a_newer_release_is_refused(copying, statement):
+    copying.run()
+    (store,) = (copying.state / "p").glob("*.db")
+    with sqlite3.connect(store) as connection:
+        connection.execute(statement)
+    connection.close()
+    assert "newer tailrace" in copying.run(exit=78).stderr
