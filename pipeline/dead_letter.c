@@ -86,7 +86,7 @@ static void describe_change(tr_dead_letters *letters, const tr_change *change, b
     row[OP] = string_cell(&letters->arena, tr_op_is_row(change->op) ? ops[change->op] : NULL);
     if (change->origin && change->origin->partition)
         row[PARTITION] = string_cell(&letters->arena, change->origin->partition);
-    if (change->offset)
+    if (change->offset || row[PARTITION].state == TR_SET)
         row[OFFSET] = (tr_value){.i64 = (int64_t)change->offset};
     row[KEY] = row_cell(letters, change->table, change->after ? change->after : change->before, true);
     if (!key_only) {

@@ -89,12 +89,12 @@ static int keep_running(tr_run *run, tr_error *error)
             return -1;
         if (run->progress.stopping)
             break;
+        if (run->definition->source->one_shot && run->connected)
+            return tr_wrap(error, "the input cannot be read again, so there is no retry");
         if (error->kind == TR_RESTART) {
             tr_log(TR_LOG_INFO, "%s", error->message);
             continue;
         }
-        if (run->definition->source->one_shot && run->connected)
-            return tr_wrap(error, "the input cannot be read again, so there is no retry");
         if (gives_up(run, ++failures))
             return tr_fail(error, TR_RETRY, "giving up after %ld attempts: %s", (long)failures, error->message);
         tr_log(TR_LOG_WARNING, "%s; trying again", error->message);

@@ -11,6 +11,7 @@ import urllib.request
 import pytest
 from support.daemon import BINARY, ROOT, functions
 from support.postgres import Server, free_port
+from support.tools import promtool
 
 
 class Manager:
@@ -124,7 +125,7 @@ def test_metrics_health_and_status_through_an_outage(pipeline, source):
         daemon.wait_for(lambda: 'tailrace_changes_total{table="public.t",op="delete"} 1' in fetch(port, "/metrics")[1])
         page = fetch(port, "/metrics")[1]
         assert 'tailrace_changes_total{table="public.t",op="insert"} 2' in page
-        subprocess.run(["promtool", "check", "metrics"], input=page, text=True, check=True)
+        subprocess.run([promtool(), "check", "metrics"], input=page, text=True, check=True)
         assert fetch(port, "/nothing")[0] == 404
 
         def status():
