@@ -99,12 +99,15 @@ void tr_temporal_round(tr_invocation *call, const tr_type *type, tr_value *value
     int64_t nanos = type->kind == TR_TIME ? value->i64 : zoned ? value->zoned->nanos : value->nanos;
     if (nanos % step == 0)
         return;
-    nanos = (nanos + step / 2) / step * step;
     if (type->kind == TR_TIME) {
-        value->i64 = nanos;
+        value->i64 = (nanos + step / 2) / step * step;
         return;
     }
-    int64_t seconds = (zoned ? value->zoned->seconds : value->i64) + nanos / TR_NANOS_PER_SECOND;
+    /* PostgreSQL counts from the year 2000, and rounds a half away from there. */
+    enum { YEAR_2000 = 946684800 };
+    int64_t seconds = zoned ? value->zoned->seconds : value->i64;
+    nanos = (nanos + step / 2 - (seconds < YEAR_2000)) / step * step;
+    seconds += nanos / TR_NANOS_PER_SECOND;
     uint32_t fraction = (uint32_t)(nanos % TR_NANOS_PER_SECOND);
     *value = zoned ? zoned_value(call->arena, (tr_zoned){seconds, fraction, value->zoned->offset})
                    : (tr_value){.i64 = seconds, .nanos = fraction};
