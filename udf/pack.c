@@ -2,15 +2,13 @@
 
 #include <math.h>
 
-#include "core/decimal.h"
-
 /* Each cell starts with one of these. END closes a list, and so sorts it before any longer one. */
 enum { END, SET, NULL_CELL, TEXT, ABSENT };
 
 /* A number is a byte that gives its sign and length, then its bytes from the highest. Small ones fit in the first. */
 enum { NEGATIVE = 17, SMALL_LIMIT = 220, POSITIVE = NEGATIVE + SMALL_LIMIT };
 
-static void pack_wide(tr_buffer *out, tr_int128 number)
+void tr_pack_wide(tr_buffer *out, tr_int128 number)
 {
     char *at = tr_buffer_reserve(out, 17);
     if (number >= 0 && number < SMALL_LIMIT) {
@@ -29,7 +27,7 @@ static void pack_wide(tr_buffer *out, tr_int128 number)
 
 void tr_pack_integer(tr_buffer *out, int64_t number)
 {
-    pack_wide(out, number);
+    tr_pack_wide(out, number);
 }
 
 static tr_bytes take(tr_bytes *in, size_t length)
@@ -45,7 +43,7 @@ static int take_byte(tr_bytes *in)
     return in->length ? *(const uint8_t *)take(in, 1).data : END;
 }
 
-static tr_int128 unpack_wide(tr_bytes *in)
+tr_int128 tr_unpack_wide(tr_bytes *in)
 {
     int first = take_byte(in);
     if (first > NEGATIVE && first <= POSITIVE)
@@ -58,7 +56,7 @@ static tr_int128 unpack_wide(tr_bytes *in)
 
 int64_t tr_unpack_integer(tr_bytes *in)
 {
-    return (int64_t)unpack_wide(in);
+    return (int64_t)tr_unpack_wide(in);
 }
 
 void tr_pack_blob(tr_buffer *out, tr_bytes bytes)
@@ -123,7 +121,7 @@ static void pack_decimal(tr_buffer *out, tr_decimal decimal)
         whole--;
         fraction += unit;
     }
-    pack_wide(out, whole);
+    tr_pack_wide(out, whole);
     for (int left = decimal.scale; fraction; left -= 2) {
         tr_int128 pair = left == 1 ? fraction * 10 : fraction / tr_powers_of_ten[left - 2];
         fraction = left == 1 ? 0 : fraction - pair * tr_powers_of_ten[left - 2];
@@ -135,7 +133,7 @@ static void pack_decimal(tr_buffer *out, tr_decimal decimal)
 
 static tr_decimal unpack_decimal(tr_bytes *in)
 {
-    tr_int128 whole = unpack_wide(in), fraction = 0;
+    tr_int128 whole = tr_unpack_wide(in), fraction = 0;
     int digits = 0;
     for (int pair; (pair = take_byte(in)) != END && digits < TR_DECIMAL_DIGITS; digits += 2)
         fraction = fraction * 100 + (pair - 1);
@@ -162,7 +160,7 @@ static void pack(tr_buffer *out, const tr_type *type, const tr_value *cell, bool
     case TR_FLOAT:
     case TR_DOUBLE: {
         tr_value number = {.f64 = isnan(cell->f64) ? NAN : canonical && cell->f64 == 0 ? 0 : cell->f64};
-        pack_wide(out, flip_negative(number.i64));
+        tr_pack_wide(out, flip_negative(number.i64));
         break;
     }
     case TR_DECIMAL:
@@ -177,26 +175,26 @@ static void pack(tr_buffer *out, const tr_type *type, const tr_value *cell, bool
     case TR_TIMESTAMP:
     case TR_TIMESTAMP_LTZ:
     case TR_INTERVAL_SECONDS:
-        pack_wide(out, cell->i64);
-        pack_wide(out, cell->nanos);
+        tr_pack_wide(out, cell->i64);
+        tr_pack_wide(out, cell->nanos);
         break;
     case TR_TIMESTAMP_TZ:
-        pack_wide(out, cell->zoned->seconds);
-        pack_wide(out, cell->zoned->nanos);
-        pack_wide(out, canonical ? 0 : cell->zoned->offset);
+        tr_pack_wide(out, cell->zoned->seconds);
+        tr_pack_wide(out, cell->zoned->nanos);
+        tr_pack_wide(out, canonical ? 0 : cell->zoned->offset);
         break;
     case TR_ARRAY:
     case TR_MAP:
     case TR_ROW:
         if (type->kind == TR_MAP)
-            pack_wide(out, cell->length);
+            tr_pack_wide(out, cell->length);
         for (size_t i = 0; i < (size_t)cell->length * (type->kind == TR_MAP ? 2 : 1); i++)
             pack(out, item_type(type, i, cell->length), &cell->items[i], canonical);
         if (type->kind == TR_ARRAY)
             tr_buffer_add_char(out, END);
         break;
     default:
-        pack_wide(out, cell->i64);
+        tr_pack_wide(out, cell->i64);
     }
 }
 

@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "core/decimal.h"
 #include "core/store.h"
-#include "core/type.h"
 
 /* Appends a cell in any state. Only TR_SET and TR_NULL cells sort by value. */
 void tr_pack(tr_buffer *out, const tr_type *type, const tr_value *cell);
@@ -14,10 +14,12 @@ void tr_pack_canonical(tr_buffer *out, const tr_type *type, const tr_value *cell
 /* Whether the two can differ for this type. */
 bool tr_pack_has_synonyms(const tr_type *type);
 void tr_pack_integer(tr_buffer *out, int64_t number);
+void tr_pack_wide(tr_buffer *out, tr_int128 number);
 
 /* Each of these takes from the front of `in`, and never reads past its end. A value may point into the bytes. */
 tr_value tr_unpack(tr_bytes *in, const tr_type *type, tr_arena *arena);
 int64_t tr_unpack_integer(tr_bytes *in);
+tr_int128 tr_unpack_wide(tr_bytes *in);
 
 /* Any bytes, after their length. These do not sort. */
 void tr_pack_blob(tr_buffer *out, tr_bytes bytes);

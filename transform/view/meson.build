@@ -1,0 +1,15 @@
+transform_sources += files(
+  'accumulate.c',
+  'aggregator.c',
+  'difference.c',
+  'expand.c',
+  'grouping.c',
+  'index.c',
+  'plan.c',
+  'plan_groups.c',
+  'plan_scope.c',
+  'publish.c',
+  'query.c',
+  'records.c',
+  'sum.c',
+)

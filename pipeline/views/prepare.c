@@ -1,0 +1,138 @@
+/* The workers' side of the views: a batch is cut into segments, and each is taken as far as it can be without state. */
+#include "pipeline/views/run.h"
+
+static void close_tools(tr_view_tools *tools)
+{
+    tr_recorder_close(tools->recorder);
+    tr_grouper_close(&tools->grouper);
+    tools->recorder = NULL;
+    tools->plan = NULL;
+}
+
+void tr_view_worker_free(tr_view_worker *worker, size_t view_count)
+{
+    for (size_t i = 0; i < view_count; i++) {
+        close_tools(&worker->tools[i]);
+        free(worker->tools[i].waiting.items);
+    }
+    tr_map_free(&worker->plans);
+    tr_differ_free(&worker->differ);
+    free(worker->changes.items);
+}
+
+/* A lone worker, or the writer itself, would gain nothing by making accumulators only to merge them. */
+static bool makes_partials(const tr_views_run *run, const tr_view_worker *worker)
+{
+    return run->worker_count > 1 && worker != &run->workers[run->worker_count];
+}
+
+static int open_tools(tr_views_run *run, tr_view_worker *worker, tr_view_tools *tools, const tr_view_plan *plan,
+                      tr_error *error)
+{
+    if (tools->plan == plan)
+        return 0;
+    close_tools(tools);
+    TR_TRY(tr_recorder_open(plan, run->host->stop_fd, &tools->recorder, error));
+    tr_grouper_use use = makes_partials(run, worker) ? TR_GROUPER_STARTS : TR_GROUPER_SORTS;
+    TR_TRY(tr_grouper_open(&tools->grouper, plan, use, run->host->stop_fd, error));
+    tools->plan = plan;
+    return 0;
+}
+
+/* An image that failed has no rows, so the view stays the query over the rows that can be computed. */
+static void find_changes(tr_view_worker *worker, tr_view_segment *segment, tr_arena *arena)
+{
+    worker->changes.count = 0;
+    for (size_t i = 0; i < segment->piece.step_count; i++) {
+        const tr_view_step *step = &segment->piece.steps[i];
+        tr_change model = *step->change;
+        model.table = segment->plan->output;
+        tr_differ_run(&worker->differ, &model, step->before, step->after, &worker->changes);
+    }
+    segment->output_count = worker->changes.count;
+    segment->output =
+        (tr_change *)tr_arena_copy(arena, worker->changes.items, worker->changes.count * sizeof(tr_change));
+}
+
+int tr_views_prepare_segment(tr_views_run *run, tr_view_worker *worker, tr_view_segment *segment, tr_arena *arena,
+                             tr_error *error)
+{
+    tr_view_tools *tools = &worker->tools[segment->view];
+    tr_view_piece *piece = &segment->piece;
+    if (open_tools(run, worker, tools, segment->plan, error) < 0 ||
+        tr_recorder_run(tools->recorder, segment->changes, segment->count, arena, piece, error) < 0)
+        return tr_wrap(error, "view %s", segment->plan->view->name);
+    if (!segment->plan->grouped) {
+        find_changes(worker, segment, arena);
+        return 0;
+    }
+    segment->grouping = tr_grouper_sort(&tools->grouper, piece->steps, piece->step_count, arena);
+    return tr_grouper_start(&tools->grouper, &segment->grouping, arena, error);
+}
+
+typedef struct {
+    tr_views_run *run;
+    tr_view_worker *worker;
+    tr_arena *arena;
+    tr_view_segment **end; /* of the list */
+} cutter;
+
+static int end_segment(cutter *cut, size_t view, tr_error *error)
+{
+    tr_view_tools *tools = &cut->worker->tools[view];
+    size_t count = tools->waiting.count;
+    if (!count)
+        return 0;
+    tools->waiting.count = 0;
+    const void *changes = tr_arena_copy(cut->arena, tools->waiting.items, count * sizeof *tools->waiting.items);
+    tr_view_segment *segment = *cut->end = TR_NEW(cut->arena, tr_view_segment, 1);
+    *segment = (tr_view_segment){NULL, view, tools->waiting_plan, changes, count};
+    cut->end = &segment->next;
+    if (!tr_op_is_row(segment->changes[0]->op))
+        return 0;
+    return tr_views_prepare_segment(cut->run, cut->worker, segment, cut->arena, error);
+}
+
+static bool belong_together(const tr_change *a, const tr_change *b)
+{
+    return a->table == b->table && tr_op_is_row(a->op) && tr_op_is_row(b->op) &&
+           (a->op == TR_READ) == (b->op == TR_READ);
+}
+
+static const tr_view_plan *const *plans_of(tr_views_run *run, tr_view_worker *worker, const tr_table *table)
+{
+    void *plans = tr_map_get_address(&worker->plans, table);
+    if (plans)
+        return plans;
+    pthread_mutex_lock(&run->plans_lock);
+    plans = tr_map_get_address(&run->plans, table);
+    pthread_mutex_unlock(&run->plans_lock);
+    tr_map_put_address(&worker->plans, table, plans);
+    return plans;
+}
+
+int tr_views_prepare(tr_views_run *run, size_t worker, tr_batch *batch, void **prepared, tr_error *error)
+{
+    tr_view_segment *first = NULL;
+    cutter cut = {run, &run->workers[worker], &batch->arena, &first};
+    const tr_table *table = NULL;
+    const tr_view_plan *const *plans = NULL;
+    for (size_t i = 0; i < batch->changes.count; i++) {
+        const tr_change *change = &batch->changes.items[i];
+        if (change->table != table)
+            plans = plans_of(run, cut.worker, table = change->table);
+        for (size_t view = 0; plans && view < run->views->count; view++) {
+            tr_view_tools *tools = &cut.worker->tools[view];
+            if (!plans[view])
+                continue;
+            if (tools->waiting.count && !belong_together(tools->waiting.items[0], change))
+                TR_TRY(end_segment(&cut, view, error));
+            tools->waiting_plan = plans[view];
+            TR_PUSH(tools->waiting, change);
+        }
+    }
+    for (size_t view = 0; view < run->views->count; view++)
+        TR_TRY(end_segment(&cut, view, error));
+    *prepared = first;
+    return 0;
+}

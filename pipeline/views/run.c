@@ -1,0 +1,247 @@
+/* A session of the views: what each must do to be right again, and the reader's side. */
+#include "pipeline/views/run.h"
+#include "core/log.h"
+#include "core/number.h"
+
+/* Whether this process has had all of a source's partitions. It then outlasts a second member, which gives up. */
+static bool was_alone;
+
+static int refuse_sharing(const tr_views *views, const tr_claim *claim, tr_error *error)
+{
+    for (size_t i = 0; claim->shared && i < views->count; i++)
+        if (views->entries[i].grouped)
+            return tr_fail(
+                error, was_alone ? TR_RETRY : TR_CONFIG,
+                "view %s aggregates, and another member of the consumer group has some of the partitions, so "
+                "each would see only part of the rows; run one daemon, or move the view to a pipeline of its "
+                "own",
+                views->entries[i].view.name);
+    was_alone |= !claim->shared;
+    return 0;
+}
+
+static bool has_source_entries(const tr_position *position)
+{
+    for (size_t i = 0; i < tr_position_count(position); i++) {
+        const char *key, *value;
+        tr_position_at(position, i, &key, &value);
+        if (value && !tr_starts_with(key, "pipeline:"))
+            return true;
+    }
+    return false;
+}
+
+/* Decides how a view that is not right becomes so. `why` ends the sentence "view X ...". */
+static int plan_rebuild(const tr_views_run *run, const tr_view_entry *entry, const char *why, const char *undo,
+                        tr_view_phase *phase, tr_error *error)
+{
+    *phase = entry->starts_empty ? TR_VIEW_EMPTY : TR_VIEW_WANTED;
+    if (!entry->starts_empty && !run->source->can_copy)
+        return tr_fail_at(
+            error, entry->view.entry->place,
+            "view %s %s, and the %s source cannot replay the earlier rows to build it from; either %s; or "
+            "read the source from its start, under a new pipeline.name or after `tailrace drop`; or give "
+            "the view `rebuild: empty`, to have it follow only later changes",
+            entry->view.name, why, run->source->type->name, undo);
+    tr_log(TR_LOG_INFO, "view %s %s, so it starts %s", entry->view.name, why,
+           entry->starts_empty ? "empty" : "from a new copy of its table");
+    return 0;
+}
+
+static int open_view(tr_views_run *run, tr_view_run *view, const tr_position *committed, bool intact, tr_error *error)
+{
+    const tr_view_entry *entry = view->entry;
+    const char *stored = tr_position_get(committed, view->key);
+    tr_view_status old = {.shape = ""};
+    if (stored)
+        TR_TRY(tr_view_status_read(view->key, stored, &run->arena, &old, error));
+    int64_t fingerprint = (int64_t)tr_view_fingerprint(&entry->view);
+    bool lost = old.generation && !intact, same = stored && old.fingerprint == fingerprint;
+    view->status = old;
+    if (same && !lost && (old.phase != TR_VIEW_WANTED || (run->source->can_copy && !entry->starts_empty)))
+        return 0;
+
+    view->status = tr_view_status_stale(&old);
+    view->status.fingerprint = fingerprint;
+    view->status_changed = true;
+    if (intact)
+        TR_TRY(tr_view_state_retire(run->state, old.generation, error));
+    if (!has_source_entries(committed)) {
+        /* A source that is told to skip its snapshot would send changes of rows that the groups never got. */
+        bool copies = entry->grouped && run->source->can_copy && !entry->starts_empty;
+        view->status.phase = copies ? TR_VIEW_WANTED : TR_VIEW_EMPTY;
+        return 0;
+    }
+    if (same && lost) {
+        const char *why = tr_arena_format(&run->arena, "has lost its state, which in %s is missing or not the sink's",
+                                          run->host->state_directory);
+        return plan_rebuild(run, entry, why, "use the --state-dir of the last run, and stop any other daemon",
+                            &view->status.phase, error);
+    }
+    return plan_rebuild(run, entry, old.fingerprint ? "was edited" : "is new",
+                        old.fingerprint ? "undo the edit" : "remove it", &view->status.phase, error);
+}
+
+static bool in_file(const tr_views_run *run, const char *key)
+{
+    for (size_t i = 0; run && i < run->views->count; i++)
+        if (strcmp(run->each[i].key, key) == 0)
+            return true;
+    return false;
+}
+
+/* Marks the views that the file no longer has. `run` may be NULL. */
+static int retire_others(tr_views_run *run, const tr_position *committed, bool intact, tr_position *changes,
+                         tr_error *error)
+{
+    TR_AUTO(tr_arena) arena = {0};
+    for (size_t i = 0; i < tr_position_count(committed); i++) {
+        const char *key, *value;
+        tr_position_at(committed, i, &key, &value);
+        tr_view_status status;
+        if (!value || !tr_starts_with(key, TR_VIEW_STATUS_PREFIX) || in_file(run, key))
+            continue;
+        TR_TRY(tr_view_status_read(key, value, &arena, &status, error));
+        if (intact && status.generation)
+            TR_TRY(tr_view_state_retire(run->state, status.generation, error));
+        tr_view_status stale = tr_view_status_stale(&status);
+        if (status.fingerprint)
+            tr_view_status_write(changes, key, &stale);
+    }
+    if (!(run && run->state) && tr_position_get(committed, TR_VIEW_TOKEN_KEY))
+        tr_position_set(changes, TR_VIEW_TOKEN_KEY, NULL);
+    return 0;
+}
+
+void tr_views_retire(const tr_position *committed, tr_position *changes)
+{
+    tr_error error;
+    if (retire_others(NULL, committed, false, changes, &error) < 0)
+        tr_log(TR_LOG_WARNING, "%s", error.message);
+}
+
+static int open_views(tr_views_run *run, const tr_position *committed, tr_error *error)
+{
+    const tr_views *views = run->views;
+    const char *stored = tr_position_get(committed, TR_VIEW_TOKEN_KEY);
+    int64_t token = 0;
+    if (stored && tr_int_parse(stored, strlen(stored), &token) != TR_PARSED)
+        return tr_fail(error, TR_CONFIG, "%s in the sink's position was written by a newer tailrace; upgrade this one",
+                       TR_VIEW_TOKEN_KEY);
+    bool intact = false;
+    for (size_t i = 0; i < views->count; i++) {
+        run->each[i].entry = &views->entries[i];
+        run->each[i].key = tr_arena_format(&run->arena, TR_VIEW_STATUS_PREFIX "%s", views->entries[i].view.name);
+        if (views->entries[i].grouped && !run->state)
+            TR_TRY(tr_view_state_open(run->host, token, &run->state, &intact, error));
+    }
+    for (tr_view_run *view = run->each; view < run->each + views->count; view++) {
+        TR_TRY(open_view(run, view, committed, intact, error));
+        view->wants_copy = view->status.phase == TR_VIEW_WANTED;
+        view->declared_shape = view->status.shape;
+    }
+    return retire_others(run, committed, intact, &run->pending, error);
+}
+
+int tr_views_open(const tr_views *views, const tr_host *host, const tr_source *source, const tr_claim *claim,
+                  const tr_position *committed, size_t workers, tr_views_output output, tr_views_run **out,
+                  tr_error *error)
+{
+    TR_TRY(refuse_sharing(views, claim, error));
+    tr_views_run *run = tr_alloc(sizeof *run);
+    *run =
+        (tr_views_run){views, host, source, output, .plans_lock = PTHREAD_MUTEX_INITIALIZER, .worker_count = workers};
+    run->each = TR_NEW(&run->arena, tr_view_run, views->count);
+    run->workers = TR_NEW(&run->arena, tr_view_worker, workers + 1);
+    for (size_t i = 0; i <= workers; i++)
+        run->workers[i].tools = TR_NEW(&run->arena, tr_view_tools, views->count);
+    if (open_views(run, committed, error) < 0) {
+        tr_views_close(run);
+        return -1;
+    }
+    *out = run;
+    return 0;
+}
+
+static int declare_for(tr_views_run *run, tr_view_run *view, const tr_table *table, tr_view_plan **plan,
+                       tr_error *error)
+{
+    const tr_view *written = &view->entry->view;
+    if (strcmp(table->id, written->name) == 0)
+        return tr_fail_at(error, tr_node_place(written->entry, "name"), TR_VIEW_NAME_TAKEN, written->name);
+    if (!tr_query_reads(written->query, table->id))
+        return 0;
+    if (view->declared_id && strcmp(view->declared_id, table->id) != 0)
+        return tr_fail_at(error, written->query->table_place, TR_VIEW_TABLE_AMBIGUOUS, written->query->table_text,
+                          view->declared_id, table->id);
+    TR_AUTO(tr_findings) findings = {0};
+    *plan = tr_views_bind(written, run->source, table, &findings);
+    for (size_t i = 0; !*plan && i < findings.list.count; i++)
+        if (findings.list.items[i].severity == TR_PROBLEM)
+            return tr_fail(error, TR_CONFIG, "%s", findings.list.items[i].text);
+    if (!*plan)
+        return tr_fail(error, TR_CONFIG, "view %s does not fit %s", written->name, table->id);
+
+    /* The writer comes to the same conclusion when the declaration reaches it. */
+    if (*view->declared_shape && !tr_view_shape_fits(view->declared_shape, (*plan)->shape)) {
+        tr_view_phase phase;
+        TR_TRY(plan_rebuild(run, view->entry,
+                            "was made with other column types, or another state_version of a function",
+                            "go back to those (the source's `schema` can fix the types)", &phase, error));
+        view->wants_copy = phase == TR_VIEW_WANTED;
+    }
+    view->declared_id = (*plan)->input->id;
+    view->declared_shape = (*plan)->shape;
+    return 0;
+}
+
+int tr_views_declare(tr_views_run *run, const tr_table *table, tr_error *error)
+{
+    if (tr_map_get_address(&run->plans, table))
+        return 0;
+    tr_view_plan **plans = tr_alloc(run->views->count * sizeof *plans);
+    int status = 0;
+    for (size_t i = 0; i < run->views->count && status == 0; i++)
+        status = declare_for(run, &run->each[i], table, &plans[i], error);
+    pthread_mutex_lock(&run->plans_lock);
+    tr_map_put_address(&run->plans, table, plans);
+    pthread_mutex_unlock(&run->plans_lock);
+    return status;
+}
+
+bool tr_views_wants_copy(tr_views_run *run, const char *table_id)
+{
+    for (const tr_view_run *view = run->each; view < run->each + run->views->count; view++)
+        if (view->wants_copy && tr_query_reads(view->entry->view.query, table_id))
+            return true;
+    return false;
+}
+
+void tr_views_copy_begins(tr_views_run *run, const char *table_id)
+{
+    for (tr_view_run *view = run->each; view < run->each + run->views->count; view++)
+        if (tr_query_reads(view->entry->view.query, table_id))
+            view->wants_copy = false;
+}
+
+void tr_views_close(tr_views_run *run)
+{
+    if (!run)
+        return;
+    size_t count = run->views->count;
+    for (size_t i = 0; i < count; i++)
+        tr_aggregator_close(run->each[i].aggregator);
+    for (size_t i = 0; i <= run->worker_count; i++)
+        tr_view_worker_free(&run->workers[i], count);
+    TR_MAP_EACH (entry, &run->plans) {
+        for (size_t i = 0; i < count; i++)
+            tr_view_plan_free(((tr_view_plan **)entry->value)[i]);
+        free(entry->value);
+    }
+    tr_map_free(&run->plans);
+    tr_view_state_close(run->state);
+    tr_position_clear(&run->pending);
+    tr_arena_free(&run->scratch);
+    tr_arena_free(&run->arena);
+    free(run);
+}

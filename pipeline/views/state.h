@@ -1,0 +1,24 @@
+/*
+ * The views' state: a store behind a bounded write-back cache, which can take back its last commit.
+ *
+ * The state commits first and the sink second, so after a crash the state may be one commit ahead. Each commit
+ * therefore keeps what it overwrote, and gets a random token that goes into the sink's position.
+ */
+#pragma once
+
+#include "core/host.h"
+
+typedef struct tr_view_state tr_view_state;
+
+/* Brings the state to the commit with this token. If it has none such, or the token is 0, the state starts empty and
+ * `intact` is false; what it held is lost only at the next commit. */
+int tr_view_state_open(const tr_host *host, int64_t token, tr_view_state **state, bool *intact, tr_error *error);
+/* Only `get`, `put`, `remove` and `scan` may be used, on keys that start with a packed generation. */
+tr_store *tr_view_state_store(tr_view_state *state);
+/* A generation's keys are removed once no commit that can be taken back needs them. Generation 0 has none. */
+int tr_view_state_retire(tr_view_state *state, int64_t generation, tr_error *error);
+/* Retires a generation, and replaces it with one that has no keys yet. */
+int tr_view_state_renew(tr_view_state *state, int64_t *generation, tr_error *error);
+/* The sink must hold the commit before this one. Sets `token` to 0 if nothing has changed. */
+int tr_view_state_commit(tr_view_state *state, int64_t *token, tr_error *error);
+void tr_view_state_close(tr_view_state *state);

@@ -1,0 +1,31 @@
+/* How far a view is built, and from what. It is an entry of the position, so it always agrees with the sink. */
+#pragma once
+
+#include "core/arena.h"
+#include "core/position.h"
+
+#define TR_VIEW_STATUS_PREFIX "pipeline:view:"
+#define TR_VIEW_TOKEN_KEY "pipeline:view-state"
+
+typedef enum {
+    TR_VIEW_EMPTY,   /* it starts with no rows as soon as its table is declared */
+    TR_VIEW_WANTED,  /* it waits for a copy of its table, and ignores changes */
+    TR_VIEW_COPYING, /* between TR_COPY_BEGIN and TR_COPY_END */
+    TR_VIEW_CURRENT,
+} tr_view_phase;
+
+typedef struct {
+    tr_view_phase phase;
+    int64_t fingerprint;
+    const char *shape;  /* "" until its table is declared */
+    int64_t generation; /* of its state, or 0 */
+    bool sent;          /* the sink may have rows of it */
+    bool replaces;      /* while copying: the view's own copy is a TR_COPY_AGAIN */
+    bool staged;        /* while copying: the table's is */
+} tr_view_status;
+
+/* `shape` is put in the arena. */
+int tr_view_status_read(const char *key, const char *text, tr_arena *arena, tr_view_status *status, tr_error *error);
+void tr_view_status_write(tr_position *changes, const char *key, const tr_view_status *status);
+/* What is left of a view that no longer follows its table. */
+tr_view_status tr_view_status_stale(const tr_view_status *status);
