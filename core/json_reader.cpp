@@ -188,7 +188,8 @@ const char *add_container(tr_json_reader &reader, json::value &value, std::strin
 
     while (end < reader.end && is_space(*end))
         end++;
-    if (end++ >= reader.end)
+    /* The iterator of the container around this one would take the padding for its next token. */
+    if (++end + (depth > 1) > reader.end)
         return fail(reader, simdjson::INCOMPLETE_ARRAY_OR_OBJECT);
     tr_json &node = reader.nodes[index];
     node.kind = *start == '[' ? TR_JSON_ARRAY : TR_JSON_OBJECT;

@@ -228,7 +228,8 @@ static bool read_fixed(tr_zone *zone)
     for (char *letter = zone->name; *letter; letter++)
         *letter = (char)toupper((unsigned char)*letter);
     zone->standard.offset = offset;
-    snprintf(zone->standard.abbreviation, sizeof zone->standard.abbreviation, "%s", zone->name);
+    snprintf(zone->standard.abbreviation, sizeof zone->standard.abbreviation, "%.*s",
+             offset == 0 && isalpha((unsigned char)*zone->name) ? 3 : NAME_SIZE, zone->name);
     return true;
 }
 
