@@ -1,0 +1,11 @@
+/* What the operator asks of a source that need not be running. */
+#pragma once
+
+#include "connectors/postgres/source/settings.h"
+#include "core/position.h"
+
+int tr_pg_status(const tr_pg_settings *settings, tr_pg *pg, const tr_position *committed, json_t *facts,
+                 tr_error *error);
+int tr_pg_drop(const tr_pg_settings *settings, tr_pg *pg, const tr_position *committed, tr_error *error);
+/* Sets -1 if there is no such slot, or it holds nothing any more. */
+int tr_pg_wal_held(tr_pg *pg, const char *slot, int64_t *bytes, tr_error *error);

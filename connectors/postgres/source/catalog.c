@@ -1,0 +1,275 @@
+#include "connectors/postgres/source/catalog.h"
+
+#include <inttypes.h>
+
+#include "connectors/postgres/source/description.h"
+
+/* Every change to a catalog writes a row with a newer xmin, or removes one. Objects from 16384 on are users'. */
+#define MARK(rows) "(SELECT concat(count(*), '-', sum(t.xmin::text::int8)) FROM " rows ")"
+#define LASTING "relpersistence <> 't' AND relkind IN ('r', 'p', 'f', 'c')"
+#define OF_LASTING(catalog, relation)                                                                                  \
+    MARK(catalog " t WHERE " relation " >= 16384 AND " relation " IN (SELECT oid FROM lasting)")
+
+/* clang-format off */
+static const char fingerprint_query[] =
+    "WITH lasting AS (SELECT oid, xmin FROM pg_class WHERE oid >= 16384 AND " LASTING ")"
+    " SELECT pg_current_snapshot(), concat_ws(' ', " MARK("lasting t") ","
+    OF_LASTING("pg_attribute", "attrelid") "," OF_LASTING("pg_index", "indrelid") ","
+    OF_LASTING("pg_attrdef", "adrelid") "," OF_LASTING("pg_inherits", "inhrelid") ","
+    MARK("pg_type t WHERE oid >= 16384 AND typrelid = 0 AND typelem = 0") "," MARK("pg_enum t") ","
+    MARK("pg_namespace t WHERE nspname !~ '^pg_'") "," MARK("pg_description t WHERE objoid >= 16384") ","
+    MARK("pg_auth_members t") "," MARK("pg_publication t") "," MARK("pg_publication_rel t") "%s)";
+
+static const char types_query[] =
+    "SELECT pg_current_snapshot(), concat_ws(' ', " MARK("pg_enum t") ","
+    MARK("pg_attribute t WHERE attrelid = ANY ($1::oid[])") ")";
+/* clang-format on */
+
+/* The schema `tailrace` holds the PostgreSQL sink's own records. */
+static const char list_query[] = "SELECT c.oid, n.nspname, c.relname, (SELECT inhparent FROM pg_inherits WHERE "
+                                 "inhrelid = c.oid AND c.relispartition)"
+                                 " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
+                                 " WHERE c.oid >= 16384 AND c.relkind IN ('r', 'p') AND c.relpersistence <> 't'"
+                                 " AND n.nspname NOT IN ('pg_catalog', 'information_schema', 'tailrace') ORDER BY 2, 3";
+
+static const char publication_query[] =
+    "SELECT pubname = $2, oid, obj_description(oid, 'pg_publication') IS NOT DISTINCT FROM $3,"
+    " pubupdate AND pubdelete, pubtruncate, pubinsert FROM pg_publication WHERE pubname IN ($1, $2)";
+
+static const char expression_query[] =
+    "SELECT d.adnum, pg_get_expr(d.adbin, d.adrelid), (SELECT coalesce(json_agg(json_build_object("
+    "   'attnum', a.attnum, 'name', a.attname, 'collation', nullif(a.attcollation, 0)::regcollation)), '[]')"
+    "  FROM pg_attribute a WHERE a.attrelid = d.adrelid AND a.attnum > 0 AND a.attnum IN"
+    "   (SELECT found[1]::int FROM regexp_matches(d.adbin::text, ':varattno (\\d+)', 'g') found))"
+    " FROM pg_attrdef d WHERE d.adrelid = $1";
+
+const char *tr_pg_publication_mark(const tr_pg_settings *settings, tr_arena *arena)
+{
+    return tr_arena_format(arena, "Maintained by tailrace for the slot %s.", settings->slot);
+}
+
+static const char *insert_publication(const tr_pg_catalog *catalog)
+{
+    return catalog->without_inserts ? "" : catalog->settings->insert_publication;
+}
+
+static int read_publications(tr_pg_catalog *catalog, tr_pg *pg, tr_arena *arena, tr_error *error)
+{
+    const tr_pg_settings *settings = catalog->settings;
+    TR_AUTO(PGresult) *result = NULL;
+    TR_TRY(tr_pg_query(
+        pg, publication_query,
+        TR_PG_PARAMETERS(settings->publication, insert_publication(catalog), tr_pg_publication_mark(settings, arena)),
+        &result, error));
+    memset(catalog->publications, 0, sizeof catalog->publications);
+    for (int row = 0; row < PQntuples(result); row++)
+        catalog->publications[tr_pg_bool(result, row, 0) ? TR_PUBLICATION_INSERTS : TR_PUBLICATION_CHANGES] =
+            (tr_pg_publication){tr_pg_int(result, row, 1), tr_pg_bool(result, row, 2), tr_pg_bool(result, row, 3),
+                                tr_pg_bool(result, row, 4), tr_pg_bool(result, row, 5)};
+    return 0;
+}
+
+/* A partition belongs to its table if `tables` matches that, even when tables.exclude then leaves the table out. */
+static bool is_selected(const tr_pg_settings *settings, const PGresult *list, const tr_map *rows, int row)
+{
+    if (!tr_pg_settings_select(settings, PQgetvalue(list, row, 1), PQgetvalue(list, row, 2)))
+        return false;
+    while ((row = (int)(intptr_t)tr_map_get(rows, PQgetvalue(list, row, 3)) - 1) >= 0)
+        if (tr_pg_settings_match(settings->tables, PQgetvalue(list, row, 1), PQgetvalue(list, row, 2)))
+            return false;
+    return true;
+}
+
+static int describe(const tr_pg_catalog *catalog, tr_pg *pg, const char *oids, PGresult **result, tr_error *error)
+{
+    TR_AUTO(tr_arena) arena = {0};
+    const tr_pg_settings *settings = catalog->settings;
+    return tr_pg_query(pg, tr_pg_description_query(PQserverVersion(pg->raw), &arena),
+                       TR_PG_PARAMETERS(oids, settings->publication, insert_publication(catalog)), result, error);
+}
+
+static uint64_t hash_text(const char *text, uint64_t seed)
+{
+    return tr_hash(text, strlen(text), seed);
+}
+
+/* A signature is the hash of the description, then that of all else that went into the shape. */
+static bool has_description(const tr_pg_entry *entry, const char *description)
+{
+    return entry && strtoull(entry->shape->signature, NULL, 16) == hash_text(description, 0);
+}
+
+/* Printing an expression locks its table, so it is done only when the table has changed. */
+static int read_expressions(tr_pg *pg, tr_shape *shape, const tr_shape *unchanged, tr_error *error)
+{
+    TR_AUTO(char) *oid = tr_format("%" PRId64, shape->oid);
+    TR_AUTO(PGresult) *result = NULL, *filter = NULL;
+    for (size_t i = 0; i < shape->columns.count; i++) {
+        tr_shape_column *column = &shape->columns.items[i];
+        const tr_shape_column *known = tr_shape_column_at(unchanged, column->attnum);
+        if (!column->computed)
+            continue;
+        if (known) {
+            tr_shape_set_text(&column->expression, known->expression);
+            tr_shape_set_text(&column->inputs, known->inputs);
+            continue;
+        }
+        if (!result)
+            TR_TRY(tr_pg_query(pg, expression_query, TR_PG_PARAMETERS(oid), &result, error));
+        for (int row = 0; row < PQntuples(result); row++) {
+            if (tr_pg_int(result, row, 0) == column->attnum) {
+                tr_shape_set_text(&column->expression, tr_pg_text(result, row, 1));
+                tr_shape_set_text(&column->inputs, tr_pg_text(result, row, 2));
+            }
+        }
+        if (!column->expression)
+            return tr_fail(error, TR_RETRY, "a table was dropped while its definition was read");
+    }
+    if (shape->row_filter && !unchanged)
+        TR_TRY(tr_pg_query(pg,
+                           "SELECT min(pg_get_expr(prqual, prrelid)) FROM pg_publication_rel"
+                           " WHERE prrelid = $1 AND md5(prqual::text) = $2",
+                           TR_PG_PARAMETERS(oid, shape->row_filter), &filter, error));
+    if (shape->row_filter)
+        tr_shape_set_text(&shape->row_filter, unchanged ? unchanged->row_filter : tr_pg_text(filter, 0, 0));
+    return 0;
+}
+
+static int read_entry(tr_pg_catalog *catalog, tr_pg *pg, const char *key, const char *text, const tr_map *earlier,
+                      tr_error *error)
+{
+    TR_AUTO(json_t) *description = json_loads(text, 0, NULL);
+    if (!description)
+        return tr_fail(error, TR_DATA, "the definition of %s is not UTF-8", key);
+    TR_AUTO(tr_pg_entry) *entry = tr_pg_entry_from_description(catalog, PQserverVersion(pg->raw), key, description);
+    tr_shape *shape = entry->shape;
+    uint64_t rest = shape->append_only;
+    for (size_t i = 0; i < shape->columns.count; i++) {
+        tr_shape_column *column = &shape->columns.items[i];
+        const char *detail;
+        TR_TRY(tr_pg_types_describe(&catalog->types, pg, column->type, column->modifier, &detail, error));
+        if (!detail)
+            return tr_fail(error, TR_RETRY, "a type was dropped while the definition of %s was read", key);
+        tr_shape_set_text(&column->detail, detail);
+        rest = hash_text(detail, rest);
+    }
+    const tr_pg_entry *known = tr_map_get(earlier, key);
+    TR_TRY(read_expressions(pg, shape, has_description(known, text) ? known->shape : NULL, error));
+    shape->signature = tr_format("%016" PRIx64 " %016" PRIx64, hash_text(text, 0), rest);
+    tr_shape_number(shape, NULL);
+    *tr_map_slot(&catalog->by_oid, &shape->oid, sizeof shape->oid) = entry;
+    tr_map_put(&catalog->entries, key, TR_TAKE(entry));
+    return 0;
+}
+
+static int read_tables(tr_pg_catalog *catalog, tr_pg *pg, const tr_map *earlier, tr_error *error)
+{
+    enum { TABLES_AT_ONCE = 200 };
+    TR_AUTO(PGresult) *list = NULL;
+    TR_AUTO(tr_map) rows = {0};
+    TR_AUTO(tr_buffer) oids = {0};
+    TR_TRY(tr_pg_query(pg, list_query, TR_PG_NO_PARAMETERS, &list, error));
+    for (int row = 0; row < PQntuples(list); row++)
+        tr_map_put(&rows, PQgetvalue(list, row, 0), (void *)(intptr_t)(row + 1));
+    for (int row = 0; row < PQntuples(list);) {
+        oids.length = 0;
+        for (int count = 0; row < PQntuples(list) && count < TABLES_AT_ONCE; row++)
+            if (is_selected(catalog->settings, list, &rows, row))
+                tr_buffer_printf(&oids, "%c%s", count++ ? ',' : '{', PQgetvalue(list, row, 0));
+        if (!oids.length)
+            break;
+        tr_buffer_add_char(&oids, '}');
+        TR_AUTO(PGresult) *tables = NULL;
+        TR_TRY(describe(catalog, pg, tr_buffer_string(&oids), &tables, error));
+        for (int i = 0; i < PQntuples(tables); i++)
+            TR_TRY(read_entry(catalog, pg, PQgetvalue(tables, i, 0), PQgetvalue(tables, i, 1), earlier, error));
+    }
+    return 0;
+}
+
+static void free_entries(tr_map *entries)
+{
+    TR_MAP_EACH (entry, entries)
+        tr_pg_entry_free(entry->value);
+    tr_map_free(entries);
+}
+
+/* Returns 1 if the catalog differs from what was read. */
+static int probe(tr_pg_catalog *catalog, tr_pg *pg, bool keep, tr_error *error)
+{
+    TR_AUTO(char) *sql =
+        tr_format(fingerprint_query, PQserverVersion(pg->raw) < 150000 ? "" : "," MARK("pg_publication_namespace t"));
+    TR_AUTO(PGresult) *result = NULL;
+    TR_TRY(tr_pg_query(pg, sql, TR_PG_NO_PARAMETERS, &result, error));
+    bool differs = !tr_same(catalog->fingerprint, PQgetvalue(result, 0, 1));
+    if (keep || !differs) {
+        tr_pg_snapshot_set(&catalog->snapshot, PQgetvalue(result, 0, 0));
+        tr_pg_snapshot_set(&catalog->types_snapshot, PQgetvalue(result, 0, 0));
+        tr_shape_set_text(&catalog->fingerprint, PQgetvalue(result, 0, 1));
+    }
+    return differs;
+}
+
+static int read_all(tr_pg_catalog *catalog, tr_pg *pg, tr_error *error)
+{
+    TR_AUTO(tr_arena) arena = {0};
+    tr_map earlier = catalog->entries;
+    catalog->entries = (tr_map){0};
+    tr_map_free(&catalog->by_oid);
+    tr_pg_types_clear(&catalog->types);
+    catalog->generation++;
+    int status = read_publications(catalog, pg, &arena, error) < 0 ? -1 : read_tables(catalog, pg, &earlier, error);
+    free_entries(&earlier);
+    return status;
+}
+
+int tr_pg_catalog_refresh(tr_pg_catalog *catalog, tr_pg *pg, tr_error *error)
+{
+    bool within = PQtransactionStatus(pg->raw) != PQTRANS_IDLE;
+    int differs = within || catalog->fingerprint ? probe(catalog, pg, within, error) : 1;
+    if (differs <= 0)
+        return differs;
+    if (!within) {
+        TR_TRY(tr_pg_run(pg, error, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"));
+        TR_TRY(probe(catalog, pg, true, error));
+    }
+    if (read_all(catalog, pg, error) < 0) {
+        /* Functions that print names see the present, in which a thing that the snapshot has may be gone. */
+        if (strstr(error->message, "cache lookup failed"))
+            error->kind = TR_RETRY;
+        return tr_wrap(error, "reading the source's catalog");
+    }
+    return within ? 0 : tr_pg_run(pg, error, "COMMIT");
+}
+
+int tr_pg_catalog_refresh_types(tr_pg_catalog *catalog, tr_pg *pg, tr_error *error)
+{
+    TR_AUTO(char) *relations = tr_format("{0%s}", tr_buffer_string(&catalog->types.composites));
+    TR_AUTO(PGresult) *result = NULL;
+    TR_TRY(tr_pg_query(pg, types_query, TR_PG_PARAMETERS(relations), &result, error));
+    tr_pg_snapshot_set(&catalog->types_snapshot, PQgetvalue(result, 0, 0));
+    if (tr_same(catalog->types_fingerprint, PQgetvalue(result, 0, 1)))
+        return 0;
+    tr_shape_set_text(&catalog->types_fingerprint, PQgetvalue(result, 0, 1));
+    return tr_pg_catalog_refresh(catalog, pg, error);
+}
+
+int tr_pg_catalog_is_current(tr_pg_catalog *catalog, tr_pg *pg, const tr_pg_entry *entry, tr_error *error)
+{
+    TR_AUTO(char) *oids = tr_format("{%" PRId64 "}", entry->shape->oid);
+    TR_AUTO(PGresult) *result = NULL;
+    TR_TRY(describe(catalog, pg, oids, &result, error));
+    return PQntuples(result) && has_description(entry, PQgetvalue(result, 0, 1));
+}
+
+void tr_pg_catalog_clear(tr_pg_catalog *catalog)
+{
+    free_entries(&catalog->entries);
+    tr_map_free(&catalog->by_oid);
+    tr_pg_types_clear(&catalog->types);
+    tr_pg_snapshot_clear(&catalog->snapshot);
+    tr_pg_snapshot_clear(&catalog->types_snapshot);
+    free(catalog->fingerprint);
+    free(catalog->types_fingerprint);
+    *catalog = (tr_pg_catalog){.settings = catalog->settings};
+}

@@ -1,0 +1,314 @@
+/* Reading one table with COPY. */
+#include <inttypes.h>
+
+#include "connectors/postgres/source/copy.h"
+#include "connectors/postgres/source/metrics.h"
+#include "core/failpoint.h"
+#include "core/log.h"
+
+enum { WAIT_MS = 100, REPORT_MS = 10000, SEND_MS = 1000 };
+
+typedef struct {
+    tr_pg_session *session;
+    const tr_pg_round *round;
+    tr_pg_table *table;
+    const tr_shape *shape;
+    const tr_shape_column *key; /* by which the rows are ordered, or NULL */
+    const char *resume_after;   /* borrowed from the table's ranges */
+    bool resumed;
+    int64_t rows_before, expected_rows, began_ms, reported_ms, heard_ms;
+    const tr_value *last_key; /* in the batch being filled */
+    const tr_origin *origin;  /* likewise */
+} copy;
+
+/* The stream must be able to tell a change's range from its text, in the same order as the server. */
+const tr_shape_column *tr_pg_resume_column(const tr_shape *shape)
+{
+    const tr_shape_column *key = NULL;
+    for (size_t i = 0; i < shape->columns.count; i++) {
+        if (shape->columns.items[i].key > 1)
+            return NULL;
+        key = shape->columns.items[i].key ? &shape->columns.items[i] : key;
+    }
+    bool ordered = key && (key->type == TR_OID_INT2 || key->type == TR_OID_INT4 || key->type == TR_OID_INT8 ||
+                           key->type == TR_OID_UUID);
+    return ordered && !key->computed && !shape->key_deferrable ? key : NULL;
+}
+
+void tr_pg_add_copy_mark(tr_pg_session *session, tr_pg_table *table, tr_op op, bool resumed)
+{
+    tr_pg_progress *progress = &table->progress;
+    tr_batch_add(session->feed->batch, op, table->table)->flags =
+        (progress->again ? TR_COPY_AGAIN : 0) | (resumed ? TR_COPY_RESUMED : 0);
+    if (op != TR_COPY_END)
+        return;
+    progress->state = TR_TABLE_LIVE;
+    if (!tr_pg_settings_stream(session->settings))
+        tr_pg_progress_trim(progress, 0);
+    tr_pg_save_progress(session, table);
+    tr_metric_add(tr_metric_get(&tr_pg_copies_metric, table->id), 1);
+    session->adopted++;
+}
+
+static void add_query(tr_buffer *sql, const copy *self, bool with_columns)
+{
+    const tr_shape *shape = self->shape;
+    tr_buffer_add_string(sql, "SELECT ");
+    for (size_t i = 0; with_columns && i < shape->columns.count; i++) {
+        tr_buffer_add_string(sql, i ? ", " : "");
+        tr_pg_add_identifier(sql, shape->columns.items[i].name);
+    }
+    tr_buffer_printf(sql, " FROM %s%s WHERE (%s)", shape->partitioned ? "" : "ONLY ", self->table->key,
+                     shape->row_filter ? shape->row_filter : "true");
+    if (self->resume_after) {
+        tr_buffer_add_string(sql, " AND ");
+        tr_pg_add_identifier(sql, self->key->name);
+        tr_buffer_add_string(sql, " > ");
+        tr_pg_add_literal(sql, self->resume_after);
+    }
+    if (self->key && with_columns) {
+        tr_buffer_add_string(sql, " ORDER BY ");
+        tr_pg_add_identifier(sql, self->key->name);
+    }
+}
+
+/* Waits a moment for more from the copier. */
+static int wait_for_input(copy *self, tr_error *error)
+{
+    tr_pg_session *session = self->session;
+    int heard = tr_pg_wait(&session->copier, WAIT_MS, error);
+    TR_TRY(heard);
+    if (heard)
+        self->heard_ms = tr_monotonic_ms();
+    else
+        TR_TRY(tr_pg_check_silence(session, &session->copier, &self->heard_ms, error));
+    return tr_pg_keep_alive(session, error);
+}
+
+/* Runs a statement that may wait for a lock. If the copier gives way meanwhile, there is no result. */
+static int ask(copy *self, const char *sql, PGresult **result, tr_error *error)
+{
+    tr_pg *copier = &self->session->copier;
+    if (!PQsendQuery(copier->raw, sql))
+        return tr_pg_fail(copier, NULL, error);
+    TR_TRY(tr_pg_flush(copier, error));
+    for (self->heard_ms = tr_monotonic_ms(); PQisBusy(copier->raw) && !self->session->copier_yielded;)
+        TR_TRY(wait_for_input(self, error));
+    return self->session->copier_yielded ? 0 : tr_pg_finish(copier, result, error);
+}
+
+/*
+ * Planning the query locks the table and its partitions, and estimates its rows. A table that was altered between the
+ * snapshot and the lock may look empty, or have other columns under the same names. Returns 1 if it was not.
+ */
+static int lock_table(copy *self, const tr_pg_entry *entry, tr_error *error)
+{
+    tr_pg_session *session = self->session;
+    TR_AUTO(tr_buffer) sql = {0};
+    TR_AUTO(PGresult) *plan = NULL;
+    tr_buffer_add_string(&sql, "EXPLAIN (FORMAT JSON) ");
+    add_query(&sql, self, false);
+    session->copier_locks = true;
+    tr_error refusal;
+    int status = ask(self, tr_buffer_string(&sql), &plan, &refusal);
+    if (session->copier_yielded)
+        return 0;
+    if (status == 0 || refusal.kind == TR_CONFIG) {
+        int current = tr_pg_catalog_is_current(&session->catalog, &session->control, entry, error);
+        if (current <= 0)
+            return current;
+    }
+    if (status < 0) {
+        *error = refusal;
+        return -1;
+    }
+    TR_AUTO(json_t) *json = json_loads(PQgetvalue(plan, 0, 0), 0, NULL);
+    self->expected_rows =
+        (int64_t)json_number_value(json_object_get(json_object_get(json_array_get(json, 0), "Plan"), "Plan Rows"));
+    return 1;
+}
+
+/* Rows that an earlier snapshot saw stand if the table is still the very same. */
+static void choose_start(copy *self)
+{
+    tr_pg_table *table = self->table;
+    tr_pg_progress *progress = &table->progress;
+    self->resumed =
+        self->key && progress->state == TR_TABLE_COPYING && tr_same(table->shape->signature, self->shape->signature);
+    if (self->resumed && progress->ranges.count && !progress->ranges.items[progress->ranges.count - 1].last_key)
+        tr_pg_progress_trim(progress, progress->ranges.count - 1);
+    if (self->resumed && progress->ranges.count)
+        self->resume_after = progress->ranges.items[progress->ranges.count - 1].last_key;
+}
+
+static int begin(copy *self, tr_error *error)
+{
+    tr_pg_session *session = self->session;
+    tr_pg_table *table = self->table;
+    tr_pg_progress *progress = &table->progress;
+    if (!self->resumed)
+        TR_TRY(tr_pg_adopt(session, table, tr_shape_copy(self->shape), error));
+    TR_TRY(tr_pg_declare(session, table, error));
+    if (!self->resumed || session->feed->wants_copy(session->feed, table->id)) {
+        self->resumed = false;
+        self->resume_after = NULL;
+        tr_pg_progress_trim(progress, 0);
+        progress->again = progress->delivered;
+        progress->rows = 0;
+    }
+    tr_pg_range range = {.lsn = self->round->lsn};
+    tr_pg_snapshot_set(&range.snapshot, self->round->snapshot);
+    TR_PUSH(progress->ranges, range);
+    progress->state = TR_TABLE_COPYING;
+    progress->delivered = true;
+    progress->stale = table->requested = false;
+    table->due = 0;
+    tr_pg_save_progress(session, table);
+    if (!progress->again && !session->snapshot_open) {
+        session->snapshot_open = true;
+        tr_batch_record(session->feed->batch, TR_PG_COPYING_KEY, "1");
+    }
+    tr_pg_add_copy_mark(session, table, TR_COPY_BEGIN, self->resumed);
+    if (self->resumed)
+        tr_log(TR_LOG_INFO, "resuming the copy of %s after %" PRId64 " rows", table->id, progress->rows);
+
+    /* A copy that cannot resume is better discarded whole, than committed in part and then replaced. */
+    session->holding = !self->key;
+    self->rows_before = progress->rows;
+    self->expected_rows += progress->rows;
+    self->began_ms = self->reported_ms = tr_monotonic_ms();
+    return 0;
+}
+
+static void report(copy *self, bool done)
+{
+    int64_t now = tr_monotonic_ms(), rows = self->table->progress.rows;
+    self->expected_rows = done ? rows : TR_MAX(self->expected_rows, rows);
+    tr_metric_set(tr_metric_get(&tr_pg_copied_rows_metric, self->table->id), rows);
+    tr_metric_set(tr_metric_get(&tr_pg_expected_rows_metric, self->table->id), self->expected_rows);
+    int64_t rate = TR_MAX((rows - self->rows_before) * 1000 / TR_MAX(now - self->began_ms, 1), 1);
+    if (done) {
+        tr_log(TR_LOG_INFO, "copied %s: %" PRId64 " rows in %.1f s", self->table->id, rows,
+               (double)(now - self->began_ms) / 1000);
+    } else if (now - self->reported_ms >= REPORT_MS) {
+        self->reported_ms = now;
+        tr_log(TR_LOG_INFO,
+               "copying %s: %" PRId64 " of about %" PRId64 " rows, %" PRId64 " a second, about %" PRId64 " s left",
+               self->table->id, rows, self->expected_rows, rate, (self->expected_rows - rows) / rate);
+    }
+}
+
+static void save_progress(copy *self)
+{
+    tr_pg_progress *progress = &self->table->progress;
+    if (self->last_key) {
+        char **saved = &progress->ranges.items[progress->ranges.count - 1].last_key;
+        free(*saved);
+        *saved = tr_format("%.*s", (int)self->last_key->length, self->last_key->bytes);
+    }
+    progress->expected_rows = TR_MAX(self->expected_rows, progress->rows);
+    tr_pg_save_progress(self->session, self->table);
+    self->last_key = NULL;
+    self->origin = NULL;
+}
+
+static int take_line(copy *self, const char *line, size_t length, tr_error *error)
+{
+    tr_batch *batch = self->session->feed->batch;
+    const tr_table *table = self->table->table;
+    if (!self->origin) {
+        tr_origin *origin = TR_NEW(&batch->arena, tr_origin, 1);
+        *origin = (tr_origin){.lsn = self->round->lsn, .connector = "postgresql"};
+        self->origin = origin;
+    }
+    tr_value *cells = tr_batch_row(batch, table);
+    TR_TRY(tr_pgoutput_read_copy_line(tr_arena_copy(&batch->arena, line, length), length, cells, table->column_count,
+                                      error));
+    tr_change *change = tr_batch_add(batch, TR_READ, table);
+    change->after = cells;
+    change->origin = self->origin;
+    change->offset = self->round->lsn;
+    self->table->progress.rows++;
+    if (self->key)
+        self->last_key = &cells[self->key - self->shape->columns.items];
+    return 0;
+}
+
+/* Returns 1 at the end, or 0 if the copier gave way. */
+static int read_rows(copy *self, tr_error *error)
+{
+    tr_pg_session *session = self->session;
+    tr_pg *copier = &session->copier;
+    while (!session->copier_yielded) {
+        char *line;
+        int length = PQgetCopyData(copier->raw, &line, 1);
+        if (length == -1)
+            return tr_pg_finish(copier, NULL, error) < 0 ? -1 : 1;
+        if (length < 0)
+            return tr_pg_fail(copier, NULL, error);
+        if (length == 0) {
+            TR_TRY(wait_for_input(self, error));
+            continue;
+        }
+        int status = take_line(self, line, (size_t)length, error);
+        PQfreemem(line);
+        TR_TRY(status);
+        if (tr_batch_full(session->feed->batch)) {
+            save_progress(self);
+            report(self, false);
+            TR_TRY(tr_pg_send(session, error));
+            tr_failpoint("during-copy");
+            self->heard_ms = tr_monotonic_ms();
+        }
+    }
+    return 0;
+}
+
+static void end(copy *self)
+{
+    tr_pg_table *table = self->table;
+    tr_pg_progress *progress = &table->progress;
+    tr_shape_set_text(&progress->ranges.items[progress->ranges.count - 1].last_key, NULL);
+    report(self, true);
+    if (progress->again) {
+        progress->state = TR_TABLE_STAGED;
+        tr_pg_save_progress(self->session, table);
+    } else {
+        tr_pg_add_copy_mark(self->session, table, TR_COPY_END, false);
+    }
+}
+
+static int copy_rows(copy *self, tr_error *error)
+{
+    TR_AUTO(tr_buffer) sql = {0};
+    TR_TRY(begin(self, error));
+    tr_buffer_add_string(&sql, "COPY (");
+    add_query(&sql, self, true);
+    tr_buffer_add_string(&sql, ") TO STDOUT");
+    TR_TRY(ask(self, tr_buffer_string(&sql), NULL, error));
+    int ended = read_rows(self, error);
+    TR_TRY(ended);
+    if (ended)
+        end(self);
+    else
+        save_progress(self);
+    return 0;
+}
+
+int tr_pg_copy_table(tr_pg_session *session, const tr_pg_round *round, tr_pg_table *table, const tr_pg_entry *entry,
+                     tr_error *error)
+{
+    copy self = {session, round, table, entry->shape, tr_pg_resume_column(entry->shape)};
+    choose_start(&self);
+    int current = lock_table(&self, entry, error);
+    if (current < 0 || (current && copy_rows(&self, error) < 0))
+        return error->kind == TR_STOPPED || error->kind == TR_RESTART ? -1 : tr_wrap(error, "copying %s", table->id);
+    session->holding = session->copier_locks = false;
+    if (!session->copier_yielded)
+        TR_TRY(tr_pg_run(&session->copier, error, "ROLLBACK TO unlocked"));
+    if (session->owes_boundary || tr_batch_full(session->feed->batch) ||
+        tr_monotonic_ms() - session->sent_ms >= SEND_MS)
+        TR_TRY(tr_pg_send(session, error));
+    tr_failpoint("after-copy");
+    return 0;
+}

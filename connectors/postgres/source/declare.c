@@ -1,0 +1,115 @@
+/* Telling the pipeline of a table's shape. */
+#include "connectors/postgres/source/session.h"
+#include "core/log.h"
+
+void tr_pg_forget_declaration(tr_pg_table *table)
+{
+    for (size_t i = 0; i < table->enums.count; i++)
+        tr_map_free(&table->enums.items[i].labels);
+    table->enums.count = table->not_null.count = table->computed.count = 0;
+    table->has_nested_types = table->declared = false;
+}
+
+int tr_pg_adopt(tr_pg_session *session, tr_pg_table *table, tr_shape *shape, tr_error *error)
+{
+    TR_AUTO(tr_shape) *taken = shape;
+    TR_TRY(tr_pg_finish_lookups(session, error));
+    tr_shape_number(shape, table->shape);
+    tr_shape_free(table->shape);
+    table->shape = TR_TAKE(taken);
+    /* One from the catalog has the present names. */
+    table->has_present_names &= !shape->signature;
+    tr_pg_forget_declaration(table);
+    tr_pg_write_shape(session->feed->batch, table->key, shape);
+    session->adopted++;
+    return 0;
+}
+
+static void note_type(tr_pg_table *table, uint32_t index, const tr_shape_column *column)
+{
+    if (!strstr(column->detail, "\"types\""))
+        return;
+    TR_AUTO(json_t) *detail = json_loads(column->detail, 0, NULL);
+    const json_t *labels = json_object_get(detail, "labels");
+    if (!labels || json_object_get(detail, "array") || column->computed) {
+        table->has_nested_types |= tr_pg_detail_can_change(detail);
+        return;
+    }
+    tr_pg_enum checked = {index};
+    for (size_t i = 0; i < json_array_size(labels); i++)
+        tr_map_put(&checked.labels, json_string_value(json_array_get(labels, i)), table);
+    TR_PUSH(table->enums, checked);
+}
+
+/* Returns whether that changes a name, and leaves them all different. */
+static bool take_present_names(tr_shape *shape, const tr_pg_entry *entry)
+{
+    bool renamed = false;
+    for (size_t i = 0; entry && i < shape->columns.count; i++) {
+        tr_shape_column *column = &shape->columns.items[i];
+        const tr_shape_column *now = tr_shape_column_at(entry->shape, column->attnum);
+        const tr_shape_column *namesake = now ? tr_shape_column_named(shape, now->name) : NULL;
+        if (now && !namesake) {
+            tr_shape_set_text(&column->name, now->name);
+            renamed = true;
+        }
+    }
+    return renamed;
+}
+
+static int declare_shape(tr_pg_session *session, tr_pg_table *table, const tr_shape *shape, tr_error *error)
+{
+    TR_AUTO(tr_arena) arena = {0};
+    const tr_table *version =
+        tr_shape_table(shape, session->settings->database, session->settings->database_in_id, &arena);
+    if (!table->table || !tr_table_equal(version, table->table)) {
+        tr_demand demand = {0};
+        version = tr_table_copy(session->feed->arena, version);
+        TR_TRY(session->feed->declare(session->feed, version, &demand, error));
+        table->table = version;
+        table->demand = demand;
+    }
+    for (uint32_t i = 0; i < shape->columns.count; i++) {
+        const tr_shape_column *column = &shape->columns.items[i];
+        if (column->computed)
+            TR_PUSH(table->computed, i);
+        if (column->not_null)
+            TR_PUSH(table->not_null, i);
+        note_type(table, i, column);
+    }
+    table->declared = true;
+    return 0;
+}
+
+int tr_pg_declare(tr_pg_session *session, tr_pg_table *table, tr_error *error)
+{
+    return table->declared ? 0 : declare_shape(session, table, table->shape, error);
+}
+
+/*
+ * The rules were checked against the catalog's present, which a stream that is behind has not reached. If they do not
+ * bind to the older shape, its columns get their present names early; and if that is not enough, the table is copied.
+ */
+int tr_pg_declare_live(tr_pg_session *session, tr_pg_table *table, tr_error *error)
+{
+    if (table->declared)
+        return 0;
+    const tr_pg_entry *entry = tr_pg_catalog_find(&session->catalog, table->shape->oid);
+    const tr_pg_entry *namesake = tr_map_get(&session->catalog.entries, table->key);
+    if (table->has_present_names || tr_pg_declare(session, table, error) < 0) {
+        if (!table->has_present_names &&
+            (error->kind != TR_CONFIG || !namesake || tr_same(namesake->shape->signature, table->shape->signature)))
+            return -1;
+        TR_AUTO(tr_shape) *renamed = tr_shape_copy(table->shape);
+        table->has_present_names |= take_present_names(renamed, entry);
+        if (!table->has_present_names || declare_shape(session, table, renamed, error) < 0) {
+            if (error->kind != TR_CONFIG)
+                return -1;
+            tr_pg_withhold(session, table, "the rules do not fit its earlier columns");
+            return 0;
+        }
+    }
+    if (session->feed->wants_copy(session->feed, table->id))
+        tr_pg_withhold(session, table, "the pipeline asks for it");
+    return 0;
+}

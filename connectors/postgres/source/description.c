@@ -1,0 +1,297 @@
+#include "connectors/postgres/source/description.h"
+
+#define XID(alias) alias ".xmin::text::int8"
+#define INDEX_NAMES(relation, condition)                                                                               \
+    "(SELECT json_agg(a.attname ORDER BY k.place) FROM pg_index x,"                                                    \
+    " unnest(x.indkey::int2[]) WITH ORDINALITY k(attnum, place), pg_attribute a"                                       \
+    " WHERE x.indrelid = " relation ".oid AND " condition " AND k.place <= x.indnkeyatts"                              \
+    " AND a.attrelid = x.indrelid AND a.attnum = k.attnum)"
+#define IDENTITY_NAMES(relation)                                                                                       \
+    INDEX_NAMES(relation, "x.indisvalid AND x.indimmediate AND CASE " relation ".relreplident"                         \
+                          " WHEN 'd' THEN x.indisprimary WHEN 'i' THEN x.indisreplident END")
+
+/* ATTACH PARTITION writes the catalog's row of every column, while CREATE TABLE writes them along with ctid's. */
+#define BORN                                                                                                           \
+    "EXISTS (SELECT FROM pg_attribute a, pg_attribute s WHERE a.attrelid = m.oid AND a.attnum > 0"                     \
+    " AND NOT a.attisdropped AND s.attrelid = m.oid AND s.attnum = -1 AND a.xmin = s.xmin AND a.cmin = s.cmin)"
+
+/* Nothing here locks the table, so a long ALTER TABLE does not stall the stream. Its names are those of shape.c. */
+/* clang-format off */
+static const char query[] =
+    "SELECT format('%%I.%%I', n.nspname, c.relname), json_strip_nulls(json_build_object("
+    " 'oid', c.oid::int8, 'schema', n.nspname, 'name', c.relname, 'last_attnum', c.relnatts,"
+    " 'partitioned', c.relkind = 'p', 'partition', c.relispartition,"
+    " 'comment', (SELECT description FROM pg_description"
+    "   WHERE (objoid, classoid, objsubid) = (c.oid, 'pg_class'::regclass, 0)),"
+    " 'owned', pg_has_role(c.relowner, 'USAGE'), 'row_security', row_security_active(c.oid),"
+    " 'usable', has_schema_privilege(n.oid, 'USAGE'), 'full', c.relreplident = 'f',"
+    " 'primary_key', " INDEX_NAMES("c", "x.indisprimary") ", 'identity', " IDENTITY_NAMES("c") ","
+    " 'deferrable', (SELECT NOT indimmediate FROM pg_index WHERE indrelid = c.oid AND indisprimary),"
+    " 'columns', (SELECT json_agg(json_build_object("
+    "     'name', a.attname, 'attnum', a.attnum, 'type', a.atttypid::int8, 'modifier', a.atttypmod,"
+    "     'native', format_type(a.atttypid, a.atttypmod), 'not_null', a.attnotnull, 'toastable', a.attlen = -1,"
+    "     'changed_by', " XID("a") ", 'default_id', d.oid::int8, 'generated', a.attgenerated <> '',"
+    "     'virtual', nullif(a.attgenerated = 'v', false), 'readable', has_column_privilege(c.oid, a.attnum, 'SELECT'),"
+    "     'default_text', CASE WHEN a.attgenerated = '' THEN pg_get_expr(d.adbin, 0) END,"
+    "     'comment', (SELECT description FROM pg_description"
+    "       WHERE (objoid, classoid, objsubid) = (c.oid, 'pg_class'::regclass, a.attnum))) ORDER BY a.attnum)"
+    "   FROM pg_attribute a LEFT JOIN pg_attrdef d ON (d.adrelid, d.adnum) = (c.oid, a.attnum)"
+    "   WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped),"
+    " 'dropped', (SELECT json_agg(json_build_object('attnum', a.attnum, 'dropped_by', " XID("a") ") ORDER BY a.attnum)"
+    "   FROM pg_attribute a WHERE a.attrelid = c.oid AND a.attnum > 0 AND a.attisdropped),"
+    " 'members', (WITH RECURSIVE tree(oid, attached_by) AS (SELECT c.oid, 0::int8 UNION ALL"
+    "     SELECT i.inhrelid, " XID("i") " FROM tree JOIN pg_inherits i ON i.inhparent = tree.oid"
+    "     WHERE c.relkind = 'p' AND NOT i.inhdetachpending)"
+    "   SELECT json_agg((SELECT json_build_object("
+    "       'oid', m.oid::int8, 'filenode', m.relfilenode::int8, 'attached_by', tree.attached_by,"
+    "       'born', m.oid <> c.oid AND " BORN ", 'kind', m.relkind, 'logged', m.relpersistence = 'p',"
+    "       'name', m.relnamespace::regnamespace || '.' || quote_ident(m.relname),"
+    "       'full', m.relreplident = 'f', 'identity', " IDENTITY_NAMES("m") ","
+    "       'fills', (SELECT json_object_agg(attname, array_to_string(attmissingval, '') ORDER BY attnum)"
+    "         FROM pg_attribute WHERE attrelid = m.oid AND attnum > 0 AND atthasmissing AND NOT attisdropped))"
+    "     FROM pg_class m WHERE m.oid = tree.oid) ORDER BY tree.oid) FROM tree),"
+    " 'publications', (SELECT json_agg(json_build_object("
+    "     'inserts', p.pubname = $3, 'stamp', p.oid || ':' || coalesce(r.oid, s.oid, 0), 'root', p.pubviaroot, %s)"
+    "     ORDER BY p.oid)"
+    "   FROM pg_publication p LEFT JOIN pg_publication_rel r ON (r.prrelid, r.prpubid) = (c.oid, p.oid) LEFT JOIN %s"
+    "   WHERE p.pubname IN ($2, $3) AND (p.puballtables OR r.oid IS NOT NULL OR s.oid IS NOT NULL))))"
+    " FROM unnest($1::oid[]) wanted(oid), LATERAL (SELECT * FROM pg_class WHERE oid = wanted.oid OFFSET 0) c"
+    " JOIN pg_namespace n ON n.oid = c.relnamespace";
+/* clang-format on */
+
+const char *tr_pg_description_query(int server_version, tr_arena *arena)
+{
+    if (server_version < 150000)
+        return tr_arena_format(arena, query, "'generated', false", "(SELECT 0::oid AS oid) s ON false");
+    return tr_arena_format(
+        arena, query,
+        tr_arena_format(arena, "'generated', %s, 'columns', r.prattrs::int2[], 'filter', md5(r.prqual::text)",
+                        server_version < 180000 ? "false" : "p.pubgencols = 's'"),
+        "pg_publication_namespace s ON (s.pnnspid, s.pnpubid) = (c.relnamespace, p.oid)");
+}
+
+static bool flag_in(const json_t *object, const char *key)
+{
+    return json_is_true(json_object_get(object, key));
+}
+
+static const char *text_in(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key));
+}
+
+/* The place of `value` in a list, from 1, or 0. */
+static int64_t place_in(const json_t *list, json_t *value)
+{
+    TR_AUTO(json_t) *wanted = value;
+    for (size_t i = 0; i < json_array_size(list); i++)
+        if (json_equal(json_array_get(list, i), wanted))
+            return (int64_t)i + 1;
+    return 0;
+}
+
+/* The first reason counts. Both strings are taken over. */
+static void refuse(tr_pg_entry *entry, char *reason, char *mend)
+{
+    if (entry->unfit) {
+        free(reason);
+        free(mend);
+        return;
+    }
+    entry->unfit = reason;
+    entry->mend = mend;
+}
+
+static bool is_leaf(const json_t *member)
+{
+    return !tr_same(text_in(member, "kind"), "p");
+}
+
+/* Returns the publication whose settings apply to the table, or NULL. */
+static const json_t *read_publications(tr_pg_entry *entry, const json_t *description)
+{
+    TR_AUTO(tr_buffer) stamp = {0};
+    const json_t *list = json_object_get(description, "publications"), *first = NULL;
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const json_t *each = json_array_get(list, i);
+        entry->published_in[flag_in(each, "inserts") ? TR_PUBLICATION_INSERTS : TR_PUBLICATION_CHANGES] = true;
+        tr_buffer_printf(&stamp, "%s%s", i ? " " : "", text_in(each, "stamp"));
+        entry->shape->through_root |= entry->shape->partitioned && flag_in(each, "root");
+        if (flag_in(description, "partition") && flag_in(each, "root"))
+            refuse(entry,
+                   tr_strdup("is a partition, and its publication has publish_via_partition_root; name the "
+                             "partitioned table in tables instead"),
+                   NULL);
+        first = first && flag_in(each, "inserts") ? first : each;
+    }
+    tr_shape_set_text(&entry->shape->published, tr_buffer_string(&stamp));
+    tr_shape_set_text(&entry->shape->row_filter, text_in(first, "filter"));
+    return first;
+}
+
+/* Leaves out the columns that a publication's list does. */
+static void read_columns(tr_pg_entry *entry, const json_t *description, const json_t *listed, bool streams_generated)
+{
+    tr_shape *shape = entry->shape;
+    const json_t *members = json_object_get(description, "members");
+    size_t kept = 0;
+    entry->readable = flag_in(description, "usable");
+    for (size_t i = 0; i < shape->columns.count; i++) {
+        tr_shape_column column = shape->columns.items[i];
+        const json_t *described = json_array_get(json_object_get(description, "columns"), i);
+        if (listed && !place_in(listed, json_integer(column.attnum))) {
+            tr_shape_column_clear(&column);
+            continue;
+        }
+        entry->readable &= flag_in(described, "readable");
+        column.computed = column.generated && !listed && (!streams_generated || flag_in(described, "virtual"));
+        for (size_t at = 0; at < json_array_size(members) && !column.fill; at++)
+            tr_shape_set_text(&column.fill,
+                              text_in(json_object_get(json_array_get(members, at), "fills"), column.name));
+        shape->columns.items[kept++] = column;
+    }
+    shape->columns.count = kept;
+    if (!kept)
+        refuse(entry, tr_strdup("has no columns; name it in tables.exclude"), NULL);
+}
+
+/* Whether the old rows of every partition have all these columns; with NULL, whether they are whole. */
+static bool identity_covers(const json_t *description, const json_t *names, tr_buffer *mend)
+{
+    const json_t *members = json_object_get(description, "members");
+    bool all = true, any = false;
+    for (size_t at = 0; at < json_array_size(members); at++) {
+        const json_t *member = json_array_get(members, at), *identity = json_object_get(member, "identity");
+        bool covers = names != NULL;
+        for (size_t i = 0; i < json_array_size(names); i++)
+            covers &= place_in(identity, json_incref(json_array_get(names, i))) != 0;
+        any |= is_leaf(member);
+        if (!is_leaf(member) || covers || flag_in(member, "full"))
+            continue;
+        all = false;
+        if (mend)
+            tr_buffer_printf(mend, "%sALTER TABLE %s REPLICA IDENTITY FULL;", mend->length ? " " : "",
+                             text_in(member, "name"));
+    }
+    return any ? all : names || flag_in(description, "full");
+}
+
+static bool some_leaf_lacks_identity(const json_t *description, bool full_is_none)
+{
+    const json_t *members = json_object_get(description, "members");
+    for (size_t i = 0; i < json_array_size(members); i++) {
+        const json_t *member = json_array_get(members, i);
+        if (is_leaf(member) && (flag_in(member, "full") ? full_is_none : !json_object_get(member, "identity")))
+            return true;
+    }
+    return false;
+}
+
+static void read_key(tr_pg_entry *entry, const json_t *description, bool needs_identity)
+{
+    tr_shape *shape = entry->shape;
+    const json_t *primary = json_object_get(description, "primary_key"), *key = primary;
+    const json_t *identity = json_object_get(description, "identity");
+    bool full = identity_covers(description, NULL, NULL), deferrable = flag_in(description, "deferrable");
+    if (!full && identity &&
+        (!shape->partitioned || !primary || deferrable || !identity_covers(description, primary, NULL)))
+        key = identity;
+    shape->identity_full = full;
+    shape->key_deferrable = key == primary && deferrable;
+
+    size_t found = 0;
+    bool computed_key = false;
+    for (size_t i = 0; i < shape->columns.count; i++) {
+        tr_shape_column *column = &shape->columns.items[i];
+        column->key = place_in(key, json_string(column->name));
+        column->identity = full || column->key;
+        found += column->key != 0;
+        computed_key |= column->key && column->computed;
+    }
+    if (found < json_array_size(key))
+        refuse(entry, tr_strdup("is published without its whole key; add the key's columns to the publication"), NULL);
+
+    TR_AUTO(tr_buffer) mend = {0};
+    bool needs_full = !key || shape->key_deferrable || computed_key;
+    entry->lacks_identity = some_leaf_lacks_identity(description, false);
+    if (!needs_identity || identity_covers(description, needs_full ? NULL : key, &mend))
+        return;
+    const char *why = computed_key            ? "has a generated column in its key, which the stream omits, so its "
+                                                "replica identity must be FULL"
+                      : shape->key_deferrable ? "has a deferrable key, which cannot be its replica identity"
+                      : !key                  ? "has no primary key and no other replica identity"
+                                              : "has a replica identity that lacks its key";
+    if (!mend.length)
+        tr_buffer_printf(&mend, "ALTER TABLE %s REPLICA IDENTITY FULL;", entry->key);
+    refuse(entry, tr_format("%s; if only its inserts matter, name it in tables.append-only, or else run", why),
+           tr_strdup(tr_buffer_string(&mend)));
+}
+
+static void check_members(tr_pg_entry *entry, const json_t *description)
+{
+    const json_t *members = json_object_get(description, "members");
+    for (size_t i = 0; i < json_array_size(members); i++) {
+        const json_t *member = json_array_get(members, i);
+        const char *name = text_in(member, "name");
+        if (tr_same(text_in(member, "kind"), "f"))
+            refuse(entry,
+                   tr_format("has the foreign partition %s, whose changes are not in this server's WAL; name the other "
+                             "partitions in tables instead",
+                             name),
+                   NULL);
+        else if (is_leaf(member) && !flag_in(member, "logged"))
+            refuse(entry,
+                   tr_strdup("is unlogged, so its changes are not in the WAL; name it in tables.exclude, or run"),
+                   tr_format("ALTER TABLE %s SET LOGGED;", name));
+    }
+}
+
+/* PostgreSQL 18 refuses the UPDATE of a published table whose identity has a generated column that it cannot send. */
+static void check_generated_identity(tr_pg_entry *entry, const json_t *description)
+{
+    for (size_t i = 0; i < entry->shape->columns.count; i++) {
+        const tr_shape_column *column = &entry->shape->columns.items[i];
+        if (column->computed && some_leaf_lacks_identity(description, true)) {
+            entry->lacks_identity = true;
+            refuse(
+                entry,
+                tr_format("has REPLICA IDENTITY FULL and the generated column %s, which is virtual or not published, "
+                          "so the server would refuse its updates; name it in tables.append-only, or give it a "
+                          "primary key and run",
+                          column->name),
+                tr_format("ALTER TABLE %s REPLICA IDENTITY DEFAULT;", entry->key));
+        }
+    }
+}
+
+tr_pg_entry *tr_pg_entry_from_description(const tr_pg_catalog *catalog, int server_version, const char *key,
+                                          const json_t *description)
+{
+    const tr_pg_settings *settings = catalog->settings;
+    tr_pg_entry *entry = tr_alloc(sizeof *entry);
+    tr_shape *shape = entry->shape = tr_shape_from_json(description);
+    entry->key = tr_strdup(key);
+    entry->owned = flag_in(description, "owned");
+    entry->row_security = flag_in(description, "row_security");
+    shape->append_only = tr_pg_settings_match(settings->append_only, shape->schema, shape->name);
+
+    bool streams = tr_pg_settings_stream(settings), needs_identity = streams && !shape->append_only;
+    const json_t *publication = streams ? read_publications(entry, description) : NULL;
+    read_columns(entry, description, json_object_get(publication, "columns"),
+                 publication ? flag_in(publication, "generated") : server_version >= 180000);
+    if (streams)
+        check_members(entry, description);
+    read_key(entry, description, needs_identity);
+    if (needs_identity && server_version >= 180000)
+        check_generated_identity(entry, description);
+    return entry;
+}
+
+void tr_pg_entry_free(tr_pg_entry *entry)
+{
+    tr_shape_free(entry->shape);
+    free(entry->key);
+    free(entry->unfit);
+    free(entry->mend);
+    free(entry);
+}

@@ -1,0 +1,32 @@
+/*
+ * What happened to a table between two shapes. These functions do no I/O.
+ *
+ * The stream describes a table by the names and types of its columns at some moment between the shape that is stored
+ * and the catalog's present. Where that is enough to tell which column is which, and the rows that were delivered are
+ * still right, the change is a schema change. Every doubt is settled by a new copy of the table.
+ */
+#pragma once
+
+#include "connectors/postgres/source/pgoutput.h"
+#include "connectors/postgres/source/shape.h"
+
+typedef struct {
+    /* The table as the stream has it, or NULL if rows cannot be delivered before a new copy. A column of a type that
+     * neither shape knows has no `native` and no `detail`. */
+    tr_shape *shape;
+    const char *copy_because; /* why a new copy is needed, at once or on catching up; NULL if none is */
+} tr_explanation;
+
+/*
+ * Explains a description that came with transaction `xid`, which the catalog that gave `present` sees. `present` is
+ * NULL if the table is gone. `of_partition` says that it describes one partition, whose columns have any order.
+ */
+tr_explanation tr_shape_explain(const tr_shape *stored, const tr_shape *present, const tr_pgoutput_relation *relation,
+                                bool of_partition, uint32_t xid);
+
+/* Whether the type has every value of the column's. */
+bool tr_shape_widens(const tr_shape_column *old, int64_t type, int64_t modifier);
+
+/* For a stream that has caught up with `present`: why the table must be copied again, or NULL. Partitions that only
+ * `present` has are the caller's to judge. */
+const char *tr_shape_needs_copy(const tr_shape *stored, const tr_shape *present);

@@ -1,0 +1,174 @@
+#include "connectors/postgres/source/record.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define SLOT_KEY "postgres:slot"
+#define PLACE_KEY "postgres:place"
+#define PROGRESS_KEY "postgres:progress:"
+
+enum { VERSION = 1 };
+
+static const char *const state_names[] = {"waiting", "copying", "staged", "live", "gone"};
+
+const char *tr_pg_state_name(tr_pg_table_state state)
+{
+    return state_names[state];
+}
+
+static int64_t number_in(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}
+
+static const char *text_in(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
+static bool flag_in(const json_t *object, const char *key)
+{
+    return json_is_true(json_object_get(object, key));
+}
+
+/* Sets NULL if there is no such entry. */
+static int read_entry(const tr_position *position, const char *prefix, const char *name, json_t **json, tr_error *error)
+{
+    TR_AUTO(char) *key = tr_format("%s%s", prefix, name);
+    const char *text = tr_position_get(position, key);
+    *json = text ? json_loads(text, 0, NULL) : NULL;
+    if (text && number_in(*json, "version") > VERSION)
+        return tr_fail(error, TR_CONFIG, "the stored position (%s) was written by a newer tailrace; upgrade", key);
+    if (text && number_in(*json, "version") < 1)
+        return tr_fail(error, TR_CONFIG, "the stored position (%s) is damaged; run `tailrace drop` to start over", key);
+    return 0;
+}
+
+/* Takes `json` over. */
+static void write_entry(tr_batch *batch, const char *prefix, const char *name, json_t *json)
+{
+    json_object_set_new(json, "version", json_integer(VERSION));
+    TR_AUTO(char) *key = tr_format("%s%s", prefix, name), *text = json ? json_dumps(json, JSON_COMPACT) : NULL;
+    json_decref(json);
+    tr_batch_record(batch, key, text);
+}
+
+int tr_pg_read_slot_record(const tr_position *position, tr_pg_slot_record *slot, tr_error *error)
+{
+    TR_AUTO(json_t) *json = NULL;
+    TR_TRY(read_entry(position, SLOT_KEY, "", &json, error));
+    *slot = (tr_pg_slot_record){
+        .exists = json != NULL,
+        .ours = flag_in(json, "ours"),
+        .timeline = number_in(json, "timeline"),
+        .publications = {number_in(json, "publication_oid"), number_in(json, "inserts_oid")},
+    };
+    snprintf(slot->name, sizeof slot->name, "%s", text_in(json, "name"));
+    snprintf(slot->database, sizeof slot->database, "%s", text_in(json, "database"));
+    snprintf(slot->publication, sizeof slot->publication, "%s", text_in(json, "publication"));
+    snprintf(slot->system, sizeof slot->system, "%s", text_in(json, "system"));
+    return 0;
+}
+
+void tr_pg_write_slot_record(tr_batch *batch, const tr_pg_slot_record *slot)
+{
+    write_entry(batch, SLOT_KEY, "",
+                json_pack("{sb ss ss ss ss sI sI sI}", "ours", slot->ours, "name", slot->name, "database",
+                          slot->database, "publication", slot->publication, "system", slot->system, "timeline",
+                          (json_int_t)slot->timeline, "publication_oid", (json_int_t)slot->publications[0],
+                          "inserts_oid", (json_int_t)slot->publications[1]));
+}
+
+int tr_pg_read_place(const tr_position *position, tr_pg_place *place, tr_error *error)
+{
+    TR_AUTO(json_t) *json = NULL;
+    TR_TRY(read_entry(position, PLACE_KEY, "", &json, error));
+    *place = (tr_pg_place){tr_lsn_parse(text_in(json, "lsn")), tr_lsn_parse(text_in(json, "commit")),
+                           (uint64_t)number_in(json, "changes")};
+    return 0;
+}
+
+/* This one is written for every batch. */
+void tr_pg_write_place(tr_batch *batch, tr_pg_place place)
+{
+    char text[128];
+    int length = sprintf(text, "{\"version\":%d,\"lsn\":\"" TR_LSN_FORMAT "\"", VERSION, TR_LSN_PARTS(place.lsn));
+    if (place.commit)
+        length += sprintf(text + length, ",\"commit\":\"" TR_LSN_FORMAT "\",\"changes\":%" PRIu64,
+                          TR_LSN_PARTS(place.commit), place.changes);
+    sprintf(text + length, "}");
+    tr_batch_record(batch, PLACE_KEY, text);
+}
+
+int tr_pg_read_shape(const tr_position *position, const char *table, tr_shape **shape, tr_error *error)
+{
+    TR_AUTO(json_t) *json = NULL;
+    TR_TRY(read_entry(position, TR_PG_TABLE_KEY, table, &json, error));
+    *shape = json ? tr_shape_from_json(json) : NULL;
+    return 0;
+}
+
+void tr_pg_write_shape(tr_batch *batch, const char *table, const tr_shape *shape)
+{
+    write_entry(batch, TR_PG_TABLE_KEY, table, tr_shape_to_json(shape));
+}
+
+int tr_pg_read_progress(const tr_position *position, const char *table, tr_pg_progress *progress, tr_error *error)
+{
+    TR_AUTO(json_t) *json = NULL;
+    TR_TRY(read_entry(position, PROGRESS_KEY, table, &json, error));
+    *progress = (tr_pg_progress){.state = TR_TABLE_LIVE,
+                                 .delivered = true,
+                                 .again = flag_in(json, "again"),
+                                 .stale = flag_in(json, "stale"),
+                                 .rows = number_in(json, "rows"),
+                                 .expected_rows = number_in(json, "expected_rows")};
+    for (size_t i = 0; i < TR_COUNT(state_names); i++)
+        if (tr_same(text_in(json, "state"), state_names[i]))
+            progress->state = (tr_pg_table_state)i;
+    const json_t *ranges = json_object_get(json, "ranges");
+    for (size_t i = 0; i < json_array_size(ranges); i++) {
+        const json_t *each = json_array_get(ranges, i);
+        tr_pg_range range = {.lsn = tr_lsn_parse(text_in(each, "lsn"))};
+        tr_shape_set_text(&range.last_key, json_string_value(json_object_get(each, "last_key")));
+        tr_pg_snapshot_set(&range.snapshot, text_in(each, "snapshot"));
+        TR_PUSH(progress->ranges, range);
+    }
+    return 0;
+}
+
+void tr_pg_write_progress(tr_batch *batch, const char *table, const tr_pg_progress *progress)
+{
+    if (progress->state == TR_TABLE_LIVE && !progress->stale && !progress->ranges.count) {
+        write_entry(batch, PROGRESS_KEY, table, NULL);
+        return;
+    }
+    json_t *ranges = json_array();
+    for (size_t i = 0; i < progress->ranges.count; i++) {
+        const tr_pg_range *range = &progress->ranges.items[i];
+        json_array_append_new(ranges,
+                              json_pack("{ss* ss so}", "last_key", range->last_key, "snapshot", range->snapshot.text,
+                                        "lsn", json_sprintf(TR_LSN_FORMAT, TR_LSN_PARTS(range->lsn))));
+    }
+    write_entry(batch, PROGRESS_KEY, table,
+                json_pack("{ss sb sb sI sI so}", "state", state_names[progress->state], "again", progress->again,
+                          "stale", progress->stale, "rows", (json_int_t)progress->rows, "expected_rows",
+                          (json_int_t)progress->expected_rows, "ranges", ranges));
+}
+
+void tr_pg_progress_trim(tr_pg_progress *progress, size_t count)
+{
+    for (; progress->ranges.count > count; progress->ranges.count--) {
+        tr_pg_range *range = &progress->ranges.items[progress->ranges.count - 1];
+        free(range->last_key);
+        tr_pg_snapshot_clear(&range->snapshot);
+    }
+}
+
+void tr_pg_progress_clear(tr_pg_progress *progress)
+{
+    tr_pg_progress_trim(progress, 0);
+    free(progress->ranges.items);
+    *progress = (tr_pg_progress){0};
+}

@@ -1,0 +1,409 @@
+/* From the stream's row messages to changes. */
+#include "connectors/postgres/source/evolution.h"
+#include "connectors/postgres/source/session.h"
+
+/* A table that a relation's rows belong to. There are two while a table becomes, or ceases to be, a partition. */
+typedef struct {
+    tr_pg_table *table;
+    uint32_t *places; /* the table's column for each of the relation's; NULL until a row needs them */
+
+    /* For the message at hand. */
+    bool admitted;
+    const char *last_key; /* if not NULL, the table's copy has this transaction's changes to keys after it */
+    tr_value *before, *after;
+    int after_states;
+} binding;
+
+struct tr_pg_relation {
+    uint32_t oid;
+    tr_pgoutput_relation *described;
+    bool looked_up;      /* the catalog has been read since this description was true */
+    uint64_t generation; /* of the session, when the bindings were made */
+    TR_LIST(binding) bindings;
+};
+
+static void unbind(tr_pg_relation *relation)
+{
+    for (; relation->bindings.count; relation->bindings.count--)
+        free(relation->bindings.items[relation->bindings.count - 1].places);
+    relation->generation = 0;
+}
+
+void tr_pg_free_relations(tr_pg_session *session)
+{
+    TR_MAP_EACH (each, &session->relations) {
+        tr_pg_relation *relation = each->value;
+        unbind(relation);
+        free(relation->bindings.items);
+        free(relation->described);
+        free(relation);
+    }
+    tr_map_free(&session->relations);
+}
+
+int tr_pg_take_relation(tr_pg_session *session, const tr_pgoutput_message *message, tr_error *error)
+{
+    tr_pgoutput_relation *described;
+    TR_TRY(tr_pgoutput_read_relation(message, &described, error));
+    void **slot = tr_map_slot(&session->relations, &message->relation, sizeof message->relation);
+    tr_pg_relation *relation = *slot = *slot ? *slot : tr_alloc(sizeof *relation);
+    unbind(relation);
+    free(relation->described);
+    relation->oid = message->relation;
+    relation->described = described;
+    relation->looked_up = false;
+    return 0;
+}
+
+static int find_relation(tr_pg_session *session, uint32_t oid, tr_pg_relation **relation, tr_error *error)
+{
+    if (!session->last_relation || session->last_relation->oid != oid)
+        session->last_relation = tr_map_find(&session->relations, &oid, sizeof oid);
+    *relation = session->last_relation;
+    return *relation ? 0 : tr_fail(error, TR_DATA, "the server sent a change of a table that it has not described");
+}
+
+static uint32_t current_xid(const tr_pg_session *session)
+{
+    return (uint32_t)session->transaction.origin.transaction;
+}
+
+/* Makes the catalog at least as new as the transaction. */
+static int catch_catalog_up(tr_pg_session *session, bool types_only, tr_error *error)
+{
+    tr_pg_catalog *catalog = &session->catalog;
+    const tr_pg_snapshot *snapshot = types_only ? &catalog->types_snapshot : &catalog->snapshot;
+    for (int tries = 0; !tr_pg_snapshot_sees(snapshot, current_xid(session)); tries++) {
+        if (tries)
+            TR_TRY(tr_pg_await_visible(session, error));
+        TR_TRY((types_only ? tr_pg_catalog_refresh_types : tr_pg_catalog_refresh)(catalog, &session->control, error));
+    }
+    return 0;
+}
+
+static const tr_shape *present_shape(const tr_pg_session *session, const tr_pg_table *table)
+{
+    const tr_pg_entry *entry = tr_pg_catalog_find(&session->catalog, table->shape->oid);
+    return entry ? entry->shape : NULL;
+}
+
+static void find_tables(tr_pg_session *session, tr_pg_relation *relation)
+{
+    unbind(relation);
+    relation->generation = tr_pg_generation(session);
+    TR_MAP_EACH (each, &session->tables) {
+        tr_pg_table *table = each->value;
+        if (table->progress.state == TR_TABLE_LIVE &&
+            (tr_shape_member_of(table->shape, relation->oid) ||
+             (table->shape->partitioned && tr_shape_member_of(present_shape(session, table), relation->oid))))
+            TR_PUSH(relation->bindings, (binding){table});
+    }
+}
+
+/* Later ranges have later snapshots, so those that saw a transaction are the last few. */
+static void admit(const tr_pg_session *session, binding *self)
+{
+    const tr_pg_progress *progress = &self->table->progress;
+    size_t unaware = 0;
+    for (; unaware < progress->ranges.count; unaware++) {
+        const tr_pg_range *range = &progress->ranges.items[unaware];
+        if (session->transaction.origin.commit_lsn < range->lsn &&
+            tr_pg_snapshot_sees(&range->snapshot, current_xid(session)))
+            break;
+    }
+    self->admitted = unaware || !progress->ranges.count;
+    self->last_key = unaware ? progress->ranges.items[unaware - 1].last_key : NULL;
+}
+
+static int copy_now(tr_pg_session *session, tr_pg_table *table, const char *reason, tr_error *error)
+{
+    tr_pg_withhold(session, table, reason);
+    return tr_pg_copy_tables(session, error);
+}
+
+static int declare(tr_pg_session *session, tr_pg_table *table, tr_error *error)
+{
+    TR_TRY(tr_pg_declare_live(session, table, error));
+    return table->progress.state == TR_TABLE_LIVE ? 0 : tr_pg_copy_tables(session, error);
+}
+
+/* Returns 0 if the server no longer has one of the types. */
+static int describe_types(tr_pg_session *session, tr_shape *shape, tr_error *error)
+{
+    for (size_t i = 0; i < shape->columns.count; i++) {
+        tr_shape_column *column = &shape->columns.items[i];
+        if (column->detail)
+            continue;
+        const char *detail;
+        TR_TRY(tr_pg_types_describe(&session->catalog.types, &session->control, column->type, column->modifier, &detail,
+                                    error));
+        if (!detail)
+            return 0;
+        TR_AUTO(char) *sql = tr_format("SELECT format_type(%lld, %d)", (long long)column->type, (int)column->modifier);
+        TR_AUTO(PGresult) *name = NULL;
+        TR_TRY(tr_pg_query(&session->control, sql, TR_PG_NO_PARAMETERS, &name, error));
+        tr_shape_set_text(&column->native, PQgetvalue(name, 0, 0));
+        tr_shape_set_text(&column->detail, detail);
+    }
+    return 1;
+}
+
+static bool same_shape(const tr_shape *a, const tr_shape *b)
+{
+    TR_AUTO(json_t) *left = tr_shape_to_json(a), *right = tr_shape_to_json(b);
+    return json_equal(left, right);
+}
+
+/* Either finds the places of the relation's columns, or changes something and so ends the bindings' generation. */
+static int bind(tr_pg_session *session, const tr_pg_relation *relation, binding *self, tr_error *error)
+{
+    tr_pg_table *table = self->table;
+    const tr_pgoutput_relation *described = relation->described;
+    if (!tr_shape_member_of(table->shape, relation->oid))
+        return tr_pg_admit_partition(session, table, relation->oid, error);
+
+    tr_explanation explanation = tr_shape_explain(table->shape, present_shape(session, table), described,
+                                                  relation->oid != table->shape->oid, current_xid(session));
+    TR_AUTO(tr_shape) *shape = explanation.shape;
+    if (!shape)
+        return copy_now(session, table, explanation.copy_because, error);
+    int described_all = describe_types(session, shape, error);
+    if (described_all <= 0)
+        return described_all < 0 ? -1 : copy_now(session, table, "a type that it had is gone", error);
+    if (explanation.copy_because)
+        tr_pg_mark_stale(session, table, explanation.copy_because);
+    if (!same_shape(shape, table->shape)) {
+        tr_shape_set_text(&shape->signature, NULL);
+        session->review_ms = 0;
+        return tr_pg_adopt(session, table, TR_TAKE(shape), error);
+    }
+    self->places = tr_alloc((described->column_count + 1) * sizeof *self->places);
+    for (uint32_t i = 0; i < described->column_count; i++)
+        self->places[i] = (uint32_t)(tr_shape_column_named(shape, described->columns[i].name) - shape->columns.items);
+    return declare(session, table, error);
+}
+
+/* Binds the relation to each table that is to get the current transaction's changes. This may send batches. */
+static int prepare(tr_pg_session *session, tr_pg_relation *relation, tr_error *error)
+{
+    if (TR_UNLIKELY(!relation->looked_up)) {
+        TR_TRY(catch_catalog_up(session, false, error));
+        relation->looked_up = true;
+    }
+    do {
+        if (TR_UNLIKELY(relation->generation != tr_pg_generation(session)))
+            find_tables(session, relation);
+        for (size_t i = 0; i < relation->bindings.count && relation->generation == tr_pg_generation(session); i++) {
+            binding *each = &relation->bindings.items[i];
+            admit(session, each);
+            if (TR_UNLIKELY(each->admitted && !each->places))
+                TR_TRY(bind(session, relation, each, error));
+            if (TR_UNLIKELY(each->admitted && each->table->has_nested_types))
+                TR_TRY(catch_catalog_up(session, true, error));
+        }
+    } while (TR_UNLIKELY(relation->generation != tr_pg_generation(session)));
+    return 0;
+}
+
+static tr_value *new_row(tr_batch *batch, const tr_pg_table *table)
+{
+    tr_value *cells = tr_batch_row(batch, table->table);
+    for (size_t i = 0; i < table->computed.count; i++)
+        cells[table->computed.items[i]] = (tr_value){.state = TR_ABSENT};
+    return cells;
+}
+
+static int read_rows(tr_batch *batch, const tr_pg_relation *relation, binding *self, const tr_pgoutput_message *message,
+                     tr_error *error)
+{
+    const tr_table *table = self->table->table;
+    const char *cursor = memcpy(tr_arena_take(&batch->arena, message->length), message->body, message->length);
+    const char *end = cursor + message->length;
+    uint32_t count = relation->described->column_count;
+    tr_pgoutput_old old = tr_pgoutput_old_kind(message);
+    self->before = self->after = NULL;
+    self->after_states = 0;
+    if (old) {
+        self->before = new_row(batch, self->table);
+        TR_TRY(tr_pgoutput_read_row(&cursor, end, self->places, count, self->before, error));
+        /* The server sends NULL for a column that it did not keep. */
+        if (old == TR_PGOUTPUT_OLD_KEY || self->table->shape->through_root)
+            for (uint32_t i = 0; i < table->column_count; i++)
+                if (!table->columns[i].in_old_row)
+                    self->before[i] = (tr_value){.state = TR_ABSENT};
+    }
+    if (message->kind == TR_PGOUTPUT_DELETE)
+        return 0;
+    self->after = new_row(batch, self->table);
+    return self->after_states = tr_pgoutput_read_row(&cursor, end, self->places, count, self->after, error);
+}
+
+/* The stream does not say that a column has come to take NULL, or an enum a label. Returns 1 if the new row shows it.
+ */
+static int check_values(tr_pg_session *session, const binding *self, tr_error *error)
+{
+    tr_pg_table *table = self->table;
+    for (size_t i = 0; (self->after_states & 1 << TR_NULL) && i < table->not_null.count; i++) {
+        if (TR_UNLIKELY(self->after[table->not_null.items[i]].state == TR_NULL)) {
+            tr_shape *shape = tr_shape_copy(table->shape);
+            shape->columns.items[table->not_null.items[i]].not_null = false;
+            tr_shape_set_text(&shape->signature, NULL);
+            return tr_pg_adopt(session, table, shape, error) < 0 ? -1 : 1;
+        }
+    }
+    for (size_t i = 0; self->after && i < table->enums.count; i++) {
+        const tr_value *cell = &self->after[table->enums.items[i].column];
+        if (cell->state != TR_TEXT || tr_map_find(&table->enums.items[i].labels, cell->bytes, cell->length))
+            continue;
+        bool known = tr_pg_snapshot_sees(&session->catalog.snapshot, current_xid(session));
+        TR_TRY(known ? copy_now(session, table, "a label of an enum was renamed", error)
+                     : catch_catalog_up(session, false, error));
+        return 1;
+    }
+    return 0;
+}
+
+/* The key is an integer or a uuid. */
+static bool key_is_within(const binding *self, const tr_value *row)
+{
+    const tr_shape *shape = self->table->shape;
+    const tr_shape_column *column = tr_pg_resume_column(shape);
+    const tr_value *key = &row[column - shape->columns.items];
+    char text[40] = {0};
+    if (key->state == TR_TEXT)
+        memcpy(text, key->bytes, TR_MIN(key->length, sizeof text - 1));
+    return column->type == TR_OID_UUID ? strcmp(text, self->last_key) <= 0
+                                       : strtoll(text, NULL, 10) <= strtoll(self->last_key, NULL, 10);
+}
+
+static bool key_changed(const tr_table *table, const tr_value *before, const tr_value *after)
+{
+    for (uint32_t i = 0; before && i < table->key.count; i++) {
+        const tr_value *old = &before[table->key.items[i]], *new = &after[table->key.items[i]];
+        if (old->state != new->state || old->length != new->length ||
+            (old->state == TR_TEXT && memcmp(old->bytes, new->bytes, old->length) != 0))
+            return true;
+    }
+    return false;
+}
+
+/* Returns whether some cell is still absent. */
+static bool fill_from_old_row(const binding *self)
+{
+    bool absent = false;
+    for (uint32_t i = 0; i < self->table->table->column_count; i++) {
+        if (self->after[i].state == TR_ABSENT && self->before)
+            self->after[i] = self->before[i];
+        absent |= self->after[i].state == TR_ABSENT;
+    }
+    return absent;
+}
+
+static tr_change *add_change(tr_pg_session *session, tr_op op, const tr_pg_table *table, uint64_t lsn)
+{
+    tr_batch *batch = session->feed->batch;
+    if (!session->transaction.shared) {
+        tr_origin *origin = tr_arena_take(&batch->arena, sizeof *origin);
+        *origin = session->transaction.origin;
+        session->transaction.shared = origin;
+    }
+    session->transaction.emitted = true;
+    tr_change *change = tr_batch_add(batch, op, table->table);
+    change->origin = session->transaction.shared;
+    change->offset = lsn;
+    return change;
+}
+
+static int emit(tr_pg_session *session, binding *self, const tr_pgoutput_message *message, tr_error *error)
+{
+    tr_pg_table *table = self->table;
+    tr_op op = !self->after ? TR_DELETE : message->kind == TR_PGOUTPUT_INSERT ? TR_INSERT : TR_UPDATE;
+    bool absent = (self->after_states & 1 << TR_ABSENT) && fill_from_old_row(self);
+    bool moved = absent && key_changed(table->table, self->before, self->after);
+    if (TR_UNLIKELY(self->last_key != NULL)) {
+        /* An update may move a row between a range that has it already and one that has not. */
+        bool old_within = self->before && key_is_within(self, self->before);
+        bool new_within = self->after && key_is_within(self, self->after);
+        if (!old_within && !new_within)
+            return 0;
+        if (!new_within) {
+            op = TR_DELETE;
+            self->after = NULL;
+            absent = false;
+        } else if (self->before && !old_within) {
+            op = absent ? TR_UPDATE : TR_INSERT;
+            self->before = NULL;
+        }
+    }
+    tr_change *change = add_change(session, op, table, message->lsn);
+    change->before = self->before;
+    change->after = self->after;
+    if (TR_UNLIKELY(table->computed.count || (absent && (moved || table->demand.whole))))
+        return tr_pg_look_up(session, table, moved, error);
+    return 0;
+}
+
+int tr_pg_take_row(tr_pg_session *session, const tr_pgoutput_message *message, tr_error *error)
+{
+    tr_pg_relation *relation;
+    TR_TRY(find_relation(session, message->relation, &relation, error));
+    for (int again = 1; again;) {
+        TR_TRY(prepare(session, relation, error));
+        again = 0;
+        for (size_t i = 0; i < relation->bindings.count && !again; i++) {
+            binding *each = &relation->bindings.items[i];
+            each->admitted &= message->kind == TR_PGOUTPUT_INSERT || !each->table->shape->append_only;
+            if (!each->admitted)
+                continue;
+            TR_TRY(read_rows(session->feed->batch, relation, each, message, error));
+            TR_TRY(again = check_values(session, each, error));
+        }
+    }
+    for (size_t i = 0; i < relation->bindings.count; i++)
+        if (relation->bindings.items[i].admitted)
+            TR_TRY(emit(session, &relation->bindings.items[i], message, error));
+    return 0;
+}
+
+static bool is_truncated(const tr_pgoutput_message *message, int64_t oid)
+{
+    for (uint32_t i = 0; i < message->count; i++)
+        if (tr_pgoutput_truncated(message, i) == oid)
+            return true;
+    return false;
+}
+
+static bool is_truncated_whole(const tr_pgoutput_message *message, const tr_shape *shape)
+{
+    for (size_t i = 0; i < shape->members.count; i++)
+        if (shape->members.items[i].filenode && !is_truncated(message, shape->members.items[i].oid))
+            return is_truncated(message, shape->oid);
+    return true;
+}
+
+int tr_pg_take_truncate(tr_pg_session *session, const tr_pgoutput_message *message, tr_error *error)
+{
+    tr_pg_relation *relation;
+    for (uint64_t generation = 0; generation != tr_pg_generation(session);) {
+        generation = tr_pg_generation(session);
+        for (uint32_t i = 0; i < message->count; i++) {
+            TR_TRY(find_relation(session, tr_pgoutput_truncated(message, i), &relation, error));
+            TR_TRY(prepare(session, relation, error));
+        }
+    }
+    TR_AUTO(tr_map) done = {0};
+    for (uint32_t i = 0; i < message->count; i++) {
+        TR_TRY(find_relation(session, tr_pgoutput_truncated(message, i), &relation, error));
+        for (size_t at = 0; at < relation->bindings.count; at++) {
+            tr_pg_table *table = relation->bindings.items[at].table;
+            if (!relation->bindings.items[at].admitted || tr_map_get(&done, table->key))
+                continue;
+            tr_map_put(&done, table->key, table);
+            if (is_truncated_whole(message, table->shape))
+                add_change(session, TR_TRUNCATE, table, message->lsn);
+            else
+                tr_pg_mark_stale(session, table, "a partition was truncated");
+        }
+    }
+    return 0;
+}

@@ -1,0 +1,153 @@
+/* What every part of a session needs: handing batches over, waiting, and keeping the connections alive meanwhile. */
+#include "connectors/postgres/source/session.h"
+
+#include <inttypes.h>
+
+#include "connectors/postgres/source/metrics.h"
+#include "core/failpoint.h"
+#include "core/log.h"
+
+enum { CONFIRM_MS = 100, STATUS_MS = 1000, MEASURE_MS = 1000, WAITERS_MS = 100 };
+
+int tr_pg_send(tr_pg_session *session, tr_error *error)
+{
+    TR_TRY(tr_pg_finish_lookups(session, error));
+    tr_batch *batch = session->feed->batch;
+    bool boundary = !session->transaction.emitted && !session->holding && session->place.lsn >= session->hold_until;
+    if (memcmp(&session->place, &session->sent_place, sizeof session->place) != 0)
+        tr_pg_write_place(batch, session->place);
+    if (!batch->changes.count && !batch->position.count && !(boundary && session->owes_boundary))
+        return 0;
+    batch->boundary = boundary;
+    batch->mark = session->place.lsn;
+    session->owes_boundary = !boundary;
+    session->sent_place = session->place;
+    session->transaction.shared = NULL;
+    TR_TRY(session->feed->send(session->feed, error));
+    session->sent_ms = tr_monotonic_ms();
+    return 0;
+}
+
+int tr_pg_send_status(tr_pg_session *session, uint64_t durable, bool reply, tr_error *error)
+{
+    char status[TR_PGOUTPUT_STATUS_SIZE];
+    bool advances = durable > session->confirmed;
+    if (advances)
+        tr_failpoint("before-acknowledge");
+    session->confirmed = TR_MAX(session->confirmed, durable);
+    session->status_ms = tr_monotonic_ms();
+    tr_pgoutput_write_status(status, session->confirmed, tr_wall_us(), reply);
+    TR_TRY(tr_pg_copy_write(&session->stream, status, sizeof status, error));
+    if (advances)
+        tr_failpoint("after-acknowledge");
+    return 0;
+}
+
+/* This also shows the server that the daemon which holds the lock is alive. */
+static int measure(tr_pg_session *session, tr_error *error)
+{
+    const char *slot = session->settings->slot;
+    TR_AUTO(PGresult) *result = NULL;
+    TR_TRY(tr_pg_query(&session->control,
+                       "SELECT pg_current_wal_lsn(), restart_lsn FROM pg_replication_slots"
+                       " WHERE slot_name = $1 AND restart_lsn IS NOT NULL",
+                       TR_PG_PARAMETERS(slot), &result, error));
+    session->measured_ms = tr_monotonic_ms();
+    if (!PQntuples(result) || !session->confirmed)
+        return 0;
+    uint64_t end = tr_lsn_parse(PQgetvalue(result, 0, 0));
+    session->wal_held = TR_MAX((int64_t)(end - tr_lsn_parse(PQgetvalue(result, 0, 1))), 0);
+    tr_metric_set(tr_metric_get(&tr_pg_wal_held_metric, slot), session->wal_held);
+    tr_metric_set(tr_metric_get(&tr_pg_lag_metric, slot), TR_MAX((int64_t)(end - session->confirmed), 0));
+    return 0;
+}
+
+int tr_pg_keep_alive(tr_pg_session *session, tr_error *error)
+{
+    int64_t now = tr_monotonic_ms();
+    if (session->streaming && now - session->status_ms >= CONFIRM_MS) {
+        uint64_t durable = session->feed->durable(session->feed);
+        if (durable > session->confirmed || now - session->status_ms >= STATUS_MS)
+            TR_TRY(tr_pg_send_status(session, durable, false, error));
+    }
+    if (now - session->waiters_ms >= WAITERS_MS) {
+        session->waiters_ms = now;
+        if (tr_readable(session->host->stop_fd, 0))
+            return tr_fail(error, TR_STOPPED, "stopped");
+        if (session->copier_locks)
+            TR_TRY(tr_pg_yield_to_waiters(session, error));
+    }
+    return now - session->measured_ms >= MEASURE_MS ? measure(session, error) : 0;
+}
+
+int tr_pg_pause(tr_pg_session *session, int milliseconds, tr_error *error)
+{
+    if (tr_readable(session->host->stop_fd, milliseconds))
+        return tr_fail(error, TR_STOPPED, "stopped");
+    return tr_pg_keep_alive(session, error);
+}
+
+/* A server may rightly say nothing for hours: while it sorts a table, waits for a lock or decodes a huge transaction.
+ */
+int tr_pg_check_silence(tr_pg_session *session, tr_pg *pg, int64_t *heard_ms, tr_error *error)
+{
+    int64_t silence = tr_monotonic_ms() - *heard_ms;
+    if (silence < session->settings->silence_ms)
+        return 0;
+    TR_AUTO(char) *pid = tr_format("%d", PQbackendPID(pg->raw));
+    TR_AUTO(PGresult) *busy = NULL;
+    TR_TRY(tr_pg_query(&session->control,
+                       "SELECT FROM pg_stat_activity WHERE pid = $1 AND state NOT LIKE 'idle%'"
+                       " AND coalesce(wait_event_type, '') NOT IN ('Client', 'Activity')",
+                       TR_PG_PARAMETERS(pid), &busy, error));
+    if (!PQntuples(busy) && !tr_readable(PQsocket(pg->raw), 0))
+        return tr_fail(error, TR_RETRY, "the source has been silent for %" PRId64 " s", silence / 1000);
+    *heard_ms = tr_monotonic_ms();
+    return 0;
+}
+
+/*
+ * The stream ends where the WAL is flushed, and a commit with synchronous_commit off is visible before that. Only a
+ * transaction that writes makes the server flush. Making and removing a large object needs no privilege, and no reader
+ * of changes sees it.
+ */
+int tr_pg_settle(tr_pg_session *session, uint64_t *lsn, tr_error *error)
+{
+    TR_AUTO(PGresult) *result = NULL;
+    TR_TRY(tr_pg_query(&session->control,
+                       "SELECT CASE WHEN pg_current_wal_insert_lsn() > pg_current_wal_flush_lsn()"
+                       " THEN lo_unlink(lo_create(0)) END, pg_current_wal_insert_lsn(), pg_current_wal_flush_lsn()",
+                       TR_PG_NO_PARAMETERS, &result, error));
+    *lsn = tr_lsn_parse(PQgetvalue(result, 0, PQgetisnull(result, 0, 0) ? 2 : 1));
+    return 0;
+}
+
+/* A commit is in the WAL, and so in the stream, before it is visible: briefly, or until a synchronous standby has it.
+ */
+int tr_pg_await_visible(tr_pg_session *session, tr_error *error)
+{
+    enum { LONGEST_PAUSE_MS = 100 };
+    tr_pg_numbers *unseen = &session->unseen;
+    for (int pause = 0; unseen->count; pause = TR_MIN(2 * pause + 1, LONGEST_PAUSE_MS + 1)) {
+        if (pause)
+            TR_TRY(tr_pg_pause(session, pause, error));
+        TR_AUTO(PGresult) *result = NULL;
+        TR_AUTO(tr_pg_snapshot) snapshot = {0};
+        TR_TRY(tr_pg_query(&session->control, "SELECT pg_current_snapshot()", TR_PG_NO_PARAMETERS, &result, error));
+        tr_pg_snapshot_set(&snapshot, PQgetvalue(result, 0, 0));
+        tr_pg_forget_seen(session, &snapshot);
+        if (unseen->count && pause < LONGEST_PAUSE_MS && 2 * pause >= LONGEST_PAUSE_MS)
+            tr_log(TR_LOG_INFO, "waiting for transaction %" PRIu32 " to become visible at the source",
+                   unseen->items[0]);
+    }
+    return 0;
+}
+
+void tr_pg_forget_seen(tr_pg_session *session, const tr_pg_snapshot *snapshot)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < session->unseen.count; i++)
+        if (!tr_pg_snapshot_sees(snapshot, session->unseen.items[i]))
+            session->unseen.items[kept++] = session->unseen.items[i];
+    session->unseen.count = kept;
+}

@@ -1,0 +1,69 @@
+/* The source's block of the pipeline file, with Flink CDC's, Debezium's and JDBC's keys translated. */
+#pragma once
+
+#include "connectors/postgres/connection.h"
+#include "core/pattern.h"
+
+typedef enum {
+    TR_STARTUP_INITIAL,
+    TR_STARTUP_SNAPSHOT,
+    TR_STARTUP_LATEST_OFFSET,
+    TR_STARTUP_COMMITTED_OFFSET,
+} tr_pg_startup;
+
+/* As the option table fills it. */
+typedef struct {
+    tr_pg_config connection;
+    const char *tables, *exclude, *append_only, *slot, *publication, *metadata;
+    int startup, plugin;
+    bool database_in_id, failover;
+    int64_t heartbeat_ms, connect_timeout_ms, silence_ms, retries;
+    tr_pairs debezium, jdbc;
+} tr_pg_source_config;
+
+extern const tr_option tr_pg_source_options[];
+
+typedef struct {
+    tr_arena arena;
+    const tr_node *block;
+    tr_pg_config connection;
+    const char *database, *slot;
+    const char *publication, *insert_publication; /* the second is for tables that are append-only */
+    bool publication_given;
+    tr_pattern *tables, *exclude, *append_only; /* the last two may be NULL */
+    tr_pg_startup startup;
+    tr_strings metadata;
+    bool database_in_id, failover;
+    int64_t heartbeat_ms, silence_ms;
+} tr_pg_settings;
+
+/* Lists every problem, and returns -1 if there was one. The caller clears the settings either way. */
+int tr_pg_settings_read(tr_pg_settings *settings, const tr_pg_source_config *config, const tr_node *block,
+                        tr_findings *findings);
+void tr_pg_settings_clear(tr_pg_settings *settings);
+
+/* Connects to the source's database. A query fails with TR_RETRY if the server is silent for too long. */
+int tr_pg_settings_connect(const tr_pg_settings *settings, tr_pg *pg, tr_pg_mode mode, int stop_fd, tr_error *error);
+
+/* Whether one of the settings' patterns, which may be NULL, matches a table. A pattern may leave out the database. */
+static inline bool tr_pg_settings_match(const tr_pattern *pattern, const char *schema, const char *name)
+{
+    return pattern && tr_pattern_matches_name(pattern, NULL, schema, name);
+}
+
+static inline bool tr_pg_settings_select(const tr_pg_settings *settings, const char *schema, const char *name)
+{
+    return tr_pg_settings_match(settings->tables, schema, name) &&
+           !tr_pg_settings_match(settings->exclude, schema, name);
+}
+
+static inline bool tr_pg_settings_stream(const tr_pg_settings *settings)
+{
+    return settings->startup != TR_STARTUP_SNAPSHOT;
+}
+
+/* How long the server keeps the slot and its lock for a daemon that it no longer hears from. */
+static inline int64_t tr_pg_settings_lease_ms(const tr_pg_settings *settings)
+{
+    return TR_MAX(2 * settings->silence_ms, 10000);
+}

@@ -1,0 +1,225 @@
+/* The PostgreSQL source: a copy of each table, then logical replication through pgoutput. session.h has the rules. */
+#include <inttypes.h>
+
+#include "connectors/postgres/source/admin.h"
+#include "connectors/postgres/source/inspect.h"
+#include "connectors/postgres/source/metrics.h"
+#include "connectors/postgres/source/session.h"
+#include "core/log.h"
+
+extern const tr_source_type tr_postgres_source;
+
+typedef struct {
+    tr_source base;
+    const tr_host *host;
+    tr_pg_settings settings;
+    tr_pg_session session;
+    /* The backend that had the lock for this process. After a silent connection it may live on, and still have it. */
+    char *earlier_pid, *earlier_start;
+    uint64_t target; /* of until_caught_up, which a new session does not move */
+    int64_t wal_held;
+} postgres_source;
+
+static void close_source(tr_source *source)
+{
+    postgres_source *self = (postgres_source *)source;
+    tr_pg_settings_clear(&self->settings);
+    free(self->earlier_pid);
+    free(self->earlier_start);
+    free(self);
+}
+
+static tr_source *create(const void *config, const tr_node *block, const tr_host *host, tr_findings *findings)
+{
+    const tr_pg_source_config *given = config;
+    postgres_source *self = tr_alloc(sizeof *self);
+    if (tr_pg_settings_read(&self->settings, given, block, findings) < 0) {
+        close_source(&self->base);
+        return NULL;
+    }
+    self->base = (tr_source){.type = &tr_postgres_source,
+                             .can_copy = true,
+                             .first_retries = (int)given->retries,
+                             .metadata = self->settings.metadata};
+    self->host = host;
+    self->wal_held = -1;
+    return &self->base;
+}
+
+static int connect_to(const postgres_source *self, tr_pg *pg, tr_error *error)
+{
+    return tr_pg_settings_connect(&self->settings, pg, TR_PG_NORMAL, self->host->stop_fd, error);
+}
+
+static int inspect(tr_source *source, bool offline, tr_survey *survey, tr_findings *findings, tr_error *error)
+{
+    postgres_source *self = (postgres_source *)source;
+    TR_AUTO(tr_pg) pg = {0};
+    if (offline)
+        return 0;
+    TR_TRY(connect_to(self, &pg, error));
+    return tr_pg_survey(&self->settings, &pg, survey, findings, error);
+}
+
+/* The server ends this connection, and so frees the lock, if the daemon dies in a query or is not heard from. */
+static int open_control(postgres_source *self, tr_error *error)
+{
+    tr_pg *control = &self->session.control;
+    TR_AUTO(PGresult) *server = NULL;
+    TR_TRY(connect_to(self, control, error));
+    TR_TRY(tr_pg_run(control, error,
+                     "SET client_connection_check_interval = 1000; SET synchronous_commit = local;"
+                     "SET default_transaction_read_only = off"));
+    TR_TRY(tr_pg_query(control,
+                       "SELECT pid, backend_start, pg_is_in_recovery(), (SELECT pg_terminate_backend(pid)"
+                       "  FROM pg_stat_activity WHERE pid = $1 AND backend_start = $2)"
+                       " FROM pg_stat_activity WHERE pid = pg_backend_pid()",
+                       TR_PG_PARAMETERS(self->earlier_pid, self->earlier_start), &server, error));
+    if (tr_pg_bool(server, 0, 2) && tr_pg_settings_stream(&self->settings))
+        return tr_fail(error, TR_RETRY, "the source is a standby");
+    tr_shape_set_text(&self->earlier_pid, tr_pg_text(server, 0, 0));
+    tr_shape_set_text(&self->earlier_start, tr_pg_text(server, 0, 1));
+    return 0;
+}
+
+static int acquire(tr_source *source, tr_claim *claim, tr_error *error)
+{
+    enum { SHORT_PAUSE_MS = 20, LONG_PAUSE_MS = 250, PAUSES_OF_GRACE = 15 };
+    postgres_source *self = (postgres_source *)source;
+    tr_pg_session *session = &self->session;
+    const char *slot = self->settings.slot;
+    *session = (tr_pg_session){&self->settings, self->host, .catalog = {&self->settings}, .wal_held = -1};
+    *claim = (tr_claim){.source_type = "postgres"};
+    TR_TRY(open_control(self, error));
+    tr_metric *standby = tr_metric_get(&tr_pg_standby_metric, slot);
+    for (int64_t pauses = 0, holder;; pauses++) {
+        int won = tr_pg_try_lock(&session->control, slot, &holder, error);
+        TR_TRY(won);
+        tr_metric_set(standby, !won);
+        if (won)
+            return 0;
+        if (pauses == PAUSES_OF_GRACE)
+            tr_log(TR_LOG_INFO, "waiting as a standby: another daemon has the slot %s (server process %" PRId64 ")",
+                   slot, holder);
+        if (tr_readable(self->host->stop_fd, pauses < PAUSES_OF_GRACE ? SHORT_PAUSE_MS : LONG_PAUSE_MS))
+            return tr_fail(error, TR_STOPPED, "stopped");
+    }
+}
+
+static int run_snapshot(tr_pg_session *session, tr_error *error)
+{
+    if (session->slot.exists)
+        return tr_fail_at(
+            error, tr_node_place(session->settings->block, "scan.startup.mode"),
+            "this pipeline has the slot %s, which a snapshot would leave to hold WAL; run `tailrace drop` "
+            "first",
+            session->slot.name);
+    TR_TRY(tr_pg_begin_tables(session, false, error));
+    TR_TRY(tr_pg_copy_tables(session, error));
+    TR_TRY(tr_pg_reconcile(session, error));
+    return tr_pg_send(session, error);
+}
+
+static int run(tr_source *source, const tr_position *committed, tr_feed *feed, tr_error *error)
+{
+    postgres_source *self = (postgres_source *)source;
+    tr_pg_session *session = &self->session;
+    session->feed = feed;
+    session->sent_ms = tr_monotonic_ms();
+    TR_TRY(tr_pg_read_slot_record(committed, &session->slot, error));
+    TR_TRY(tr_pg_read_place(committed, &session->place, error));
+    session->sent_place = session->place;
+    uint64_t newest = session->place.lsn;
+    TR_TRY(tr_pg_load_tables(session, committed, &newest, error));
+    TR_TRY(tr_pg_run(&session->control, error, "SET idle_session_timeout = %" PRId64,
+                     tr_pg_settings_lease_ms(&self->settings)));
+    if (!tr_pg_settings_stream(&self->settings))
+        return run_snapshot(session, error);
+
+    int is_new = tr_pg_open_slot(session, newest, error);
+    TR_TRY(is_new);
+    if (is_new)
+        TR_MAP_EACH (each, &session->tables)
+            tr_pg_withhold(session, each->value, "its changes before the slot are unknown");
+    TR_TRY(tr_pg_begin_tables(session, is_new && self->settings.startup != TR_STARTUP_INITIAL, error));
+    /* Before the catalog is reviewed, so that it shows all the DDL up to the target. */
+    if (self->host->until_caught_up && !self->target)
+        TR_TRY(tr_pg_settle(session, &self->target, error));
+    session->target = TR_MAX(self->target, newest);
+    TR_TRY(tr_pg_copy_tables(session, error));
+    TR_TRY(tr_pg_send(session, error));
+    TR_TRY(tr_pg_start_stream(session, error));
+    return tr_pg_stream(session, error);
+}
+
+static int keep_alive(tr_source *source, TR_UNUSED tr_feed *feed, tr_error *error)
+{
+    return tr_pg_keep_alive(&((postgres_source *)source)->session, error);
+}
+
+static void release(tr_source *source, uint64_t durable)
+{
+    postgres_source *self = (postgres_source *)source;
+    tr_pg_session *session = &self->session;
+    tr_pg_close(&session->copier);
+    if (session->streaming)
+        tr_pg_end_stream(session, durable);
+    tr_pg_close(&session->stream);
+    tr_pg_close(&session->control);
+    if (session->confirmed && session->wal_held >= 0)
+        self->wal_held = session->wal_held;
+    tr_pg_free_relations(session);
+    tr_pg_free_tables(session);
+    tr_pg_catalog_clear(&session->catalog);
+    free(session->unseen.items);
+    free(session->lookups.items);
+    *session = (tr_pg_session){0};
+}
+
+static void farewell(tr_source *source, tr_buffer *out)
+{
+    postgres_source *self = (postgres_source *)source;
+    TR_AUTO(tr_pg) pg = {0};
+    tr_error ignored;
+    /* A server that cannot be reached leaves the last measurement. */
+    if (tr_pg_settings_stream(&self->settings) && connect_to(self, &pg, &ignored) == 0)
+        tr_pg_wal_held(&pg, self->settings.slot, &self->wal_held, &ignored);
+    if (self->wal_held >= 0)
+        tr_buffer_printf(out,
+                         "the slot %s holds %.1f MiB of WAL at the source, and more with each write there, until the "
+                         "pipeline runs again or `tailrace drop` removes it",
+                         self->settings.slot, (double)self->wal_held / (1 << 20));
+}
+
+static int status(tr_source *source, const tr_position *committed, json_t *facts, tr_error *error)
+{
+    postgres_source *self = (postgres_source *)source;
+    TR_AUTO(tr_pg) pg = {0};
+    TR_TRY(connect_to(self, &pg, error));
+    return tr_pg_status(&self->settings, &pg, committed, facts, error);
+}
+
+static int drop(tr_source *source, const tr_position *committed, tr_error *error)
+{
+    postgres_source *self = (postgres_source *)source;
+    TR_AUTO(tr_pg) pg = {0};
+    TR_TRY(connect_to(self, &pg, error));
+    return tr_pg_drop(&self->settings, &pg, committed, error);
+}
+
+const tr_source_type tr_postgres_source = {
+    .name = "postgres",
+    .doc = "Copies tables from PostgreSQL 14 or later, then follows their changes through logical replication.",
+    .options = tr_pg_source_options,
+    .config_size = sizeof(tr_pg_source_config),
+    .create = create,
+    .inspect = inspect,
+    .acquire = acquire,
+    .run = run,
+    .keep_alive = keep_alive,
+    .release = release,
+    .farewell = farewell,
+    .status = status,
+    .drop = drop,
+    .close = close_source,
+};

@@ -1,0 +1,205 @@
+/* The loop that reads the slot. */
+#include <poll.h>
+
+#include "connectors/postgres/source/session.h"
+
+enum {
+    /* A sender whose reader takes each message at once spends half its time in the network stack. Left alone for this
+     * long, its writes merge. That is worth it only when the changes are much older than the pause. */
+    REST_MS = 20,
+    BEHIND_US = 200000,
+    /* Idle WAL that is worth a commit before the next heartbeat. */
+    IDLE_BYTES = 16 << 20,
+    UNSEEN_LIMIT = 1 << 16,
+};
+
+typedef struct {
+    tr_pg_session *session;
+    bool behind, review_due;
+    int64_t heard_ms, asked_ms;
+} reader;
+
+static void begin_transaction(tr_pg_session *session, const tr_pgoutput_message *message)
+{
+    session->transaction.open = true;
+    session->transaction.changes = 0;
+    session->transaction.shared = NULL;
+    session->transaction.origin = (tr_origin){.time_us = message->committed_us,
+                                              .transaction = message->xid,
+                                              .commit_lsn = message->lsn,
+                                              .previous_lsn = session->last_commit,
+                                              .connector = "postgresql"};
+    if (!tr_pg_snapshot_sees(&session->catalog.snapshot, message->xid))
+        TR_PUSH(session->unseen, message->xid);
+}
+
+static void advance(tr_pg_session *session, uint64_t lsn)
+{
+    session->place.lsn = TR_MAX(session->place.lsn, lsn);
+    if (session->place.commit < session->place.lsn)
+        session->place.commit = session->place.changes = 0;
+}
+
+/* A batch that ends inside a transaction cannot be committed, so one is cut here rather than shortly after. */
+static int end_transaction(tr_pg_session *session, const tr_pgoutput_message *message, tr_error *error)
+{
+    const tr_batch *batch = session->feed->batch;
+    session->transaction.open = session->transaction.emitted = false;
+    session->last_commit = message->lsn;
+    advance(session, message->lsn);
+    bool nearly_full = batch->changes.count >= TR_BATCH_CHANGES * 3 / 4 || batch->arena.size >= TR_BATCH_BYTES * 3 / 4;
+    bool owed = session->owes_boundary && session->place.lsn >= session->hold_until;
+    return nearly_full || owed ? tr_pg_send(session, error) : 0;
+}
+
+static int take_change(tr_pg_session *session, const tr_pgoutput_message *message, tr_error *error)
+{
+    uint64_t commit = session->transaction.origin.commit_lsn, number = ++session->transaction.changes;
+    if (TR_UNLIKELY(!session->transaction.open))
+        return tr_fail(error, TR_DATA, "the server sent a change outside a transaction");
+    if (session->place.commit == commit && number <= session->place.changes)
+        return 0;
+    TR_TRY((message->kind == TR_PGOUTPUT_TRUNCATE ? tr_pg_take_truncate : tr_pg_take_row)(session, message, error));
+    session->place.commit = commit;
+    session->place.changes = number;
+    return tr_batch_full(session->feed->batch) ? tr_pg_send(session, error) : 0;
+}
+
+static int take_message(reader *self, const char *data, size_t length, tr_error *error)
+{
+    tr_pg_session *session = self->session;
+    tr_pgoutput_message message;
+    TR_TRY(tr_pgoutput_decode(data, length, &message, error));
+    switch (message.kind) {
+    case TR_PGOUTPUT_KEEPALIVE:
+        if (!session->transaction.open) {
+            self->behind = false;
+            advance(session, message.lsn);
+        }
+        return message.reply ? tr_pg_send_status(session, session->feed->durable(session->feed), false, error) : 0;
+    case TR_PGOUTPUT_BEGIN:
+        self->behind = message.sent_us - message.committed_us > BEHIND_US;
+        begin_transaction(session, &message);
+        return 0;
+    case TR_PGOUTPUT_COMMIT:
+        return end_transaction(session, &message, error);
+    case TR_PGOUTPUT_RELATION:
+        return tr_pg_take_relation(session, &message, error);
+    case TR_PGOUTPUT_OTHER:
+        return 0;
+    default:
+        return take_change(session, &message, error);
+    }
+}
+
+/* What is done between transactions. Returns 1 when an until_caught_up run is at its end. */
+static int tend_tables(reader *self, tr_error *error)
+{
+    tr_pg_session *session = self->session;
+    bool arrived = session->host->until_caught_up && session->place.lsn >= session->target;
+    if (!arrived && !self->review_due && session->place.lsn < session->next_due)
+        return 0;
+    /* DDL that came after the run began must not keep it from ending. */
+    if (self->review_due || (arrived && !session->arrived))
+        TR_TRY(tr_pg_review(session, error));
+    TR_TRY(tr_pg_reconcile(session, error));
+    TR_MAP_EACH (each, &session->tables) {
+        if (tr_pg_needs_copy(each->value) && tr_map_get(&session->catalog.entries, each->key)) {
+            TR_TRY(tr_pg_copy_tables(session, error));
+            TR_TRY(tr_pg_reconcile(session, error));
+            break;
+        }
+    }
+    if (arrived && !session->arrived) {
+        session->arrived = true;
+        TR_MAP_EACH (each, &session->tables)
+            session->target = TR_MAX(session->target, ((tr_pg_table *)each->value)->due);
+    }
+    self->review_due = false;
+    self->heard_ms = tr_monotonic_ms();
+    return arrived && session->place.lsn >= session->target;
+}
+
+/* A place with no changes before it is worth a commit only now and then. */
+static int send_if_worthwhile(tr_pg_session *session, int64_t now, tr_error *error)
+{
+    const tr_batch *batch = session->feed->batch;
+    bool due = now - session->sent_ms >= session->settings->heartbeat_ms ||
+               session->place.lsn - session->sent_place.lsn >= IDLE_BYTES;
+    return batch->changes.count || batch->position.count || session->owes_boundary || due ? tr_pg_send(session, error)
+                                                                                          : 0;
+}
+
+static int wait_for_messages(reader *self, tr_error *error)
+{
+    enum { BUSY_WAIT_MS = 100, IDLE_WAIT_MS = 500 };
+    tr_pg_session *session = self->session;
+    int heard = tr_pg_wait(&session->stream, 0, error);
+    TR_TRY(heard);
+    int64_t now = tr_monotonic_ms();
+    if (!session->transaction.open && (!heard || now - session->sent_ms >= IDLE_WAIT_MS))
+        TR_TRY(send_if_worthwhile(session, now, error));
+    if (!heard) {
+        if (self->behind)
+            poll(NULL, 0, REST_MS);
+        bool unconfirmed = session->sent_place.lsn > session->confirmed;
+        TR_TRY(heard = tr_pg_wait(&session->stream, unconfirmed ? BUSY_WAIT_MS : IDLE_WAIT_MS, error));
+        now = tr_monotonic_ms();
+    }
+    if (heard) {
+        self->heard_ms = now;
+    } else {
+        if (now - TR_MAX(self->heard_ms, self->asked_ms) >= session->settings->silence_ms / 4) {
+            self->asked_ms = now;
+            TR_TRY(tr_pg_send_status(session, session->feed->durable(session->feed), true, error));
+        }
+        TR_TRY(tr_pg_check_silence(session, &session->stream, &self->heard_ms, error));
+    }
+    self->review_due = now >= session->review_ms || session->unseen.count > UNSEEN_LIMIT ||
+                       session->reviewed != session->catalog.generation;
+    return tr_pg_keep_alive(session, error);
+}
+
+int tr_pg_stream(tr_pg_session *session, tr_error *error)
+{
+    reader self = {session, .heard_ms = tr_monotonic_ms()};
+    PGconn *raw = session->stream.raw;
+    for (;;) {
+        int ended = session->transaction.open ? 0 : tend_tables(&self, error);
+        if (ended)
+            return ended < 0 ? -1 : tr_pg_send(session, error);
+        char *data;
+        int length = PQgetCopyData(raw, &data, 1);
+        if (length > 0) {
+            int status = take_message(&self, data, (size_t)length, error);
+            PQfreemem(data);
+            TR_TRY(status);
+        } else if (length == 0) {
+            TR_TRY(wait_for_messages(&self, error));
+        } else {
+            session->streaming = false;
+            if (length < -1)
+                return tr_pg_fail(&session->stream, NULL, error);
+            if (tr_pg_finish(&session->stream, NULL, error) == 0)
+                tr_fail(error, TR_RETRY, "the server ended the stream");
+            return tr_wrap(error, "reading the slot %s", session->settings->slot);
+        }
+    }
+}
+
+void tr_pg_end_stream(tr_pg_session *session, uint64_t durable)
+{
+    enum { PATIENCE_MS = 1000 };
+    tr_pg *stream = &session->stream;
+    tr_error ignored;
+    stream->stop_fd = -1;
+    stream->timeout_ms = PATIENCE_MS;
+    if (tr_pg_send_status(session, durable, false, &ignored) < 0 || tr_pg_copy_end(stream, &ignored) < 0)
+        return;
+    char *data;
+    size_t length;
+    for (int64_t deadline = tr_monotonic_ms() + PATIENCE_MS;
+         tr_monotonic_ms() < deadline &&
+         tr_pg_copy_read(stream, PATIENCE_MS, &data, &length, &ignored) == TR_PG_COPY_ROW;)
+        PQfreemem(data);
+}

@@ -1,0 +1,388 @@
+/*
+ * The tables of a session, and how each is kept in line with the catalog.
+ *
+ * The catalog shows the present, and the stream may be far behind it. So a difference is not acted on when it is seen:
+ * the table becomes due at the place that the WAL had reached by then. By the time that the stream gets there, its own
+ * descriptions have brought the table through the versions in between, and what still differs is a change that the
+ * stream does not show.
+ */
+#include <inttypes.h>
+
+#include "connectors/postgres/source/evolution.h"
+#include "connectors/postgres/source/inspect.h"
+#include "connectors/postgres/source/metrics.h"
+#include "connectors/postgres/source/session.h"
+#include "core/log.h"
+
+/* A migration may take a key away in one transaction and add another in the next. */
+enum { OBSTACLE_GRACE_MS = 3000 };
+
+static tr_pg_table *add_table(tr_pg_session *session, const char *key, const tr_shape *named)
+{
+    const tr_pg_settings *settings = session->settings;
+    tr_pg_table *table = tr_alloc(sizeof *table);
+    table->key = tr_strdup(key);
+    table->id = tr_format("%s%s%s.%s", settings->database_in_id ? settings->database : "",
+                          settings->database_in_id ? "." : "", named->schema, named->name);
+    tr_map_put(&session->tables, key, table);
+    return table;
+}
+
+void tr_pg_free_tables(tr_pg_session *session)
+{
+    TR_MAP_EACH (each, &session->tables) {
+        tr_pg_table *table = each->value;
+        tr_pg_forget_declaration(table);
+        tr_pg_progress_clear(&table->progress);
+        tr_shape_free(table->shape);
+        void *owned[] = {table->key,
+                         table->id,
+                         table->due_signature,
+                         table->obstacle,
+                         table->writers_for,
+                         table->enums.items,
+                         table->not_null.items,
+                         table->computed.items,
+                         table->writers.items,
+                         table};
+        for (size_t i = 0; i < TR_COUNT(owned); i++)
+            free(owned[i]);
+    }
+    tr_map_free(&session->tables);
+}
+
+int tr_pg_load_tables(tr_pg_session *session, const tr_position *committed, uint64_t *newest, tr_error *error)
+{
+    for (size_t i = 0; i < tr_position_count(committed); i++) {
+        const char *key, *value;
+        tr_position_at(committed, i, &key, &value);
+        if (!value || !tr_starts_with(key, TR_PG_TABLE_KEY))
+            continue;
+        key += strlen(TR_PG_TABLE_KEY);
+        tr_shape *shape;
+        TR_TRY(tr_pg_read_shape(committed, key, &shape, error));
+        tr_pg_table *table = add_table(session, key, shape);
+        table->shape = shape;
+        TR_TRY(tr_pg_read_progress(committed, key, &table->progress, error));
+        for (size_t at = 0; at < table->progress.ranges.count; at++)
+            *newest = TR_MAX(*newest, table->progress.ranges.items[at].lsn);
+    }
+    session->snapshot_open = tr_position_get(committed, TR_PG_COPYING_KEY) != NULL;
+    return 0;
+}
+
+void tr_pg_save_progress(tr_pg_session *session, const tr_pg_table *table)
+{
+    if (table->shape)
+        tr_pg_write_progress(session->feed->batch, table->key, &table->progress);
+}
+
+static void set_state(tr_pg_session *session, tr_pg_table *table, tr_pg_table_state state)
+{
+    table->progress.state = state;
+    table->progress.stale = table->requested = false;
+    table->due = 0;
+    tr_pg_progress_trim(&table->progress, 0);
+    tr_pg_save_progress(session, table);
+    session->adopted++;
+}
+
+void tr_pg_withhold(tr_pg_session *session, tr_pg_table *table, const char *reason)
+{
+    if (table->progress.delivered && table->progress.state != TR_TABLE_WAITING && !table->progress.stale)
+        tr_log(TR_LOG_INFO, "%s will be copied again: %s", table->id, reason);
+    set_state(session, table, TR_TABLE_WAITING);
+}
+
+void tr_pg_mark_stale(tr_pg_session *session, tr_pg_table *table, const char *reason)
+{
+    if (table->progress.stale)
+        return;
+    tr_log(TR_LOG_INFO, "%s will be copied again: %s", table->id, reason);
+    table->progress.stale = true;
+    tr_pg_save_progress(session, table);
+    session->review_ms = 0;
+}
+
+static const tr_pg_entry *entry_of(const tr_pg_session *session, const tr_pg_table *table)
+{
+    return tr_map_get(&session->catalog.entries, table->key);
+}
+
+const tr_pg_entry *tr_pg_ready_entry(const tr_pg_session *session, const tr_pg_table *table)
+{
+    const tr_pg_entry *entry = entry_of(session, table);
+    if (!entry || entry->unfit || !entry->readable || entry->row_security)
+        return NULL;
+    return !tr_pg_settings_stream(session->settings) || tr_pg_entry_is_published(entry) ? entry : NULL;
+}
+
+static int begin_from_now(tr_pg_session *session, tr_error *error)
+{
+    TR_MAP_EACH (each, &session->catalog.entries) {
+        const tr_pg_entry *entry = each->value;
+        if (tr_map_get(&session->tables, entry->key))
+            continue;
+        tr_pg_table *table = add_table(session, entry->key, entry->shape);
+        if (!tr_pg_ready_entry(session, table))
+            continue;
+        table->progress.state = TR_TABLE_LIVE;
+        TR_TRY(tr_pg_adopt(session, table, tr_shape_copy(entry->shape), error));
+    }
+    return 0;
+}
+
+int tr_pg_begin_tables(tr_pg_session *session, bool from_now, tr_error *error)
+{
+    if (from_now)
+        TR_TRY(begin_from_now(session, error));
+    TR_TRY(tr_pg_catalog_refresh(&session->catalog, &session->control, error));
+    TR_MAP_EACH (each, &session->tables) {
+        tr_pg_table *table = each->value;
+        const tr_pg_entry *entry = entry_of(session, table);
+        tr_pg_table_state state = table->progress.state;
+        if (state == TR_TABLE_GONE || !table->shape)
+            continue;
+        if (!tr_pg_settings_select(session->settings, table->shape->schema, table->shape->name))
+            set_state(session, table, TR_TABLE_GONE);
+        else if (session->feed->wants_copy(session->feed, table->id))
+            tr_pg_withhold(session, table, "the pipeline asks for it");
+        else if (entry && entry->shape->append_only != table->shape->append_only)
+            tr_pg_withhold(session, table, "tables.append-only was edited");
+        else if (state == TR_TABLE_LIVE && entry && tr_same(entry->shape->signature, table->shape->signature))
+            TR_TRY(tr_pg_declare_live(session, table, error));
+        table->progress.delivered |= table->progress.state == TR_TABLE_LIVE;
+    }
+    return 0;
+}
+
+static int check_publications(const tr_pg_session *session, tr_error *error)
+{
+    for (int role = 0; role < TR_PUBLICATION_COUNT; role++)
+        if (session->slot.publications[role] &&
+            session->catalog.publications[role].oid != session->slot.publications[role])
+            return tr_fail(error, TR_CONFIG,
+                           "the publication %s was dropped or renamed, and the slot %s cannot be read past that; run "
+                           "`tailrace drop` and then run the pipeline again, which copies every table anew",
+                           role ? session->settings->insert_publication : session->settings->publication,
+                           session->settings->slot);
+    return 0;
+}
+
+/* A table that the sink has must not fall behind unnoticed, so the run stops. A new one waits until it is mended,
+ * because a scratch table should not stop the others. Returns 1 if there is an obstacle. */
+static int check_obstacle(tr_pg_session *session, tr_pg_table *table, const tr_pg_entry *entry, tr_error *error)
+{
+    TR_AUTO(char) *obstacle = tr_pg_obstacle(&session->catalog, entry, tr_pg_needs_copy(table));
+    if (obstacle && !table->obstacle)
+        table->obstacle_ms = tr_monotonic_ms();
+    bool patient = !session->host->until_caught_up && tr_pg_settings_stream(session->settings) &&
+                   (!table->progress.delivered || tr_monotonic_ms() - table->obstacle_ms < OBSTACLE_GRACE_MS);
+    if (obstacle && !patient)
+        return tr_fail_at(error, tr_node_place(session->settings->block, "tables"), "%s", obstacle);
+    if (obstacle && !tr_same(obstacle, table->obstacle))
+        tr_log(TR_LOG_WARNING, "not capturing %s: %s", table->id, obstacle);
+    tr_shape_set_text(&table->obstacle, obstacle);
+    return obstacle != NULL;
+}
+
+/* `settled` is 0 until some table needs it. */
+static int schedule(tr_pg_session *session, tr_pg_table *table, uint64_t *settled, tr_error *error)
+{
+    const tr_pg_entry *entry = entry_of(session, table);
+    const char *signature = entry ? entry->shape->signature : "gone";
+    if (!table->progress.stale && tr_same(signature, table->shape->signature)) {
+        table->due = 0;
+    } else if (!table->due || !tr_same(signature, table->due_signature)) {
+        if (!*settled)
+            TR_TRY(tr_pg_settle(session, settled, error));
+        table->due = *settled;
+        tr_shape_set_text(&table->due_signature, signature);
+    }
+    return 0;
+}
+
+static void find_next_due(tr_pg_session *session)
+{
+    session->next_due = UINT64_MAX;
+    TR_MAP_EACH (each, &session->tables) {
+        const tr_pg_table *table = each->value;
+        if (table->due)
+            session->next_due = TR_MIN(session->next_due, table->due);
+        if (table->progress.state == TR_TABLE_LIVE && table->progress.ranges.count)
+            session->next_due =
+                TR_MIN(session->next_due, table->progress.ranges.items[table->progress.ranges.count - 1].lsn);
+    }
+}
+
+static int review_table(tr_pg_session *session, tr_pg_table *table, uint64_t *settled, tr_error *error)
+{
+    const tr_pg_entry *entry = entry_of(session, table);
+    if (table->progress.state == TR_TABLE_GONE && entry)
+        set_state(session, table, TR_TABLE_WAITING);
+    tr_pg_table_state state = table->progress.state;
+    if (state == TR_TABLE_GONE)
+        return 0;
+    if (state == TR_TABLE_COPYING && !entry)
+        set_state(session, table, TR_TABLE_WAITING);
+    if (!entry && !table->shape)
+        set_state(session, table, TR_TABLE_GONE);
+    if (entry && state == TR_TABLE_LIVE && !table->requested && session->feed->wants_copy(session->feed, table->id)) {
+        tr_log(TR_LOG_INFO, "%s will be copied again: the pipeline asks for it", table->id);
+        table->requested = true;
+    }
+    bool compared = table->shape && (table->progress.state == TR_TABLE_LIVE || !entry);
+    if (compared && tr_pg_settings_stream(session->settings))
+        TR_TRY(schedule(session, table, settled, error));
+    else
+        table->due = 0;
+    if (!entry)
+        tr_shape_set_text(&table->obstacle, NULL);
+    return entry ? check_obstacle(session, table, entry, error) : 0;
+}
+
+int tr_pg_review(tr_pg_session *session, tr_error *error)
+{
+    enum { USUAL_MS = 1000, SHARE_OF_TIME = 20, LONGEST_MS = 30000 };
+    int64_t began = tr_monotonic_ms(), left_out = 0, to_copy = 0;
+    uint64_t generation = session->catalog.generation, settled = 0;
+    TR_TRY(tr_pg_catalog_refresh(&session->catalog, &session->control, error));
+    if (generation == session->catalog.generation)
+        session->probe_ms = tr_monotonic_ms() - began;
+    tr_pg_forget_seen(session, &session->catalog.snapshot);
+    if (tr_pg_settings_stream(session->settings)) {
+        TR_TRY(check_publications(session, error));
+        TR_TRY(tr_pg_maintain_publications(session, error));
+    }
+    TR_MAP_EACH (each, &session->catalog.entries) {
+        const tr_pg_entry *entry = each->value;
+        if (!tr_map_get(&session->tables, entry->key))
+            add_table(session, entry->key, entry->shape);
+    }
+    TR_MAP_EACH (each, &session->tables) {
+        int obstructed = review_table(session, each->value, &settled, error);
+        TR_TRY(obstructed);
+        left_out += obstructed;
+        to_copy += !obstructed && tr_pg_needs_copy(each->value) && entry_of(session, each->value);
+    }
+    tr_metric_set(tr_metric_get(&tr_pg_tables_left_out_metric), left_out);
+    tr_metric_set(tr_metric_get(&tr_pg_tables_to_copy_metric), session->to_copy = to_copy);
+    find_next_due(session);
+    session->reviewed = session->catalog.generation;
+    session->review_ms = tr_monotonic_ms() + TR_MIN(TR_MAX(USUAL_MS, session->probe_ms * SHARE_OF_TIME), LONGEST_MS);
+    return 0;
+}
+
+/* Whether a partition that `present` has and the table's shape lacks may have rows that the stream never brought. */
+static int has_attached_rows(tr_pg_session *session, const tr_shape *stored, const tr_shape *present, tr_error *error)
+{
+    TR_AUTO(tr_buffer) oids = {0};
+    bool attached = false;
+    for (size_t i = 0; i < present->members.count; i++) {
+        const tr_shape_member *member = &present->members.items[i];
+        if (tr_shape_member_of(stored, member->oid))
+            continue;
+        attached |= !member->born;
+        tr_buffer_printf(&oids, "%c%" PRId64, oids.length ? ',' : '{', member->oid);
+    }
+    if (!attached)
+        return 0;
+    tr_buffer_add_char(&oids, '}');
+    TR_AUTO(PGresult) *result = NULL;
+    TR_TRY(tr_pg_query(&session->control,
+                       "SELECT FROM unnest($1::oid[]) oid WHERE pg_relation_size(oid) IS DISTINCT FROM 0",
+                       TR_PG_PARAMETERS(tr_buffer_string(&oids)), &result, error));
+    return PQntuples(result) > 0;
+}
+
+static bool same_columns(const tr_shape *a, const tr_shape *b)
+{
+    for (size_t i = 0; i < a->columns.count && i < b->columns.count; i++)
+        if (a->columns.items[i].changed_by != b->columns.items[i].changed_by)
+            return false;
+    return a->columns.count == b->columns.count;
+}
+
+static int compare_members(const void *a, const void *b)
+{
+    int64_t left = ((const tr_shape_member *)a)->oid, right = ((const tr_shape_member *)b)->oid;
+    return (left > right) - (left < right);
+}
+
+int tr_pg_admit_partition(tr_pg_session *session, tr_pg_table *table, int64_t oid, tr_error *error)
+{
+    const tr_shape *present = tr_pg_catalog_find(&session->catalog, table->shape->oid)->shape;
+    int attached = has_attached_rows(session, table->shape, present, error);
+    TR_TRY(attached);
+    if (attached)
+        tr_pg_mark_stale(session, table, "a partition was attached");
+    tr_shape *shape = tr_shape_copy(table->shape);
+    tr_shape_member member = *tr_shape_member_of(present, oid);
+    /* Its storage is known only as of now, which is after any rewrite that came with a change of columns. */
+    if (!same_columns(shape, present))
+        member.filenode = -1;
+    TR_PUSH(shape->members, member);
+    qsort(shape->members.items, shape->members.count, sizeof member, compare_members);
+    tr_shape_set_text(&shape->signature, NULL);
+    return tr_pg_adopt(session, table, shape, error);
+}
+
+static int drop_table(tr_pg_session *session, tr_pg_table *table, tr_error *error)
+{
+    tr_log(TR_LOG_INFO, "%s is gone from the source", table->id);
+    if (!table->table && tr_pg_declare(session, table, error) < 0 && error->kind != TR_CONFIG)
+        return -1;
+    if (table->table)
+        tr_batch_add(session->feed->batch, TR_DROP_TABLE, table->table);
+    TR_TRY(tr_pg_finish_lookups(session, error));
+    tr_pg_forget_declaration(table);
+    table->table = NULL;
+    set_state(session, table, TR_TABLE_GONE);
+    return 0;
+}
+
+static int reconcile_table(tr_pg_session *session, tr_pg_table *table, tr_error *error)
+{
+    const tr_pg_entry *entry = entry_of(session, table);
+    table->due = 0;
+    if (!entry)
+        return drop_table(session, table, error);
+    const char *reason = tr_shape_needs_copy(table->shape, entry->shape);
+    int attached = reason || table->progress.stale ? 0 : has_attached_rows(session, table->shape, entry->shape, error);
+    TR_TRY(attached);
+    if (reason || attached)
+        tr_pg_mark_stale(session, table, reason ? reason : "a partition was attached");
+    if (table->progress.stale) {
+        tr_pg_withhold(session, table, "it is stale");
+        return 0;
+    }
+    TR_TRY(tr_pg_adopt(session, table, tr_shape_copy(entry->shape), error));
+    return tr_pg_declare_live(session, table, error);
+}
+
+int tr_pg_reconcile(tr_pg_session *session, tr_error *error)
+{
+    /* A table is due only for the catalog that it was last reviewed against. */
+    if (session->reviewed != session->catalog.generation)
+        TR_TRY(tr_pg_review(session, error));
+    bool open = false;
+    TR_MAP_EACH (each, &session->tables) {
+        tr_pg_table *table = each->value;
+        tr_pg_progress *progress = &table->progress;
+        if (progress->state == TR_TABLE_LIVE && progress->ranges.count &&
+            progress->ranges.items[progress->ranges.count - 1].lsn <= session->place.lsn) {
+            tr_pg_progress_trim(progress, 0);
+            tr_pg_save_progress(session, table);
+        }
+        if (table->due && table->due <= session->place.lsn)
+            TR_TRY(reconcile_table(session, table, error));
+        open |= progress->ranges.count || (tr_pg_needs_copy(table) && tr_pg_ready_entry(session, table));
+    }
+    if (session->snapshot_open && !open) {
+        session->snapshot_open = false;
+        tr_batch_record(session->feed->batch, TR_PG_COPYING_KEY, NULL);
+        tr_log(TR_LOG_INFO, "the snapshot is done");
+    }
+    find_next_due(session);
+    return 0;
+}
