@@ -31,6 +31,23 @@ typedef struct {
     bool copy_follows; /* a new copy will replace every row, so values that do not convert need not be kept */
 } tr_alteration;
 
+/* What `verify` finds. */
+typedef enum { TR_ROW_MISSING, TR_ROW_EXTRA, TR_ROW_DIFFERS, TR_COLUMN_MISSING, TR_TABLE_MISSING } tr_difference_kind;
+
+typedef struct {
+    tr_difference_kind kind;
+    const char *key;     /* "id=7, region=eu", or the whole row where there is no key; NULL unless it is about a row */
+    const char *columns; /* the names of those that differ, joined by ", ", or of the one that is missing; else NULL */
+} tr_difference;
+
+typedef struct {
+    const tr_table *table; /* as last defined */
+    const bool *skipped;   /* for each column, whether to leave it out; none is in the key */
+    int (*visit)(void *context, const tr_difference *, tr_error *);
+    void *context;
+    uint64_t rows; /* set on return: how many the table should have */
+} tr_comparison;
+
 typedef struct tr_sink_type tr_sink_type;
 
 /* The first member of each sink's own struct. `create` fills it in. */
@@ -78,5 +95,14 @@ struct tr_sink_type {
     /* Optional. Outside a session: removes the position and the sink's other records of the pipeline, not the data.
      * The pipeline removes the state directory. */
     int (*forget)(tr_sink *, tr_error *);
+
+    /* Optional, for `verify`. `rehearse` takes the place of `claim`: it fences nothing, and in this session all that is
+     * written goes to private, empty stand-ins for the tables, which vanish with it. The sink's own tables and records
+     * are only read. `freeze` follows a commit: it fixes what later calls see of those, until it is called again, and
+     * gives the position in them. `compare` follows the last commit, and holds a table against its stand-in. */
+    int (*rehearse)(tr_sink *, tr_error *);
+    int (*freeze)(tr_sink *, tr_position *committed, tr_error *);
+    int (*compare)(tr_sink *, tr_comparison *, tr_error *);
+
     void (*close)(tr_sink *);
 };

@@ -51,6 +51,14 @@ typedef struct {
     tr_buffer *sql; /* if not NULL, gets the set-up script for an administrator */
 } tr_survey;
 
+/* How `verify` brings its own pass over the source to the very point that the sink is at. */
+typedef struct tr_meeting tr_meeting;
+struct tr_meeting {
+    /* Takes a new snapshot of the sink, and gives the position in it. Call it only straight after tr_feed.sync. */
+    int (*look)(tr_meeting *, tr_position *committed, tr_error *);
+    bool sink_is_behind; /* the source sets it if the sink lacks changes, and no daemon is there to bring them */
+};
+
 typedef struct tr_source_type tr_source_type;
 
 /* The first member of each source's own struct. `create` fills it in. */
@@ -80,6 +88,9 @@ struct tr_source_type {
     /* Sends the changes after `committed`, which is empty on a first run. Returns 0 at the end of its input, or when
      * it has caught up under until_caught_up; the pipeline then commits what was sent up to a boundary. */
     int (*run)(tr_source *, const tr_position *committed, tr_feed *, tr_error *);
+    /* Optional. For `verify`, in place of `acquire` and `run`: beside any daemon, and leaving no trace, it copies every
+     * table and follows the changes. It returns 0 once it has sent exactly what the sink held at the last `look`. */
+    int (*shadow)(tr_source *, tr_feed *, tr_meeting *, tr_error *);
     /* Optional. Called about ten times a second while `send` or `sync` waits, to keep connections alive. */
     int (*keep_alive)(tr_source *, tr_feed *, tr_error *);
     /* Optional. Ends a session, even a failed one, after its last commit: `durable` is that commit's mark, or 0. */
