@@ -24,11 +24,7 @@ pipeline_sources = files(
   'writer.c',
 )
 pipeline_libraries = [transform_dep, connectors_dep, dependency('yaml-0.1'), dependency('sqlite3')]
-before_views = pipeline_sources.length()
 subdir('views')
-if pipeline_sources.length() == before_views
-  pipeline_sources += files('no_views.c')
-endif
 
 pipeline_dep = declare_dependency(
   link_with: static_library('pipeline', pipeline_sources, dependencies: pipeline_libraries),
