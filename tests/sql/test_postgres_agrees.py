@@ -51,9 +51,7 @@ def ask_postgres(database, rows, expressions):
         cursor = connection.cursor()
         columns = ", ".join(f"{name} {type_}" for name, (_, type_, _) in COLUMNS.items())
         cursor.execute(f"set timezone = '{ZONE}'; create table sample(id int, {columns}); {ATTEMPT}")
-        cursor.execute(
-            "insert into sample select * from json_populate_recordset(null::sample, %s)", [json.dumps(rows)]
-        )
+        cursor.execute("insert into sample select * from json_populate_recordset(null::sample, %s)", [json.dumps(rows)])
         cursor.execute(
             "select n - 1, id, attempt(e, id) from unnest(%s) with ordinality x(e, n), sample", [expressions]
         )

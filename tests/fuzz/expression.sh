@@ -1,0 +1,22 @@
+#!/usr/bin/env bash
+# Fuzzes the expression parser, binder and evaluator: tests/fuzz/expression.sh [SECONDS [LIBFUZZER OPTIONS]]
+# Needs clang and libclang-rt-dev. The corpus and any finding are kept in build-fuzz/.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+build='build-fuzz'
+sanitizers=address,undefined
+instrument="-fsanitize=fuzzer-no-link,$sanitizers -fno-sanitize-recover=all"
+
+[ -f $build/build.ninja ] || CC=clang CXX=clang++ CFLAGS=$instrument LDFLAGS=-fsanitize=$sanitizers \
+    meson setup $build -Dtests=true -Djava=disabled -Db_lundef=false --buildtype=debugoptimized -Doptimization=1
+archives=(tests/sql/libfuzz_expression.a transform/libtransform.a udf/libudf.a core/libcore.a)
+ninja -C $build "${archives[@]}"
+read -ra libraries < <(pkg-config --libs jansson simdjson libpcre2-8 libutf8proc libcrypto libxxhash)
+clang++ -fsanitize=fuzzer,$sanitizers "${archives[@]/#/$build/}" "${libraries[@]}" -o $build/fuzz_expression
+
+# Each test case and each built-in's name is a seed.
+mkdir -p $build/expression-corpus
+sed -n 's/^\([^#].*\) => .*/\1/p' tests/sql/cases/*.txt | split -l 1 -a 3 - $build/expression-corpus/case-
+grep -ohE '\{"[A-Z_0-9]+",' transform/builtins/*.c | tr -d '{,' | sort -u >$build/expression.dict
+exec $build/fuzz_expression -max_total_time="${1:-60}" -max_len=400 -timeout=10 -dict=$build/expression.dict \
+    -artifact_prefix=$build/ "${@:2}" $build/expression-corpus
