@@ -122,6 +122,9 @@ static int begin_copy(tr_database *self, const tr_change *change, tr_error *erro
                            table->id);
         return mark_copy(self, table, false, error);
     }
+    /* The first copies of tables that are merged into one share its stage. */
+    if (stage && !again)
+        return 0;
     if (stage)
         TR_TRY(tr_stage_drop(self, stage, error));
     const char *name = tr_stage_name(self, table, scope);
@@ -177,7 +180,7 @@ static void add_truncation(tr_database *self, const tr_change *change)
             TR_PUSH(self->truncated, (tr_portion){change->table, stage, scope});
 }
 
-int tr_database_catch_up(tr_database *self, tr_error *error)
+static int catch_up(tr_database *self, tr_error *error)
 {
     size_t count = self->truncated.count;
     self->truncated.count = 0;
@@ -186,9 +189,28 @@ int tr_database_catch_up(tr_database *self, tr_error *error)
     return self->merge_due ? merge_ended(self, error) : 0;
 }
 
+static int check_health(const tr_database *self, tr_error *error)
+{
+    if (!self->failure)
+        return 0;
+    *error = *self->failure;
+    return -1;
+}
+
+int tr_database_before_alter(tr_database *self, tr_error *error)
+{
+    TR_TRY(check_health(self, error));
+    if (catch_up(self, error) == 0 && (!self->engine->drain || self->engine->drain(self, error) == 0))
+        return 0;
+    /* The session may go on after a refused step, and the caller cannot tell this error from one. */
+    self->failure = memcpy(TR_NEW(&self->arena, tr_error, 1), error, sizeof *error);
+    return -1;
+}
+
 int tr_database_define(tr_database *self, const tr_table *table, tr_error *error)
 {
-    TR_TRY(tr_database_catch_up(self, error));
+    TR_TRY(check_health(self, error));
+    TR_TRY(catch_up(self, error));
     for (tr_stage *stage = tr_database_stages(self, table); stage; stage = stage->next) {
         stage->table = table;
         tr_stage_save(self, stage);
@@ -212,6 +234,7 @@ int tr_database_altered(tr_database *self, const tr_alteration *step, tr_error *
 
 int tr_database_prepare_commit(tr_database *self, const tr_position *changes, tr_error *error)
 {
+    TR_TRY(check_health(self, error));
     for (size_t i = 0; i < tr_position_count(changes); i++) {
         const char *key, *value;
         tr_position_at(changes, i, &key, &value);
@@ -221,10 +244,24 @@ int tr_database_prepare_commit(tr_database *self, const tr_position *changes, tr
     }
     self->merge_due |= self->copying && !self->copying_recorded;
     self->copying = self->copying_recorded;
-    return tr_database_catch_up(self, error);
+    return catch_up(self, error);
 }
 
 /* Rows */
+
+void tr_complete_update(const tr_table *table, tr_value *before, tr_value *after)
+{
+    for (uint32_t i = 0; i < table->key.count; i++) {
+        uint32_t column = table->key.items[i];
+        if (before[column].state == TR_ABSENT)
+            before[column] = after[column];
+        else if (after[column].state == TR_ABSENT)
+            after[column] = before[column];
+    }
+    for (uint32_t column = 0; !table->key.count && column < table->column_count; column++)
+        if (after[column].state == TR_ABSENT)
+            after[column] = before[column];
+}
 
 static bool has_cell(const tr_value *row, uint32_t column)
 {
@@ -277,11 +314,12 @@ static int write_run(tr_database *self, const tr_change *changes, size_t count, 
 int tr_database_write(tr_sink *sink, const tr_change *changes, size_t count, tr_error *error)
 {
     tr_database *self = (tr_database *)sink;
+    TR_TRY(check_health(self, error));
     for (size_t i = 0, taken; i < count; i += taken) {
         const tr_change *change = &changes[i];
         taken = 1;
         if ((self->truncated.count && change->op != TR_TRUNCATE) || (self->merge_due && change->op != TR_COPY_END))
-            TR_TRY(tr_database_catch_up(self, error));
+            TR_TRY(catch_up(self, error));
         if (tr_op_is_row(change->op))
             TR_TRY(write_run(self, change, count - i, &taken, error));
         else if (change->op == TR_TRUNCATE)

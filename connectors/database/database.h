@@ -49,6 +49,8 @@ typedef struct {
     int (*merge)(tr_database *, const tr_stage *const *stages, size_t count, tr_error *);
     int (*create_stage)(tr_database *, const tr_stage *, tr_error *);
     int (*drop_stage)(tr_database *, const tr_stage *, tr_error *);
+    /* Optional. Applies the rows that it has buffered. */
+    int (*drain)(tr_database *, tr_error *);
     /* Optional. Returns 1 if the database checks the table's rows against other rows, else 0. */
     int (*has_references)(tr_database *, const tr_table *, tr_error *);
     /* Optional. A copy that goes straight into the table begins, or has ended. */
@@ -69,8 +71,9 @@ struct tr_database {
     tr_map owners;       /* by the name of a table in the database: the id that writes to it */
     TR_LIST(tr_portion) truncated;
     bool merge_due;
-    bool copying;          /* the source's tables may not agree with each other */
-    bool copying_recorded; /* the position says so */
+    bool copying;            /* the source's tables may not agree with each other */
+    bool copying_recorded;   /* the position says so */
+    const tr_error *failure; /* if set, nothing more may be done */
     tr_buffer scratch;
 };
 
@@ -92,8 +95,8 @@ int tr_database_reserve(tr_database *self, const tr_table *table, const char *na
 int tr_database_write(tr_sink *sink, const tr_change *changes, size_t count, tr_error *error);
 /* Call it first in `define`. */
 int tr_database_define(tr_database *self, const tr_table *table, tr_error *error);
-/* Hands the engine what was kept back. Call it first in `alter`. */
-int tr_database_catch_up(tr_database *self, tr_error *error);
+/* Call it first in `alter`. All that was written has then been applied. */
+int tr_database_before_alter(tr_database *self, tr_error *error);
 /* Call it once the engine has made a step, in the table and in its stages. */
 int tr_database_altered(tr_database *self, const tr_alteration *step, tr_error *error);
 /* Call it first in a commit. The engine then stores `unsaved`, and clears it. */
@@ -107,6 +110,8 @@ static inline tr_stage *tr_database_stages(const tr_database *self, const tr_tab
     return tr_map_get(&self->stages, table->id);
 }
 
+/* A cell that tells rows apart, and that only one of an update's rows has, did not change: this gives it to both. */
+void tr_complete_update(const tr_table *table, tr_value *before, tr_value *after);
 /* A table whose key cannot be NULL gets a primary key; any other, a unique index. */
 bool tr_key_is_required(const tr_table *table);
 /* For `inspect`: a table has rows before the pipeline's first run. */

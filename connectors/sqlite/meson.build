@@ -1,0 +1,12 @@
+connector_libraries += dependency('sqlite3', version: '>=3.35')
+connector_sources += files(
+  'alter.c',
+  'connection.c',
+  'copies.c',
+  'records.c',
+  'rows.c',
+  'sink.c',
+  'tables.c',
+  'values.c',
+)
+sink_types += 'sqlite'

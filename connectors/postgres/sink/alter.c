@@ -210,11 +210,7 @@ int tr_pg_alter(tr_sink *sink, const tr_alteration *step, tr_error *error)
 {
     tr_pg_sink *self = (tr_pg_sink *)sink;
     const tr_table *table = step->before;
-    /* The session may go on after a refused step, but not after a refused row, which the caller cannot tell from it. */
-    if (tr_database_catch_up(&self->database, error) < 0 || tr_pg_drain(self, error) < 0) {
-        self->failure = *error;
-        return -1;
-    }
+    TR_TRY(tr_database_before_alter(&self->database, error));
     if (step->after && tr_pg_check_names(step->after, error) < 0) {
         error->kind = TR_DATA;
         return -1;

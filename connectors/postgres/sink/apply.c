@@ -128,10 +128,6 @@ static int land(tr_pg_sink *self, tr_error *error)
 /* Sends the window that has been filling, once the one before it has landed. */
 static int launch(tr_pg_sink *self, tr_error *error)
 {
-    if (self->failure.kind != TR_OK) {
-        *error = self->failure;
-        return -1;
-    }
     if (self->filling.changes.count)
         tr_pg_plan_make(&self->plan, self->filling.changes.items, self->filling.changes.count);
     if (self->flying.changes.count)

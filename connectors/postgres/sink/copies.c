@@ -101,7 +101,13 @@ static int mark_copy(tr_database *database, const tr_table *table, bool ended, t
     return ended ? tr_pg_finish_key(self, target, error) : 0;
 }
 
+static int drain(tr_database *database, tr_error *error)
+{
+    return tr_pg_drain((tr_pg_sink *)database, error);
+}
+
 const tr_database_engine tr_pg_engine = {
+    .drain = drain,
     .write_rows = tr_pg_write_rows,
     .empty = empty,
     .merge = merge,

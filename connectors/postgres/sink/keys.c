@@ -130,9 +130,11 @@ int tr_pg_ensure_index(tr_pg_sink *self, tr_pg_target *target, tr_error *error)
         return refused;
     TR_AUTO(tr_buffer) columns = {0};
     TR_AUTO(char) *name = own_index(target, &columns);
+    TR_AUTO(tr_buffer) outdated = {0};
+    tr_pg_add_drop_own_indexes(&outdated, &target->relation);
     if (name && target->relation.may_index)
-        refused = tr_pg_attempt(self, error, "CREATE INDEX IF NOT EXISTS %s ON %s (%s)", name, target->relation.quoted,
-                                tr_buffer_string(&columns));
+        refused = tr_pg_attempt(self, error, "%s CREATE INDEX IF NOT EXISTS %s ON %s (%s)", tr_buffer_string(&outdated),
+                                name, target->relation.quoted, tr_buffer_string(&columns));
     TR_TRY(refused);
     if (!refused)
         TR_TRY(tr_pg_rebind(self, target, error));

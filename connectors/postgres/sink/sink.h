@@ -37,8 +37,7 @@ typedef struct {
     /* The rest belongs to a session. */
     tr_pg_wire wire;
     tr_pg_transaction transaction;
-    tr_error failure; /* if set, nothing more may be committed */
-    char state[6];    /* the SQLSTATE of the last attempt that was refused */
+    char state[6]; /* the SQLSTATE of the last attempt that was refused */
     /* Creates what is missing, and commits at once: an enum's new label cannot be used before that, and other daemons
      * that need the same table must not wait for this one's transaction. */
     tr_pg side;

@@ -148,6 +148,12 @@ static void add_same_values(const builder *self, tr_pg_side side)
     ADD(self, "ROW(%s)::text COLLATE \"C\" = ROW(%s)::text", tr_buffer_string(&stored), tr_buffer_string(&given));
 }
 
+static bool is_hashed(const tr_pg_target *target, uint32_t column)
+{
+    const tr_pg_attribute *attribute = target->columns[column];
+    return attribute->hashable && !attribute->generated && target->table->columns[column].in_old_row;
+}
+
 /* Of the table's own cells, with `prefix` before each, or of the old row's if it is NULL. */
 static bool add_hash(tr_buffer *sql, const tr_pg_target *target, const char *prefix)
 {
@@ -155,7 +161,7 @@ static bool add_hash(tr_buffer *sql, const tr_pg_target *target, const char *pre
     tr_buffer_add_string(sql, "hash_record_extended(ROW(");
     for (uint32_t column = 0; column < target->table->column_count; column++) {
         const tr_pg_attribute *attribute = target->columns[column];
-        if (!attribute->hashable || attribute->generated)
+        if (!is_hashed(target, column))
             continue;
         if (prefix)
             tr_buffer_printf(sql, "%s%s%s", then(&count, ", "), prefix, attribute->quoted);
@@ -171,10 +177,10 @@ bool tr_pg_add_row_hash(tr_buffer *sql, const tr_pg_target *target)
     return add_hash(sql, target, "");
 }
 
-static bool has_whole_old_row(const builder *self)
+static bool can_hash_old_row(const builder *self)
 {
     for (uint32_t column = 0; column < self->table->column_count; column++)
-        if (tr_pg_shape_at(self->form->shape, column) & TR_PG_OLD_ABSENT)
+        if (is_hashed(self->target, column) && (tr_pg_shape_at(self->form->shape, column) & TR_PG_OLD_ABSENT))
             return false;
     return true;
 }
@@ -196,7 +202,7 @@ static void add_join(const builder *self, tr_pg_side side)
         add_same_values(self, side);
         ADD(self, " DESC");
     } else {
-        if (self->target->indexed && has_whole_old_row(self)) {
+        if (self->target->indexed && can_hash_old_row(self)) {
             add_hash(self->sql, self->target, "t.");
             ADD(self, " = ");
             add_hash(self->sql, self->target, NULL);

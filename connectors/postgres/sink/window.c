@@ -1,5 +1,6 @@
 #include "connectors/postgres/sink/window.h"
 
+#include "connectors/database/database.h"
 #include "core/text.h"
 
 static bool is_text(const tr_column *column, const tr_value *cell)
@@ -56,21 +57,6 @@ static const tr_origin *copy_origin(tr_pg_window *window, const tr_origin *origi
     return window->origin = memcpy(tr_arena_take(&window->arena, sizeof copy), &copy, sizeof copy);
 }
 
-/* A cell that tells rows apart and that only one of the two rows has did not change. */
-static void complete(const tr_table *table, tr_value *before, tr_value *after)
-{
-    for (uint32_t i = 0; i < table->key.count; i++) {
-        uint32_t column = table->key.items[i];
-        if (before[column].state == TR_ABSENT)
-            before[column] = after[column];
-        else if (after[column].state == TR_ABSENT)
-            after[column] = before[column];
-    }
-    for (uint32_t column = 0; !table->key.count && column < table->column_count; column++)
-        if (after[column].state == TR_ABSENT)
-            after[column] = before[column];
-}
-
 void tr_pg_window_add(tr_pg_window *window, tr_pg_target *target, const tr_change *change)
 {
     tr_change copy = *change;
@@ -79,7 +65,7 @@ void tr_pg_window_add(tr_pg_window *window, tr_pg_target *target, const tr_chang
     copy.after = change->op != TR_DELETE ? copy_row(window, change->table, change->after) : NULL;
     copy.origin = copy_origin(window, change->origin);
     if (copy.before && copy.after)
-        complete(change->table, copy.before, copy.after);
+        tr_complete_update(change->table, copy.before, copy.after);
     TR_PUSH(window->changes, (tr_pg_change){copy, target});
 }
 
