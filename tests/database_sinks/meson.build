@@ -1,0 +1,1 @@
+executable('sink_driver', 'sink_driver.c', dependencies: connectors_dep)

@@ -1,0 +1,28 @@
+import pytest
+
+from .driver import Lite, Sink
+
+
+@pytest.fixture
+def lite(tmp_path):
+    return Lite(tmp_path / "sink.db")
+
+
+@pytest.fixture(params=["postgres", "sqlite"])
+def database(request):
+    return request.getfixturevalue("sink" if request.param == "postgres" else "lite")
+
+
+@pytest.fixture
+def connect(tmp_path):
+    """Starts a driver on a database: connect(database, on_error="dead-letter", username="u")."""
+    made = []
+
+    def make(database, pipeline="p", on_error="stop", **options):
+        made.append(Sink({**database.as_sink(), **options}, tmp_path / f"driver{len(made)}.log", pipeline, on_error))
+        return made[-1]
+
+    yield make
+    for each in made:
+        if each.process.returncode is None:
+            each.close()
