@@ -53,6 +53,8 @@ void tr_emitted_free(tr_emitted *emitted);
 
 /* An async function is called like its plain twin, so this is never TR_ASYNC_SCALAR or TR_ASYNC_TABLE. */
 tr_function_kind tr_function_kind_of(const tr_function *function);
+/* Whether it gives rows, rather than one value. */
+bool tr_function_emits(const tr_function *function);
 /* Stored: a hash of the registration's keys that decide results, with no secret in it. */
 uint64_t tr_function_fingerprint(const tr_function *function);
 

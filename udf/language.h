@@ -15,6 +15,7 @@ typedef struct {
     tr_pairs options;
     const tr_type *return_type; /* NULL unless declared */
     int64_t async_capacity, async_timeout_ms, async_retries;
+    int64_t cache_rows, cache_ttl_ms; /* 0: no cache, and no expiry */
 } tr_registration;
 
 /* Where to look, and what to tell the user if no language finds the function. */

@@ -237,8 +237,8 @@ static int find(const tr_registration *registration, TR_UNUSED const void *confi
         if (!i || strcmp(name, loaded->descriptors[i - 1].name) != 0)
             tr_buffer_printf(&names, "%s%s", i ? ", " : "", name);
     }
-    return tr_fail(error, TR_CONFIG, "%s has no function %s, only %s%s", path, classpath + prefix + 1,
-                   tr_buffer_string(&names), tr_nearest_hint(search->nearest));
+    return tr_fail(error, TR_CONFIG, "%s was not found, as %s has only %s%s", classpath, path, tr_buffer_string(&names),
+                   tr_nearest_hint(search->nearest));
 }
 
 static int read_key(const char *names, tr_arena *arena, tr_bound_function *bound, tr_error *error)

@@ -1,4 +1,15 @@
-udf_sources = files('check.c', 'function.c', 'library.c', 'native.c', 'pack.c', 'registry.c', 'signature.c')
+udf_sources = files(
+  'async.c',
+  'cache.c',
+  'check.c',
+  'function.c',
+  'guard.c',
+  'library.c',
+  'native.c',
+  'pack.c',
+  'registry.c',
+  'signature.c',
+)
 udf_libraries = [core_dep]
 udf_directory = get_option('prefix') / get_option('libdir') / 'tailrace' / 'udf'
 subdir('hosts')

@@ -337,6 +337,13 @@ static int fold_groups(tr_instance *instance, const tr_fold *fold, tr_bytes *sta
     return 0;
 }
 
+const char *tr_native_start(tr_instance *instance, const tr_value *arguments, tr_ticket *ticket, tr_arena *arena)
+{
+    native_instance *self = (native_instance *)instance;
+    self->arena = arena;
+    return self->descriptor->start(&self->call, arguments, ticket) == 0 ? NULL : take_message(self);
+}
+
 static void free_instance(native_instance *self)
 {
     tr_arena_free(&self->own_arena);
@@ -383,12 +390,10 @@ int tr_native_infer(tr_bound_function *bound, tr_arena *arena, tr_error *error)
     return 0;
 }
 
-int tr_native_open(const tr_bound_function *bound, TR_UNUSED int stop_fd, tr_instance **instance, tr_error *error)
+int tr_native_open(const tr_bound_function *bound, int stop_fd, tr_instance **instance, tr_error *error)
 {
     TR_AUTO(native_instance) *self = new_instance(bound);
     const tr_descriptor *descriptor = self->descriptor;
-    if (descriptor->start)
-        return tr_fail(error, TR_CONFIG, "async functions in C cannot be run by this release");
     self->call.result_type = bound->result;
     if (descriptor->accumulate) {
         self->accumulator = tr_arena_take(&self->own_arena, descriptor->accumulator_size);
@@ -397,5 +402,7 @@ int tr_native_open(const tr_bound_function *bound, TR_UNUSED int stop_fd, tr_ins
     if (descriptor->open && descriptor->open(&self->call) != 0)
         return tr_fail(error, TR_CONFIG, "%s", take_message(self));
     *instance = &TR_TAKE(self)->base;
-    return 0;
+    return tr_function_kind_of(bound->function) == bound->function->kind
+               ? 0
+               : tr_async_wrap(bound, stop_fd, instance, error);
 }

@@ -19,6 +19,7 @@ struct tr_registry {
 typedef struct {
     const char *name, *classpath, *return_type;
     const tr_node *options;
+    int64_t capacity, timeout_ms, retries, cache_rows, cache_ttl_ms;
 } entry_config;
 
 static const tr_option entry_options[] = {
@@ -30,6 +31,17 @@ static const tr_option entry_options[] = {
     TR_NODE(entry_config, options, "options", .doc = "A map of settings that the function gets when it is opened."),
     TR_STRING(entry_config, return_type, "return-type",
               .doc = "The result's type, such as ROW<pos INT, part STRING>, for a function that does not declare it."),
+    TR_INT(entry_config, capacity, "async.capacity", .fallback = "100", .min = 1, .max = 10000,
+           .doc = "The most lookups that an async function has under way, for each call site and worker."),
+    TR_DURATION(entry_config, timeout_ms, "async.timeout", .fallback = "30s", .min = 1, .max = 86400000,
+                .doc = "How long one try at a lookup may take."),
+    TR_INT(entry_config, retries, "async.retries", .fallback = "0", .max = 1000,
+           .doc = "How often a lookup that failed or timed out is tried again, before its row fails."),
+    TR_INT(entry_config, cache_rows, "cache.max-rows", .min = 1, .max = 100000000,
+           .doc = "Keeps this many results of a scalar or table function, the most recently used, for each call site "
+                  "and worker. Without it there is no cache."),
+    TR_DURATION(entry_config, cache_ttl_ms, "cache.ttl", .min = 1, .max = INT64_MAX / 2,
+                .doc = "How long a cached result is used. Without it, for as long as it is kept."),
     {0},
 };
 
@@ -87,6 +99,23 @@ static int load(tr_registry *registry, tr_registration *registration, void *cons
                    tr_nearest_hint(&nearest), tr_buffer_string(&searched));
 }
 
+/* A key that would have no effect is a mistake. */
+static void check_keys_suit(const tr_function *function, tr_findings *findings)
+{
+    const tr_registration *registration = function->registration;
+    tr_function_kind plain = tr_function_kind_of(function);
+    for (size_t i = 0; i < registration->entry->count; i++) {
+        const tr_node *member = registration->entry->items[i];
+        bool of_cache = tr_starts_with(member->key, "cache.");
+        if ((tr_starts_with(member->key, "async.") && plain == function->kind) ||
+            (of_cache && plain != TR_SCALAR && plain != TR_TABLE))
+            tr_find(findings, TR_PROBLEM, member->key_place, "%s does not apply to %s, whose kind is %s; remove it",
+                    member->key, registration->name, tr_function_kind_name(function->kind));
+        else if (of_cache && !registration->cache_rows)
+            tr_find(findings, TR_PROBLEM, member->key_place, "%s needs cache.max-rows beside it", member->key);
+    }
+}
+
 static void add_entry(tr_registry *registry, const tr_node *entry, tr_findings *findings)
 {
     tr_arena *arena = &registry->arena;
@@ -109,8 +138,16 @@ static void add_entry(tr_registry *registry, const tr_node *entry, tr_findings *
     }
 
     tr_registration *registration = TR_NEW(arena, tr_registration, 1);
-    *registration =
-        (tr_registration){entry, config.name, config.classpath, .async_capacity = 100, .async_timeout_ms = 30000};
+    *registration = (tr_registration){
+        .entry = entry,
+        .name = config.name,
+        .classpath = config.classpath,
+        .async_capacity = config.capacity,
+        .async_timeout_ms = config.timeout_ms,
+        .async_retries = config.retries,
+        .cache_rows = config.cache_rows,
+        .cache_ttl_ms = config.cache_ttl_ms,
+    };
     tr_error error;
     if (config.options && tr_options_read_pairs(config.options, &registration->options, arena, findings) < 0)
         sound = false;
@@ -126,6 +163,8 @@ static void add_entry(tr_registry *registry, const tr_node *entry, tr_findings *
     if (!sound)
         function = TR_NEW(arena, tr_function, 1);
     function->registration = registration;
+    if (sound)
+        check_keys_suit(function, findings);
     TR_PUSH(registry->functions, function);
 }
 

@@ -6,3 +6,12 @@ example_functions = shared_module(
   install: true,
   install_dir: udf_directory,
 )
+
+shared_module(
+  'tailrace.lookup',
+  'lookup.c',
+  name_prefix: '',
+  dependencies: [udf_header_dep, dependency('libpq'), dependency('threads')],
+  install: true,
+  install_dir: udf_directory,
+)

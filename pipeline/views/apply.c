@@ -77,7 +77,6 @@ static int begin_copy(tr_views_run *run, tr_view_run *view, const tr_change *cha
 {
     tr_view_status *status = &view->status;
     if (!(change->flags & TR_COPY_RESUMED)) {
-        status->staged = change->flags & TR_COPY_AGAIN;
         status->replaces = status->sent;
         TR_TRY(start_over(run, view, TR_VIEW_COPYING, error));
     }
@@ -102,14 +101,6 @@ static int end_copy(tr_views_run *run, tr_view_run *view, const tr_change *chang
         TR_TRY(tr_aggregator_send_all(view->aggregator, error));
     }
     return send(run, view, TR_COPY_END, flags, change, error);
-}
-
-/* While a table is copied again, its other changes are to the rows that the copy will replace. */
-static bool ignores(const tr_view_run *view, const tr_change *change)
-{
-    const tr_view_status *status = &view->status;
-    return status->phase == TR_VIEW_WANTED ||
-           (status->phase == TR_VIEW_COPYING && status->staged && view->entry->grouped && change->op != TR_READ);
 }
 
 static int truncate_view(tr_views_run *run, tr_view_run *view, const tr_change *change, tr_error *error)
@@ -154,6 +145,7 @@ static int apply_segment(tr_views_run *run, const tr_view_segment *segment, tr_e
 {
     tr_view_run *view = &run->each[segment->view];
     const tr_change *first = segment->changes[0];
+    bool waiting = view->status.phase == TR_VIEW_WANTED;
     switch ((tr_op)first->op) {
     case TR_SCHEMA:
         return take_schema(run, view, segment, error);
@@ -162,11 +154,11 @@ static int apply_segment(tr_views_run *run, const tr_view_segment *segment, tr_e
     case TR_COPY_END:
         return end_copy(run, view, first, error);
     case TR_TRUNCATE:
-        return ignores(view, first) ? 0 : truncate_view(run, view, first, error);
+        return waiting ? 0 : truncate_view(run, view, first, error);
     case TR_DROP_TABLE:
         return 0;
     default:
-        return ignores(view, first) ? 0 : apply_rows(run, view, *segment, error);
+        return waiting ? 0 : apply_rows(run, view, *segment, error);
     }
 }
 

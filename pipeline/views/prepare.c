@@ -95,8 +95,7 @@ static int end_segment(cutter *cut, size_t view, tr_error *error)
 
 static bool belong_together(const tr_change *a, const tr_change *b)
 {
-    return a->table == b->table && tr_op_is_row(a->op) && tr_op_is_row(b->op) &&
-           (a->op == TR_READ) == (b->op == TR_READ);
+    return a->table == b->table && tr_op_is_row(a->op) && tr_op_is_row(b->op);
 }
 
 static const tr_view_plan *const *plans_of(tr_views_run *run, tr_view_worker *worker, const tr_table *table)

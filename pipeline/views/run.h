@@ -45,7 +45,7 @@ typedef struct {
     tr_change_list changes;
 } tr_view_worker;
 
-/* Changes of one view's table that follow each other in a batch: rows of one kind, or one change of the whole table. */
+/* Changes of one view's table that follow each other in a batch: rows, or one change of the whole table. */
 typedef struct tr_view_segment {
     struct tr_view_segment *next;
     size_t view;

@@ -21,7 +21,6 @@ typedef struct {
     int64_t generation; /* of its state, or 0 */
     bool sent;          /* the sink may have rows of it */
     bool replaces;      /* while copying: the view's own copy is a TR_COPY_AGAIN */
-    bool staged;        /* while copying: the table's is */
 } tr_view_status;
 
 /* `shape` is put in the arena. */

@@ -194,3 +194,26 @@ const char *tr_views_reader_of(const tr_views *views, const tr_table *table, uin
     }
     return NULL;
 }
+
+static const tr_view *find_reader(const tr_views *views, const char *view_id, const tr_table *table)
+{
+    for (size_t i = 0; views && i < views->count; i++) {
+        const tr_view *view = &views->entries[i].view;
+        if (strcmp(view->name, view_id) == 0 && tr_query_reads(view->query, table->id))
+            return view;
+    }
+    return NULL;
+}
+
+bool tr_views_reads(const tr_views *views, const char *view_id, const tr_table *source_table)
+{
+    return find_reader(views, view_id, source_table) != NULL;
+}
+
+bool tr_views_vary(const tr_views *views, const char *view_id, const tr_table *source_table)
+{
+    const tr_view *view = find_reader(views, view_id, source_table);
+    TR_AUTO(tr_findings) ignored = {0};
+    TR_AUTO(tr_view_plan) *plan = view ? tr_view_bind(view, source_table, &ignored) : NULL;
+    return plan && plan->varies;
+}

@@ -18,6 +18,10 @@ void tr_views_inspect(const tr_views *views, const tr_source *source, const tr_s
                       tr_findings *findings);
 /* The name of a view that reads this column of this source table, or NULL. */
 const char *tr_views_reader_of(const tr_views *views, const tr_table *table, uint32_t column);
+/* Whether the view with this name reads this source table. */
+bool tr_views_reads(const tr_views *views, const char *view_id, const tr_table *source_table);
+/* Whether it does, and calls something that is not deterministic. */
+bool tr_views_vary(const tr_views *views, const char *view_id, const tr_table *source_table);
 
 /* Where the views' changes go, from the writer's thread. They are what a source would send: TR_SCHEMA for a view's
  * table first in each session, then rows, TR_TRUNCATE and copies. The changes are borrowed until `emit` returns, and

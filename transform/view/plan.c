@@ -415,16 +415,10 @@ static int bind_query(tr_planner *planner, item_list *items, selection *columns)
     TR_TRY(status);
     TR_TRY(make_table(planner, columns));
 
-    /* A group's columns are computed only when it changes, so one that also moves with time would go stale. */
-    for (size_t i = 0; plan->grouped && !plan->append_only && i <= plan->columns.count; i++) {
-        const tr_expression *expression = i < plan->columns.count ? plan->columns.items[i] : plan->having;
-        const char *name = expression ? tr_expression_volatile(expression) : NULL;
-        if (name)
-            return TR_PLAN_FAIL(planner, i < plan->columns.count ? columns->items[i].ast : query->having,
-                                "%s is not deterministic, so the view could not stay equal to its query; it is allowed "
-                                "only if %s is append-only",
-                                name, plan->input->id);
-    }
+    for (size_t i = 0; i < plan->columns.count; i++)
+        TR_TRY(tr_plan_check_volatile(planner, columns->items[i].ast, tr_expression_volatile(plan->columns.items[i])));
+    if (plan->having)
+        TR_TRY(tr_plan_check_volatile(planner, query->having, tr_expression_volatile(plan->having)));
     plan->shape = shape_of(plan, planner->arena);
     return 0;
 }

@@ -81,6 +81,7 @@ typedef struct {
     const tr_view *view;
     const tr_table *input, *output;
     bool append_only;
+    bool varies; /* it calls something that is not deterministic */
 
     tr_program *program; /* over working rows */
     TR_LIST(tr_cell_source) cells;

@@ -153,12 +153,13 @@ int tr_plan_resolve_row(tr_binder *binder, const tr_ast *ast, const tr_expressio
                         tr_nearest_hint(&nearest));
 }
 
-static int refuse_volatile(tr_planner *planner, const tr_ast *ast, const char *name)
+int tr_plan_check_volatile(tr_planner *planner, const tr_ast *ast, const char *name)
 {
+    planner->plan->varies |= name != NULL;
     if (!name || planner->plan->append_only)
         return 0;
     return TR_PLAN_FAIL(planner, ast,
-                        "%s is not deterministic, so the view would retract something other than it added; it is "
+                        "%s is not deterministic, so the view could not take back what it gave for a row; it is "
                         "allowed only if %s is append-only",
                         name, planner->plan->input->id);
 }
@@ -167,7 +168,7 @@ const tr_expression *tr_plan_bind_row(tr_planner *planner, const tr_ast *ast, bo
 {
     const tr_expression *bound =
         condition ? tr_bind_condition(&planner->rows, ast, planner->clause) : tr_bind(&planner->rows, ast);
-    return bound && refuse_volatile(planner, ast, tr_expression_volatile(bound)) == 0 ? bound : NULL;
+    return bound && tr_plan_check_volatile(planner, ast, tr_expression_volatile(bound)) == 0 ? bound : NULL;
 }
 
 const tr_bound_function *tr_plan_bind_call(tr_planner *planner, const tr_function *function, const tr_ast *call,
@@ -214,7 +215,7 @@ static int bind_function(tr_planner *planner, const tr_ast *call, tr_join *join,
         return TR_PLAN_FAIL(planner, call, "%s is not a table function; call it after SELECT", call->text);
     join->row = join->function->result;
     join->argument_count = call->count;
-    return refuse_volatile(planner, call, join->function->deterministic ? NULL : call->text);
+    return tr_plan_check_volatile(planner, call, join->function->deterministic ? NULL : call->text);
 }
 
 static const tr_type *row_of(tr_arena *arena, const char *const *names, const tr_field *fields, uint32_t count)

@@ -35,6 +35,8 @@ const tr_expression *tr_plan_read(tr_planner *planner, tr_scope_column *column);
 int tr_plan_resolve_row(tr_binder *binder, const tr_ast *ast, const tr_expression **expression);
 /* tr_ast_equal, but for how columns are spelt. */
 bool tr_plan_same(tr_planner *planner, const tr_ast *a, const tr_ast *b);
+/* Refuses the function of this name, which is not deterministic, unless the input is append-only. NULL passes. */
+int tr_plan_check_volatile(tr_planner *planner, const tr_ast *ast, const char *name);
 /* Binds a tree over working rows, and refuses one that a retraction could not repeat. */
 const tr_expression *tr_plan_bind_row(tr_planner *planner, const tr_ast *ast, bool condition);
 /* Binds a call of a user's function, and sets a term for each argument. */
