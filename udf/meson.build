@@ -8,6 +8,7 @@ udf_sources = files(
   'native.c',
   'pack.c',
   'registry.c',
+  'scaffold.c',
   'signature.c',
 )
 udf_libraries = [core_dep]
@@ -15,10 +16,22 @@ udf_directory = get_option('prefix') / get_option('libdir') / 'tailrace' / 'udf'
 subdir('hosts')
 subdir('include/tailrace')
 
+template_files = files('../examples/udf/template/Makefile')
+foreach kind : ['scalar', 'table', 'aggregate', 'table-aggregate', 'async']
+  template_files += files('../examples/udf/template' / kind + '.c')
+endforeach
+udf_templates = custom_target(
+  output: 'templates.c',
+  input: [template_files, udf_header],
+  command: [find_program('python3'), files('embed.py'), '@INPUT@'],
+  capture: true,
+)
+
 udf_dep = declare_dependency(
   link_with: static_library(
     'udf',
     udf_sources,
+    udf_templates,
     c_args: '-DTR_UDF_DIRECTORY="@0@"'.format(udf_directory),
     dependencies: udf_libraries,
   ),

@@ -15,3 +15,8 @@ shared_module(
   install: true,
   install_dir: udf_directory,
 )
+
+# What `tailrace udf new` starts from, compiled here only so that it is held to the project's warnings.
+foreach kind : ['scalar', 'table', 'aggregate', 'table-aggregate', 'async']
+  static_library('template-' + kind, 'template' / kind + '.c', dependencies: udf_header_dep)
+endforeach
