@@ -40,4 +40,5 @@ subdir('daemon')
 tailrace = executable('tailrace', daemon_main, dependencies: daemon_dep, install: true)
 
 subdir('examples')
+subdir('packaging')
 subdir('tests')

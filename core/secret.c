@@ -32,6 +32,8 @@ static char *read_credential(const char *name)
         return NULL;
     TR_AUTO(char) *path = tr_format("%s/%s", directory, name);
     FILE *file = fopen(path, "re");
+    TR_AUTO(char) *listed = tr_format("%s/secret_%s", directory, name); /* from the unit's directory of credentials */
+    file = file ? file : fopen(listed, "re");
     if (!file)
         return NULL;
     char *text = NULL;

@@ -220,7 +220,7 @@ static void report(supervisor *s, int phase, int64_t lag_us)
     sd_notifyf(0, "STATUS=%s%s, lag %.1f s", phase_names[phase],
                tr_metric_get(&reload_failed)->value ? " the file from before a refused reload" : "",
                (double)lag_us / 1e6);
-    if (phase != TR_PHASE_STARTING)
+    if (phase != TR_PHASE_STARTING && phase != TR_PHASE_ENDED)
         tr_report_write(&s->report, phase_names[phase], NULL);
     s->reported_ms = tr_monotonic_ms();
     s->reported_phase = phase;

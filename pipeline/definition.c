@@ -26,6 +26,8 @@ static int reject(const tr_host *host, const tr_rejection *rejection, tr_error *
     const tr_definition *definition = host->context;
     if (!definition->dead_letters)
         return -1;
+    if (definition->rehearsing)
+        return 0;
     TR_TRY(tr_dead_letters_add(definition->dead_letters, rejection, cause));
     /* A sink may reject a row in the middle of its commit, after the run loop's own flush. */
     return host == &definition->sink_host ? tr_dead_letters_flush(definition->dead_letters, cause) : 0;

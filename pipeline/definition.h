@@ -57,6 +57,7 @@ typedef struct {
     tr_host source_host, sink_host;
     tr_source *source;
     tr_sink *sink;
+    bool rehearsing;               /* for `verify`: what would be a dead letter is only skipped */
     tr_dead_letters *dead_letters; /* NULL under on-error: stop */
 } tr_definition;
 

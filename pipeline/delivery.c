@@ -26,7 +26,8 @@ typedef struct {
     const tr_table *latest;
     target **targets;
     size_t target_count;
-    bool dropped; /* it was dropped at the source, and its rows stayed at the sink */
+    bool dropped;    /* it was dropped at the source, and its rows stayed at the sink */
+    bool incomplete; /* its rows at the sink lack values that only a new copy can give */
 } output;
 
 /* One version of such a table. */
@@ -82,14 +83,20 @@ static bool is_merged(const tr_delivery *d, const target *t)
     return t->members > 1 || tr_map_get(d->setup.merged, t->name->id);
 }
 
-static void store(tr_delivery *d, const char *kind, const char *id, const tr_table *table, bool dropped)
+/* Takes over `record`; NULL removes the entry. */
+static void store(tr_delivery *d, const char *kind, const char *id, json_t *record)
 {
     TR_AUTO(char) *key = tr_record_key(kind, id);
-    TR_AUTO(json_t) *record = table ? json_pack("{so}", "table", tr_table_to_json(table)) : NULL;
-    if (dropped)
-        json_object_set_new(record, "dropped", json_true());
     TR_AUTO(char) *text = record ? tr_record_print(record) : NULL;
     tr_position_set(d->setup.pending, key, text);
+    json_decref(record);
+}
+
+static void store_output(tr_delivery *d, const output *o)
+{
+    store(d, "output", o->latest->id,
+          json_pack("{sosbsb}", "table", tr_table_to_json(o->latest), "dropped", o->dropped, "incomplete",
+                    o->incomplete));
 }
 
 static int load_target(void *context, TR_UNUSED const char *id, const json_t *record, tr_error *error)
@@ -110,6 +117,9 @@ static int load_output(void *context, TR_UNUSED const char *id, const json_t *re
     TR_TRY(find_output(d, table, &o, error));
     o->latest = table;
     o->dropped = json_is_true(json_object_get(record, "dropped"));
+    o->incomplete = json_is_true(json_object_get(record, "incomplete"));
+    if (o->incomplete)
+        d->setup.want_copy(d->setup.context, table->id);
     return 0;
 }
 
@@ -139,7 +149,7 @@ static int alter(void *context, const tr_alteration *step, tr_error *error)
     return d->sink->type->alter ? d->sink->type->alter(d->sink, step, error) : 0;
 }
 
-static int evolve_target(tr_delivery *d, target *t, const output *o, const tr_change *change, tr_error *error)
+static int evolve_target(tr_delivery *d, target *t, output *o, const tr_change *change, tr_error *error)
 {
     const tr_table *input = change->table, *shape = t->shape;
     bool copy_follows = change->flags & TR_SCHEMA_COPY_FOLLOWS;
@@ -163,12 +173,14 @@ static int evolve_target(tr_delivery *d, target *t, const output *o, const tr_ch
         TR_TRY(tr_evolve(&evolution, &d->arena, &shape, error));
     else
         shape = tr_shape_create(input, t->name, &d->arena);
-    if (evolution.needs_copy && t->shape && !copy_follows && d->sink->holds_rows)
+    if (evolution.needs_copy && t->shape && !copy_follows && d->sink->holds_rows) {
+        o->incomplete = true;
         d->setup.want_copy(d->setup.context, input->id);
+    }
 
     bool differs = shape != t->shape, altered = t->defined;
     if (differs)
-        store(d, "sink", shape->id, shape, false);
+        store(d, "sink", shape->id, json_pack("{so}", "table", tr_table_to_json(shape)));
     t->shape = shape;
     t->defined = true;
     if ((altered && !differs) || !d->sink->type->define)
@@ -184,9 +196,10 @@ static int take_schema(tr_delivery *d, const tr_change *change, tr_error *error)
     TR_TRY(find_output(d, change->table, &o, error));
     for (size_t i = 0; i < o->target_count; i++)
         TR_TRY(evolve_target(d, o->targets[i], o, change, error));
-    if (!o->latest || !tr_table_equal(o->latest, change->table))
-        store(d, "output", change->table->id, change->table, o->dropped);
+    bool differs = !o->latest || o->incomplete || !tr_table_equal(o->latest, change->table);
     o->latest = change->table;
+    if (differs)
+        store_output(d, o);
 
     if (!tr_map_get_address(&d->versions, change->table)) {
         version *v = tr_arena_zeroed(&d->arena, sizeof *v + o->target_count * sizeof *v->fits);
@@ -295,7 +308,11 @@ static int take_copy_mark(tr_delivery *d, version *v, tr_change change, tr_error
         change.flags &= (uint8_t)~TR_COPY_AGAIN;
     if (o->dropped && change.op == TR_COPY_END) {
         o->dropped = false;
-        store(d, "output", change.table->id, o->latest, false);
+        store_output(d, o);
+    }
+    if (o->incomplete && change.op == TR_COPY_BEGIN && !(change.flags & TR_COPY_RESUMED)) {
+        o->incomplete = false;
+        store_output(d, o);
     }
     for (size_t i = 0; i < o->target_count; i++)
         TR_TRY(queue_whole(d, v, i, change, "to be copied again", error));
@@ -311,7 +328,7 @@ static int remove_target(tr_delivery *d, target *t, tr_error *error)
         tr_log(TR_LOG_WARNING, "the sink refused to drop %s: %s", t->name->id, error->message);
         return 0;
     }
-    store(d, "sink", t->name->id, NULL, false);
+    store(d, "sink", t->name->id, NULL);
     t->shape = NULL;
     t->defined = false;
     return 0;
@@ -335,7 +352,7 @@ static int take_drop(tr_delivery *d, version *v, const tr_change *change, tr_err
         TR_TRY(is_merged(d, t) ? queue_whole(d, v, i, truncate, "dropped", error) : remove_target(d, t, error));
         o->dropped = o->dropped || (t->shape && !is_merged(d, t));
     }
-    store(d, "output", change->table->id, o->latest, o->dropped);
+    store_output(d, o);
     return 0;
 }
 

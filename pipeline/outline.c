@@ -116,14 +116,14 @@ int tr_outline_make(const tr_definition *definition, const tr_outline_request *r
     for (size_t i = 0; i < survey->tables.count; i++)
         plan_table(definition, request, ledger, survey->tables.items[i], outline, findings);
 
-    tr_survey views = {.arena = &outline->arena};
+    tr_survey *views = &outline->views;
+    views->arena = &outline->arena;
     if (definition->views)
-        tr_views_inspect(definition->views, definition->source, survey, &views, findings);
-    for (size_t i = 0; i < views.tables.count; i++)
-        route_table(definition, views.tables.items[i], outline, findings);
+        tr_views_inspect(definition->views, definition->source, survey, views, findings);
+    for (size_t i = 0; i < views->tables.count; i++)
+        route_table(definition, views->tables.items[i], outline, findings);
     if (survey->complete)
-        tr_check_coverage(definition, survey, &views, findings);
-    free(views.tables.items);
+        tr_check_coverage(definition, survey, views, findings);
     if (request->thorough)
         tr_note_exposure(definition, &outline->plans, findings);
     return loaded < 0 ? -1 : inspect_sink(definition, request, outline, findings, error);
@@ -142,6 +142,7 @@ void tr_outline_clear(tr_outline *outline)
     tr_map_free(&outline->shapes);
     tr_map_free(&outline->merged);
     free(outline->survey.tables.items);
+    free(outline->views.tables.items);
     tr_arena_free(&outline->arena);
     *outline = (tr_outline){0};
 }

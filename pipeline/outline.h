@@ -13,7 +13,7 @@ typedef struct {
 /* Zeroed is empty. */
 typedef struct {
     tr_arena arena;
-    tr_survey survey;
+    tr_survey survey, views;
     tr_map plans;  /* source table's id -> tr_plan, with its first lane open; a session may take one over */
     tr_map shapes; /* sink table's id -> the tr_table that it would be created as */
     tr_map merged; /* the same, for those that several tables are routed to */

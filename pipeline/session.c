@@ -61,9 +61,12 @@ static int run_stages(tr_session *s, const tr_position *committed, tr_error *err
     return result;
 }
 
-static void owe_copy(void *ledger, const char *table_id)
+static void owe_copy(void *session, const char *table_id)
 {
-    tr_ledger_set_owed(ledger, table_id, true);
+    tr_session *s = session;
+    tr_ledger_set_owed(s->ledger, table_id, true);
+    if (s->progress->phase == TR_PHASE_RUNNING && tr_ledger_owed(s->ledger, table_id))
+        s->owes_late_copy = true;
 }
 
 static int emit(void *delivery, const tr_change *changes, size_t count, tr_error *error)
@@ -82,7 +85,7 @@ static int claim_and_run(tr_session *s, tr_error *error)
     TR_TRY(d->sink->type->claim(d->sink, &claim, &committed, error));
     s->claimed = true;
 
-    tr_delivery_setup setup = {d, &s->outline->merged, &s->pending, owe_copy, s->ledger};
+    tr_delivery_setup setup = {d, &s->outline->merged, &s->pending, owe_copy, s};
     TR_TRY(tr_ledger_load(s->ledger, &committed, error));
     TR_TRY(tr_delivery_open(&setup, &committed, &s->delivery, error));
     if (d->views)
@@ -91,7 +94,9 @@ static int claim_and_run(tr_session *s, tr_error *error)
     else
         tr_views_retire(&committed, &s->pending);
     s->progress->phase = TR_PHASE_RUNNING;
-    return run_stages(s, &committed, error);
+    TR_TRY(run_stages(s, &committed, error));
+    /* The source may have caught up before the writer found that it needs a copy. */
+    return s->owes_late_copy ? tr_fail(error, TR_RESTART, "going on, for a column that the sink's rows lack") : 0;
 }
 
 int tr_session_run(tr_session *s, tr_error *error)

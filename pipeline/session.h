@@ -33,6 +33,7 @@ typedef struct {
     tr_views_run *views;
     tr_delivery *delivery;
     tr_position pending; /* the writer's: entries for the next commit */
+    bool owes_late_copy; /* the writer's */
     tr_arena arena;      /* the reader's: tables */
     tr_map plans;        /* the reader's: a table's address -> its tr_plan */
 } tr_session;

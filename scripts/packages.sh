@@ -9,7 +9,7 @@ BUILD_PACKAGES=(
 TEST_PACKAGES=(
     postgresql sqlite3 openssl default-jdk-headless maven ccache git kcat time debhelper lintian systemd man-db
     clang clang-format clang-tidy libclang-rt-dev shellcheck
-    python3-confluent-kafka python3-psycopg2 python3-pytest python3-pytest-timeout python3-pytest-xdist python3-venv python3-yaml
+    python3-confluent-kafka python3-jsonschema python3-psycopg2 python3-pytest python3-pytest-timeout python3-pytest-xdist python3-venv python3-yaml
 )
 
 install_packages() {

@@ -14,6 +14,7 @@ foreach area : [
   'formats',
   'kafka',
   'pipeline',
+  'packaging',
 ]
   subdir(area)
 endforeach

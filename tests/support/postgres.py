@@ -52,6 +52,7 @@ class Server:
             "max_wal_senders": 40,
             "max_prepared_transactions": 4,
             "fsync": "off",
+            "full_page_writes": "off",
             **settings,
         }
         if os.geteuid() == 0:

@@ -1,0 +1,107 @@
+/* `tailrace verify` */
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "core/log.h"
+#include "daemon/command.h"
+#include "daemon/report.h"
+#include "pipeline/directory.h"
+#include "pipeline/request.h"
+#include "pipeline/run.h"
+#include "pipeline/verify.h"
+
+enum { EXIT_DIFFERS = 1, REPAIR_POLL_MS = 200 };
+
+static int print_difference(TR_UNUSED void *context, const tr_table *table, const tr_difference *difference,
+                            tr_error *error)
+{
+    static const char *const kinds[] = {"missing", "extra", "differs", "missing column", "missing table"};
+    TR_AUTO(tr_buffer) line = {0};
+    tr_buffer_printf(&line, "%s\t%s\t", table->id, kinds[difference->kind]);
+    for (const char *c = difference->key; c && *c; c++)
+        tr_buffer_printf(&line, (unsigned char)*c < ' ' ? "\\x%02x" : "%c", *c);
+    tr_buffer_printf(&line, "\t%s\n", difference->columns ? difference->columns : "");
+    return tr_command_print(&line, error);
+}
+
+static int log_table(TR_UNUSED void *context, const tr_table *table, uint64_t rows, uint64_t differences,
+                     TR_UNUSED tr_error *error)
+{
+    tr_log(TR_LOG_INFO, "%s: %" PRIu64 " rows compared, %" PRIu64 " differences", table->id, rows, differences);
+    return 0;
+}
+
+static void clear_verification(tr_verification *verification)
+{
+    tr_map_free(&verification->to_copy);
+}
+TR_DEFINE_AUTO_VALUE(tr_verification, clear_verification)
+
+/* Views are built anew in a scratch directory beside the real state, which has room for them. */
+static int verify_once(const tr_launch *launch, tr_verification *verification, tr_error *error)
+{
+    TR_AUTO(tr_definition) *definition = NULL;
+    TR_TRY(tr_command_load(launch, &definition, error));
+    const char *scratch = tr_arena_format(&definition->arena, "%s/.verify-%d", launch->state_root, getpid());
+    definition->source_host.state_directory = definition->sink_host.state_directory = scratch;
+    clear_verification(verification);
+    *verification = (tr_verification){print_difference, log_table};
+    int result = tr_verify(definition, verification, error);
+    tr_error cleared;
+    if (tr_directory_clear(scratch, NULL, &cleared) < 0)
+        tr_log(TR_LOG_WARNING, "%s", cleared.message);
+    return result;
+}
+
+static void count_request(void *count, TR_UNUSED const char *path, TR_UNUSED const char *table_id)
+{
+    ++*(size_t *)count;
+}
+
+/* A new copy changes only the rows that differ, and is the one way to mend them that is safe beside a running daemon.
+ * Once the daemon has begun it, the next verification waits for its end. */
+static int repair(const tr_launch *launch, const tr_verification *verification, tr_error *error)
+{
+    TR_AUTO(tr_definition) *definition = NULL;
+    tr_launch once = *launch;
+    once.until_caught_up = true;
+    TR_TRY(tr_command_load(&once, &definition, error));
+    const char *directory = definition->source_host.state_directory;
+    TR_MAP_EACH (entry, &verification->to_copy) {
+        tr_log(TR_LOG_INFO, "repairing with a new copy of %s", entry->key);
+        TR_TRY(tr_request_copy(directory, entry->key, error));
+    }
+    while (tr_report_daemon_runs(directory)) {
+        size_t waiting = 0;
+        tr_requests_each(directory, count_request, &waiting);
+        if (!waiting)
+            return 0;
+        usleep(REPAIR_POLL_MS * 1000);
+    }
+    tr_log(TR_LOG_INFO, "no daemon has its state in %s, so the pipeline runs here until it has caught up", directory);
+    tr_run run;
+    tr_run_init(&run, definition);
+    int result = tr_run_execute(&run, error);
+    tr_run_clear(&run);
+    return result;
+}
+
+int tr_command_verify(tr_arguments *arguments, tr_error *error)
+{
+    TR_AUTO(tr_verification) verification = {0};
+    TR_TRY(verify_once(&arguments->launch, &verification, error));
+    if (verification.sink_is_behind)
+        tr_log(TR_LOG_WARNING,
+               "no daemon is running and the sink is behind the source, so differences may be only lag");
+    if (verification.differences && arguments->repair) {
+        TR_TRY(repair(&arguments->launch, &verification, error));
+        TR_TRY(verify_once(&arguments->launch, &verification, error));
+    }
+    if (!verification.differences)
+        tr_log(TR_LOG_INFO, "the sink equals the pipeline applied to the source");
+    else
+        tr_log(TR_LOG_WARNING, "%" PRIu64 " differences%s", verification.differences,
+               arguments->repair ? " remain after a new copy; look for a trigger or another writer at the sink"
+                                 : "; --repair mends them");
+    return verification.differences ? EXIT_DIFFERS : 0;
+}
