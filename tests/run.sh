@@ -50,11 +50,12 @@ run_tests() {
 
 selected=$#
 checked=(--buildtype=debugoptimized -Doptimization=1 -Dtests=true -Dfailpoints=true)
+set +e
 step "optimised build" build build-release --buildtype=release -Dtests=true &&
-    step "lint" env PATH="$linters/bin:$PATH" BUILD=build-release tests/lint.sh || true
+    step "lint" env PATH="$linters/bin:$PATH" BUILD=build-release tests/lint.sh
 step "build with ASan and UBSan" build build-asan "${checked[@]}" -Db_sanitize=address,undefined &&
-    step "tests" run_tests build-asan "$@" || true
+    step "tests" run_tests build-asan "$@"
 step "build with TSan" build build-tsan "${checked[@]}" -Db_sanitize=thread &&
-    step "threaded tests" run_tests build-tsan -m threads "$@" || true
+    step "threaded tests" run_tests build-tsan -m threads "$@"
 
 /usr/bin/python3 tests/support/tally.py "$failed" "$results"
