@@ -225,8 +225,11 @@ static void say_goodbye(tr_kafka_member *self)
     TR_AUTO(rd_kafka_queue_t) *queue = rd_kafka_queue_new(handle);
     TR_AUTO(rd_kafka_error_t) *failure = rd_kafka_consumer_close_queue(handle, queue);
     int64_t deadline = tr_monotonic_ms() + LEAVE_MS;
-    while (!failure && !rd_kafka_consumer_closed(handle) && tr_monotonic_ms() < deadline)
-        rd_kafka_queue_poll_callback(queue, 10);
+    while (!failure && !rd_kafka_consumer_closed(handle) && tr_monotonic_ms() < deadline) {
+        rd_kafka_message_t *unread = rd_kafka_consume_queue(queue, 10);
+        if (unread)
+            rd_kafka_message_destroy(unread);
+    }
 }
 
 void tr_kafka_member_leave(tr_kafka_member *self)

@@ -24,7 +24,7 @@ static void set_number(rd_kafka_conf_t *conf, const char *name, int64_t number)
     tr_kafka_set(conf, name, text);
 }
 
-static void on_undelivered(TR_UNUSED rd_kafka_t *handle, const rd_kafka_message_t *message, void *opaque)
+static void on_delivery(TR_UNUSED rd_kafka_t *handle, const rd_kafka_message_t *message, void *opaque)
 {
     tr_kafka_client *client = opaque;
     tr_kafka_producer *producer = client->owner;
@@ -37,7 +37,7 @@ static void on_undelivered(TR_UNUSED rd_kafka_t *handle, const rd_kafka_message_
                   "writing to topic %s partition %" PRId32, rd_kafka_topic_name(message->rkt), message->partition);
 }
 
-static int check_deliveries(tr_kafka_producer *producer, tr_error *error)
+int tr_kafka_check_deliveries(tr_kafka_producer *producer, tr_error *error)
 {
     rd_kafka_poll(producer->client.handle, 0);
     if (!producer->failure.kind)
@@ -49,7 +49,7 @@ static int check_deliveries(tr_kafka_producer *producer, tr_error *error)
 /* Between the slices of a wait. */
 static int check_progress(tr_kafka_producer *producer, tr_error *error)
 {
-    TR_TRY(check_deliveries(producer, error));
+    TR_TRY(tr_kafka_check_deliveries(producer, error));
     TR_TRY(tr_kafka_check_stop(&producer->client, error));
     return producer->client.down ? tr_kafka_reach(&producer->client, error) : 0;
 }
@@ -57,7 +57,7 @@ static int check_progress(tr_kafka_producer *producer, tr_error *error)
 /* A failed delivery is the cause of whatever fails after it, and says more. */
 static int fail(tr_kafka_producer *producer, const rd_kafka_error_t *failure, const char *doing, tr_error *error)
 {
-    TR_TRY(check_deliveries(producer, error));
+    TR_TRY(tr_kafka_check_deliveries(producer, error));
     return tr_kafka_fail(&producer->client, rd_kafka_error_code(failure), rd_kafka_error_string(failure), error, "%s",
                          doing);
 }
@@ -93,8 +93,7 @@ int tr_kafka_producer_open(tr_kafka_producer *producer, const tr_kafka_cluster *
     set_number(conf, "message.max.bytes", record_limit);
     set_number(conf, "queue.buffering.max.kbytes", TR_MAX(queue_kilobytes, record_limit / 1024 + 1));
     set_number(conf, "batch.size", batch_limit);
-    tr_kafka_set(conf, "delivery.report.only.error", "true");
-    rd_kafka_conf_set_dr_msg_cb(conf, on_undelivered);
+    rd_kafka_conf_set_dr_msg_cb(conf, on_delivery);
 
     const char *idempotence = tr_pairs_get(cluster->settings, "enable.idempotence");
     if (id)
@@ -152,23 +151,21 @@ int tr_kafka_send(tr_kafka_producer *producer, rd_kafka_topic_t *topic, int32_t 
         TR_TRY(begin(producer, error));
     rd_kafka_resp_err_t code;
     while ((code = enqueue(producer->client.handle, topic, partition, record)) == RD_KAFKA_RESP_ERR__QUEUE_FULL) {
-        rd_kafka_poll(producer->client.handle, 2);
+        rd_kafka_poll(producer->client.handle, TR_KAFKA_SLICE_MS);
         TR_TRY(check_progress(producer, error));
     }
     if (!code)
         return 0;
-    TR_TRY(check_deliveries(producer, error));
+    TR_TRY(tr_kafka_check_deliveries(producer, error));
     return tr_kafka_fail(&producer->client, code, NULL, error, "writing to topic %s partition %" PRId32,
                          rd_kafka_topic_name(topic), partition);
 }
 
 int tr_kafka_flush(tr_kafka_producer *producer, tr_error *error)
 {
-    /* With no delivery reports to wake it, rd_kafka_flush sleeps out its whole timeout: so these are short. */
-    for (int slices = 1; rd_kafka_flush(producer->client.handle, 1 + slices / 16); slices = TR_MIN(slices + 1, 1600))
-        if (slices > 32)
-            TR_TRY(check_progress(producer, error));
-    return check_deliveries(producer, error);
+    while (rd_kafka_flush(producer->client.handle, TR_KAFKA_SLICE_MS))
+        TR_TRY(check_progress(producer, error));
+    return tr_kafka_check_deliveries(producer, error);
 }
 
 int tr_kafka_send_offsets(tr_kafka_producer *producer, const tr_kafka_partitions *offsets,

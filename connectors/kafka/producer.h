@@ -26,6 +26,8 @@ int tr_kafka_producer_open(tr_kafka_producer *, const tr_kafka_cluster *, const 
                            tr_error *);
 /* Queues a copy, and begins a transaction if none is open. Waits while the queue is full. */
 int tr_kafka_send(tr_kafka_producer *, rd_kafka_topic_t *, int32_t partition, const tr_kafka_record *, tr_error *);
+/* Fails if a record is known not to have arrived. To be called often, since it also frees those that have. */
+int tr_kafka_check_deliveries(tr_kafka_producer *, tr_error *);
 /* Waits until the brokers have all that was sent. */
 int tr_kafka_flush(tr_kafka_producer *, tr_error *);
 /* Adds a group's offsets to the open transaction. Fails unless `generation` is still the group's. */

@@ -1,5 +1,6 @@
 import json
 import re
+import time
 import urllib.request
 
 import confluent_kafka as kafka
@@ -54,13 +55,14 @@ def test_only_committed_records_are_read_and_tombstones_pass(broker, printer):
 
 def test_startup_modes_apply_until_there_is_a_position(broker, printer):
     topic, group = broker.topic(2), broker.name()
+    start = int(time.time() * 1000) + 600_000
     for id in range(4):
-        broker.send(topic, *inserts(id), timestamp=4_000_000_000_000 + id)
+        broker.send(topic, *inserts(id), timestamp=start + id)
     broker.send(topic, *inserts(10), partition=1)
     broker.consumer(group).commit(offsets=[kafka.TopicPartition(topic, 0, 1)], asynchronous=False)
     modes = {
         "latest-offset": ({}, []),
-        "timestamp": ({"scan.startup.timestamp-millis": 4_000_000_000_002}, [2, 3]),
+        "timestamp": ({"scan.startup.timestamp-millis": start + 2}, [2, 3]),
         "specific-offsets": ({"scan.startup.specific-offsets": "partition:0, offset:3;"}, [3, 10]),
         "group-offsets": ({"properties.group.id": group}, [1, 2, 3, 10]),
     }
