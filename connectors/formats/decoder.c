@@ -15,6 +15,7 @@ struct tr_decoder {
     tr_arena arena;
     tr_declared_tables declared;
     tr_map declared_by_id;
+    tr_placeholder placeholder;
     tr_json_reader *value_reader, *key_reader;
 
     /* A session's. */
@@ -59,6 +60,7 @@ tr_decoder *tr_decoder_create(const tr_decoding *decoding, const tr_node *block,
     decoder->decoding = *decoding;
     decoder->decoding.metadata = tr_strings_split(decoding->metadata, &decoder->arena);
     decoder->host = host;
+    decoder->placeholder = tr_placeholder_make(decoding->modes.placeholder, &decoder->arena);
     decoder->value_reader = tr_json_reader_new();
     decoder->key_reader = tr_json_reader_new();
     if (decoding->format == TR_DEBEZIUM_JSON)
@@ -344,7 +346,7 @@ static int read_rows(tr_decoder *decoder, tr_known_table *known, const tr_event 
         TR_TRY(find_description(decoder, event->description, &description, error));
     tr_row_reading reading = {
         .reader = {.arena = &decoder->feed->batch->arena, .from_debezium = event->from_debezium},
-        .placeholder = decoder->decoding.format == TR_PLAIN_JSON ? NULL : decoder->decoding.modes.placeholder,
+        .placeholder = decoder->decoding.format == TR_PLAIN_JSON ? NULL : &decoder->placeholder,
     };
     bool ready = list_key_names(decoder, known, event) && known->readers && known->announced &&
                  known->description == description;

@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "connectors/formats/envelope.h"
+#include "connectors/formats/placeholder.h"
 #include "core/compare.h"
 #include "core/log.h"
 #include "core/map.h"
@@ -237,7 +238,7 @@ int tr_encoder_records(tr_encoder *encoder, const tr_change *change, tr_change r
 static bool write_absent(tr_encoder *encoder, const tr_column *column, const tr_shape *shape, bool old, tr_buffer *out)
 {
     if (!old)
-        tr_shape_write_placeholder(&encoder->writer, shape, out);
+        tr_placeholder_write(&encoder->writer, shape, out);
     else if (encoder->envelope.style.compatibility == TR_NATIVE)
         return false;
     else if (encoder->envelope.style.compatibility == TR_DEBEZIUM && column->not_null)

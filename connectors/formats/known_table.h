@@ -9,6 +9,7 @@
 #include "connectors/formats/connect.h"
 #include "connectors/formats/declared.h"
 #include "connectors/formats/event.h"
+#include "connectors/formats/placeholder.h"
 
 /* How one column is read from the current kind of message. */
 typedef struct {
@@ -59,7 +60,7 @@ const tr_column_reader *tr_known_table_find(tr_known_table *known, const tr_json
 
 /* Makes, in `arena`, a version of the table that holds this event too. `placeholder` is as in tr_row_reading. */
 int tr_learn(tr_known_table *known, const tr_event *event, const tr_description *description, const tr_message_key *key,
-             const char *placeholder, tr_arena *arena, const tr_table **table, tr_error *error);
+             const tr_placeholder *placeholder, tr_arena *arena, const tr_table **table, tr_error *error);
 /* Whether a column whose type came from values can take this one as it is. */
 bool tr_inferred_type_holds(const tr_type *type, const tr_json *node);
 
@@ -69,9 +70,9 @@ typedef struct {
 
 typedef struct {
     tr_reader reader;
-    const char *placeholder; /* NULL in plain JSON, whose rows are whole */
-    bool has_learnt;         /* from this event already */
-    bool partial;            /* set if a cell is absent, or an update has no old row */
+    const tr_placeholder *placeholder; /* NULL in plain JSON, whose rows are whole */
+    bool has_learnt;                   /* from this event already */
+    bool partial;                      /* set if a cell is absent, or an update has no old row */
 } tr_row_reading;
 
 /* Fills `rows` with the event's `row_count` pairs. Returns 1, or 0 if the table must first learn from the event. */

@@ -151,8 +151,8 @@ static int learn_description(draft *self, const tr_description *description, tr_
     return 0;
 }
 
-static int learn_row(draft *self, const tr_event *event, const tr_json *row, bool row_is_old, const char *placeholder,
-                     tr_error *error)
+static int learn_row(draft *self, const tr_event *event, const tr_json *row, bool row_is_old,
+                     const tr_placeholder *placeholder, tr_error *error)
 {
     TR_JSON_EACH(member, row)
     {
@@ -173,8 +173,8 @@ static int learn_row(draft *self, const tr_event *event, const tr_json *row, boo
         if (!column || tr_map_get(&self->settled, column->name))
             continue;
         column->not_null &= member->kind != TR_JSON_NULL || row_is_old;
-        const tr_shape shape = {.type = column->type};
-        if (placeholder && event->op != TR_READ && tr_is_placeholder(placeholder, &shape, member, self->arena))
+
+        if (placeholder && event->op != TR_READ && tr_placeholder_matches(placeholder, member))
             continue;
         const tr_type *wider = widen(column->type, member, event->from_debezium, self->arena);
         if (wider != column->type)
@@ -214,7 +214,7 @@ static int learn_key(draft *self, const tr_event *event, const tr_message_key *k
 }
 
 static int learn_event(draft *self, const tr_event *event, const tr_description *description, const tr_message_key *key,
-                       const char *placeholder, tr_error *error)
+                       const tr_placeholder *placeholder, tr_error *error)
 {
     if (description)
         TR_TRY(learn_description(self, description, error));
@@ -230,7 +230,7 @@ static int learn_event(draft *self, const tr_event *event, const tr_description 
 }
 
 int tr_learn(tr_known_table *known, const tr_event *event, const tr_description *description, const tr_message_key *key,
-             const char *placeholder, tr_arena *arena, const tr_table **table, tr_error *error)
+             const tr_placeholder *placeholder, tr_arena *arena, const tr_table **table, tr_error *error)
 {
     const tr_table *old = known->table;
     draft self = {

@@ -9,6 +9,7 @@ connector_sources += files(
   'known_table.c',
   'learn.c',
   'mysql_types.c',
+  'placeholder.c',
   'postgres_forms.c',
   'postgres_types.c',
   'read_value.c',

@@ -193,10 +193,47 @@ static int read_count(const tr_reader *reader, const tr_shape *shape, const tr_j
                           error);
 }
 
+static int two_digits(const char *text)
+{
+    return isdigit((unsigned char)text[0]) && isdigit((unsigned char)text[1]) ? (text[0] - '0') * 10 + text[1] - '0'
+                                                                              : 100;
+}
+
+/* Checks 2031-04-05T06:07:08.120Z, or the same with no zone, and respells it as the text form, with no decoding. */
+static bool read_usual_timestamp(const tr_json *node, bool instant, tr_arena *arena, tr_value *cell)
+{
+    enum { DATE = 10, SECONDS = 19, LONGEST = 29 };
+    const char *text = node->text;
+    size_t length = node->length - instant;
+    if (length < SECONDS || length > LONGEST || (instant && text[length] != 'Z') || text[4] != '-' || text[7] != '-' ||
+        (text[DATE] != 'T' && text[DATE] != ' ') || text[13] != ':' || text[16] != ':')
+        return false;
+    int century = two_digits(text), year = two_digits(text + 2), month = two_digits(text + 5),
+        day = two_digits(text + 8);
+    if (!century || century > 99 || year > 99 || !month || month > 12 || !day ||
+        (day > 28 && day > tr_days_in_month(century * 100 + year, month)) || two_digits(text + 11) > 23 ||
+        two_digits(text + 14) > 59 || two_digits(text + 17) > 59 || (length > SECONDS && text[SECONDS] != '.'))
+        return false;
+    size_t kept = SECONDS;
+    for (size_t i = SECONDS + 1; i < length; i++) {
+        if (!isdigit((unsigned char)text[i]))
+            return false;
+        kept = text[i] == '0' ? kept : i + 1;
+    }
+    char *copy = memcpy(tr_arena_take(arena, LONGEST + 3), text, kept);
+    copy[DATE] = ' ';
+    memcpy(copy + kept, (const char[]){'+', '0', '0'}, 3);
+    *cell = text_cell(copy, instant ? kept + 3 : kept);
+    return true;
+}
+
 static int read_time(const tr_reader *reader, const tr_shape *shape, const tr_json *node, tr_value *cell,
                      tr_error *error)
 {
     tr_kind kind = shape->type->kind;
+    if ((kind == TR_TIMESTAMP || kind == TR_TIMESTAMP_LTZ) &&
+        read_usual_timestamp(node, kind == TR_TIMESTAMP_LTZ, reader->arena, cell))
+        return 0;
     bool counted = node->kind == TR_JSON_NUMBER && shape->form >= TR_FORM_DAYS && shape->form <= TR_FORM_NANOSECONDS;
     TR_TRY(counted ? read_count(reader, shape, node, cell, error)
                    : tr_json_decode(shape->type, node, reader->arena, cell, error));
@@ -327,9 +364,11 @@ int tr_shape_read(const tr_reader *reader, const tr_shape *shape, const tr_json 
         if (shape->form >= TR_FORM_BIT && !tr_postgres_form_read(shape, node, reader->arena, cell))
             return refuse(node, "is not what the message's schema says", error);
         return 0;
+    case TR_INT:
     case TR_BIGINT:
         *cell = (tr_value){0};
-        if (tr_int_parse(node->text, node->length, &cell->i64) == TR_PARSED)
+        if (tr_int_parse(node->text, node->length, &cell->i64) == TR_PARSED &&
+            (type->kind == TR_BIGINT || cell->i64 == (int32_t)cell->i64))
             return 0;
         break;
     case TR_DECIMAL:
@@ -353,52 +392,4 @@ int tr_shape_read(const tr_reader *reader, const tr_shape *shape, const tr_json 
         break;
     }
     return tr_json_decode(type, node, reader->arena, cell, error);
-}
-
-static bool has_text(const char *text, size_t length, const char *wanted)
-{
-    return length == strlen(wanted) && memcmp(text, wanted, length) == 0;
-}
-
-/* In an array of integers, Debezium spells the placeholder byte by byte. */
-static bool spells(const tr_json *array, const char *placeholder)
-{
-    if (array->count != strlen(placeholder))
-        return false;
-    TR_JSON_EACH(element, array)
-    {
-        int64_t byte = 0;
-        if (tr_int_parse(element->text, element->length, &byte) != TR_PARSED || byte != *placeholder++)
-            return false;
-    }
-    return true;
-}
-
-bool tr_is_placeholder(const char *placeholder, const tr_shape *shape, const tr_json *node, tr_arena *arena)
-{
-    if (node->kind == TR_JSON_ARRAY && node->count == 1) {
-        const tr_json *element = node + 1;
-        return has_text(element->text, element->length, TR_UUID_PLACEHOLDER) ||
-               tr_is_placeholder(placeholder,
-                                 shape->type->kind == TR_ARRAY && shape->children ? shape->children : shape, element,
-                                 arena);
-    }
-    if (node->kind == TR_JSON_ARRAY)
-        return spells(node, placeholder);
-    if (node->kind == TR_JSON_OBJECT) /* an hstore */
-        return node->count == 1 && has_text(node[1].key, node[1].key_length, placeholder);
-
-    size_t length = strlen(placeholder);
-    if (node->kind != TR_JSON_STRING || node->length < length)
-        return false;
-    if (node->length == length)
-        return memcmp(node->text, placeholder, length) == 0;
-    if (node->length == 2 * length + 7) /* an hstore, as JSON in a string */
-        return node->text[0] == '{' && memcmp(node->text + 2, placeholder, length) == 0;
-    /* Binary values count even where no schema says that they are binary. */
-    tr_value bytes;
-    bool decoded = node->length == 2 * length
-                       ? tr_hex_decode(node->text, node->length, arena, &bytes)
-                       : node->length == (length + 2) / 3 * 4 && decode_bytes(TR_FORM_BASE64_URL, node, arena, &bytes);
-    return decoded && has_text(bytes.bytes, bytes.length, placeholder);
 }

@@ -21,12 +21,12 @@ static int widen_cell(const tr_type *from, const tr_type *to, tr_value *cell, tr
 }
 
 static inline int read_cell(const tr_known_table *known, const tr_column_reader *reader, const tr_json *member,
-                            const char *placeholder, tr_row_reading *reading, tr_value *cells, tr_error *error)
+                            const tr_placeholder *placeholder, tr_row_reading *reading, tr_value *cells,
+                            tr_error *error)
 {
     size_t index = (size_t)(reader - known->readers);
     tr_value *cell = &cells[index];
-    if (placeholder && member->kind >= TR_JSON_STRING &&
-        tr_is_placeholder(placeholder, &reader->shape, member, reading->reader.arena)) {
+    if (placeholder && tr_placeholder_matches(placeholder, member)) {
         *cell = (tr_value){.state = TR_ABSENT};
         return READ;
     }
@@ -41,8 +41,8 @@ static inline int read_cell(const tr_known_table *known, const tr_column_reader 
 }
 
 /* Sets the cells that the row has. Members nearly always come in the columns' order. */
-static int read_members(tr_known_table *known, const tr_json *row, const char *placeholder, tr_row_reading *reading,
-                        tr_value *cells, tr_error *error)
+static int read_members(tr_known_table *known, const tr_json *row, const tr_placeholder *placeholder,
+                        tr_row_reading *reading, tr_value *cells, tr_error *error)
 {
     const tr_column_reader *reader = known->readers, *end = reader + known->table->column_count;
     TR_JSON_EACH(member, row)
@@ -157,7 +157,7 @@ int tr_rows_read(tr_known_table *known, const tr_event *event, tr_row_reading *r
 {
     const tr_table *table = known->table;
     tr_arena *arena = reading->reader.arena;
-    const char *placeholder = event->op == TR_READ ? NULL : reading->placeholder;
+    const tr_placeholder *placeholder = event->op == TR_READ ? NULL : reading->placeholder;
     const tr_json *before = event->before, *after = event->after;
     int result = READ;
     for (uint32_t i = 0; i < event->row_count && result == READ; i++) {

@@ -87,8 +87,7 @@ static inline void tr_writer_free(tr_writer *writer)
 
 /* Appends a cell that is not absent. */
 int tr_shape_write(tr_writer *writer, const tr_shape *shape, const tr_value *cell, tr_buffer *out, tr_error *error);
-/* Appends what stands for an unchanged large value. */
-void tr_shape_write_placeholder(tr_writer *writer, const tr_shape *shape, tr_buffer *out);
+
 /* Appends what Debezium makes up for a NOT NULL column that an old row lacks: its default if that is a constant, else
  * a zero. */
 void tr_shape_write_default(tr_writer *writer, const tr_column *column, const tr_shape *shape, tr_buffer *out);
@@ -100,7 +99,6 @@ typedef struct {
 
 /* The value may point where the node's text does. */
 int tr_shape_read(const tr_reader *reader, const tr_shape *shape, const tr_json *node, tr_value *cell, tr_error *error);
-bool tr_is_placeholder(const char *placeholder, const tr_shape *shape, const tr_json *node, tr_arena *arena);
 
 /* In plain JSON, marks a row that is gone, as Debezium's ExtractNewRecordState does. */
 #define TR_DELETED_MEMBER "__deleted"
@@ -117,8 +115,6 @@ enum {
     TR_DEBEZIUM_SNAPSHOT_LAST_DAY = -622191234,
     TR_DEBEZIUM_SNAPSHOT_FIRST_DAY = 622191232,
 };
-/* In a uuid[], Debezium's usual placeholder is this. */
-#define TR_UUID_PLACEHOLDER "b68a35a7-17ad-35b3-af2a-ae46edb4545a"
 
 static inline int64_t tr_form_ticks_per_second(tr_form form)
 {

@@ -295,33 +295,6 @@ int tr_shape_write(tr_writer *writer, const tr_shape *shape, const tr_value *cel
     return 0;
 }
 
-void tr_shape_write_placeholder(tr_writer *writer, const tr_shape *shape, tr_buffer *out)
-{
-    const char *placeholder = writer->style->modes.placeholder;
-    size_t length = strlen(placeholder);
-    const tr_shape *element = shape->type->kind == TR_ARRAY && shape->form == TR_FORM_NESTED ? shape->children : NULL;
-    if (shape->type->kind == TR_BYTES) {
-        write_bytes(shape->form, placeholder, length, out);
-    } else if (element && (element->type->kind == TR_INT || element->type->kind == TR_BIGINT) &&
-               writer->style->compatibility == TR_DEBEZIUM) {
-        for (size_t i = 0; i < length; i++)
-            tr_buffer_printf(out, "%c%d", i ? ',' : '[', placeholder[i]);
-        tr_buffer_add_char(out, ']');
-    } else if (element && tr_same(element->name, "io.debezium.data.Uuid")) {
-        tr_buffer_add_string(out, "[\"" TR_UUID_PLACEHOLDER "\"]");
-    } else if (element && (element->type->kind == TR_STRING || element->type->kind == TR_BYTES)) {
-        tr_buffer_add_char(out, '[');
-        tr_shape_write_placeholder(writer, element, out);
-        tr_buffer_add_char(out, ']');
-    } else if (shape->form == TR_FORM_HSTORE) {
-        const char *pair = tr_arena_format(&writer->scratch, "{\"%s\":\"%s\"}", placeholder, placeholder);
-        tr_json_add_string(out, pair, strlen(pair));
-    } else {
-        tr_json_add_string(out, placeholder, length);
-        writer->irregular |= shape->type->kind != TR_STRING && shape->form != TR_FORM_TEXT;
-    }
-}
-
 /* From 7, true, 'it''s'::text and the like. */
 static bool read_constant(const char *sql, const tr_type *type, tr_arena *arena, tr_value *value)
 {
