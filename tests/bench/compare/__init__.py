@@ -1,0 +1,1 @@
+"""Runs tailrace and a peer in turns on the same work, and compares their medians. run.sh starts it."""
