@@ -12,7 +12,7 @@ typedef struct {
     int identity, append_only;
 } table_config;
 
-static const tr_option options[] = {
+const tr_option tr_declared_table_options[] = {
     TR_STRING(table_config, table, "table", .required = true,
               .doc = "Its id: table, schema.table or database.schema.table."),
     TR_NODE(table_config, columns, "columns", .doc = "Each column's name and type, in order."),
@@ -148,7 +148,7 @@ static bool read_table(const tr_node *node, bool include_database, tr_arena *are
         tr_find(findings, TR_PROBLEM, node->place, "schema must be a list of {table, columns, primary-keys}");
         return false;
     }
-    if (tr_options_read(node, "a table in schema", options, &config, arena, findings) < 0)
+    if (tr_options_read(node, "a table in schema", tr_declared_table_options, &config, arena, findings) < 0)
         return false;
     *declared = (tr_declared_table){
         .table = {.comment = config.comment, .append_only = config.append_only == 1},

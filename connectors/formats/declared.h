@@ -18,6 +18,9 @@ typedef struct {
     size_t count;
 } tr_declared_tables;
 
+/* The keys of one entry. */
+extern const tr_option tr_declared_table_options[];
+
 /* `schema` may be NULL. Without `include_database`, an id of three parts loses the first. Lists every problem. */
 int tr_declared_tables_read(const tr_node *schema, bool include_database, tr_arena *arena, tr_declared_tables *tables,
                             tr_findings *findings);
