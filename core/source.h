@@ -26,6 +26,8 @@ struct tr_feed {
     tr_batch *batch; /* the batch to fill; `send` puts an empty one here */
     int durable_fd;  /* becomes readable after a commit, until `durable` is called */
 
+    bool keeps_history; /* the sink is a log, in which a copy is no substitute for the changes before it */
+
     /* Binds the rules to a table and adds a TR_SCHEMA change. It must precede any other change of this version of the
      * table in this session. If it fails, batches that were sent up to a boundary are still committed. `demand` may be
      * NULL. */
@@ -33,7 +35,7 @@ struct tr_feed {
     /* Whether the table with this id must be copied again: a rule or view was edited, or `resnapshot` was run. True
      * until a TR_COPY_BEGIN that is not resumed has been sent for it. A source that can copy asks before it sends
      * anything of a table, and every second or so after. If the answer is true at the start of a session, it
-     * withholds the table's changes until the copy. */
+     * withholds the table's changes until the copy, unless the feed keeps history. */
     bool (*wants_copy)(tr_feed *, const char *table_id);
     /* Hands the batch over. Waits while the queues are full. */
     int (*send)(tr_feed *, tr_error *);

@@ -201,7 +201,8 @@ static uint64_t durable(tr_feed *feed)
 int tr_session_read(tr_session *s, const tr_position *committed, tr_error *error)
 {
     reader r = {
-        .feed = {&s->arena, NULL, s->queue.durable_fd, declare, wants_copy, send_batch, sync_batch, durable},
+        .feed = {&s->arena, NULL, s->queue.durable_fd, !s->definition->sink->holds_rows, declare, wants_copy,
+                 send_batch, sync_batch, durable},
         .session = s,
         .parcel = tr_queue_take_spare(&s->queue, 0),
         .clock = tr_stage_clock_start("reader", "reading", "blocked"),
