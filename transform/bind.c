@@ -3,6 +3,15 @@
 #include "core/zone.h"
 #include "transform/forms.h"
 
+void tr_bind_find(tr_binder *binder, tr_severity severity, const tr_ast *ast, const char *text)
+{
+    enum { MOST = 100 };
+    size_t *listed = severity == TR_PROBLEM ? &binder->program->problems : &binder->program->warnings;
+    if (++*listed <= MOST)
+        tr_find(binder->findings, severity, tr_ast_place(ast), "%s%s", text,
+                *listed == MOST ? " (any later ones in this SQL are not listed)" : "");
+}
+
 const tr_expression *tr_bind_fail(tr_binder *binder, const tr_ast *ast, const char *format, ...)
 {
     TR_AUTO(tr_buffer) message = {0};
@@ -10,7 +19,7 @@ const tr_expression *tr_bind_fail(tr_binder *binder, const tr_ast *ast, const ch
     va_start(arguments, format);
     tr_buffer_vprintf(&message, format, arguments);
     va_end(arguments);
-    tr_find(binder->findings, TR_PROBLEM, tr_ast_place(ast), "%s", tr_buffer_string(&message));
+    tr_bind_find(binder, TR_PROBLEM, ast, tr_buffer_string(&message));
     return NULL;
 }
 

@@ -62,6 +62,8 @@ const tr_expression *tr_make_unary(tr_binder *binder, const tr_ast *ast, tr_kern
                                    const tr_type *result, const tr_expression *operand);
 const tr_expression *tr_make_binary(tr_binder *binder, const tr_ast *ast, tr_kernel kernel, intptr_t variant,
                                     const tr_type *result, const tr_expression *a, const tr_expression *b);
+/* Lists a finding at the tree's place, unless the program has had so many that nobody would read on. */
+void tr_bind_find(tr_binder *binder, tr_severity severity, const tr_ast *ast, const char *text);
 /* Lists a failed call's error as a problem at the tree's place. */
 const tr_expression *tr_bind_error(tr_binder *binder, const tr_ast *ast, const tr_error *error);
 

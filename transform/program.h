@@ -96,6 +96,7 @@ struct tr_program {
     TR_LIST(tr_site *) sites;
     TR_LIST(tr_expression *) inputs; /* by cell; NULL where none is made */
     bool calls_users;
+    size_t problems, warnings; /* listed so far */
 };
 
 /* Copies the list of operands, and sets what follows from them. */

@@ -206,5 +206,6 @@ TEST(limits)
     expect_repeated("", "n", " IS NULL", 100000, too_deep);
     expect_repeated("ARRAY[", "n", "]", TR_TYPE_DEPTH_LIMIT + 1, "refused: limit of 32 levels");
     expect_repeated("", "'a'", " || n", TR_ARGUMENT_LIMIT, "refused: limit of 1000 arguments");
+    expect_repeated("x OR ", "x", "", 200000, "refused: later ones in this SQL are not listed");
     expect_repeated(" ", "n", "", TR_EXPRESSION_BYTES_LIMIT, "refused: limit of 1048576 bytes");
 }

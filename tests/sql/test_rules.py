@@ -217,6 +217,7 @@ def test_a_dead_letter_holds_up_neither_its_neighbours_nor_its_mending(job):
         ({"projection": "id, op_ts"}, "metadata.list"),
         ({"projection": "id, 1 / 0 AS x"}, "division by zero"),
         ({"projection": "id, split(name, ',') AS x"}, "belongs in a view"),
+        ({"projection": "id, " * 4096 + "id"}, "limit of 4096 items"),
         ({"filter": 'name = "closed"'}, "single quotes"),
         ({"filter": "WHERE qty > 0"}, "leave out WHERE"),
         ({"filter": "qty"}, "a filter must be BOOLEAN"),

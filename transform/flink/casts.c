@@ -63,15 +63,19 @@ static bool read_float(const tr_value *from, bool single, double *number)
 static int to_integer(tr_invocation *call, const tr_value *from, tr_value *to)
 {
     tr_kind source = call->site->types[0]->kind, kind = call->site->result->kind;
-    double number;
-    if (source == TR_DECIMAL) {
-        to->i64 = tr_integer_wrap((int64_t)(from->decimal->unscaled / tr_powers_of_ten[from->decimal->scale]), kind);
-    } else if (source != TR_STRING) {
-        to->i64 = tr_kind_is_float(source) ? narrow(from->f64, kind) : tr_integer_wrap(from->i64, kind);
-    } else if (tr_int_parse(from->bytes, from->length, &to->i64) != TR_PARSED ||
-               tr_integer_wrap(to->i64, kind) != to->i64) {
-        *to = read_float(from, false, &number) ? tr_integer_value(narrow(number, kind)) : tr_null_value();
-    }
+    bool exact = source == TR_STRING    ? tr_int_parse(from->bytes, from->length, &to->i64) == TR_PARSED
+                 : source == TR_DECIMAL ? tr_decimal_to_int(from->decimal, TR_TOWARD_ZERO, &to->i64)
+                                        : !tr_kind_is_float(source);
+    if (exact && source <= TR_BIGINT)
+        to->i64 = from->i64;
+    if (exact && tr_integer_wrap(to->i64, kind) == to->i64)
+        return 0;
+
+    double number = exact                  ? (double)to->i64
+                    : source == TR_DECIMAL ? tr_decimal_to_float(from->decimal, false)
+                                           : from->f64;
+    bool is_number = exact || source != TR_STRING || read_float(from, false, &number);
+    *to = is_number ? tr_integer_value(narrow(number, kind)) : tr_null_value();
     return 0;
 }
 

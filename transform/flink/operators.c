@@ -174,9 +174,10 @@ static const tr_expression *never_equal(tr_binder *binder, const tr_ast *ast, co
                                         const tr_expression *b)
 {
     tr_arena *arena = tr_binder_arena(binder);
-    tr_find(binder->findings, TR_WARNING, tr_ast_place(ast),
-            "as in Flink CDC, a value of type %s never equals one of type %s; CAST one to the other's type",
-            tr_type_name(arena, tr_type_of(class_of(a))), tr_type_name(arena, tr_type_of(class_of(b))));
+    TR_AUTO(char) *text =
+        tr_format("as in Flink CDC, a value of type %s never equals one of type %s; CAST one to the other's type",
+                  tr_type_name(arena, tr_type_of(class_of(a))), tr_type_name(arena, tr_type_of(class_of(b))));
+    tr_bind_find(binder, TR_WARNING, ast, text);
     return tr_make_constant(binder, ast, tr_type_of(TR_BOOLEAN), tr_integer_value(false));
 }
 

@@ -5,11 +5,11 @@ void tr_flink_warn(tr_binder *binder, const tr_ast *ast, const char *difference)
 {
     if (!binder->program->settings->warn_of_flink)
         return;
-    tr_find(
-        binder->findings, TR_WARNING, tr_ast_place(ast),
+    TR_AUTO(char) *text = tr_format(
         "%s is read as standard SQL, but in Flink CDC %s; set pipeline.compatibility: flink-cdc for its meaning, or "
         "pipeline.sql-dialect: standard to keep this one",
         tr_ast_quote(tr_binder_arena(binder), ast), difference);
+    tr_bind_find(binder, TR_WARNING, ast, text);
 }
 
 static bool is_operator(const tr_ast *ast, const char *symbol)

@@ -83,14 +83,15 @@ static int parse_item(tr_parser *parser, tr_projected *item)
 
 static int parse_projection(tr_rule *rule, tr_parser *parser)
 {
-    size_t most = 1;
-    for (size_t i = 0; i < parser->token_count; i++)
-        most += tr_token_is(&parser->tokens[i], ",");
-    tr_projected *items = TR_NEW(parser->arena, tr_projected, most);
+    enum { ITEM_LIMIT = 4096 };
+    tr_projected *items = TR_NEW(parser->arena, tr_projected, TR_MIN(parser->token_count, ITEM_LIMIT));
     rule->items = items;
-    do
+    do {
+        if (rule->item_count == ITEM_LIMIT)
+            return tr_parser_fail(parser, tr_parser_peek(parser, 0)->start,
+                                  "the projection has more than the limit of %d items", ITEM_LIMIT);
         TR_TRY(parse_item(parser, &items[rule->item_count++]));
-    while (tr_parser_accept(parser, ","));
+    } while (tr_parser_accept(parser, ","));
     return tr_parser_peek(parser, 0)->kind == TR_TOKEN_END ? 0 : tr_parser_unexpected(parser, "a comma, AS or the end");
 }
 
