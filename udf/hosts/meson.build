@@ -1,0 +1,15 @@
+udf_sources += files('hosted.c', 'instance.c', 'java.c', 'pool.c', 'process.c', 'python.c', 'wire.c')
+
+hosts_directory = get_option('datadir') / 'tailrace' / 'hosts'
+udf_libraries += [dependency('libzip'), declare_dependency(link_args: '-Wl,--undefined=tr_hosted_languages')]
+
+configure_file(
+  output: 'places.h',
+  configuration: {
+    'TR_HOSTS_DIRECTORY': '"@0@"'.format(get_option('prefix') / hosts_directory),
+    'TR_HOSTS_FROM_BINARY': '"@0@"'.format('..' / hosts_directory),
+  },
+)
+
+subdir('java')
+subdir('python')

@@ -1,0 +1,1 @@
+"""The worker process that runs Python functions for tailrace. udf/hosts/wire.h describes its protocol."""
