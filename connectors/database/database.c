@@ -18,6 +18,11 @@ int tr_database_check_version(int64_t version, tr_error *error)
 
 int tr_database_load(tr_database *self, const char *key, const char *value, tr_position *position, tr_error *error)
 {
+    if (self->rehearsing) {
+        if (!tr_starts_with(key, NOTE_PREFIX))
+            tr_position_set(position, key, value);
+        return 0;
+    }
     if (tr_same(key, TR_POSITION_COPYING))
         self->copying = self->copying_recorded = true;
     tr_position_set(tr_starts_with(key, NOTE_PREFIX) ? &self->notes : position, key, value);
@@ -87,6 +92,28 @@ int tr_database_reject(tr_database *self, const tr_change *change, tr_error *cau
     tr_rejection rejection = {
         .change = change, .partition = change->origin ? change->origin->partition : NULL, .offset = change->offset};
     return self->host->reject(self->host, &rejection, cause);
+}
+
+const char *tr_database_stand_in(const tr_table *table, tr_arena *arena)
+{
+    return tr_arena_format(arena, "tailrace_expected_%016" PRIx64, tr_hash(table->id, strlen(table->id), 0));
+}
+
+int tr_compare_columns(const tr_comparison *comparison, bool exists, bool *compared, tr_error *error)
+{
+    const tr_table *table = comparison->table;
+    if (!exists)
+        return comparison->visit(comparison->context, &(tr_difference){TR_TABLE_MISSING}, error);
+    bool has_key = true;
+    for (uint32_t column = 0; column < table->column_count; column++) {
+        if (!compared[column]) {
+            tr_difference missing = {TR_COLUMN_MISSING, .columns = table->columns[column].name};
+            TR_TRY(comparison->visit(comparison->context, &missing, error));
+            has_key &= !tr_column_set_has(table->key, column);
+        }
+        compared[column] &= !comparison->skipped || !comparison->skipped[column];
+    }
+    return has_key;
 }
 
 /* Copies */

@@ -64,6 +64,7 @@ struct tr_database {
     const tr_host *host;
 
     /* The rest belongs to a session. */
+    bool rehearsing; /* for `verify`: all goes to temporary stand-ins, and nothing is stored */
     tr_arena arena;
     tr_position notes;
     tr_position unsaved; /* entries that the next commit stores */
@@ -90,6 +91,12 @@ void tr_database_set_note(tr_database *self, const char *kind, const char *name,
 
 /* Refuses a second table id for one table of the database, since a copy of either would remove the other's rows. */
 int tr_database_reserve(tr_database *self, const tr_table *table, const char *name, tr_error *error);
+
+/* The name of a table's stand-in, which needs no quotes. */
+const char *tr_database_stand_in(const tr_table *table, tr_arena *arena);
+/* Reports a missing table or columns. `compared` says which columns the table has, and is left saying which to compare.
+ * Returns 1 if the rows can be compared, else 0. */
+int tr_compare_columns(const tr_comparison *comparison, bool exists, bool *compared, tr_error *error);
 
 /* A tr_sink_type's `write`. */
 int tr_database_write(tr_sink *sink, const tr_change *changes, size_t count, tr_error *error);

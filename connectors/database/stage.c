@@ -43,7 +43,7 @@ static uint64_t hash_text(const char *text, uint64_t seed)
 
 const char *tr_stage_name(tr_database *self, const tr_table *table, tr_pairs scope)
 {
-    uint64_t hash = hash_text(table->id, hash_text(self->host->pipeline, 0));
+    uint64_t hash = hash_text(table->id, hash_text(self->host->pipeline, self->rehearsing));
     for (size_t i = 0; i < scope.count; i++)
         hash = hash_text(scope.items[i].value, hash);
     return tr_arena_format(&self->arena, "tailrace_stage_%016" PRIx64, hash);

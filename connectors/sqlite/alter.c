@@ -233,7 +233,7 @@ int tr_sqlite_alter(tr_sink *sink, const tr_alteration *step, tr_error *error)
         error->kind = TR_DATA;
         return -1;
     }
-    const char *name = tr_sqlite_name_of(table, &self->database.arena);
+    const char *name = tr_sqlite_place_of(self, table);
     attempt work = {self, step};
     int refused = try_step(&work, name, error);
     /* The copy that follows may be of only one of the tables that were merged into this one. */

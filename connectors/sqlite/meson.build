@@ -8,5 +8,6 @@ connector_sources += files(
   'sink.c',
   'tables.c',
   'values.c',
+  'verify.c',
 )
 sink_types += 'sqlite'

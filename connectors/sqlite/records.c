@@ -15,8 +15,7 @@ static const char create_sql[] =
     "CREATE TABLE tailrace_positions (pipeline TEXT, key TEXT, value TEXT NOT NULL, PRIMARY KEY (pipeline, key));"
     "CREATE TABLE tailrace_claims (pipeline TEXT PRIMARY KEY, owner INTEGER NOT NULL)";
 
-/* Returns 1 if there are records, else 0. */
-static int has_records(tr_sqlite *sqlite, tr_error *error)
+int tr_sqlite_has_records(tr_sqlite *sqlite, tr_error *error)
 {
     TR_AUTO(sqlite3_stmt) *tables = NULL, *version = NULL;
     TR_TRY(tr_sqlite_prepare(sqlite, &tables, error, "SELECT 1 FROM sqlite_schema WHERE name = 'tailrace_version'"));
@@ -33,10 +32,10 @@ int tr_sqlite_open_records(tr_sqlite_writer *self, tr_sqlite *sqlite, int flags,
     if (access(self->path, F_OK) < 0 && errno == ENOENT)
         return 0;
     TR_TRY(tr_sqlite_open(sqlite, self->path, flags, self->database.host->stop_fd, error));
-    return has_records(sqlite, error);
+    return tr_sqlite_has_records(sqlite, error);
 }
 
-static int load(tr_sqlite_writer *self, tr_sqlite *sqlite, tr_position *position, tr_error *error)
+int tr_sqlite_load(tr_sqlite_writer *self, tr_sqlite *sqlite, tr_position *position, tr_error *error)
 {
     TR_AUTO(sqlite3_stmt) *entries = NULL;
     TR_TRY(tr_sqlite_prepare(sqlite, &entries, error, "SELECT key, value FROM tailrace_positions WHERE pipeline = %Q",
@@ -64,14 +63,14 @@ int tr_sqlite_claim(tr_sink *sink, const tr_claim *claim, tr_position *committed
     TR_TRY(tr_sqlite_run(sqlite, error,
                          "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = OFF;"
                          "PRAGMA cache_size = -16384; PRAGMA journal_size_limit = 67108864; BEGIN IMMEDIATE"));
-    int found = has_records(sqlite, error);
+    int found = tr_sqlite_has_records(sqlite, error);
     TR_TRY(found);
     if (!found)
         TR_TRY(tr_sqlite_run(sqlite, error, create_sql, TR_DATABASE_VERSION));
 
     TR_TRY(tr_sqlite_run(sqlite, error, "REPLACE INTO tailrace_claims VALUES (%Q, %lld)", host->pipeline,
                          (long long)self->owner));
-    TR_TRY(load(self, sqlite, committed, error));
+    TR_TRY(tr_sqlite_load(self, sqlite, committed, error));
     return tr_sqlite_run(sqlite, error, "COMMIT");
 }
 
@@ -81,8 +80,10 @@ int tr_sqlite_begin(tr_sqlite_writer *self, tr_error *error)
     const char *pipeline = self->database.host->pipeline;
     if (self->in_transaction)
         return 0;
-    TR_TRY(tr_sqlite_run(sqlite, error, "BEGIN IMMEDIATE"));
     self->in_transaction = true;
+    if (self->database.rehearsing)
+        return tr_sqlite_run(sqlite, error, "BEGIN");
+    TR_TRY(tr_sqlite_run(sqlite, error, "BEGIN IMMEDIATE"));
     TR_AUTO(sqlite3_stmt) *held = NULL;
     TR_TRY(tr_sqlite_prepare(sqlite, &held, error,
                              "SELECT count(*) FROM tailrace_claims WHERE pipeline = %Q AND owner = %lld", pipeline,
@@ -100,6 +101,8 @@ int tr_sqlite_commit(tr_sink *sink, const tr_position *changes, tr_error *error)
     const char *pipeline = self->database.host->pipeline;
     TR_TRY(tr_sqlite_begin(self, error));
     TR_TRY(tr_database_prepare_commit(&self->database, changes, error));
+    if (self->database.rehearsing)
+        return 0;
     for (size_t i = 0; i < tr_position_count(unsaved); i++) {
         const char *key, *value;
         tr_position_at(unsaved, i, &key, &value);
@@ -122,7 +125,7 @@ int tr_sqlite_peek(tr_sink *sink, tr_position *committed, tr_error *error)
     TR_AUTO(tr_sqlite) sqlite = {0};
     int status = tr_sqlite_open_records(self, &sqlite, SQLITE_OPEN_READONLY, error);
     if (status > 0)
-        status = load(self, &sqlite, committed, error);
+        status = tr_sqlite_load(self, &sqlite, committed, error);
     tr_database_reset(&self->database);
     return status;
 }
@@ -132,7 +135,7 @@ static int remove_records(tr_sqlite_writer *self, tr_sqlite *sqlite, tr_error *e
     const char *pipeline = self->database.host->pipeline;
     TR_AUTO(tr_position) position = {0};
     TR_TRY(tr_sqlite_run(sqlite, error, "BEGIN IMMEDIATE"));
-    TR_TRY(load(self, sqlite, &position, error));
+    TR_TRY(tr_sqlite_load(self, sqlite, &position, error));
     TR_MAP_EACH (entry, &self->database.stages)
         for (const tr_stage *stage = entry->value; stage; stage = stage->next)
             TR_TRY(tr_sqlite_run(sqlite, error, "DROP TABLE IF EXISTS %s", stage->name));

@@ -146,5 +146,8 @@ const tr_sink_type tr_sqlite_sink = {
     .release = release,
     .peek = tr_sqlite_peek,
     .forget = tr_sqlite_forget,
+    .rehearse = tr_sqlite_rehearse,
+    .freeze = tr_sqlite_freeze,
+    .compare = tr_sqlite_compare,
     .close = close_sink,
 };

@@ -8,6 +8,7 @@
  *   rows.c      changes
  *   alter.c     schema changes
  *   copies.c    stages and TRUNCATE
+ *   verify.c    `verify`
  */
 #pragma once
 
@@ -15,6 +16,8 @@
 #include "connectors/sqlite/connection.h"
 
 #define TR_SQLITE_OWN_INDEX "tailrace_find_" /* starts the name of an index that only serves to find rows */
+
+#define TR_SQLITE_SCHEMAS "(SELECT * FROM sqlite_schema UNION ALL SELECT * FROM sqlite_temp_schema)"
 
 typedef struct {
     const char *name, *type;
@@ -57,8 +60,10 @@ typedef struct {
 } tr_sqlite_writer;
 
 /* records.c */
-/* Opens the file, if it exists. Returns 1 if it has the sink's records, else 0. */
+/* These two return 1 if the file has the sink's records, else 0. The second first opens it, if it exists. */
+int tr_sqlite_has_records(tr_sqlite *sqlite, tr_error *error);
 int tr_sqlite_open_records(tr_sqlite_writer *self, tr_sqlite *sqlite, int flags, tr_error *error);
+int tr_sqlite_load(tr_sqlite_writer *self, tr_sqlite *sqlite, tr_position *position, tr_error *error);
 int tr_sqlite_claim(tr_sink *sink, const tr_claim *claim, tr_position *committed, tr_error *error);
 /* Takes the file's write lock, unless it is held, and checks the fence. */
 int tr_sqlite_begin(tr_sqlite_writer *self, tr_error *error);
@@ -68,6 +73,8 @@ int tr_sqlite_forget(tr_sink *sink, tr_error *error);
 
 /* tables.c */
 const char *tr_sqlite_name_of(const tr_table *table, tr_arena *arena);
+/* The same, or in a rehearsal its stand-in's. */
+const char *tr_sqlite_place_of(tr_sqlite_writer *self, const tr_table *table);
 /* Fails for names that SQLite cannot tell apart, or that are its own or the sink's. */
 int tr_sqlite_check_names(tr_sqlite_writer *self, const tr_table *table, tr_error *error);
 int tr_sqlite_describe(tr_sqlite *sqlite, const char *name, tr_arena *arena, tr_sqlite_relation *relation,
@@ -100,6 +107,11 @@ void tr_sqlite_forget_statements(tr_sqlite_writer *self);
 int tr_sqlite_alter(tr_sink *sink, const tr_alteration *step, tr_error *error);
 /* Makes one of the sink's own tables anew with the key of `keyed`, keeping its rows, indexes and triggers. */
 int tr_sqlite_rekey(tr_sqlite_writer *self, const tr_sqlite_relation *relation, const tr_table *keyed, tr_error *error);
+
+/* verify.c */
+int tr_sqlite_rehearse(tr_sink *sink, tr_error *error);
+int tr_sqlite_freeze(tr_sink *sink, tr_position *committed, tr_error *error);
+int tr_sqlite_compare(tr_sink *sink, tr_comparison *comparison, tr_error *error);
 
 /* copies.c */
 extern const tr_database_engine tr_sqlite_engine;

@@ -13,6 +13,12 @@ const char *tr_sqlite_name_of(const tr_table *table, tr_arena *arena)
     return bare ? table->name : tr_arena_format(arena, "%s.%s", table->schema, table->name);
 }
 
+const char *tr_sqlite_place_of(tr_sqlite_writer *self, const tr_table *table)
+{
+    tr_arena *arena = &self->database.arena;
+    return self->database.rehearsing ? tr_database_stand_in(table, arena) : tr_sqlite_name_of(table, arena);
+}
+
 /* SQLite ignores the case of ASCII letters in names. */
 static char *folded(tr_arena *arena, const char *name)
 {
@@ -49,7 +55,7 @@ int tr_sqlite_describe(tr_sqlite *sqlite, const char *name, tr_arena *arena, tr_
     TR_TRY(tr_sqlite_prepare(sqlite, &facts, error,
                              "SELECT max(type = 'table' AND instr(sql, %Q) > 0), max(type = 'trigger'),"
                              " (SELECT count(*) FROM pragma_table_xinfo(%Q))"
-                             " FROM sqlite_schema WHERE tbl_name = %Q COLLATE NOCASE",
+                             " FROM " TR_SQLITE_SCHEMAS " WHERE tbl_name = %Q COLLATE NOCASE",
                              OWN_TABLE_MARK, name, name));
     TR_TRY(tr_sqlite_step(sqlite, facts, error));
     size_t count = (size_t)sqlite3_column_int(facts, 2);
@@ -120,8 +126,8 @@ int tr_sqlite_create(tr_sqlite_writer *self, const tr_sqlite_relation *relation,
         add_identity(&sql, keyed);
         tr_buffer_add_char(&sql, ')');
     }
-    return tr_sqlite_run(&self->sqlite, error, "CREATE TABLE \"%w\" " OWN_TABLE_MARK " (%s)", relation->name,
-                         tr_buffer_string(&sql));
+    return tr_sqlite_run(&self->sqlite, error, "CREATE %s TABLE \"%w\" " OWN_TABLE_MARK " (%s)",
+                         self->database.rehearsing ? "TEMP" : "", relation->name, tr_buffer_string(&sql));
 }
 
 static int create_table(tr_sqlite_writer *self, const char *name, const tr_table *table, tr_error *error)
@@ -189,7 +195,7 @@ int tr_sqlite_target_of(tr_sqlite_writer *self, const tr_table *table, const tr_
     TR_TRY(tr_sqlite_check_names(self, table, error));
     *target = TR_NEW(&self->database.arena, tr_sqlite_target, 1);
     (*target)->table = table;
-    if (bind(self, *target, stage ? stage->name : tr_sqlite_name_of(table, &self->database.arena), stage, error) < 0)
+    if (bind(self, *target, stage ? stage->name : tr_sqlite_place_of(self, table), stage, error) < 0)
         return tr_wrap(error, "preparing %s at the sink", table->id);
     tr_map_put(&self->targets, key, *target);
     return 0;

@@ -3,6 +3,24 @@ import pytest
 from .driver import Lite, Sink
 
 
+@pytest.fixture(scope="session")
+def shared_database(postgres):
+    return postgres.database()
+
+
+@pytest.fixture
+def sink(shared_database):
+    """One database, emptied after each test, which is quicker than making one for each."""
+    yield shared_database
+    shared_database.release()
+    schemas = shared_database.value(
+        "select string_agg(quote_ident(nspname), ',') from pg_namespace where nspname !~ '^(pg_|information_schema)'"
+    )
+    shared_database.sql(
+        f"drop schema {schemas} cascade; create schema public; alter database {shared_database.name} reset all"
+    )
+
+
 @pytest.fixture
 def lite(tmp_path):
     return Lite(tmp_path / "sink.db")

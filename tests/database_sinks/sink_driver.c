@@ -110,7 +110,7 @@ static int commit(const json_t *call, tr_error *error)
     return (lazy ? sink->type->publish : sink->type->commit)(sink, &changes, error);
 }
 
-static int read_position(const json_t *call, bool claims, tr_error *error)
+static int read_position(const json_t *call, const char *name, tr_error *error)
 {
     const json_t *list = json_object_get(call, "partitions");
     const char **partitions = TR_NEW(&call_arena, const char *, json_array_size(list));
@@ -118,7 +118,10 @@ static int read_position(const json_t *call, bool claims, tr_error *error)
         partitions[i] = json_string_value(json_array_get(list, i));
     tr_claim claim = {json_is_array(list), partitions, json_array_size(list), "test"};
     TR_AUTO(tr_position) position = {0};
-    TR_TRY(claims ? sink->type->claim(sink, &claim, &position, error) : sink->type->peek(sink, &position, error));
+    if (tr_same(name, "claim"))
+        TR_TRY(sink->type->claim(sink, &claim, &position, error));
+    else
+        TR_TRY((tr_same(name, "peek") ? sink->type->peek : sink->type->freeze)(sink, &position, error));
     json_t *entries = json_object();
     for (size_t i = 0; i < tr_position_count(&position); i++) {
         const char *key, *value;
@@ -144,6 +147,25 @@ static int inspect(const json_t *call, tr_error *error)
     return json_object_set_new(answer, "sql", json_string(tr_buffer_string(&sql)));
 }
 
+static int list_difference(void *list, const tr_difference *difference, TR_UNUSED tr_error *error)
+{
+    static const char *const kinds[] = {"missing", "extra", "differs", "no column", "no table"};
+    return json_array_append_new(list,
+                                 json_pack("[s,s?,s?]", kinds[difference->kind], difference->key, difference->columns));
+}
+
+static int compare(const json_t *call, tr_error *error)
+{
+    const tr_table *table = tr_map_get(&tables, json_string_value(json_object_get(call, "table")));
+    bool *skipped = TR_NEW(&call_arena, bool, table->column_count);
+    for (uint32_t i = 0; i < table->column_count; i++)
+        skipped[i] = json_is_true(json_array_get(json_object_get(call, "skipped"), i));
+    tr_comparison comparison = {table, skipped, list_difference, json_array()};
+    json_object_set_new(answer, "differences", comparison.context);
+    TR_TRY(sink->type->compare(sink, &comparison, error));
+    return json_object_set_new(answer, "rows", json_integer((json_int_t)comparison.rows));
+}
+
 static void release(void)
 {
     sink->type->release(sink);
@@ -154,8 +176,12 @@ static void release(void)
 static int dispatch(const json_t *call, tr_error *error)
 {
     const char *name = json_string_value(json_object_get(call, "call"));
-    if (tr_same(name, "claim") || tr_same(name, "peek"))
-        return read_position(call, tr_same(name, "claim"), error);
+    if (tr_same(name, "claim") || tr_same(name, "peek") || tr_same(name, "freeze"))
+        return read_position(call, name, error);
+    if (tr_same(name, "rehearse"))
+        return sink->type->rehearse(sink, error);
+    if (tr_same(name, "compare"))
+        return compare(call, error);
     if (tr_same(name, "define"))
         return define(call, error);
     if (tr_same(name, "alter"))

@@ -179,8 +179,8 @@ static int try_way(script *self, const tr_pg_relation *relation, tr_error *error
     self->sql.length = 0;
     TR_TRY(add_step(self, relation, false, error));
     for (const tr_stage *stage = tr_database_stages(&sink->database, self->step->before); stage; stage = stage->next) {
-        tr_pg_relation staged;
-        TR_TRY(tr_pg_describe(&sink->wire.pg, TR_PG_OWN_SCHEMA, stage->name, self->arena, &staged, error));
+        tr_pg_relation staged = tr_pg_place_of(sink, stage->table, stage, self->arena);
+        TR_TRY(tr_pg_describe(&sink->wire.pg, staged.schema, staged.name, self->arena, &staged, error));
         if (staged.exists)
             TR_TRY(add_step(self, &staged, true, error));
     }
@@ -216,8 +216,8 @@ int tr_pg_alter(tr_sink *sink, const tr_alteration *step, tr_error *error)
         return -1;
     }
     TR_AUTO(tr_arena) arena = {0};
-    tr_pg_relation relation;
-    TR_TRY(tr_pg_describe(&self->wire.pg, tr_pg_schema_of(table), table->name, &arena, &relation, error));
+    tr_pg_relation relation = tr_pg_place_of(self, table, NULL, &arena);
+    TR_TRY(tr_pg_describe(&self->wire.pg, relation.schema, relation.name, &arena, &relation, error));
     script work = {.sink = self, .step = step, .arena = &arena};
     int status = relation.exists ? make_step(&work, &relation, error) : 0;
     tr_buffer_free(&work.sql);

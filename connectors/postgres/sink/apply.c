@@ -222,13 +222,16 @@ int tr_pg_commit(tr_pg_sink *self, const tr_position *changes, bool durable, tr_
 {
     tr_pg_wire *wire = &self->wire;
     TR_TRY(tr_database_prepare_commit(&self->database, changes, error));
+    if (self->transaction.frozen)
+        return tr_pg_drain(self, error);
     TR_TRY(launch(self, error));
     tr_failpoint("postgres-sink-before-commit");
     /* The last window and the commit go in one round trip. If the window is refused, the server skips the commit. */
     for (int mended = 1; mended;) {
         wire->tag = TR_PG_FOR_COMMIT;
         TR_TRY(begin(self, error));
-        TR_TRY(tr_pg_send_position(self, error));
+        if (!self->database.rehearsing)
+            TR_TRY(tr_pg_send_position(self, error));
         if (!durable)
             TR_TRY(tr_pg_wire_send(wire, "SET LOCAL synchronous_commit = off", error));
         TR_TRY(tr_pg_wire_send(wire, "COMMIT", error));

@@ -70,9 +70,9 @@ static int create_stage(tr_database *database, const tr_stage *stage, tr_error *
     TR_AUTO(tr_buffer) columns = {0};
     for (uint32_t i = 0; i < stage->table->column_count; i++)
         tr_buffer_printf(&columns, "%s%s", i ? ", " : "", target->columns[i]->quoted);
-    if (tr_pg_attempt(self, error,
-                      "DROP TABLE IF EXISTS tailrace.%s; CREATE TABLE tailrace.%s AS SELECT %s FROM %s WITH NO DATA",
-                      stage->name, stage->name, tr_buffer_string(&columns), target->relation.quoted) != 0)
+    const char *name = tr_pg_place_of(self, stage->table, stage, &database->arena).quoted;
+    if (tr_pg_attempt(self, error, "DROP TABLE IF EXISTS %s; CREATE TABLE %s AS SELECT %s FROM %s WITH NO DATA", name,
+                      name, tr_buffer_string(&columns), target->relation.quoted) != 0)
         return tr_wrap(error, "making room for a copy of %s at the sink", stage->table->id);
     return 0;
 }
@@ -81,7 +81,8 @@ static int drop_stage(tr_database *database, const tr_stage *stage, tr_error *er
 {
     tr_pg_sink *self = (tr_pg_sink *)database;
     tr_map_put(&self->staged, stage->name, NULL);
-    return tr_pg_required(tr_pg_attempt(self, error, "DROP TABLE IF EXISTS tailrace.%s", stage->name));
+    const char *name = tr_pg_place_of(self, stage->table, stage, &database->arena).quoted;
+    return tr_pg_required(tr_pg_attempt(self, error, "DROP TABLE IF EXISTS %s", name));
 }
 
 static int has_references(tr_database *database, const tr_table *table, tr_error *error)

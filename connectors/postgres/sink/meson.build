@@ -12,6 +12,7 @@ connector_sources += files(
   'statements.c',
   'tables.c',
   'types.c',
+  'verify.c',
   'window.c',
   'wire.c',
 )

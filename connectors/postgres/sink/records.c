@@ -29,7 +29,7 @@ int tr_pg_has_records(tr_pg *pg, tr_error *error)
     return tr_database_check_version(tr_pg_int(result, 0, 0), error) < 0 ? -1 : 1;
 }
 
-static int load(tr_pg_sink *self, tr_pg *pg, tr_position *position, tr_error *error)
+int tr_pg_load(tr_pg_sink *self, tr_pg *pg, tr_position *position, tr_error *error)
 {
     TR_AUTO(PGresult) *result = NULL;
     TR_TRY(tr_pg_query(pg, "SELECT key, value FROM tailrace.positions WHERE pipeline = $1",
@@ -108,7 +108,7 @@ int tr_pg_claim(tr_pg_sink *self, const tr_claim *claim, tr_position *committed,
                                       pipeline, claim->shared ? "ORDER BY 2" : "");
     self->remove_sql =
         tr_arena_format(arena, "DELETE FROM tailrace.positions WHERE pipeline = %s AND key = ANY ($1)", pipeline);
-    return load(self, pg, committed, error);
+    return tr_pg_load(self, pg, committed, error);
 }
 
 /* Adds a parameter: the keys or the values of the entries that are set, or the keys of those that are removed. */
@@ -155,7 +155,7 @@ static int connect_and_load(tr_pg_sink *self, tr_pg *pg, tr_position *position, 
 {
     TR_TRY(tr_pg_sink_connect(self, pg, error));
     int found = tr_pg_has_records(pg, error);
-    return found > 0 && load(self, pg, position, error) < 0 ? -1 : found;
+    return found > 0 && tr_pg_load(self, pg, position, error) < 0 ? -1 : found;
 }
 
 int tr_pg_peek(tr_sink *sink, tr_position *committed, tr_error *error)

@@ -12,14 +12,16 @@ static const char relation_sql[] =
     "  FROM pg_trigger g LEFT JOIN pg_constraint k ON k.oid = g.tgconstraint AND k.contype = 'f'"
     "  WHERE g.tgenabled IN ('O', 'A') AND g.tgrelid = ANY (CASE c.relkind"
     "    WHEN 'p' THEN ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid)) ELSE ARRAY[c.oid] END)) t"
-    " WHERE n.nspname = $1 AND c.relname = $2 AND c.relkind IN ('r', 'p', 'v', 'f')";
+    " WHERE (n.nspname = $1 OR $1 = 'pg_temp' AND n.oid = pg_my_temp_schema())"
+    "  AND c.relname = $2 AND c.relkind IN ('r', 'p', 'v', 'f')";
 
 static const char attributes_sql[] =
     "SELECT a.attname, format_type(a.atttypid, a.atttypmod), format_type(b.oid, -1), a.attnum, a.attnotnull,"
     "  a.atthasdef OR a.attidentity <> '', a.attgenerated <> '', a.attidentity = 'a', a.atttypid < 16384,"
     "  b.oid <> a.atttypid, b.typcategory = 'A',"
     "  b.oid = ANY ('{bool,int2,int4,int8,numeric,text,varchar,bpchar,bytea,uuid,date,time,timestamp,timestamptz}'"
-    "    ::regtype[]) AND coalesce((SELECT collisdeterministic FROM pg_collation WHERE oid = a.attcollation), true)"
+    "    ::regtype[]) AND coalesce((SELECT collisdeterministic FROM pg_collation WHERE oid = a.attcollation), true),"
+    "  b.typcategory = 'E'"
     " FROM pg_attribute a, LATERAL ("
     "  WITH RECURSIVE chain AS (SELECT oid, typbasetype, typcategory FROM pg_type WHERE oid = a.atttypid"
     "    UNION ALL SELECT t.oid, t.typbasetype, t.typcategory FROM chain c JOIN pg_type t ON t.oid = c.typbasetype)"
@@ -53,6 +55,7 @@ static int read_attributes(tr_pg *pg, const char *oid, tr_arena *arena, tr_pg_re
             .domain = tr_pg_bool(result, row, 9),
             .array = tr_pg_bool(result, row, 10),
             .hashable = tr_pg_bool(result, row, 11),
+            .is_enum = tr_pg_bool(result, row, 12),
         };
     relation->attributes = attributes;
     relation->attribute_count = (size_t)PQntuples(result);

@@ -11,7 +11,7 @@ typedef struct {
     const char *base;
     int number;
     bool not_null, has_default, generated, identity_always;
-    bool builtin, domain, array;
+    bool builtin, domain, array, is_enum;
     bool hashable; /* values that print alike hash alike */
 } tr_pg_attribute;
 

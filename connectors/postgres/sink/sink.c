@@ -35,12 +35,24 @@ static tr_sink *create(const void *config, const tr_node *block, const tr_host *
     return &self->database.sink;
 }
 
+static int open_session(tr_pg_sink *self, tr_error *error)
+{
+    TR_TRY(tr_pg_sink_connect(self, &self->wire.pg, error));
+    return tr_pg_run(&self->wire.pg, error, "%s", session_sql);
+}
+
 static int claim(tr_sink *sink, const tr_claim *wanted, tr_position *committed, tr_error *error)
 {
     tr_pg_sink *self = (tr_pg_sink *)sink;
-    TR_TRY(tr_pg_sink_connect(self, &self->wire.pg, error));
-    TR_TRY(tr_pg_run(&self->wire.pg, error, "%s", session_sql));
+    TR_TRY(open_session(self, error));
     return tr_pg_claim(self, wanted, committed, error);
+}
+
+static int rehearse(tr_sink *sink, tr_error *error)
+{
+    tr_pg_sink *self = (tr_pg_sink *)sink;
+    self->database.rehearsing = true;
+    return open_session(self, error);
 }
 
 static int define(tr_sink *sink, const tr_table *table, TR_UNUSED bool altered, tr_error *error)
@@ -99,5 +111,8 @@ const tr_sink_type tr_postgres_sink = {
     .release = release,
     .peek = tr_pg_peek,
     .forget = tr_pg_forget,
+    .rehearse = rehearse,
+    .freeze = tr_pg_freeze,
+    .compare = tr_pg_compare,
     .close = close_sink,
 };

@@ -27,6 +27,7 @@ typedef struct {
     bool worth_keeping; /* it holds more than the window in flight, so undoing that needs a savepoint */
     bool has_savepoint;
     bool defers;    /* constraints that can be are deferred */
+    bool frozen;    /* it holds the snapshot that `verify` compares with, so a commit leaves it open */
     bool holds_ddl; /* it has changed the catalog in a way that the side connection would wait for, or not see */
 } tr_pg_transaction;
 
@@ -64,6 +65,7 @@ int tr_pg_sink_connect(const tr_pg_sink *self, tr_pg *pg, tr_error *error);
 /* records.c */
 /* Returns 1 if the sink has its records, else 0. */
 int tr_pg_has_records(tr_pg *pg, tr_error *error);
+int tr_pg_load(tr_pg_sink *self, tr_pg *pg, tr_position *position, tr_error *error);
 int tr_pg_claim(tr_pg_sink *self, const tr_claim *claim, tr_position *committed, tr_error *error);
 /* Sends the check of the fence, and the unsaved entries. */
 int tr_pg_send_position(tr_pg_sink *self, tr_error *error);
@@ -97,6 +99,8 @@ int tr_pg_create_aside(tr_pg_sink *self, const char *sql, tr_error *error);
 int tr_pg_ensure_schema(tr_pg *pg, const char *quoted, tr_error *error);
 /* Fails for a name that the server would cut short, or a table in the sink's own schema. */
 int tr_pg_check_names(const tr_table *table, tr_error *error);
+/* The schema and name of what takes the rows of a table, or of its stage. */
+tr_pg_relation tr_pg_place_of(const tr_pg_sink *self, const tr_table *table, const tr_stage *stage, tr_arena *arena);
 /* The target of this version of a table, or of its stage. Creates what is missing. */
 int tr_pg_target_of(tr_pg_sink *self, const tr_table *table, const tr_stage *stage, tr_pg_target **target,
                     tr_error *error);
@@ -136,6 +140,10 @@ int tr_pg_alter(tr_sink *sink, const tr_alteration *step, tr_error *error);
 
 /* copies.c */
 extern const tr_database_engine tr_pg_engine;
+
+/* verify.c */
+int tr_pg_freeze(tr_sink *sink, tr_position *committed, tr_error *error);
+int tr_pg_compare(tr_sink *sink, tr_comparison *comparison, tr_error *error);
 
 /* inspect.c */
 int tr_pg_inspect(tr_sink *sink, const tr_table *const *tables, size_t count, tr_buffer *sql, tr_findings *findings,

@@ -29,7 +29,7 @@ int tr_pg_create(tr_pg *pg, const char *sql, tr_error *error)
 
 int tr_pg_create_aside(tr_pg_sink *self, const char *sql, tr_error *error)
 {
-    if (self->transaction.holds_ddl)
+    if (self->transaction.holds_ddl || self->database.rehearsing)
         return tr_pg_required(tr_pg_attempt(self, error, "%s", sql));
     tr_pg *side;
     TR_TRY(tr_pg_open_side(self, &side, error));
@@ -85,8 +85,10 @@ static int create_table(tr_pg_sink *self, const tr_pg_relation *relation, const 
     TR_AUTO(tr_arena) arena = {0};
     TR_AUTO(tr_buffer) sql = {0};
     tr_pg *side;
-    TR_TRY(tr_pg_open_side(self, &side, error));
-    TR_TRY(tr_pg_ensure_schema(side, tr_pg_identifier(&arena, relation->schema), error));
+    if (!self->database.rehearsing) {
+        TR_TRY(tr_pg_open_side(self, &side, error));
+        TR_TRY(tr_pg_ensure_schema(side, tr_pg_identifier(&arena, relation->schema), error));
+    }
     tr_buffer_printf(&sql, "CREATE TABLE %s (", relation->quoted);
     for (uint32_t i = 0; i < table->column_count; i++) {
         const tr_column *column = &table->columns[i];
@@ -170,10 +172,19 @@ int tr_pg_rebind(tr_pg_sink *self, tr_pg_target *target, tr_error *error)
     return bind_columns(self, target, error);
 }
 
+tr_pg_relation tr_pg_place_of(const tr_pg_sink *self, const tr_table *table, const tr_stage *stage, tr_arena *arena)
+{
+    tr_pg_relation place = {.schema = stage ? TR_PG_OWN_SCHEMA : tr_pg_schema_of(table),
+                            .name = stage ? stage->name : table->name};
+    if (self->database.rehearsing)
+        place = (tr_pg_relation){.schema = "pg_temp", .name = stage ? stage->name : tr_database_stand_in(table, arena)};
+    place.quoted = tr_pg_qualified(arena, place.schema, place.name);
+    return place;
+}
+
 static int bind(tr_pg_sink *self, tr_pg_target *target, const tr_table *table, const tr_stage *stage, tr_error *error)
 {
-    tr_pg_relation relation = {.schema = stage ? TR_PG_OWN_SCHEMA : tr_pg_schema_of(table),
-                               .name = stage ? stage->name : table->name};
+    tr_pg_relation relation = tr_pg_place_of(self, table, stage, &self->database.arena);
     TR_TRY(describe(self, &relation, error));
     if (!stage)
         TR_TRY(tr_database_reserve(&self->database, table, relation.quoted, error));

@@ -72,6 +72,8 @@ static const char *native_type(const tr_pg_sink *self, const char *name)
 
 const char *tr_pg_column_type(const tr_pg_sink *self, const tr_column *column, tr_arena *arena)
 {
+    if (self->database.rehearsing)
+        return "text";
     return column->native ? native_type(self, column->native) : plain_type(column->type, arena);
 }
 
@@ -242,7 +244,7 @@ static int ensure_type(tr_pg_sink *self, const json_t *type, tr_error *error)
 
 int tr_pg_ensure_types(tr_pg_sink *self, const tr_column *column, tr_error *error)
 {
-    if (!column->native || !column->native_detail)
+    if (!column->native || !column->native_detail || self->database.rehearsing)
         return 0;
     TR_AUTO(json_t) *detail = json_loads(column->native_detail, 0, NULL);
     if (json_integer_value(json_object_get(detail, "version")) > TR_POSTGRES_DETAIL_VERSION)

@@ -1,0 +1,133 @@
+/* The sink's part in `verify`. The file is opened only to be read, and a stand-in is a temporary table. */
+#include "connectors/sqlite/sink.h"
+
+int tr_sqlite_rehearse(tr_sink *sink, tr_error *error)
+{
+    tr_sqlite_writer *self = (tr_sqlite_writer *)sink;
+    self->database.rehearsing = true;
+    TR_TRY(tr_sqlite_open_records(self, &self->sqlite, SQLITE_OPEN_READONLY, error));
+    if (!self->sqlite.raw)
+        return tr_fail(error, TR_CONFIG, "the sink's file %s does not exist: run the pipeline first", self->path);
+    return tr_sqlite_run(&self->sqlite, error, "PRAGMA temp_store = FILE; PRAGMA foreign_keys = OFF");
+}
+
+int tr_sqlite_freeze(tr_sink *sink, tr_position *committed, tr_error *error)
+{
+    tr_sqlite_writer *self = (tr_sqlite_writer *)sink;
+    TR_TRY(tr_sqlite_run(&self->sqlite, error, self->in_transaction ? "COMMIT; BEGIN" : "BEGIN"));
+    self->in_transaction = true;
+    int found = tr_sqlite_has_records(&self->sqlite, error);
+    return found > 0 ? tr_sqlite_load(self, &self->sqlite, committed, error) : found;
+}
+
+/* Pieces of SQL about the stand-in `e` and the real table `t`. */
+typedef struct {
+    tr_buffer label;    /* names a row of a table called `x` */
+    tr_buffer same_key; /* or, with no key, the list of the columns */
+    tr_buffer differing;
+} pieces;
+
+static void pieces_free(pieces *self)
+{
+    tr_buffer_free(&self->label);
+    tr_buffer_free(&self->same_key);
+    tr_buffer_free(&self->differing);
+}
+TR_DEFINE_AUTO_VALUE(pieces, pieces_free)
+
+static void make_pieces(pieces *self, const tr_table *table, const bool *compared)
+{
+    for (uint32_t column = 0; column < table->column_count; column++) {
+        TR_AUTO(tr_buffer) quoted = {0}, literal = {0};
+        tr_sqlite_add_name(&quoted, table->columns[column].name);
+        tr_buffer_add_quoted(&literal, table->columns[column].name, '\'');
+        const char *name = tr_buffer_string(&quoted), *text = tr_buffer_string(&literal);
+        if (!compared[column])
+            continue;
+        if (table->key.count && !tr_column_set_has(table->key, column)) {
+            tr_buffer_printf(&self->differing, "%s iif(x.%s IS t.%s, '', ', ' || %s)",
+                             self->differing.length ? " ||" : "", name, name, text);
+            continue;
+        }
+        tr_buffer_printf(
+            &self->label,
+            " || (', ' || %s || '=' || substr(iif(typeof(x.%s) IN ('blob', 'null'), quote(x.%s), x.%s), 1, 200))", text,
+            name, name, name);
+        if (table->key.count)
+            tr_buffer_printf(&self->same_key, " AND x.%s IS t.%s", name, name);
+        else
+            tr_buffer_printf(&self->same_key, ", %s", name);
+    }
+}
+
+/* The query yields a tr_difference_kind, a key, the columns that differ, and how many times to report it. */
+static int prepare_query(tr_sqlite *sqlite, const tr_table *table, const char *stand_in, const char *real, pieces *sql,
+                         sqlite3_stmt **query, tr_error *error)
+{
+    const char *label = tr_buffer_string(&sql->label), *same_key = tr_buffer_string(&sql->same_key);
+    const char *differing = sql->differing.length ? tr_buffer_string(&sql->differing) : "''";
+    if (!table->key.count)
+        return tr_sqlite_prepare(
+            sqlite, query, error,
+            "SELECT iif(sum(tailrace_sign) > 0, %d, %d), substr(''%s, 3), NULL, abs(sum(tailrace_sign))"
+            " FROM (SELECT 1 AS tailrace_sign%s FROM %s UNION ALL SELECT -1%s FROM \"%w\") AS x"
+            " GROUP BY NULL%s HAVING sum(tailrace_sign)",
+            TR_ROW_MISSING, TR_ROW_EXTRA, label, same_key, stand_in, same_key, real, same_key);
+    return tr_sqlite_prepare(
+        sqlite, query, error,
+        "SELECT iif(t.tailrace_found, %d, %d), substr(''%s, 3), iif(t.tailrace_found, substr(%s, 3), NULL), 1"
+        " FROM %s AS x LEFT JOIN (SELECT 1 AS tailrace_found, * FROM \"%w\") AS t ON true%s"
+        " WHERE t.tailrace_found IS NULL OR %s <> ''"
+        " UNION ALL SELECT %d, substr(''%s, 3), NULL, 1 FROM \"%w\" AS x"
+        " WHERE NOT EXISTS (SELECT 1 FROM %s AS t WHERE true%s)",
+        TR_ROW_DIFFERS, TR_ROW_MISSING, label, differing, stand_in, real, same_key, differing, TR_ROW_EXTRA, label,
+        real, stand_in, same_key);
+}
+
+static int compare_rows(tr_sqlite *sqlite, tr_comparison *comparison, const char *stand_in, const char *real,
+                        const bool *compared, tr_error *error)
+{
+    TR_AUTO(pieces) sql = {0};
+    TR_AUTO(sqlite3_stmt) *query = NULL;
+    make_pieces(&sql, comparison->table, compared);
+    TR_TRY(prepare_query(sqlite, comparison->table, stand_in, real, &sql, &query, error));
+    int more;
+    while ((more = tr_sqlite_step(sqlite, query, error)) > 0) {
+        tr_difference difference = {(tr_difference_kind)sqlite3_column_int(query, 0), tr_sqlite_text(query, 1),
+                                    tr_sqlite_text(query, 2)};
+        for (int64_t times = sqlite3_column_int64(query, 3); times > 0; times--)
+            TR_TRY(comparison->visit(comparison->context, &difference, error));
+    }
+    return more;
+}
+
+static int compare(tr_sqlite_writer *self, tr_comparison *comparison, tr_error *error)
+{
+    const tr_table *table = comparison->table;
+    tr_sqlite_target *stand_in;
+    TR_AUTO(sqlite3_stmt) *count = NULL;
+    TR_TRY(tr_sqlite_target_of(self, table, NULL, &stand_in, error));
+    if (table->key.count)
+        TR_TRY(tr_sqlite_ensure_index(self, stand_in, error));
+    TR_TRY(tr_sqlite_prepare(&self->sqlite, &count, error, "SELECT count(*) FROM %s", stand_in->relation.name));
+    TR_TRY(tr_sqlite_step(&self->sqlite, count, error));
+    comparison->rows = (uint64_t)sqlite3_column_int64(count, 0);
+
+    TR_AUTO(tr_arena) arena = {0};
+    tr_sqlite_relation real;
+    TR_TRY(tr_sqlite_describe(&self->sqlite, tr_sqlite_name_of(table, &arena), &arena, &real, error));
+    bool *compared = TR_NEW(&arena, bool, table->column_count);
+    for (uint32_t column = 0; column < table->column_count; column++)
+        compared[column] = tr_sqlite_column_named(&real, table->columns[column].name);
+    int comparable = tr_compare_columns(comparison, real.exists, compared, error);
+    if (comparable <= 0)
+        return comparable;
+    return compare_rows(&self->sqlite, comparison, stand_in->relation.name, real.name, compared, error);
+}
+
+int tr_sqlite_compare(tr_sink *sink, tr_comparison *comparison, tr_error *error)
+{
+    if (compare((tr_sqlite_writer *)sink, comparison, error) < 0)
+        return tr_wrap(error, "comparing %s at the sink", comparison->table->id);
+    return 0;
+}
