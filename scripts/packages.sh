@@ -4,7 +4,7 @@
 BUILD_PACKAGES=(
     build-essential meson ninja-build pkg-config tzdata
     libjansson-dev libmicrohttpd-dev libpcre2-dev libpq-dev librdkafka-dev libsimdjson-dev libsqlite3-dev libssl-dev
-    libsystemd-dev libutf8proc-dev libxxhash-dev libyaml-dev
+    libsystemd-dev libutf8proc-dev libxxhash-dev libyaml-dev libzip-dev
 )
 TEST_PACKAGES=(
     postgresql sqlite3 openssl default-jdk-headless maven ccache git kcat time debhelper lintian systemd man-db

@@ -39,7 +39,9 @@ class Server:
 
     def __init__(self, **settings):
         self.port = free_port()
-        self.folder = Path(tempfile.mkdtemp(prefix="tailrace-test-"))
+        # A cluster that does not sync needs no disk, and removing its many files from one can take a minute.
+        in_memory = settings.get("fsync", "off") == "off" and shutil.disk_usage("/dev/shm").free > 8 << 30
+        self.folder = Path(tempfile.mkdtemp(prefix="tailrace-test-", dir="/dev/shm" if in_memory else None))
         self.data = self.folder / "data"
         self.running = False
         self.numbers = itertools.count()
@@ -91,7 +93,9 @@ class Server:
 
     def database(self, name=None, options=""):
         name = name or f"db_{next(self.numbers)}"
-        Database(self, "postgres").sql(f"create database {name} {options}")
+        # The default strategy writes the whole template to the WAL, which every slot then has to read.
+        quick = "strategy file_copy" if int((self.data / "PG_VERSION").read_text()) >= 15 else ""
+        Database(self, "postgres").sql(f"create database {name} {options} {quick}")
         return Database(self, name)
 
 
