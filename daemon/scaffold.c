@@ -5,8 +5,6 @@
 #include "core/log.h"
 #include "daemon/command.h"
 
-tr_command tr_command_udf;
-
 int tr_command_udf(tr_arguments *arguments, tr_error *error)
 {
     const char *const *operands = arguments->operands.items;

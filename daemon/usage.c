@@ -65,6 +65,8 @@ typedef struct {
 } command;
 
 static const command commands[] = {
+    {"init", tr_command_init, NO_FILE, "SOURCE-URL SINK-URL", 2, 2, TAKES(OUTPUT),
+     "Write a pipeline file from two URLs, as in postgres://app@db/shop"},
     {"run", tr_command_run, FILE_NEEDED, "", 0, 0, COMMON | TAKES(UNTIL_CAUGHT_UP) | TAKES(LISTEN),
      "Run a pipeline until it is stopped; SIGHUP reloads the file"},
     {"check", tr_command_check, FILE_NEEDED, "", 0, 0, COMMON | TAKES(OFFLINE) | TAKES(SQL),
@@ -79,6 +81,8 @@ static const command commands[] = {
      "Print the value of one expression"},
     {"functions", tr_command_functions, FILE_OPTIONAL, "", 0, 0, COMMON | TAKES(PIPELINE),
      "List the functions with their signatures"},
+    {"udf", tr_command_udf, NO_FILE, "new NAME", 2, 2, TAKES(KIND) | TAKES(LANGUAGE),
+     "Make a folder with a function that builds, and a pipeline that tries it"},
 };
 
 static void add_synopsis(tr_buffer *out, const command *c)

@@ -1,0 +1,1 @@
+executable('option_tables', 'option_tables.c', dependencies: pipeline_dep)
