@@ -13,69 +13,73 @@
 typedef uint8_t byte_vector __attribute__((vector_size(16)));
 typedef uint64_t word_vector __attribute__((vector_size(16)));
 
-static bool any_escape(byte_vector bytes)
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a word's first byte is taken to be its lowest");
+
+/* How many of the bytes come before the first that needs an escape. */
+static inline size_t plain_bytes(byte_vector bytes)
 {
     word_vector found = (word_vector)((bytes < ' ') | (bytes == '"') | (bytes == '\\'));
-    return found[0] | found[1];
+    return found[0] ? (size_t)__builtin_ctzll(found[0]) / 8 : found[1] ? 8 + (size_t)__builtin_ctzll(found[1]) / 8 : 16;
 }
 
-/* Copies the text unless it needs an escape. Loads overlap where they must, so that none passes the text's end. */
-static bool copy_plain(char *out, const char *text, size_t length)
-{
-    if (length >= sizeof(byte_vector)) {
-        for (size_t i = 0; i < length; i += sizeof(byte_vector)) {
-            byte_vector bytes;
-            size_t at = TR_MIN(i, length - sizeof bytes);
-            memcpy(&bytes, text + at, sizeof bytes);
-            if (any_escape(bytes))
-                return false;
-            memcpy(out + at, &bytes, sizeof bytes);
-        }
-        return true;
-    }
-    if (length >= sizeof(uint64_t)) {
-        uint64_t head, tail;
-        memcpy(&head, text, sizeof head);
-        memcpy(&tail, text + length - sizeof tail, sizeof tail);
-        memcpy(out, &head, sizeof head);
-        memcpy(out + length - sizeof tail, &tail, sizeof tail);
-        return !any_escape((byte_vector)(word_vector){head, tail});
-    }
-    for (size_t i = 0; i < length; i++) {
-        if ((uint8_t)text[i] < ' ' || text[i] == '"' || text[i] == '\\')
-            return false;
-        out[i] = text[i];
-    }
-    return true;
-}
-
-static char *copy_escaped(char *out, const char *text, size_t length)
+static inline char *copy_byte(char *out, const char *byte)
 {
     static const char letters[' '] = {['\b'] = 'b', ['\t'] = 't', ['\n'] = 'n', ['\f'] = 'f', ['\r'] = 'r'};
-    for (size_t i = 0; i < length; i++) {
-        uint8_t c = (uint8_t)text[i];
-        if (c >= ' ' && c != '"' && c != '\\') {
-            *out++ = (char)c;
-        } else if (c >= ' ' || letters[c]) {
-            *out++ = '\\';
-            *out++ = c >= ' ' ? (char)c : letters[c];
-        } else {
-            out = tr_hex_print(mempcpy(out, "\\u00", 4), &c, 1);
+    uint8_t c = (uint8_t)*byte;
+    if (c < ' ' && !letters[c])
+        return tr_hex_print(mempcpy(out, "\\u00", 4), byte, 1);
+    if (c < ' ' || c == '"' || c == '\\')
+        *out++ = '\\';
+    *out++ = c < ' ' ? letters[c] : (char)c;
+    return out;
+}
+
+/* No load passes the text's end: the last ones overlap instead. */
+static inline char *copy_escaped(char *out, const char *text, size_t length)
+{
+    const char *end = text + length;
+    while (end - text >= 16) {
+        byte_vector bytes;
+        memcpy(&bytes, text, sizeof bytes);
+        memcpy(out, &bytes, sizeof bytes);
+        size_t plain = plain_bytes(bytes);
+        text += plain;
+        out += plain;
+        if (plain < 16)
+            out = copy_byte(out, text++);
+    }
+    /* Bytes before `text` that need no escape were copied as they are, so writing them again does no harm. */
+    if (length >= 8) {
+        size_t rest = end - text, back = rest < 8 ? 8 - rest : 0;
+        uint64_t head, tail;
+        memcpy(&head, text - back, sizeof head);
+        memcpy(&tail, end - sizeof tail, sizeof tail);
+        if (plain_bytes((byte_vector)(word_vector){head, tail}) == 16) {
+            memcpy(out - back, &head, sizeof head);
+            return mempcpy(out + rest - sizeof tail, &tail, sizeof tail);
         }
     }
+    while (text < end)
+        out = copy_byte(out, text++);
     return out;
 }
 
 void tr_json_add_string(tr_buffer *out, const char *text, size_t length)
 {
-    enum { PIECE = 64, LONGEST_ESCAPE = 6 };
-    tr_buffer_add_char(out, '"');
-    for (size_t done = 0; done < length; done += PIECE) {
+    enum { PIECE = 1024, LONGEST_ESCAPE = 6 };
+    size_t done = 0;
+    do {
         size_t size = TR_MIN(length - done, PIECE);
-        char *at = tr_buffer_reserve(out, size * LONGEST_ESCAPE);
-        out->length += copy_plain(at, text + done, size) ? size : (size_t)(copy_escaped(at, text + done, size) - at);
-    }
-    tr_buffer_add_char(out, '"');
+        char *at = tr_buffer_reserve(out, size * LONGEST_ESCAPE + 2);
+        if (done == 0)
+            *at++ = '"';
+        if (size)
+            at = copy_escaped(at, text + done, size);
+        *at = '"'; /* which the next piece, if there is one, writes over */
+        out->length = at - out->data;
+        done += size;
+    } while (done < length);
+    out->length++;
 }
 
 static int compare_keys(const tr_json *a, const tr_json *b)

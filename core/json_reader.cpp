@@ -2,6 +2,9 @@
  * simdjson finds the tokens, checks the UTF-8 and the structure, and undoes escapes. On-Demand checks a number or a
  * literal only when it converts one, and nothing is converted here, so this file checks their spelling itself.
  */
+#ifndef __SANITIZE_ADDRESS__
+#define NDEBUG /* simdjson asserts at every step of an iterator */
+#endif
 #include <simdjson.h>
 
 extern "C" {
@@ -19,7 +22,7 @@ struct tr_json_reader {
     std::string skipped;
 
     /* Of the document being read. */
-    size_t used = 0;
+    tr_json *next = nullptr; /* in `nodes` */
     const char *end = nullptr;
     const char *escape = nullptr; /* the next backslash, or the end: strings before it are used in place */
     tr_arena *arena = nullptr;
@@ -29,19 +32,19 @@ struct tr_json_reader {
 namespace
 {
 
-bool is_space(char c)
+simdjson_inline bool is_space(char c)
 {
     return c <= ' ' && (c == ' ' || c == '\n' || c == '\r' || c == '\t');
 }
 
-std::string_view trimmed(std::string_view token)
+simdjson_inline std::string_view trimmed(std::string_view token)
 {
     while (!token.empty() && is_space(token.back()))
         token.remove_suffix(1);
     return token;
 }
 
-bool skip_digits(const char *&at, const char *end)
+simdjson_inline bool skip_digits(const char *&at, const char *end)
 {
     const char *start = at;
     while (at < end && *at >= '0' && *at <= '9')
@@ -49,7 +52,7 @@ bool skip_digits(const char *&at, const char *end)
     return at > start;
 }
 
-inline bool is_number(std::string_view token)
+simdjson_inline bool is_number(std::string_view token)
 {
     const char *at = token.data(), *end = at + token.size();
     at += at < end && *at == '-';
@@ -80,7 +83,8 @@ void find_escape(tr_json_reader &reader, const char *from)
 }
 
 /* Replaces `text`, which has escapes, with its contents. */
-bool unescape(tr_json_reader &reader, simdjson::simdjson_result<std::string_view> result, std::string_view &text)
+simdjson_never_inline bool unescape(tr_json_reader &reader, simdjson::simdjson_result<std::string_view> result,
+                                    std::string_view &text)
 {
     find_escape(reader, text.data() + text.size());
     reader.fault = std::move(result).get(text);
@@ -89,11 +93,23 @@ bool unescape(tr_json_reader &reader, simdjson::simdjson_result<std::string_view
     return !reader.fault;
 }
 
-tr_json &add_node(tr_json_reader &reader, std::string_view key)
+simdjson_never_inline void grow(tr_json_reader &reader)
 {
-    if (TR_UNLIKELY(reader.used == reader.nodes.size()))
-        reader.nodes.resize(reader.used * 2);
-    return reader.nodes[reader.used++] = {key.data(), nullptr, uint32_t(key.size()), 0, 0, 1, TR_JSON_NULL};
+    size_t used = reader.nodes.size();
+    reader.nodes.resize(used * 2);
+    reader.next = &reader.nodes[used];
+}
+
+simdjson_inline tr_json &add_node(tr_json_reader &reader, std::string_view key)
+{
+    if (TR_UNLIKELY(reader.next == reader.nodes.data() + reader.nodes.size()))
+        grow(reader);
+    tr_json &node = *reader.next++;
+    node.key = key.data();
+    node.key_length = uint32_t(key.size());
+    node.count = 0;
+    node.span = 1;
+    return node;
 }
 
 /* The functions below add a value's nodes and return where its text ends, or null after a fault. */
@@ -120,7 +136,9 @@ simdjson_inline const char *add_scalar(tr_json_reader &reader, Value &value, std
         node.kind = TR_JSON_TRUE;
     } else if (token == "false") {
         node.kind = TR_JSON_FALSE;
-    } else if (token != "null") {
+    } else if (token == "null") {
+        node.kind = TR_JSON_NULL;
+    } else {
         return fail(reader, simdjson::NUMBER_ERROR);
     }
     node.text = text.data();
@@ -155,7 +173,7 @@ const char *add_container(tr_json_reader &reader, json::value &value, std::strin
     if (depth > TR_JSON_DEPTH_LIMIT)
         return fail(reader, simdjson::DEPTH_ERROR);
     const char *start = value.raw_json_token().data(), *end = start + 1;
-    size_t index = reader.used;
+    ptrdiff_t index = reader.next - reader.nodes.data();
     uint32_t count = 0;
     add_node(reader, key);
 
@@ -196,7 +214,7 @@ const char *add_container(tr_json_reader &reader, json::value &value, std::strin
     node.text = start;
     node.length = uint32_t(end - start);
     node.count = count;
-    node.span = uint32_t(reader.used - index);
+    node.span = uint32_t(reader.next - &node);
     return end;
 }
 
@@ -274,7 +292,7 @@ int tr_json_read(tr_json_reader *reader, const char *text, size_t length, tr_are
     std::string_view document = trimmed({text, length});
     if (document.empty())
         return tr_fail(error, TR_DATA, "malformed JSON: %s", describe(simdjson::EMPTY));
-    reader->used = 0;
+    reader->next = reader->nodes.data();
     reader->end = text + document.size();
     reader->arena = arena;
     reader->fault = simdjson::SUCCESS;
@@ -293,7 +311,7 @@ int tr_json_parse(const char *text, size_t length, tr_arena *arena, const tr_jso
 {
     thread_local tr_json_reader reader;
     TR_TRY(tr_json_read(&reader, tr_arena_copy(arena, text, length), length, arena, root, error));
-    size_t size = reader.used * sizeof(tr_json);
+    size_t size = (*root)->span * sizeof(tr_json);
     *root = static_cast<tr_json *>(memcpy(tr_arena_take(arena, size), *root, size));
     return 0;
 }

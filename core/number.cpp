@@ -71,7 +71,19 @@ struct scientific {
 
 tr_parsed tr_int_parse(const char *text, size_t length, int64_t *number)
 {
-    return parse(text, length, *number);
+    /* So few digits cannot overflow, which spares from_chars' check of each. */
+    bool negative = length > 1 && *text == '-';
+    if (length == 0 || length > 18)
+        return parse(text, length, *number);
+    int64_t value = 0;
+    for (size_t i = negative; i < length; i++) {
+        unsigned digit = text[i] - '0';
+        if (digit > 9)
+            return parse(text, length, *number);
+        value = value * 10 + digit;
+    }
+    *number = negative ? -value : value;
+    return TR_PARSED;
 }
 
 char *tr_int_print(char *out, int64_t number)

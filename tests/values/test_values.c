@@ -77,14 +77,17 @@ TEST(a_skipped_member_has_only_its_text)
 TEST(an_escape_is_found_at_every_place)
 {
     TR_AUTO(tr_buffer) out = {0};
-    for (size_t length = 1; length < 150; length++) {
+    for (size_t length = 1; length < 1045; length += length == 50 ? 970 : 1) {
         TR_AUTO(char) *text = tr_alloc(length);
         for (size_t at = 0; at < length; at++) {
             memset(text, 'x', length);
             text[at] = '\x1f';
             out.length = 0;
             tr_json_add_string(&out, text, length);
-            CHECK(out.length == length + 7 && memcmp(out.data + 1 + at, "\\u001f", 6) == 0);
+            const char *json = tr_buffer_string(&out);
+            CHECK(out.length == length + 7 && *json == '"' && strspn(json + 1, "x") == at &&
+                  memcmp(json + 1 + at, "\\u001f", 6) == 0 &&
+                  strcmp(json + 7 + at + strspn(json + 7 + at, "x"), "\"") == 0);
         }
     }
 }
