@@ -110,7 +110,7 @@ static int check_key(const tr_bound_rule *bound, tr_findings *findings)
         } else if (expression && expression->volatile_name) {
             tr_find(findings, TR_PROBLEM, place,
                     "the key column %s calls %s, which is not deterministic, so an update or delete of %s could not "
-                    "find its row; choose other primary-keys",
+                    "find its row; choose other primary-keys, or declare your own function deterministic if it is",
                     name, expression->volatile_name, input->id);
             status = -1;
         }
