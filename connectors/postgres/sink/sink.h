@@ -1,12 +1,16 @@
 /*
  * The PostgreSQL sink, for its own files.
  *
- *   sink.c        options, and the sink's interface
- *   records.c     schema `tailrace`: the fence and the position
- *   apply.c       transactions; windows (window.h) become plans (plan.h) that are sent (send.h) while the next one
- * fills tables.c      creates tables, and binds them as targets (target.h) keys.c        the indexes by which rows are
- * found types.c       column types, and the user-defined types that they need alter.c       schema changes copies.c
- * stages and TRUNCATE inspect.c     `check`
+ *   sink.c      options, and the sink's interface
+ *   records.c   schema `tailrace`: the fence and the position
+ *   apply.c     transactions, in which windows (window.h) become plans (plan.h) and are sent (send.h)
+ *   tables.c    creates tables, and binds them as targets (target.h)
+ *   keys.c      the indexes by which rows are found
+ *   types.c     column types, and the user-defined types that they need
+ *   alter.c     schema changes
+ *   copies.c    stages and TRUNCATE
+ *   inspect.c   `check`
+ *   verify.c    `verify`
  */
 #pragma once
 

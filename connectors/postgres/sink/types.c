@@ -59,12 +59,11 @@ static const char *native_type(const tr_pg_sink *self, const char *name)
     size_t length = strlen(name);
     bool array = length > 2 && tr_same(name + length - 2, "[]");
     length -= array ? 2 : 0;
-    const char *modifier = length && name[length - 1] == ')' ? memrchr(name, '(', length) : NULL;
+    const char *modifier = length && name[length - 1] == ')' ? strrchr(name, '(') : NULL;
     length = modifier ? (size_t)(modifier - name) : length;
     /* regclass and its like name things that only the source has. */
-    bool names_objects =
-        !memchr(name, '.', length) &&
-        (tr_starts_with(name, "reg") || tr_starts_with(name, "aclitem") || tr_starts_with(name, "pg_node_tree"));
+    bool names_objects = !strchr(name, '.') && (tr_starts_with(name, "reg") || tr_starts_with(name, "aclitem") ||
+                                                tr_starts_with(name, "pg_node_tree"));
     if (names_objects || tr_map_find(&self->types_lacking, name, length))
         return array ? "text[]" : "text";
     return name;
