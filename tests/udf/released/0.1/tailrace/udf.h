@@ -1,0 +1,416 @@
+/*
+ * <tailrace/udf.h>: user-defined functions for tailrace, in C.
+ *
+ * A library includes this header, links against nothing of tailrace's, and lists its functions with TR_PLUGIN:
+ *
+ *     static int add_one(tr_call *call, const tr_value *args, tr_value *result)
+ *     {
+ *         if (__builtin_add_overflow(args[0].i64, 1, &result->i64))
+ *             return tr_call_fail(call, "BIGINT out of range");
+ *         return 0;
+ *     }
+ *
+ *     TR_PLUGIN({.name = "AddOne", .signature = "(BIGINT) -> BIGINT", .flags = TR_PURE, .eval = add_one})
+ *
+ * Compatibility: a library built against one release loads in every later one. The values are frozen. Every other
+ * struct has its size recorded, and only grows at the end.
+ *
+ * Errors: a callback returns 0, or the -1 of tr_call_fail. A failure costs only the row that caused it.
+ *
+ * Lifetimes: arguments are borrowed until the callback returns. A result or an emitted row may point into an argument,
+ * into memory from tr_call_alloc, or into memory that stays unchanged until `close`; never into the stack.
+ *
+ * Threads: each tr_call is used by one thread at a time, so its state needs no lock. Different tr_calls of one
+ * function run at the same time.
+ */
+#ifndef TAILRACE_UDF_H
+#define TAILRACE_UDF_H
+
+#include <stdarg.h>
+#include <stddef.h>
+
+/* Values. These layouts and numbers are frozen, because compiled function libraries depend on them. */
+#ifndef TAILRACE_VALUE_H
+#define TAILRACE_VALUE_H
+
+#include <stdint.h>
+
+/* A value does not carry its kind: the type of its column, argument or element says which member to read. */
+typedef enum {
+    TR_UNTYPED = 0,           /* the type of a bare NULL */
+    TR_BOOLEAN = 1,           /* i64: 0 or 1 */
+    TR_TINYINT = 2,           /* i64 */
+    TR_SMALLINT = 3,          /* i64 */
+    TR_INT = 4,               /* i64 */
+    TR_BIGINT = 5,            /* i64 */
+    TR_FLOAT = 6,             /* f64, holding a value that a float can */
+    TR_DOUBLE = 7,            /* f64 */
+    TR_DECIMAL = 8,           /* decimal */
+    TR_STRING = 9,            /* bytes, length: UTF-8, with no NUL after it */
+    TR_BYTES = 10,            /* bytes, length */
+    TR_DATE = 11,             /* i64: days since 1970-01-01 */
+    TR_TIME = 12,             /* i64: nanoseconds since midnight, up to 24:00 */
+    TR_TIMESTAMP = 13,        /* i64, nanos: seconds since 1970-01-01 00:00 on a clock with no zone */
+    TR_TIMESTAMP_LTZ = 14,    /* i64, nanos: an instant, in seconds since 1970-01-01 00:00 UTC */
+    TR_TIMESTAMP_TZ = 15,     /* zoned */
+    TR_INTERVAL_MONTHS = 16,  /* i64 */
+    TR_INTERVAL_SECONDS = 17, /* i64, nanos */
+    TR_ARRAY = 18,            /* items, length */
+    TR_MAP = 19,              /* items, length: all `length` keys, then their values in the same order */
+    TR_ROW = 20,              /* items, length: the fields */
+    TR_VARIANT = 21,          /* bytes, length: one JSON document */
+} tr_kind;
+
+typedef enum {
+    TR_SET = 0,
+    TR_NULL = 1,
+    /* Functions never see these two. */
+    TR_ABSENT = 2, /* the source did not send it: an unchanged large value, or a non-key column of an old row */
+    TR_TEXT = 3,   /* not decoded yet: bytes and length hold the value's text form */
+} tr_state;
+
+/* A DATE, TIMESTAMP or TIMESTAMP_LTZ with one of these in i64 is PostgreSQL's infinity or -infinity. */
+#define TR_INFINITY INT64_MAX
+#define TR_MINUS_INFINITY INT64_MIN
+
+/* unscaled / 10^scale, with at most 38 digits */
+typedef struct {
+    __extension__ __int128 unscaled;
+    int32_t scale;
+} tr_decimal;
+
+typedef struct {
+    int64_t seconds; /* since 1970-01-01 00:00 UTC */
+    uint32_t nanos;
+    int32_t offset; /* seconds east of UTC */
+} tr_zoned;
+
+/* What a value points to is borrowed, and lives as long as its batch. */
+typedef struct tr_value {
+    union {
+        int64_t i64;
+        double f64;
+        const char *bytes;
+        const tr_decimal *decimal;
+        const tr_zoned *zoned;
+        const struct tr_value *items;
+    };
+    union {
+        uint32_t length;
+        uint32_t nanos; /* 0 to 999,999,999, added to the seconds */
+    };
+    uint8_t state; /* a tr_state */
+    uint8_t reserved[3];
+} tr_value;
+
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct tr_type tr_type; /* an SQL type, read through the tr_call_type_* functions; valid until `close` */
+typedef struct tr_call tr_call;
+typedef struct tr_ticket tr_ticket;
+
+typedef enum {
+    TR_SCALAR = 0,          /* eval, and optionally eval_batch */
+    TR_TABLE = 1,           /* eval, which emits rows */
+    TR_AGGREGATE = 2,       /* accumulate and value */
+    TR_TABLE_AGGREGATE = 3, /* accumulate and value, which emits rows */
+    TR_ASYNC_SCALAR = 4,    /* start */
+    TR_ASYNC_TABLE = 5,     /* start */
+} tr_function_kind;
+
+enum {
+    /* The same arguments always give the same result, so calls may be folded or shared, and a view may retract them. */
+    TR_PURE = 1,
+    /* Without this, a NULL argument gives NULL, no rows, or no change to an accumulator, and there is no call. */
+    TR_SEES_NULLS = 2,
+};
+
+enum { TR_EMIT_LIMIT = 1000000 }; /* rows from one call */
+
+typedef enum { TR_LEVEL_ERROR = 3, TR_LEVEL_WARNING = 4, TR_LEVEL_INFO = 6, TR_LEVEL_DEBUG = 7 } tr_level;
+
+/* One overload of a function. Leave out what its kind does not use. */
+typedef struct {
+    const char *name; /* the part of a classpath after the library's name; descriptors that share one are overloads */
+    /*
+     * "(STRING, INT count) -> ARRAY<STRING>". A parameter may have a name. ANY takes every type, a single capital
+     * letter is a type variable, and `...` after the last parameter repeats it any number of times. A function that
+     * emits returns a ROW. With no "-> TYPE", the type comes from `infer` or from the registration's `return-type`.
+     * Overloads are tried in this order: exact, widening, generic, variadic. Arguments arrive converted.
+     */
+    const char *signature;
+    const char *doc;
+    uint32_t kind;  /* a tr_function_kind */
+    uint32_t flags; /* TR_PURE, TR_SEES_NULLS */
+    /* The fields that tell the rows of one call apart, separated by commas. Without it, their order does. */
+    const char *key;
+
+    /* Optional. Names the result's type, from the call's argument types, constants and options. Precedes `open`. */
+    int (*infer)(tr_call *call, const char **result_type);
+    /* Optional. Runs once for each call site and worker, and may set call->state. */
+    int (*open)(tr_call *call);
+    /* Optional. Runs exactly once for each `open` that succeeded. No ticket may be used after it returns. */
+    void (*close)(tr_call *call);
+
+    /* A scalar function fills `result`, which starts zeroed. A table function emits instead. */
+    int (*eval)(tr_call *call, const tr_value *args, tr_value *result);
+    /* Optional. Row i's arguments start at args[i * call->argument_count]. If it fails, `eval` finds the row. */
+    int (*eval_batch)(tr_call *call, const tr_value *args, size_t count, tr_value *results);
+
+    /* An accumulator is this many bytes, aligned to 16, and starts zeroed. It must copy what it keeps of arguments. */
+    size_t accumulator_size;
+    /* Change it when stored accumulators no longer mean the same: views that use the function are then rebuilt. */
+    uint32_t state_version;
+    int (*accumulate)(tr_call *call, void *accumulator, const tr_value *args);
+    /* Undoes any earlier `accumulate`. Without it, the function takes only input that never changes. */
+    int (*retract)(tr_call *call, void *accumulator, const tr_value *args);
+    /* Optional. Adds in another worker's accumulator, which has seen later rows and no `retract`. */
+    int (*merge)(tr_call *call, void *accumulator, const void *other);
+    /* An aggregate fills `result`; a table aggregate emits instead. Either may point into the accumulator. */
+    int (*value)(tr_call *call, const void *accumulator, tr_value *result);
+    /* All three, unless the accumulator is flat bytes. `save` calls tr_call_write; `load` gets those bytes, unaligned,
+     * and a zeroed accumulator. `destroy` frees what an accumulator points to, also after a callback failed. */
+    int (*save)(tr_call *call, const void *accumulator);
+    int (*load)(tr_call *call, void *accumulator, const void *bytes, size_t length);
+    void (*destroy)(tr_call *call, void *accumulator);
+
+    /* Begins a lookup and returns at once. If it returns 0, some thread must later end the ticket, exactly once, even
+     * after the host has stopped waiting for it. If it fails, the ticket must not be used. */
+    int (*start)(tr_call *call, const tr_value *args, tr_ticket *ticket);
+} tr_descriptor;
+
+/* What a library exports as tr_plugin_v1. TR_PLUGIN writes it. */
+typedef struct {
+    size_t size;
+    size_t descriptor_size;
+    size_t count;
+    const tr_descriptor *descriptors;
+} tr_plugin;
+
+#ifdef __cplusplus
+#define TR_PLUGIN_LINKAGE extern "C"
+#else
+#define TR_PLUGIN_LINKAGE extern
+#endif
+
+#define TR_PLUGIN(...)                                                                                                 \
+    static const tr_descriptor tr_descriptors_[] = {__VA_ARGS__};                                                      \
+    TR_PLUGIN_LINKAGE __attribute__((visibility("default"))) const tr_plugin tr_plugin_v1;                             \
+    const tr_plugin tr_plugin_v1 = {sizeof(tr_plugin), sizeof(tr_descriptor),                                          \
+                                    sizeof tr_descriptors_ / sizeof(tr_descriptor), tr_descriptors_};
+
+/* The host's side of the tr_call_* functions below. */
+typedef struct {
+    size_t size;
+    void *(*alloc)(tr_call *, size_t size);
+    int (*emit)(tr_call *, const tr_value *fields);
+    void (*fail)(tr_call *, const char *format, va_list);
+    void (*log)(tr_call *, int level, const char *format, va_list);
+    const char *(*format)(tr_call *, const char *format, va_list);
+    const char *(*option)(tr_call *, const char *key);
+    void (*write)(tr_call *, const void *bytes, size_t length);
+    tr_value (*text)(tr_call *, const tr_type *, const tr_value *);
+    tr_value (*pack)(tr_call *, const tr_type *, const tr_value *);
+    tr_value (*unpack)(tr_call *, const tr_type *, const void *bytes, size_t length);
+    tr_kind (*type_kind)(const tr_type *);
+    int32_t (*type_precision)(const tr_type *);
+    int32_t (*type_scale)(const tr_type *);
+    const tr_type *(*type_field)(const tr_type *, uint32_t index, const char **name);
+    const char *(*type_name)(tr_call *, const tr_type *);
+} tr_call_services;
+
+/* One call site on one worker. A function writes only `state`. */
+struct tr_call {
+    size_t size;
+    const tr_call_services *host;
+    void *state;
+    uint32_t argument_count;
+    const tr_type *const *argument_types;
+    const tr_value *const *constants; /* for each argument: its value if that is the same in every row, else NULL */
+    const tr_type *result_type;       /* NULL in `infer` */
+};
+
+#define TR_UDF_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+
+/* Memory for results, aligned to 16 and not zeroed. Never NULL. The host frees it: do not keep it across callbacks. */
+static inline void *tr_call_alloc(tr_call *call, size_t size)
+{
+    return call->host->alloc(call, size);
+}
+
+/* Adds a row: one value for each field of the result type. The array is copied, but not what it points to. Fails past
+ * TR_EMIT_LIMIT rows, and the function must then return. */
+static inline int tr_call_emit(tr_call *call, const tr_value *fields)
+{
+    return call->host->emit(call, fields);
+}
+
+/* Says why the callback fails, and returns -1. The host adds the function's name, the table and the row's key. */
+TR_UDF_PRINTF(2) static inline int tr_call_fail(tr_call *call, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    call->host->fail(call, format, arguments);
+    va_end(arguments);
+    return -1;
+}
+
+/* Any thread may log. */
+TR_UDF_PRINTF(3) static inline void tr_call_log(tr_call *call, tr_level level, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    call->host->log(call, (int)level, format, arguments);
+    va_end(arguments);
+}
+
+/* Formats into memory from tr_call_alloc. */
+TR_UDF_PRINTF(2) static inline const char *tr_call_format(tr_call *call, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    const char *text = call->host->format(call, format, arguments);
+    va_end(arguments);
+    return text;
+}
+
+/* An entry of the registration's `options`, or NULL. Valid until `close`. */
+static inline const char *tr_call_option(tr_call *call, const char *key)
+{
+    return call->host->option(call, key);
+}
+
+/* In `save`: appends to the accumulator's stored form. */
+static inline void tr_call_write(tr_call *call, const void *bytes, size_t length)
+{
+    call->host->write(call, bytes, length);
+}
+
+/* Any value as a STRING, in PostgreSQL's text form and in memory from tr_call_alloc. NULL stays NULL. */
+static inline tr_value tr_call_text(tr_call *call, const tr_type *type, const tr_value *value)
+{
+    return call->host->text(call, type, value);
+}
+
+/* Any value, even NULL, as BYTES in memory from tr_call_alloc: for an accumulator to keep. The bytes sort as the values
+ * do, with NULL last, and mean the same in every release. */
+static inline tr_value tr_call_pack(tr_call *call, const tr_type *type, const tr_value *value)
+{
+    return call->host->pack(call, type, value);
+}
+
+/* The value that was packed. It may point into `bytes`. */
+static inline tr_value tr_call_unpack(tr_call *call, const tr_type *type, const void *bytes, size_t length)
+{
+    return call->host->unpack(call, type, bytes, length);
+}
+
+static inline tr_kind tr_call_type_kind(tr_call *call, const tr_type *type)
+{
+    return call->host->type_kind(type);
+}
+
+/* Characters, bytes, decimal digits or digits of a second. 0 for a length or DECIMAL with no bound. */
+static inline int32_t tr_call_type_precision(tr_call *call, const tr_type *type)
+{
+    return call->host->type_precision(type);
+}
+
+static inline int32_t tr_call_type_scale(tr_call *call, const tr_type *type)
+{
+    return call->host->type_scale(type);
+}
+
+/* An ARRAY's element (0), a MAP's key (0) and value (1), or a ROW's field; NULL past the last. `name` may be NULL. */
+static inline const tr_type *tr_call_type_field(tr_call *call, const tr_type *type, uint32_t index, const char **name)
+{
+    return call->host->type_field(type, index, name);
+}
+
+/* As a signature spells it, in memory from tr_call_alloc. */
+static inline const char *tr_call_type_name(tr_call *call, const tr_type *type)
+{
+    return call->host->type_name(call, type);
+}
+
+/* The host's side of the tr_ticket_* functions below. */
+typedef struct {
+    size_t size;
+    int (*emit)(tr_ticket *, const tr_value *fields);
+    void (*complete)(tr_ticket *, const tr_value *result);
+    void (*fail)(tr_ticket *, const char *format, va_list);
+} tr_ticket_services;
+
+/* One lookup of an async function. Any one thread at a time may use it. Values given to it are copied whole. */
+struct tr_ticket {
+    size_t size;
+    const tr_ticket_services *host;
+};
+
+/* Adds a row of an async table function. After a failure, the ticket must still be ended. */
+static inline int tr_ticket_emit(tr_ticket *ticket, const tr_value *fields)
+{
+    return ticket->host->emit(ticket, fields);
+}
+
+/* Ends the ticket with a scalar function's result, or with NULL after a table function's rows. */
+static inline void tr_ticket_complete(tr_ticket *ticket, const tr_value *result)
+{
+    ticket->host->complete(ticket, result);
+}
+
+/* Ends the ticket with a failure, which the host may retry with a new one. */
+TR_UDF_PRINTF(2) static inline void tr_ticket_fail(tr_ticket *ticket, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    ticket->host->fail(ticket, format, arguments);
+    va_end(arguments);
+}
+
+static inline tr_value tr_integer_value(int64_t number)
+{
+    tr_value value = {{number}, {0}, TR_SET, {0}};
+    return value;
+}
+
+static inline tr_value tr_null_value(void)
+{
+    tr_value value = {{0}, {0}, TR_NULL, {0}};
+    return value;
+}
+
+static inline tr_value tr_double_value(double number)
+{
+    tr_value value = tr_integer_value(0);
+    value.f64 = number;
+    return value;
+}
+
+/* A STRING, BYTES or VARIANT. Borrows `bytes`. */
+static inline tr_value tr_bytes_value(const char *bytes, size_t length)
+{
+    tr_value value = tr_integer_value(0);
+    value.bytes = bytes;
+    value.length = (uint32_t)length;
+    return value;
+}
+
+/* An ARRAY or ROW; or a MAP, with `length` keys and then as many values. Borrows `items`. */
+static inline tr_value tr_items_value(const tr_value *items, size_t length)
+{
+    tr_value value = tr_integer_value(0);
+    value.items = items;
+    value.length = (uint32_t)length;
+    return value;
+}
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
