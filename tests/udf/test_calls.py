@@ -83,7 +83,7 @@ def test_wrong_calls_and_results(pipeline, expression, words):
         ({"classpath": "probe.BadSignature"}, "the signature '(INT -> INT'"),
         ({}, "needs a classpath"),
         ({"classpath": "probe.Same", "return-type": "INTT"}, "return-type"),
-        ({"classpath": "probe.Same", "option": {}}, "did you mean options"),
+        ({"classpath": "probe.Same", "return-tpye": "INT"}, "did you mean return-type"),
         ({"classpath": "probe.Same", "async.retries": 1}, "async.retries does not apply"),
         ({"classpath": "probe.Total", "cache.max-rows": 1}, "cache.max-rows does not apply"),
         ({"classpath": "probe.Same", "cache.ttl": "1s"}, "needs cache.max-rows"),

@@ -1,0 +1,84 @@
+"""Rows that a view cannot take."""
+
+import pytest
+from udf.probe import causes, probe, tallied
+
+from views.table import Table
+
+
+def test_a_failing_row_stops_the_run_until_the_function_is_mended(pipeline):
+    table = Table(pipeline, "SELECT g, f(n) FROM t GROUP BY g", probe("f", "Total")).put(1, g="a", n=1)
+    assert table.rows() == [("a", 1)]
+    log = table.put(2, g="a", n=2).put(3, g="a", n=13).pipeline.run(exit=65).stderr
+    assert "view s.v" in log and "id=3" in log and "f: unlucky" in log
+    table.pipeline.edit(pipeline={"on-error": "dead-letter", "dead-letter.path": "letters.jsonl"})
+    assert table.rows() == [("a", 3)]
+
+
+@pytest.mark.parametrize("argument", ["n", "n + 0 / (n - 13)"])
+@pytest.mark.parametrize("parallelism", [1, 2])
+def test_a_skipped_row_leaves_the_state_as_it_was_until_its_next_change(pipeline, argument, parallelism):
+    query = f"SELECT g, count(*), max(n), count(DISTINCT n) AS kinds, f({argument}) FROM t GROUP BY g"
+    table = Table(pipeline, query, probe("f", "Total"), skipping=True, parallelism=parallelism)
+    for id, n in enumerate([1, 2, 13, 4, 13, 6]):
+        table.put(id, g="a", n=n)
+    assert table.rows() == [("a", 4, 6, 4, 13)] and len(causes(table.pipeline)) == 2
+    assert table.put(5, g="b", n=13).put(7, g="a", n=10).rows() == [("a", 5, 10, 5, 23)]
+    assert table.put(5, n=20).delete(2).put(4, n=1).rows() == [("a", 5, 10, 4, 18), ("b", 1, 20, 1, 20)]
+    assert len(causes(table.pipeline)) == 3
+
+
+def test_a_value_that_fails_is_laid_to_the_row_that_caused_it(pipeline):
+    table = Table(pipeline, "SELECT f(n) FROM t", probe("f", "Total", options={"most": 10}), skipping=True)
+    assert table.put(1, n=4).put(2, n=50).put(3, n=5).rows() == [(9,)]
+    (cause,) = causes(table.pipeline)
+    assert "id=2" in cause and "too much" in cause
+    assert table.delete(2).delete(1).rows() == [(5,)]
+
+
+def test_a_group_whose_columns_fail_keeps_its_row_and_its_state(pipeline):
+    table = Table(pipeline, "SELECT g, 12 / max(n) AS share FROM t GROUP BY g").put(1, g="a", n=-4)
+    assert table.rows() == [("a", -3)]
+    log = table.put(2, g="a", n=0).pipeline.run(exit=65).stderr
+    assert "view s.v: group (a)" in log and "division by zero" in log
+    table.pipeline.edit(pipeline={"on-error": "dead-letter", "dead-letter.path": "letters.jsonl"})
+    assert table.rows() == [("a", -3)] and len(causes(table.pipeline)) == 1
+    assert table.put(3, g="a", n=6).delete(2).rows() == [("a", 2)]
+
+
+@pytest.mark.parametrize(
+    "n, words", [(13, "unlucky"), (14, "not a valid INT"), (-1, "limit of 1000000 rows"), (-2, "limit of 1000000 rows")]
+)
+def test_a_table_function_that_fails_gives_no_rows(pipeline, n, words):
+    table = Table(pipeline, "SELECT id, x FROM t, LATERAL TABLE(f(n)) s(x)", probe("f", "Series"), skipping=True)
+    assert table.put(1, n=1).put(2, n=n).put(3, n=2).rows() == [(1, 1, 1), (3, 1, 1), (3, 2, 2)]
+    (cause,) = causes(table.pipeline)
+    assert "id=2" in cause and words in cause
+
+
+@pytest.mark.parametrize("aggregate", ["count(*)", "max(n)", "sum(n)"])
+def test_a_row_that_was_never_added_is_not_retracted(pipeline, aggregate):
+    table = Table(pipeline, f"SELECT g, {aggregate} FROM t GROUP BY g").put(1, g="a", n=1)
+    table.send("d", {"id": 9, "g": "b" if aggregate == "count(*)" else "a", "n": 2, "at": None, "list": None})
+    if aggregate == "sum(n)":
+        table.put(2, g="a").send("d", table.held[1])
+    assert "never got" in table.pipeline.run(exit=65).stderr
+
+
+def test_an_update_without_its_old_row_says_what_is_needed(pipeline):
+    table = Table(pipeline, "SELECT g, count(*) FROM t GROUP BY g").put(1, g="a")
+    log = table.send("u", None, {**table.held[1], "g": "b"}).pipeline.run(exit=65).stderr
+    assert "REPLICA IDENTITY FULL" in log and "id=1" in log
+
+
+@pytest.mark.threads
+def test_the_host_retracts_and_merges(pipeline):
+    table = Table(
+        pipeline, "SELECT g, f(n) FILTER (WHERE n > 100) FROM t GROUP BY g", probe("f", "Total"), parallelism=2
+    )
+    for id in range(9000):
+        table.put(id, g="ab"[id % 2], n=id)
+    assert table.rows() == [("a", sum(range(102, 9000, 2))), ("b", sum(range(101, 9000, 2)))]
+    assert tallied(table.last, "merges") >= 4
+    assert table.delete(102).rows()[0] == ("a", sum(range(104, 9000, 2)))
+    assert tallied(table.last, "retracts") == 1

@@ -1,0 +1,157 @@
+"""Crashes, edits and lost state."""
+
+import json
+import shutil
+import sqlite3
+
+import pytest
+from udf.probe import compile_library
+
+from views.table import Table
+
+BY_GROUP = "SELECT g, count(*) AS n, max(n) AS high FROM public.t GROUP BY g"
+SETUP = """
+create table t(id int primary key, g int, n int);
+alter table t replica identity full;
+insert into t select i, i % 3, i from generate_series(1, 100) i;
+"""
+
+
+@pytest.fixture
+def copying(pipeline, source, sink):
+    source.sql(SETUP)
+    return pipeline(source=source.as_source(), sink=sink.as_sink(), view=[{"name": "public.v", "query": BY_GROUP}])
+
+
+def crash(pipeline, point):
+    pipeline.run(env={"TAILRACE_FAILPOINT": point}, exit=-9)
+
+
+@pytest.mark.parametrize("point", ["views-before-commit", "views-after-commit", "after-commit"])
+def test_a_crash_around_the_two_commits(pipeline, point):
+    table = Table(pipeline, "SELECT g, count(*), max(n), concat_agg(g) FROM t GROUP BY g").put(1, g="a", n=1)
+    crash(table.pipeline, f"{point}:1")
+    assert table.put(2, g="a", n=2).rows() == [("a", 2, 2, "a,a")]
+    crash(table.delete(2).truncate().put(3, g="b", n=3).put(4, g="b", n=4).pipeline, f"{point}:1")
+    if point == "views-after-commit":
+        crash(table.pipeline, "views-taking-back:1")
+    assert table.delete(4).rows() == [("b", 1, 3, "b")]
+
+
+def test_lost_old_or_edited_state_is_built_again(copying, source, sink):
+    def step(query=BY_GROUP):
+        source.sql("delete from t where id = (select max(id) from t); update t set g = g + 1 where id % 7 = 0")
+        log = copying.run().stderr
+        assert sink.rows("table v") == source.rows(query)
+        return log
+
+    step()
+    shutil.copytree(copying.state, copying.folder / "backup")
+    assert "copy of its table" not in step() + step()
+    shutil.rmtree(copying.state)
+    shutil.copytree(copying.folder / "backup", copying.state)
+    assert "lost its state" in step()
+    shutil.rmtree(copying.state)
+    assert "lost its state" in step()
+
+    copying.edit(
+        view=[
+            {
+                "name": "public.v",
+                "query": "select g,COUNT(*) as n, -- the same\n max(n) as high from public.t group by g",
+            }
+        ]
+    )
+    assert "copy of its table" not in step()
+    edited = BY_GROUP.replace("GROUP BY", "WHERE g <> 1 GROUP BY")
+    copying.edit(view=[{"name": "public.v", "query": edited}])
+    assert "was edited" in step(edited)
+
+    source.sql("alter table t alter n type numeric(9, 2) using n / 3.0")
+    step(edited)
+
+
+@pytest.mark.parametrize("query", [BY_GROUP, "SELECT id, n FROM public.t WHERE g = 1"])
+@pytest.mark.parametrize("others", [[], [{"name": "public.w", "query": "SELECT count(*) FROM t"}]])
+def test_a_view_that_was_removed_for_a_while_catches_up(copying, source, sink, query, others):
+    views = [*others, {"name": "public.v", "query": query}]
+    copying.edit(view=views).run()
+    source.sql("delete from t where id > 50")
+    copying.edit(view=others).run()
+    copying.edit(view=views).run()
+    assert sink.rows("table v") == source.rows(query)
+
+
+def test_a_view_added_over_pending_changes_counts_them_once_in_a_log(pipeline, source):
+    source.sql(SETUP)
+    made = pipeline(source=source.as_source(), sink={"type": "file", "path": "out.jsonl"})
+    made.run()
+    source.sql("delete from t where id > 90", "insert into t values (500, 0, 500)")
+    made.edit(view=[{"name": "public.v", "query": BY_GROUP}]).run()
+    changes = map(json.loads, (made.folder / "out.jsonl").read_text().splitlines())
+    rows = [(change["op"], *change["after"].values()) for change in changes if change["source"]["table"] == "v"]
+    assert rows == [("r", 0, 31, 500), ("r", 1, 30, 88), ("r", 2, 30, 89)]
+
+
+def test_groups_are_whole_even_if_the_source_skips_its_snapshot(copying, source, sink):
+    copying.edit(source={"scan.startup.mode": "latest-offset"}).run()
+    source.sql("delete from t where id > 90")
+    copying.run()
+    assert sink.rows("table v") == source.rows(BY_GROUP)
+
+
+def test_a_state_that_only_part_of_a_copy_or_transaction_has_does_not_fail(copying, source, sink):
+    query = "SELECT 100 / max(n) AS share, string_agg(CAST(g AS text), '') AS gs FROM public.t"
+    source.sql("truncate t; insert into t select i, 1, i / 9000 from generate_series(1, 9000) i")
+    copying.edit(view=[{"name": "public.v", "query": query}], sink={"tables.exclude": "public.t"}).run()
+    assert sink.rows("table v") == source.rows(query)
+    source.sql("delete from t where n = 1; delete from t where id > 10; insert into t values (0, 1, 4)")
+    copying.run()
+    assert sink.rows("table v") == source.rows(query)
+
+
+def test_a_source_that_cannot_replay_is_refused_with_the_choices(pipeline):
+    table = Table(pipeline, "SELECT count(*) FROM t").put(1)
+    assert table.rows() == [(1,)]
+    for view, words in [({"name": "s.v"}, "was edited"), ({"name": "s.w"}, "is new")]:
+        log = table.pipeline.edit(view=[{**view, "query": "SELECT count(*) FROM t WHERE id > 0"}]).run(exit=78).stderr
+        assert words in log and "rebuild: empty" in log and "tailrace drop" in log
+    table.pipeline.edit(view=[{"name": "s.v", "query": "SELECT count(*) FROM t"}])
+    assert table.put(2).rows() == [(2,)]
+
+    for path in table.pipeline.state.rglob("views.db*"):
+        path.unlink()
+    assert "lost its state" in table.pipeline.run(exit=78).stderr
+    table.pipeline.edit(view=[{"name": "s.v", "query": "SELECT count(*) FROM t", "rebuild": "empty"}])
+    assert table.put(3).rows() == [(1,)]
+    assert table.put(4).rows() == [(2,)]
+
+
+def test_a_new_state_version_rebuilds_the_view(copying, source, sink):
+    def run_with(version, factor):
+        code = f"""
+        static int add(tr_call *c, void *sum, const tr_value *a) {{ *(long *)sum += a->i64 * {factor}; return 0; }}
+        static int value(tr_call *c, const void *sum, tr_value *r) {{ r->i64 = *(const long *)sum; return 0; }}
+        TR_PLUGIN({{"F", "(INT) -> BIGINT", .kind = TR_AGGREGATE, .accumulator_size = 8, .state_version = {version},
+                    .accumulate = add, .retract = add, .value = value}})"""
+        compile_library(copying.folder / "mine.so", code)
+        copying.run()
+        return sink.value("table v")
+
+    settings = {"udf-path": ".", "user-defined-function": [{"name": "f", "classpath": "mine.F"}]}
+    copying.edit(view=[{"name": "public.v", "query": "SELECT f(n) FROM t"}], pipeline=settings)
+    assert [run_with(1, 1), run_with(1, 2), run_with(2, 2)] == [5050, 5050, 10100]
+
+
+def test_a_newer_status_is_refused(pipeline):
+    table = Table(pipeline, "SELECT id FROM t").put(1)
+    table.pipeline.blocks["sink"] = {}
+    table.pipeline.edit(sink={"type": "stdout"}).run()
+    for path in table.pipeline.state.rglob("*.db"):
+        with sqlite3.connect(path) as store:
+            store.execute(
+                """update entries set value = cast(replace(value, '"version":1', '"version":2') as blob)
+                   where cast(key as text) like '%pipeline:view:%'"""
+            )
+        store.close()
+    assert "newer tailrace" in table.pipeline.run(exit=78).stderr

@@ -1,0 +1,119 @@
+#include <ftw.h>
+
+#include "pipeline/store.h"
+#include "pipeline/views/state.h"
+#include "tests/support/unit.h"
+#include "udf/pack.h"
+
+/* Together, several times what the cache holds. */
+enum { KEYS = 3000, VALUE_BYTES = 20000 };
+
+static char directory[] = "/tmp/tailrace-state-XXXXXX";
+static tr_error error;
+static tr_buffer key, value;
+
+static int open_store(TR_UNUSED const tr_host *host, const char *name, bool writable, tr_store **store,
+                      tr_error *failure)
+{
+    return tr_store_open(directory, name, writable, store, failure);
+}
+
+static const tr_host host = {.state_directory = directory, .open_store = open_store};
+
+static int remove_path(const char *path, TR_UNUSED const struct stat *facts, TR_UNUSED int kind,
+                       TR_UNUSED struct FTW *walk)
+{
+    return remove(path);
+}
+
+static tr_bytes key_of(int64_t generation, int number)
+{
+    key.length = 0;
+    tr_pack_integer(&key, generation);
+    tr_pack_integer(&key, number);
+    return (tr_bytes){key.data, key.length};
+}
+
+/* Fills every `step`th value with a letter, or removes it if that is 0. */
+static void fill(tr_view_state *state, int64_t generation, int step, char letter)
+{
+    static char bytes[VALUE_BYTES];
+    tr_store *store = tr_view_state_store(state);
+    memset(bytes, letter, sizeof bytes);
+    for (int i = 0; i < KEYS; i += step)
+        CHECK_INT(letter ? store->put(store, key_of(generation, i), (tr_bytes){bytes, sizeof bytes}, &error)
+                         : store->remove(store, key_of(generation, i), &error),
+                  0);
+}
+
+static int count(tr_view_state *state, int64_t generation, char letter)
+{
+    tr_store *store = tr_view_state_store(state);
+    int found = 0;
+    for (int i = 0; i < KEYS; i++)
+        found += store->get(store, key_of(generation, i), &value, &error) == 1 && value.data[VALUE_BYTES - 1] == letter;
+    return found;
+}
+
+static int64_t commit(tr_view_state *state)
+{
+    int64_t token;
+    CHECK_INT(tr_view_state_commit(state, &token, &error), 0);
+    return token;
+}
+
+static bool reopen(tr_view_state **state, int64_t token)
+{
+    bool intact;
+    tr_view_state_close(*state);
+    CHECK_INT(tr_view_state_open(&host, token, state, &intact, &error), 0);
+    return intact;
+}
+
+TEST(a_commit_larger_than_the_cache_is_taken_back)
+{
+    CHECK(mkdtemp(directory));
+    tr_view_state *state = NULL;
+    int64_t first = 0;
+    CHECK(!reopen(&state, 0));
+    CHECK_INT(tr_view_state_renew(state, &first, &error), 0);
+    fill(state, first, 2, 'a');
+    int64_t kept = commit(state), second = first;
+    CHECK_INT(commit(state), 0);
+
+    fill(state, first, 1, 'b');
+    fill(state, first, 4, 'c');
+    fill(state, first, 10, 0);
+    CHECK_INT(tr_view_state_renew(state, &second, &error), 0);
+    fill(state, second, 100, 'd');
+    int64_t undone = commit(state);
+    CHECK(reopen(&state, kept));
+    CHECK_INT(count(state, first, 'a'), KEYS / 2);
+    CHECK_INT(count(state, first, 'b') + count(state, second, 'd'), 0);
+
+    /* A state that is not the sink's starts empty, but is not lost unless that is committed. */
+    CHECK(!reopen(&state, undone));
+    CHECK_INT(count(state, first, 'a'), 0);
+    CHECK(reopen(&state, kept));
+
+    /* A retired generation outlives the commit that retires it, and no more. */
+    second = first;
+    CHECK_INT(tr_view_state_renew(state, &second, &error), 0);
+    CHECK(reopen(&state, commit(state)));
+    CHECK_INT(count(state, first, 'a'), KEYS / 2);
+    fill(state, second, KEYS, 'e');
+    CHECK(reopen(&state, commit(state)));
+    CHECK_INT(count(state, first, 'a'), 0);
+    tr_view_state_close(state);
+
+    tr_store *store;
+    bool intact;
+    value.length = 0;
+    tr_pack_integer(&value, 2);
+    CHECK_INT(open_store(&host, "views", true, &store, &error), 0);
+    CHECK_INT(store->put(store, tr_bytes_of("\001"), (tr_bytes){value.data, value.length}, &error), 0);
+    CHECK_INT(store->commit(store, &error), 0);
+    store->close(store);
+    CHECK(tr_view_state_open(&host, kept, &state, &intact, &error) < 0 && strstr(error.message, "newer tailrace"));
+    nftw(directory, remove_path, 8, FTW_DEPTH | FTW_PHYS);
+}
