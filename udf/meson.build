@@ -16,9 +16,15 @@ udf_directory = get_option('prefix') / get_option('libdir') / 'tailrace' / 'udf'
 subdir('hosts')
 subdir('include/tailrace')
 
-template_files = files('../examples/udf/template/Makefile')
+template_files = files(
+  '../examples/udf/template/Makefile',
+  '../examples/java/template/Makefile',
+  '../examples/java/template/pom.xml',
+)
 foreach kind : ['scalar', 'table', 'aggregate', 'table-aggregate', 'async']
-  template_files += files('../examples/udf/template' / kind + '.c')
+  foreach folder, extension : {'udf': '.c', 'java': '.java', 'python': '.py'}
+    template_files += files('../examples' / folder / 'template' / kind + extension)
+  endforeach
 endforeach
 udf_templates = custom_target(
   output: 'templates.c',

@@ -4,8 +4,6 @@
 
 #include "udf/native.h"
 
-#pragma weak tr_hosted_languages
-
 enum { LANGUAGE_LIMIT = 4 };
 
 struct tr_registry {
@@ -48,7 +46,7 @@ static const tr_option entry_options[] = {
 /* NULL past the last. */
 static const tr_language *language_at(size_t index)
 {
-    return index == 0 ? &tr_c_language : tr_hosted_languages ? tr_hosted_languages[index - 1] : NULL;
+    return index == 0 ? &tr_c_language : tr_hosted_languages[index - 1];
 }
 
 const tr_option *tr_registry_options(size_t index)

@@ -27,11 +27,14 @@ typedef struct {
     const char *name;
     const char *templates, *extension; /* where its templates are */
     const char *source, *classpath;
-    bool is_built, needs_header;
+    const char *build_files[2];
+    bool needs_header;
 } language_row;
 
 static const language_row languages[] = {
-    {"c", "udf/template", "c", "my_function.c", "my_function.MyFunction", true, true},
+    {"c", "udf/template", "c", "my_function.c", "my_function.MyFunction", {"Makefile"}, true},
+    {"java", "java/template", "java", "MyFunction.java", "MyFunction", {"Makefile", "pom.xml"}},
+    {"python", "python/template", "py", "my_function.py", "my_function.my_function"},
 };
 
 #define FIND(rows, wanted)                                                                                             \
@@ -151,15 +154,16 @@ int tr_scaffold_write(const char *folder, const char *kind_name, const char *lan
     const char *source = tr_arena_format(&made.arena, "%s/%s.%s", language->templates, kind->name, language->extension);
     TR_TRY(write_file(&made, language->source, template_text(source), error));
     TR_TRY(write_file(&made, "pipeline.yaml", pipeline_text(&made, kind, language), error));
-    if (language->is_built)
-        TR_TRY(write_file(&made, "Makefile",
-                          template_text(tr_arena_format(&made.arena, "%s/Makefile", language->templates)), error));
+    for (size_t i = 0; i < TR_COUNT(language->build_files) && language->build_files[i]; i++) {
+        const char *name = tr_arena_format(&made.arena, "%s/%s", language->templates, language->build_files[i]);
+        TR_TRY(write_file(&made, language->build_files[i], template_text(name), error));
+    }
     if (language->needs_header) {
         TR_TRY(make_folder(&made, "/include", error));
         TR_TRY(make_folder(&made, "/include/tailrace", error));
         TR_TRY(write_file(&made, "include/tailrace/udf.h", template_text("include/tailrace/udf.h"), error));
     }
     tr_buffer_printf(advice, "The function is in %s/%s. To try it:\n  cd %s && %stailrace run pipeline.yaml\n", folder,
-                     rename_in(&made, language->source), folder, language->is_built ? "make && " : "");
+                     rename_in(&made, language->source), folder, language->build_files[0] ? "make && " : "");
     return 0;
 }

@@ -29,6 +29,13 @@ TR_PLUGIN(
         .eval = format,
     },
     {
+        .name = "StrLength",
+        .signature = "(STRING) -> INT",
+        .doc = "The number of characters.",
+        .flags = TR_PURE,
+        .eval = str_length,
+    },
+    {
         .name = "MapKeys",
         .signature = "(MAP<K, V>) -> ARRAY<K>",
         .doc = "A map's keys.",

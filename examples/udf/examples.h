@@ -6,6 +6,7 @@
 /* scalar.c */
 int add_one(tr_call *call, const tr_value *args, tr_value *result);
 int format(tr_call *call, const tr_value *args, tr_value *result);
+int str_length(tr_call *call, const tr_value *args, tr_value *result);
 int map_keys(tr_call *call, const tr_value *args, tr_value *result);
 
 /* split.c */

@@ -41,6 +41,15 @@ int format(tr_call *call, const tr_value *args, tr_value *result)
     return 0;
 }
 
+/* Text is UTF-8, in which every byte but those of the form 10xxxxxx starts a character. */
+int str_length(tr_call *call, const tr_value *args, tr_value *result)
+{
+    (void)call;
+    for (uint32_t i = 0; i < args[0].length; i++)
+        result->i64 += (args[0].bytes[i] & 0xC0) != 0x80;
+    return 0;
+}
+
 /* A map's items start with its keys, so the result is a view of the argument. */
 int map_keys(tr_call *call, const tr_value *args, tr_value *result)
 {

@@ -24,6 +24,18 @@ def test_each_kind_builds_and_runs(tmp_path, kind):
     assert ROWS[kind] <= set(re.findall(r"after=\[(.*?)\]", output))
 
 
+def test_python_needs_no_build(tmp_path):
+    assert "make" not in tailrace("udf", "new", "twice", "--language", "python", cwd=tmp_path).stdout
+    assert "after=[5, 10]" in tailrace("run", "pipeline.yaml", "--state-dir", "state", cwd=tmp_path / "twice").stdout
+
+
+def test_java_is_named_throughout(tmp_path):
+    tailrace("udf", "new", "my_thing", "--language", "java", "--kind", "table", cwd=tmp_path)
+    files = {path.name: path.read_text() for path in (tmp_path / "my_thing").iterdir()}
+    assert "class MyThing" in files["MyThing.java"] and "classpath: MyThing}" in files["pipeline.yaml"]
+    assert "my_thing.jar: MyThing.java pom.xml" in files["Makefile"] and ">my_thing<" in files["pom.xml"]
+
+
 def test_mistakes_write_nothing(tmp_path):
     for words in (["new", "1st"], ["new", "a", "--kind", "window"], ["new", "a", "--language", "go"], ["old", "a"]):
         tailrace("udf", *words, cwd=tmp_path, exit=64)

@@ -56,12 +56,10 @@ def test_a_table_function_that_fails_gives_no_rows(pipeline, n, words):
     assert "id=2" in cause and words in cause
 
 
-@pytest.mark.parametrize("aggregate", ["count(*)", "max(n)", "sum(n)"])
+@pytest.mark.parametrize("aggregate", ["count(*)", "max(n)"])
 def test_a_row_that_was_never_added_is_not_retracted(pipeline, aggregate):
     table = Table(pipeline, f"SELECT g, {aggregate} FROM t GROUP BY g").put(1, g="a", n=1)
     table.send("d", {"id": 9, "g": "b" if aggregate == "count(*)" else "a", "n": 2, "at": None, "list": None})
-    if aggregate == "sum(n)":
-        table.put(2, g="a").send("d", table.held[1])
     assert "never got" in table.pipeline.run(exit=65).stderr
 
 

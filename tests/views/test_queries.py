@@ -1,6 +1,10 @@
 """What a view's SQL means, and what is refused."""
 
+import re
+import subprocess
+
 import pytest
+from support.daemon import ROOT
 from udf.probe import probe
 
 from views.table import Table
@@ -164,3 +168,12 @@ def test_append_only_input_takes_what_cannot_retract(pipeline):
     assert table.put(1, n=3).put(2, n=2).rows() == [(5, 2)]
     assert table.put(3, n=4).rows() == [(9, 2)]
     assert "append-only" in table.delete(1).pipeline.run(exit=65).stderr
+
+
+def test_the_example_runs_with_no_server():
+    done = subprocess.run([ROOT / "examples/views/run.sh"], capture_output=True, text=True, check=True)
+    latest = {
+        name: (names, int(length)) for name, names, length in re.findall(r"after=\[(\w+), (\S+), (\d+)\]", done.stdout)
+    }
+    assert sum(len(names.split(",")) for names, _ in latest.values()) == 12
+    assert all(len(names) == length for names, length in latest.values())

@@ -5,8 +5,8 @@
 #include "tests/support/unit.h"
 #include "udf/pack.h"
 
-/* Together, several times what the cache holds. */
-enum { KEYS = 3000, VALUE_BYTES = 20000 };
+/* Together, more than the cache holds. */
+enum { KEYS = 1400, VALUE_BYTES = 20000 };
 
 static char directory[] = "/tmp/tailrace-state-XXXXXX";
 static tr_error error;

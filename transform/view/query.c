@@ -299,13 +299,32 @@ static int parse_select(tr_parser *parser, tr_query *query)
     return peek(parser)->kind == TR_TOKEN_END ? 0 : tr_parser_unexpected(parser, "the end of the query");
 }
 
+/* An edit rebuilds the view, so the letter case of keywords that are not reserved must not count as one, nor a `;`. */
+static uint64_t fingerprint_of(tr_parser parser)
+{
+    static const char *const keywords[] = {"BY",       "TABLE", "OUTER",  "WITH",   "ORDINALITY",
+                                           "INTERVAL", "DAY",   "MINUTE", "SECOND", "HOUR"};
+    tr_token *tokens = TR_NEW(parser.arena, tr_token, parser.token_count);
+    size_t count = 0;
+    for (const tr_token *token = parser.tokens; token < parser.tokens + parser.token_count; token++) {
+        tokens[count] = *token;
+        for (size_t i = 0; i < TR_COUNT(keywords); i++)
+            if (tr_token_is(token, keywords[i]))
+                tokens[count].text = keywords[i];
+        count += !tr_token_is(token, ";");
+    }
+    parser.tokens = tokens;
+    parser.token_count = count;
+    return tr_parser_fingerprint(&parser, 0);
+}
+
 int tr_query_parse(const tr_node *source, tr_arena *arena, const tr_query **out, tr_error *error)
 {
     tr_parser parser;
     tr_query *query = TR_NEW(arena, tr_query, 1);
     TR_TRY(tr_parser_start(&parser, source, arena, error));
     TR_TRY(parse_select(&parser, query));
-    query->fingerprint = tr_parser_fingerprint(&parser, 0);
+    query->fingerprint = fingerprint_of(parser);
     *out = query;
     return 0;
 }
