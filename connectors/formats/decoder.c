@@ -347,6 +347,7 @@ static int read_rows(tr_decoder *decoder, tr_known_table *known, const tr_event 
     tr_row_reading reading = {
         .reader = {.arena = &decoder->feed->batch->arena, .from_debezium = event->from_debezium},
         .placeholder = decoder->decoding.format == TR_PLAIN_JSON ? NULL : &decoder->placeholder,
+        .strings_are_whole = event->op == TR_INSERT && !event->from_debezium,
     };
     bool ready = list_key_names(decoder, known, event) && known->readers && known->announced &&
                  known->description == description;
@@ -430,8 +431,10 @@ static int read_changes(tr_decoder *decoder, const tr_message *message, tr_event
 static int announce(tr_decoder *decoder, tr_known_table *known, tr_error *error)
 {
     tr_feed *feed = decoder->feed;
-    TR_TRY(feed->declare(feed, known->table, NULL, error));
+    if (!known->announced)
+        TR_TRY(feed->declare(feed, known->table, NULL, error));
     known->announced = known->delivered = true;
+    known->recorded_whole = known->whole_old_rows;
     TR_AUTO(json_t) *record = tr_known_table_record(known);
     json_object_set_new(record, "version", json_integer(RECORD_VERSION));
     TR_AUTO(char) *text = json_dumps(record, JSON_COMPACT);
@@ -457,7 +460,7 @@ int tr_decode(tr_decoder *decoder, const tr_message *message, tr_error *error)
     }
     if (event.ignored)
         return 0;
-    if (!known->announced)
+    if (!known->announced || known->recorded_whole != known->whole_old_rows)
         TR_TRY(announce(decoder, known, error));
 
     tr_batch *batch = decoder->feed->batch;

@@ -119,6 +119,7 @@ static int read_row(const tr_json *node, const char *name, const tr_json **row, 
 static int read_debezium(const tr_json *payload, tr_event *event, tr_error *error)
 {
     const tr_json *before = NULL, *after = NULL, *op = NULL, *time = NULL;
+    event->before_is_exact = true;
     TR_JSON_EACH(member, payload)
     {
         if (TR_KEY_IS(member, "before"))
@@ -253,5 +254,7 @@ const char *tr_guess_foreign_format(const char *text, size_t length)
     }
     if (length == 1 && (text[0] == '{' || text[0] == '['))
         return "each event must be on one line, as `jq -c` writes it";
+    if (memmem(text, length, "}\r{", 3))
+        return "its lines end in CR alone; save it with LF or CRLF";
     return length && !text[0] ? signs[0].guess : NULL;
 }

@@ -28,6 +28,8 @@ typedef struct {
     bool delivered;                    /* it has had rows, in this session or an earlier one */
     bool described;                    /* its columns came from a message's own schema */
     bool whole_old_rows;               /* an update has come with one */
+    bool recorded_whole;               /* what the position says of that */
+    bool doubted;                      /* a delete has been taken to hold only its key */
 
     /* Made by tr_known_table_bind. */
     const tr_description *description;
@@ -71,6 +73,7 @@ typedef struct {
 typedef struct {
     tr_reader reader;
     const tr_placeholder *placeholder; /* NULL in plain JSON, whose rows are whole */
+    bool strings_are_whole;            /* so one that looks like the placeholder is a value */
     bool has_learnt;                   /* from this event already */
     bool partial;                      /* set if a cell is absent, or an update has no old row */
 } tr_row_reading;

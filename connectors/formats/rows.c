@@ -1,5 +1,6 @@
 /* Turns the objects of an event into cells. */
 #include "connectors/formats/known_table.h"
+#include "core/log.h"
 #include "core/text.h"
 
 enum { NEEDS_LEARNING = 0, READ = 1 };
@@ -26,7 +27,8 @@ static inline int read_cell(const tr_known_table *known, const tr_column_reader 
 {
     size_t index = (size_t)(reader - known->readers);
     tr_value *cell = &cells[index];
-    if (placeholder && tr_placeholder_matches(placeholder, member)) {
+    if (placeholder && tr_placeholder_matches(placeholder, member) &&
+        !(reading->strings_are_whole && reader->shape.type->kind == TR_STRING)) {
         *cell = (tr_value){.state = TR_ABSENT};
         return READ;
     }
@@ -102,7 +104,14 @@ static bool holds_only_key(tr_known_table *known, const tr_event *event, const t
         others++;
         blank += event->from_postgres ? is_blank(reader, member) : member->kind == TR_JSON_NULL;
     }
-    return others && blank * (event->from_postgres ? 2 : 1) >= others;
+    bool doubted = others && blank * (event->from_postgres ? 2 : 1) >= others;
+    if (doubted && !known->doubted)
+        tr_log(TR_LOG_INFO,
+               "a delete from %s seems to hold only its key; if its old rows are whole, say `replica-identity: full` "
+               "in `schema`",
+               known->table->id);
+    known->doubted |= doubted;
+    return doubted;
 }
 
 static int read_key_only(tr_known_table *known, const tr_json *row, tr_row_reading *reading, tr_value *cells,

@@ -37,6 +37,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(reading, saved):
         (b"\x00\x00\x00\x00\x07\x02\x06abc\n", "Avro"),
         (b'{\n  "op": "c"\n}\n', "one line"),
         (b'[{"op":"c"}]\n', "one a line"),
+        (CLEAN.replace(b"\n", b"\r"), "CR alone"),
         (b'{"id":1}\n', "set the format to json"),
         (b'{"data":[{"id":1}],"type":"INSERT"}\n', "canal-json"),
         (b'{"op":"x","after":{}}\n', "c, r, u, d or t"),

@@ -285,3 +285,33 @@ def test_no_damaged_message_crashes_the_reader(reading):
         lines.append(json.dumps(damage(json.loads(with_schema(picked, line) if number % 3 else line))))
     done = reading(*lines, insert(last=1), pipeline={"on-error": "dead-letter"}).run()
     assert afters(done)[-1]["last"] == 1
+
+
+def test_whole_old_rows_are_believed_after_a_restart(reading):
+    row = {"id": 1, "v": None}
+    lines = [event("c", None, row, DEBEZIUM_SOURCE), event("u", row, row, DEBEZIUM_SOURCE)]
+    pipeline = reading(*lines, source={"schema": declare(id="INT", v="INT")})
+    pipeline.run()
+    assert parse(append(pipeline, event("d", row, None, DEBEZIUM_SOURCE)).run().stdout)[0]["before"] == row
+
+
+def test_a_column_that_starts_null_can_be_computed_with_and_stored(reading, sink):
+    lines = [insert(id=1, n=None, list=[], text=PLACEHOLDER[1:]), insert(id=2, n=5, list=[1], text=PLACEHOLDER)]
+    pipeline = reading(
+        *lines,
+        insert(id=3, n=0.5, list=[1.5], text=None),
+        source={"schema": [{"table": "s.t", "primary-keys": "id"}]},
+        transform=[{"source-table": "s.t", "projection": "*, n + 1 AS more"}],
+    )
+    pipeline.edit(sink=sink.as_sink()).run()
+    assert sink.rows("table s.t") == [
+        f"(1,,{{}},{PLACEHOLDER[1:]},)",
+        f"(2,5,{{1}},{PLACEHOLDER},6)",
+        "(3,0.5,{1.5},,1.5)",
+    ]
+
+
+def test_an_update_that_names_no_row_is_refused_by_a_database(reading, sink):
+    pipeline = reading(insert(id=1, v=1), event("u", after={"id": 1, "v": 2})).edit(sink=sink.as_sink())
+    done = pipeline.run(exit=None)
+    assert done.returncode in (65, 78) and "primary-keys" in done.stderr
