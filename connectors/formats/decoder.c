@@ -264,28 +264,41 @@ static int find_description(tr_decoder *decoder, const tr_json *node, const tr_d
 }
 
 /* A key that is not a JSON object says nothing of the table. */
-static void read_key(tr_decoder *decoder, const tr_message *message)
+static const tr_json *read_key(tr_decoder *decoder, tr_bytes key)
 {
-    decoder->key.values = NULL;
-    if (!message->key.length || *(const char *)message->key.data != '{')
-        return;
+    if (!key.length || *(const char *)key.data != '{')
+        return NULL;
     tr_arena *arena = &decoder->feed->batch->arena;
     const tr_json *root = NULL;
     tr_error not_json;
-    if (tr_json_read(decoder->key_reader, tr_arena_copy(arena, message->key.data, message->key.length),
-                     message->key.length, arena, &root, &not_json) == 0) {
-        root = tr_event_payload(root, NULL);
-        decoder->key.values = root->kind == TR_JSON_OBJECT && root->count ? root : NULL;
-    }
+    if (tr_json_read(decoder->key_reader, tr_arena_copy(arena, key.data, key.length), key.length, arena, &root,
+                     &not_json) < 0)
+        return NULL;
+    root = tr_event_payload(root, NULL);
+    return root->kind == TR_JSON_OBJECT && root->count ? root : NULL;
+}
+
+/* Whether the key is plainly {"name":value} for the table's one key column, and so need not be parsed. */
+static bool is_usual_key(const tr_known_table *known, tr_bytes key)
+{
+    if (!known->announced || !known->readers || known->table->key.count != 1)
+        return false;
+    const tr_column_reader *column = &known->readers[known->table->key.items[0]];
+    const char *text = key.data;
+    return key.length > column->name_length + 4 && text[column->name_length + 2] == '"' &&
+           memcmp(text + 2, column->name, column->name_length) == 0 && !memchr(text, ',', key.length);
 }
 
 /* Returns whether the table already has the key that the message names, if it names one. */
 static bool list_key_names(tr_decoder *decoder, const tr_known_table *known, const tr_event *event)
 {
     tr_message_key *key = &decoder->key;
-    const tr_json *list = event->key_names ? event->key_names : key->values;
     key->names.count = 0;
-    if (!list || (known->declared && known->declared->key_names.count))
+    if ((known->declared && known->declared->key_names.count) || is_usual_key(known, key->bytes))
+        return true;
+    /* The reader may hold the key already, as the row of a delete. */
+    const tr_json *list = event->key_names ? event->key_names : key->row ? key->row : read_key(decoder, key->bytes);
+    if (!list)
         return true;
     TR_JSON_EACH(item, list)
     {
@@ -378,11 +391,13 @@ static int read_message(tr_decoder *decoder, const tr_message *message, tr_event
     }
     while (length && isspace((unsigned char)text[length - 1]))
         length--;
-    read_key(decoder, message);
+    decoder->key.bytes = message->key;
+    decoder->key.row = NULL;
     if (!length) {
         /* Debezium's tombstone follows a delete. Among plain rows, it is the delete. */
-        *event = (tr_event){.op = TR_DELETE, .before = decoder->key.values, .row_count = 1};
-        event->ignored = decoder->decoding.format != TR_PLAIN_JSON || !event->before;
+        if (decoder->decoding.format == TR_PLAIN_JSON)
+            decoder->key.row = read_key(decoder, message->key);
+        *event = (tr_event){.op = TR_DELETE, .before = decoder->key.row, .row_count = 1, .ignored = !decoder->key.row};
         return 0;
     }
 
@@ -393,9 +408,10 @@ static int read_message(tr_decoder *decoder, const tr_message *message, tr_event
         return guess ? tr_fail(error, TR_DATA, "the message is not JSON: %s", guess) : -1;
     }
     TR_TRY(tr_event_read(decoder->decoding.format, root, event, error));
-    if (event->op == TR_DELETE && !event->before && !event->ignored && !(event->before = decoder->key.values))
-        return tr_fail(error, TR_DATA, "a delete needs the row, or its key, in `before`");
-    return 0;
+    if (event->op != TR_DELETE || event->before || event->ignored)
+        return 0;
+    event->before = decoder->key.row = read_key(decoder, message->key);
+    return event->before ? 0 : tr_fail(error, TR_DATA, "a delete needs the row, or its key, in `before`");
 }
 
 static int read_changes(tr_decoder *decoder, const tr_message *message, tr_event *event, tr_known_table **known,

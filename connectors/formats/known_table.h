@@ -38,10 +38,11 @@ typedef struct {
     tr_arena arena;
 } tr_known_table;
 
-/* The names of a message's key columns. */
+/* A message's key, and the names of its columns if they may be new. */
 typedef struct {
     TR_LIST(tr_bytes) names;
-    const tr_json *values; /* the key as an object, or NULL */
+    tr_bytes bytes;
+    const tr_json *row; /* the key as an object, if it stands for a deleted row */
 } tr_message_key;
 
 /* The declared columns come first, unless a message's own schema has replaced them. */
