@@ -41,6 +41,7 @@ typedef struct {
     uint64_t lsn;          /* of the change, as a message reported it; else see tr_change.offset */
     const char *connector; /* "postgresql" */
     const char *partition; /* for people: a file's path, or "topic orders partition 3" */
+    const char *snapshot;  /* a TR_READ row's place in its snapshot, in Debezium's words, if it is first or last */
 } tr_origin;
 
 typedef struct {
