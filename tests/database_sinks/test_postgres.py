@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import random
 
 import pytest
 from support.postgres import free_port
@@ -308,3 +309,48 @@ def test_a_lost_connection_is_retried_and_commits_nothing(sink, connect):
         writer.commit(position={"at": "1"})
     assert writer.claim() == {}
     expect(sink, "t")
+
+
+def some_numbers(dice):
+    def digits(most):
+        return "".join(dice.choices("0000123456789", k=dice.randint(1, most)))
+
+    return [dice.choice(["", "-"]) + digits(14) + dice.choice(["", "." + digits(14)]) for _ in range(300)]
+
+
+# Each list ends with values that only the server reads, if there are such.
+SPELLINGS = {
+    ("boolean", "BOOLEAN"): ["t", "f"],
+    ("smallint", "SMALLINT"): ["-32768", "32767", "0"],
+    ("integer", "INT"): ["-2147483648", "2147483647"],
+    ("bigint", "BIGINT"): ["-9223372036854775808", "9223372036854775807"],
+    ("real", "FLOAT"): ["-0", "1e-45", "3.4028235e+38", "7.038531e-26", "NaN", "-Infinity"],
+    ("double precision", "DOUBLE"): ["-0", "5e-324", "1.7976931348623157e+308", "0.30000000000000004", "NaN"],
+    ("numeric", "DECIMAL(38, 0)"): [*some_numbers(random.Random(1)), "0.000", "-0", "5.", "9" * 2000, "NaN", "1e5"],
+    ("numeric(20,2)", "DECIMAL(20, 2)"): [*some_numbers(random.Random(2)), "0.005", "NaN"],
+    ("character(3)", "STRING"): ["", "é", "abc"],
+    ("json", "STRING"): ['{"a":  1, "a": 2}'],
+    ("jsonb", "STRING"): ['{"b": 1.50, "a": "\\n"}'],
+    ("bytea", "BYTES"): ["\\x", "\\x00ff5c", "\\x00FF", "plain"],
+    ("uuid", "STRING"): ["00112233-4455-6677-8899-aabbccddeeff", "00112233-4455-6677-8899-AABBCCDDEEFF"],
+    ("date", "DATE"): ["4713-11-24 BC", "0001-01-01", "1582-10-10", "5874897-12-31", "infinity", "-infinity"],
+    ("time(3)", "TIME(3)"): ["00:00:00", "24:00:00", "23:59:59.999499", "01:02:03.0004999999"],
+    ("timestamp", "TIMESTAMP(9)"): [
+        *["4713-11-24 00:00:00 BC", "1969-12-31 23:59:59.999999", "294276-12-31 23:59:59.999999", "-infinity"],
+        "2031-04-05 06:07:08.1234567",
+    ],
+    ("timestamptz", "TIMESTAMP_LTZ(6)"): ["0001-12-31 23:59:59+00 BC", "2031-04-05 06:07:08.12+05:45", "infinity"],
+    ("interval", "STRING"): ["-1 mons +2 days -00:00:00.000001"],
+}
+
+
+def test_a_bulk_load_stores_what_the_server_makes_of_the_text(sink, connect):
+    writer = connect(sink)
+    writer.claim()
+    for number, ((sql_type, type), texts) in enumerate(SPELLINGS.items()):
+        table = Table(f"t{number}", [column("id", "INT"), column("v", type, native=sql_type), column("text", "STRING")])
+        writer.define(table)
+        writer.commit(*[table.insert(n, text, text) for n, text in enumerate([None] * 300 + texts)])
+        wrong = f"select text, v::text from t{number} where v::text is distinct from text::{sql_type}::text"
+        assert sink.sql(wrong) == []
+        assert sink.value(f"select count(*) from t{number}") == 300 + len(texts)

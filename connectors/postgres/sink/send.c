@@ -1,5 +1,6 @@
 #include "connectors/postgres/sink/send.h"
 
+#include "connectors/postgres/sink/copy_data.h"
 #include "connectors/postgres/sink/statements.h"
 
 enum {
@@ -54,36 +55,6 @@ static int send_statement(tr_pg_wire *wire, const tr_pg_plan *plan, const tr_pg_
     return 0;
 }
 
-/* Whether any of eight bytes is a backslash or below 14, as are tab, line feed and carriage return. */
-static bool may_need_escape(uint64_t bytes)
-{
-    const uint64_t ones = UINT64_MAX / 255;
-    uint64_t backslashes = bytes ^ (ones * '\\');
-    return (((bytes - ones * 14) & ~bytes) | ((backslashes - ones) & ~backslashes)) & (ones * 128);
-}
-
-/* Needs room for twice `length` bytes. Returns the end. */
-static char *escape(char *out, const char *text, size_t length)
-{
-    static const char letters[256] = {['\t'] = 't', ['\n'] = 'n', ['\r'] = 'r', ['\\'] = '\\'};
-    for (const char *end = text + length; text < end;) {
-        uint64_t bytes;
-        size_t span = TR_MIN((size_t)(end - text), sizeof bytes);
-        if (span == sizeof bytes && (memcpy(&bytes, text, sizeof bytes), !may_need_escape(bytes))) {
-            out = mempcpy(out, &bytes, sizeof bytes);
-            text += sizeof bytes;
-            continue;
-        }
-        for (; span; span--, text++) {
-            char letter = letters[(unsigned char)*text];
-            if (TR_UNLIKELY(letter))
-                *out++ = '\\';
-            *out++ = letter ? letter : *text;
-        }
-    }
-    return out;
-}
-
 static int send_piece(tr_pg_wire *wire, tr_buffer *data, tr_error *error)
 {
     size_t length = data->length;
@@ -92,30 +63,37 @@ static int send_piece(tr_pg_wire *wire, tr_buffer *data, tr_error *error)
 }
 
 /* A large value is sent piece by piece, and so never copied whole. */
-static int add_copy_cell(tr_pg_wire *wire, tr_buffer *data, const tr_value *cell, tr_error *error)
+static int add_text_cell(tr_pg_wire *wire, tr_buffer *data, const tr_value *cell, tr_error *error)
 {
     if (cell->state != TR_TEXT)
         tr_buffer_add(data, "\\N", 2);
     for (size_t done = 0; done < cell->length; done += PIECE_BYTES) {
-        size_t length = TR_MIN(cell->length - done, (size_t)PIECE_BYTES);
-        data->length = (size_t)(escape(tr_buffer_reserve(data, 2 * length), cell->bytes + done, length) - data->data);
+        tr_pg_add_escaped(data, cell->bytes + done, TR_MIN(cell->length - done, (size_t)PIECE_BYTES));
         if (data->length >= PIECE_BYTES)
             TR_TRY(send_piece(wire, data, error));
     }
     return 0;
 }
 
-static int send_copy(tr_pg_wire *wire, const tr_pg_plan *plan, const tr_pg_step *step, tr_buffer *data, tr_error *error)
+/* Returns as tr_pg_wire_begin_copy does, and leaves `data` empty. */
+static int begin_copy(tr_pg_wire *wire, const tr_pg_target *target, const char *format, tr_buffer *data,
+                      tr_error *error)
 {
-    const tr_pg_target *target = step->target;
     data->length = 0;
     tr_pg_add_copy(data, &(tr_pg_form){target, TR_PG_INSERT});
+    tr_buffer_printf(data, " (FORMAT %s)", format);
     int started = tr_pg_wire_begin_copy(wire, tr_buffer_string(data), error);
+    data->length = 0;
+    return started;
+}
+
+static int copy_text(tr_pg_wire *wire, const tr_pg_target *target, const tr_pg_row *rows, uint32_t row, tr_buffer *data,
+                     tr_error *error)
+{
+    int started = begin_copy(wire, target, "text", data, error);
     if (started <= 0)
         return started;
-    data->length = 0;
-    for (uint32_t row = step->first; row; row = plan->rows.items[row].next) {
-        const tr_value *cells = plan->rows.items[row].after;
+    for (; row; row = rows[row].next) {
         bool first = true;
         for (uint32_t column = 0; column < target->table->column_count; column++) {
             if (target->columns[column]->generated)
@@ -123,12 +101,38 @@ static int send_copy(tr_pg_wire *wire, const tr_pg_plan *plan, const tr_pg_step 
             if (!first)
                 tr_buffer_add_char(data, '\t');
             first = false;
-            TR_TRY(add_copy_cell(wire, data, &cells[column], error));
+            TR_TRY(add_text_cell(wire, data, &rows[row].after[column], error));
         }
         tr_buffer_add_char(data, '\n');
     }
     TR_TRY(send_piece(wire, data, error));
     return tr_pg_wire_end_copy(wire, error);
+}
+
+/* Stops at a row that must go as text, and leaves its number, or 0, in *row. */
+static int copy_binary(tr_pg_wire *wire, const tr_pg_target *target, const tr_pg_row *rows, uint32_t *row,
+                       tr_buffer *data, tr_error *error)
+{
+    int started = begin_copy(wire, target, "binary", data, error);
+    if (started <= 0)
+        return started;
+    tr_pg_add_binary_header(data);
+    for (; *row && tr_pg_add_binary_row(data, target->table, target->encoders, rows[*row].after);
+         *row = rows[*row].next)
+        if (data->length >= PIECE_BYTES)
+            TR_TRY(send_piece(wire, data, error));
+    tr_pg_add_binary_trailer(data);
+    TR_TRY(send_piece(wire, data, error));
+    return tr_pg_wire_end_copy(wire, error);
+}
+
+static int send_copy(tr_pg_wire *wire, const tr_pg_plan *plan, const tr_pg_step *step, tr_buffer *data, tr_error *error)
+{
+    uint32_t row = step->first;
+    /* Rows that may refer to each other must not be split between two statements. */
+    if (step->target->encoders && !step->target->relation.references)
+        TR_TRY(copy_binary(wire, step->target, plan->rows.items, &row, data, error));
+    return row ? copy_text(wire, step->target, plan->rows.items, row, data, error) : 0;
 }
 
 static bool needs_no_look(const tr_pg_step *step)

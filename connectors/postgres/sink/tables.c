@@ -149,6 +149,19 @@ static int complete(tr_pg_sink *self, tr_pg_relation *relation, const tr_table *
     return describe(self, relation, error);
 }
 
+static tr_pg_encoder **choose_encoders(const tr_pg_target *target, tr_arena *arena)
+{
+    tr_pg_encoder **encoders = TR_NEW(arena, tr_pg_encoder *, target->table->column_count);
+    for (uint32_t i = 0; i < target->table->column_count; i++) {
+        if (target->columns[i]->generated)
+            continue;
+        encoders[i] = tr_pg_encoder_for(target->columns[i], target->table->columns[i].type);
+        if (!encoders[i])
+            return NULL;
+    }
+    return encoders;
+}
+
 static int bind_columns(tr_pg_sink *self, tr_pg_target *target, tr_error *error)
 {
     const tr_table *table = target->table;
@@ -162,6 +175,7 @@ static int bind_columns(tr_pg_sink *self, tr_pg_target *target, tr_error *error)
         target->has_identity |= target->columns[i]->identity_always;
     }
     target->has_extra = target->relation.attribute_count > table->column_count;
+    target->encoders = choose_encoders(target, &self->database.arena);
     tr_pg_study_indexes(self, target);
     return 0;
 }

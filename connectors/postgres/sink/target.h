@@ -1,12 +1,13 @@
 /* A target: one version of a table, bound to the sink's table or stage that takes its rows. */
 #pragma once
 
-#include "connectors/postgres/sink/relation.h"
+#include "connectors/postgres/sink/copy_data.h"
 
 typedef struct {
     const tr_table *table;
     tr_pg_relation relation;
     const tr_pg_attribute **columns; /* for each of the table's */
+    tr_pg_encoder **encoders;        /* likewise; NULL unless a COPY can be binary */
     uint64_t serial;                 /* no other binding of the session has it */
     bool is_stage;
 
