@@ -1,9 +1,12 @@
 """Load whose every change can be counted: each update adds one to its row's version."""
 
+import json
 import random
 import threading
 import time
 from collections import defaultdict
+
+from kafka.broker import event
 
 
 class Load:
@@ -25,9 +28,12 @@ class Load:
         self.thread.start()
         return self
 
-    def __exit__(self, *_):
+    def stop(self):
         self.stopping.set()
         self.thread.join()
+
+    def __exit__(self, *_):
+        self.stop()
         if self.failure:
             raise self.failure
 
@@ -42,6 +48,25 @@ def counter_updates(database, keys):
     return lambda generator: cursor.execute(
         "update t set version = version + 1 where id = any(%s)", [generator.sample(range(1, keys + 1), 5)]
     )
+
+
+class Changes:
+    """The same for a topic: its step sends the next versions of a few keys, each key to a partition of its own."""
+
+    def __init__(self, broker, topic):
+        self.topic, self.partitions, self.last, self.count = topic, broker.partitions(topic), {}, 0
+        self.producer = broker.producer(**{"enable.idempotence": True})
+
+    def step(self, generator):
+        for id in generator.sample(range(60), 5):
+            self.last[id] = self.last.get(id, -1) + 1
+            value = json.dumps(event("c", {"id": id, "version": self.last[id]}))
+            self.producer.produce(self.topic, value, partition=id % self.partitions)
+            self.count += 1
+
+    def histories(self):
+        assert self.producer.flush(60) == 0
+        return histories(self.last.items())
 
 
 def versions(rows):

@@ -1,15 +1,17 @@
-import json
 import random
+import re
 import signal
 import time
 
 import pytest
 from support.daemon import wait_for
 
-from kafka.broker import declared, event
-from kafka.load import Load, counter_updates, histories, versions
+from kafka.broker import Broker, declared
+from kafka.load import Changes, Load, counter_updates, histories, versions
 
 pytestmark = pytest.mark.xdist_group("kafka")
+
+KEYLESS = [{"table": "public.t", "columns": {"id": "INT", "version": "INT"}}]
 
 
 def progress(daemon, measure):
@@ -64,6 +66,11 @@ def test_a_kill_on_either_side_of_the_commit(broker, named, source, point):
     assert seen == histories(source.sql("select * from t"))
 
 
+def last_share(daemon):
+    """Such as "2 of 6"."""
+    return ["", *re.findall(r"reading (\d+ of \d+) partitions", daemon.log())][-1]
+
+
 class Group:
     """Daemons of one pipeline, each with its own state, as on separate machines."""
 
@@ -74,62 +81,111 @@ class Group:
     def join(self):
         self.members.append(self.make().start())
 
-    def wait_until_each_reads(self, count, members=None):
-        for daemon in members or self.members:
-            daemon.wait_for(
-                lambda log=daemon.log: log().rpartition("reading ")[2].startswith(f"{count} of 6"),
-                f"{count} partitions",
-            )
+    def wait_until_each_reads(self, count, members):
+        for daemon in members:
+            daemon.wait_for(lambda daemon=daemon: last_share(daemon) == f"{count} of 6", f"{count} partitions")
 
 
 @pytest.mark.threads
 def test_three_daemons_join_pause_and_die(broker, named, sink):
     """Two groups go through it side by side: one into Kafka, and one into PostgreSQL."""
-    topic, target, last = broker.topic(6), broker.topic(6), {}
-    producer = broker.producer(**{"enable.idempotence": True})
-
-    def step(generator):
-        for id in generator.sample(range(60), 5):
-            last[id] = last.get(id, -1) + 1
-            producer.produce(topic, json.dumps(event("c", {"id": id, "version": last[id]})), partition=id % 6)
+    topic, target = broker.topic(6), broker.topic(6)
+    changes = Changes(broker, topic)
 
     # With no key the sink appends, so a repeat would show, and `arrival` keeps the order.
     sink.sql("create table t(id int, version int, arrival bigserial)")
-    keyless = [{"table": "public.t", "columns": {"id": "INT", "version": "INT"}}]
     into_kafka = broker.endpoint(topic=target, **{"properties.transaction.timeout.ms": 4000})
     groups = [
         Group(named, broker.name(), source=broker.as_source(topic, schema=declared(version="INT")), sink=into_kafka),
-        Group(named, broker.name(), source=broker.as_source(topic, schema=keyless), sink=sink.as_sink()),
+        Group(named, broker.name(), source=broker.as_source(topic, schema=KEYLESS), sink=sink.as_sink()),
     ]
 
-    with Load(step):
-        for share in (6, 3, 2):
-            for group in groups:
-                group.join()
-            for group in groups:
-                group.wait_until_each_reads(share)
+    def everywhere(action, then_each_reads, first=0):
         for group in groups:
-            group.members[0].process.send_signal(signal.SIGSTOP)
+            action(group)
         for group in groups:
-            group.wait_until_each_reads(3, group.members[1:])
-        for group in groups:
-            group.members[0].process.send_signal(signal.SIGCONT)
-        for group in groups:
-            group.wait_until_each_reads(2)
-        for group in groups:
-            group.members.pop(1).kill()
-        for group in groups:
-            group.wait_until_each_reads(3)
-        for group in groups:
-            group.members.pop().stop()
-        for group in groups:
-            group.wait_until_each_reads(6)
-    assert producer.flush(60) == 0
+            group.wait_until_each_reads(then_each_reads, group.members[first:])
+        # All have work in flight again before the next blow.
+        goal = changes.count
+        wait_for(lambda: sink.value("select count(*) from t") > goal and len(broker.read(target)) > goal)
 
-    expected = histories(last.items())
-    count = sum(map(len, expected.values()))
+    with Load(changes.step):
+        for share in (6, 3, 2):
+            everywhere(Group.join, share)
+        everywhere(lambda group: group.members[0].process.send_signal(signal.SIGSTOP), 3, first=1)
+        everywhere(lambda group: group.members[0].process.send_signal(signal.SIGCONT), 2)
+        everywhere(lambda group: group.members.pop(1).kill(), 3)
+        everywhere(lambda group: group.members.pop().stop(), 6)
+
+    expected, count = changes.histories(), changes.count
     wait_for(lambda: sink.value("select count(*) from t") >= count and len(broker.read(target)) >= count)
     for group in groups:
         group.members[0].stop()
     assert versions(record.json()["after"] for record in broker.settled(target)) == expected
     assert versions(row for (row,) in sink.sql("select to_json(t) from t order by arrival")) == expected
+
+
+def test_the_groups_generation_fences_a_member_whose_transaction_is_still_open(broker, named):
+    topic, target, name = broker.topic(2), broker.topic(2), broker.name()
+    changes = Changes(broker, topic)
+    sink = broker.endpoint(topic=target, **{"commit.interval": "500ms", "properties.transaction.timeout.ms": 30000})
+
+    def member(client):
+        source = broker.as_source(topic, schema=declared(version="INT"), **{"properties.client.id": client})
+        return named(source=source, sink=sink, settings={"name": name})
+
+    def uncommitted():
+        return len(broker.read(target, **{"isolation.level": "read_uncommitted"}))
+
+    # Partitions are dealt in the order of client ids, so `first` never takes over the other's transactional id.
+    first, second = member("a").start(), member("b").start()
+    with Load(changes.step):
+        for daemon in (first, second):
+            daemon.wait_for(lambda daemon=daemon: last_share(daemon) == "1 of 2")
+        goal = uncommitted() + 100
+        second.wait_for(lambda: uncommitted() > goal)
+        second.process.send_signal(signal.SIGSTOP)
+        first.wait_for(lambda: last_share(first) == "2 of 2")
+        second.process.send_signal(signal.SIGCONT)
+        first.wait_for(lambda: last_share(first) == "1 of 2")
+    expected = changes.histories()
+    first.wait_for(lambda: len(broker.read(target)) >= changes.count)
+    first.stop()
+    second.stop()
+    assert versions(record.json()["after"] for record in broker.settled(target)) == expected
+
+
+def test_into_another_cluster_one_daemon_is_exact_and_a_second_is_refused(broker, named):
+    topic, name = broker.topic(2), broker.name()
+    changes = Changes(broker, topic)
+    with Broker() as far, Load(changes.step) as load:
+        blocks = {"source": broker.as_source(topic, schema=declared(version="INT")), "sink": far.endpoint(topic="far")}
+        made = [named(**blocks, settings={"name": name}) for _ in range(2)]
+        made[0].start(env={"TAILRACE_FAILPOINT": "kafka_before_commit:4"}).wait(exit=-signal.SIGKILL)
+        daemons = [each.start() for each in made]
+        wait_for(lambda: not all(daemon.alive() for daemon in daemons))
+        assert any("exactly once only if its source and sink are in one Kafka cluster" in d.log() for d in daemons)
+        for daemon in daemons:
+            daemon.kill()
+        load.stop()
+        expected = changes.histories()
+        made[0].run()
+        assert versions(record.json()["after"] for record in far.settled("far")) == expected
+
+
+def test_a_view_keeps_to_one_member(broker, named, sink):
+    topic, name = broker.topic(2), broker.name()
+    changes = Changes(broker, topic)
+    blocks = {
+        "source": broker.as_source(topic, schema=KEYLESS),
+        "view": [{"name": "public.v", "query": "SELECT id, count(*) AS n FROM public.t GROUP BY id"}],
+        "sink": sink.as_sink(),
+    }
+    with Load(changes.step):
+        owner = named(**blocks, settings={"name": name}).start()
+        owner.wait_for(lambda: sink.value("select to_regclass('v')"))
+        newcomer = named(**blocks, settings={"name": name}).start()
+        newcomer.wait(exit=78)
+    assert "another member of the consumer group" in newcomer.log()
+    counts = sorted((id, len(each)) for id, each in changes.histories().items())
+    owner.wait_for(lambda: sink.sql("select id, n from v order by id") == counts)

@@ -194,6 +194,23 @@ def write_kinds(broker, named, source, **keys):
     return broker.settled(topic)
 
 
+# Of the first two rows.
+DIGITS = {
+    "c_int8": (1234567890123, -9223372036854775808),
+    "c_float4": (1.5, -3.4e38),
+    "c_float8": (2.25, 1e-300),
+    "c_numeric": ("1234.50", "-0.01"),
+    "c_wide": ("1234567890123456789012345678.0123456789", "-0.0000000001"),
+    "c_free": ("3.14159", "-100"),
+    "c_bytea": ("00ff10fb", ""),
+    "c_date": ("2031-04-05", "1969-12-31"),
+    "c_time": ("06:07:08.123456", "00:00:00"),
+    "c_timestamp": ("2031-04-05T06:07:08.123456", "1969-12-31T23:59:59.999999"),
+    "c_timestamptz": ("2031-04-05T04:07:08.123456Z", "1970-01-01T00:00:00Z"),
+    "c_ints": ([1, 2, None], []),
+}
+
+
 def test_kafka_connect_reads_every_digit(broker, named, source):
     records = write_kinds(broker, named, source, **{"debezium-json.include-schema.enabled": True})
     lines = [part for record in records for part in (record.key, record.value)]
@@ -206,9 +223,8 @@ def test_kafka_connect_reads_every_digit(broker, named, source):
         (1, "u"),
         (3, "d"),
     ]
-    print(values[0], values[1])
-    expected = {"c_wide": "1234567890123456789012345678.0123456789"}
-    assert {name: values[0]["after"][name] for name in expected} == expected
+    for name, expected in DIGITS.items():
+        assert [value["after"][name] for value in values[:3]] == [*expected, None], name
 
 
 def test_flink_reads_our_records(broker, named, source):
@@ -217,7 +233,7 @@ def test_flink_reads_our_records(broker, named, source):
     columns |= {"c_interval": "STRING"}
     del columns["c_text"]
     row = "ROW<" + ", ".join(f"{name} {type}" for name, type in columns.items()) + ">"
-    lines = java.run("FlinkReader", row, "SQL", lines=[record.value for record in records])
+    lines = java.run("FlinkReader", row, "ISO_8601", lines=[record.value for record in records])
     rows = [dict(zip(["kind", *columns], line.split("\t"), strict=True)) for line in lines]
     assert [(row["kind"], row["id"]) for row in rows] == [
         ("+I", "1"),
@@ -227,4 +243,17 @@ def test_flink_reads_our_records(broker, named, source):
         ("+U", "1"),
         ("-D", "3"),
     ]
-    print(rows[0], rows[1])
+    # As Flink shows them. Its reader keeps whole seconds of a TIME.
+    shown = {
+        **{name: DIGITS[name] for name in ("c_int8", "c_numeric", "c_wide", "c_bytea", "c_timestamp")},
+        "c_float4": ("1.5", "-3.4E38"),
+        "c_float8": ("2.25", "1.0E-300"),
+        "c_date": (22374, -1),
+        "c_time": (22028000, 0),
+        "c_timestamptz": ("2031-04-05T04:07:08.123456", "1970-01-01T00:00"),
+        "c_ints": ("[1,2,null]", "[]"),
+        "c_json": ('{"b": 1,  "a": [1, 2]}', "null"),
+    }
+    for name, expected in shown.items():
+        assert [row[name] for row in rows[:3]] == [*map(str, expected), "null"], name
+    assert [row["c_int4"] for row in rows[3:5]] == ["123456", "7"]

@@ -164,7 +164,7 @@ def test_lag_is_in_status_and_metrics_and_drop_waits_for_the_daemon(broker, name
         return found and float(found[1])
 
     daemon = made.start("--listen", f"127.0.0.1:{port}")
-    daemon.wait_for(lambda: sink.value("select count(*) from t") == 3)
+    daemon.wait_for(lambda: sink.value("select count(*) from t") == 3 and lag() == 0)
     with sink.connect(autocommit=False) as blocker:
         blocker.cursor().execute("lock t")
         broker.send(topic, *inserts(4, 5, 6), partition=1)

@@ -21,6 +21,8 @@ import org.apache.kafka.common.serialization.StringSerializer;
  * cleanly when its standard input ends.
  */
 public final class Debezium {
+    private static volatile boolean stopping;
+
     private Debezium() {}
 
     private static DebeziumEngine<ChangeEvent<String, String>> engine(
@@ -28,7 +30,8 @@ public final class Debezium {
         return DebeziumEngine.create(Json.class)
                 .using(properties)
                 .using((success, message, error) -> {
-                    if (!success) {
+                    // Closing an engine under load can fail the batch at hand, which is then not confirmed.
+                    if (!success && !stopping) {
                         System.err.println(message);
                         Runtime.getRuntime().halt(1);
                     }
@@ -64,6 +67,7 @@ public final class Debezium {
                 new Thread(engines.get(i - 1)).start();
             }
             System.in.readAllBytes();
+            stopping = true;
             for (var engine : engines) {
                 engine.close();
             }

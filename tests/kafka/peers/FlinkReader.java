@@ -4,6 +4,7 @@ import java.util.HexFormat;
 import java.util.List;
 import java.util.StringJoiner;
 import org.apache.flink.api.common.functions.util.ListCollector;
+import org.apache.flink.api.common.typeinfo.TypeInformation;
 import org.apache.flink.formats.common.TimestampFormat;
 import org.apache.flink.formats.json.debezium.DebeziumJsonDeserializationSchema;
 import org.apache.flink.table.data.ArrayData;
@@ -36,7 +37,7 @@ public final class FlinkReader {
     public static void main(String[] arguments) throws Exception {
         RowType type = (RowType) LogicalTypeParser.parse(arguments[0], FlinkReader.class.getClassLoader());
         var format = new DebeziumJsonDeserializationSchema(
-                TypeConversions.fromLogicalToDataType(type), List.of(), null, false, false,
+                TypeConversions.fromLogicalToDataType(type), List.of(), TypeInformation.of(RowData.class), false, false,
                 TimestampFormat.valueOf(arguments[1]));
         format.open(null);
         List<RowData> rows = new ArrayList<>();
