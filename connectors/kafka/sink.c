@@ -17,7 +17,10 @@
 #include "connectors/kafka/properties.h"
 #include "core/failpoint.h"
 
-enum { FRAMING_BYTES = 200 }; /* at most, around a record that has a batch to itself */
+enum {
+    FRAMING_BYTES = 200, /* at most, around a record that has a batch to itself */
+    IDS_TAKEN = 3,
+};
 
 typedef struct {
     rd_kafka_topic_t *handle;
@@ -108,6 +111,25 @@ static int kafka_inspect(tr_sink *sink, const tr_table *const *tables, size_t co
     return 0;
 }
 
+/* A member's transactional id is named after its first partition, which no other member has. */
+static char *member_id(const kafka_sink *self, const rd_kafka_topic_partition_t *first)
+{
+    return tr_format("%s.%s.%s.%" PRId32, self->layout.config.id_prefix, self->cluster.host->pipeline, first->topic,
+                     first->partition);
+}
+
+/* A lost member's open transaction holds readers back until it times out, unless its id is taken. Partitions are dealt
+ * in turn, so the one that named it is now among the first few of another member. */
+static int end_abandoned(kafka_sink *self, const tr_kafka_partitions *mine, tr_error *error)
+{
+    for (int i = 1; i < TR_MIN(mine->cnt, IDS_TAKEN); i++) {
+        TR_AUTO(char) *id = member_id(self, &mine->elems[i]);
+        TR_AUTO(tr_kafka_producer) producer = {0};
+        TR_TRY(tr_kafka_producer_open(&producer, &self->cluster, id, self->batch_limit, error));
+    }
+    return 0;
+}
+
 /* Picks the fence: `id` gets the transactional id, or NULL for none. */
 static int choose_fence(kafka_sink *self, const tr_claim *claim, char **id, tr_error *error)
 {
@@ -129,10 +151,8 @@ static int choose_fence(kafka_sink *self, const tr_claim *claim, char **id, tr_e
     if (!share) {
         *id = tr_format("%s.%s", config->id_prefix, self->cluster.host->pipeline);
     } else if (share->partitions->cnt > 0) {
-        /* No two members have the same first partition, and its next owner ends a transaction that was left open. */
-        const rd_kafka_topic_partition_t *first = &share->partitions->elems[0];
-        *id = tr_format("%s.%s.%s.%" PRId32, config->id_prefix, self->cluster.host->pipeline, first->topic,
-                        first->partition);
+        TR_TRY(end_abandoned(self, share->partitions, error));
+        *id = member_id(self, &share->partitions->elems[0]);
         share->sink_commits_offsets = true;
         self->share = share;
         self->offsets = rd_kafka_topic_partition_list_copy(share->partitions);

@@ -100,7 +100,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     results = {ours: [], peer: []}
-    with Broker() as broker, tempfile.TemporaryDirectory() as folder:
+    with Broker(on_disk=True) as broker, tempfile.TemporaryDirectory() as folder:
         topic, size = fill(broker, arguments.events)
         for _ in range(arguments.rounds):
             for contender, figures in results.items():

@@ -26,10 +26,11 @@ class Record(namedtuple("Record", "partition offset key value headers")):
 class Broker:
     """Besides its open port, where anyone may do anything, it has one with TLS, SASL and ACLs."""
 
-    def __init__(self):
+    def __init__(self, on_disk=False):
         self.port, self.secure_port = free_port(), free_port()
         self.address, self.secure_address = f"127.0.0.1:{self.port}", f"127.0.0.1:{self.secure_port}"
-        self.folder = Path(tempfile.mkdtemp(prefix="tailrace-kafka-"))
+        in_memory = not on_disk and shutil.disk_usage("/dev/shm").free > 8 << 30
+        self.folder = Path(tempfile.mkdtemp(prefix="tailrace-kafka-", dir="/dev/shm" if in_memory else None))
         self.certificate = self.folder / "certificate.pem"
         self.numbers = itertools.count()
 
@@ -37,7 +38,11 @@ class Broker:
         request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=broker -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out certificate.pem"
         subprocess.run(request.split(), cwd=self.folder, check=True, capture_output=True)
         (self.folder / "both.pem").write_text((self.folder / "key.pem").read_text() + self.certificate.read_text())
-        self.start()
+        try:
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
         return self
 
     def __exit__(self, *_):

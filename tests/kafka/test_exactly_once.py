@@ -86,7 +86,6 @@ class Group:
             daemon.wait_for(lambda daemon=daemon: last_share(daemon) == f"{count} of 6", f"{count} partitions")
 
 
-@pytest.mark.threads
 def test_three_daemons_join_pause_and_die(broker, named, sink):
     """Two groups go through it side by side: one into Kafka, and one into PostgreSQL."""
     topic, target = broker.topic(6), broker.topic(6)
@@ -94,7 +93,7 @@ def test_three_daemons_join_pause_and_die(broker, named, sink):
 
     # With no key the sink appends, so a repeat would show, and `arrival` keeps the order.
     sink.sql("create table t(id int, version int, arrival bigserial)")
-    into_kafka = broker.endpoint(topic=target, **{"properties.transaction.timeout.ms": 4000})
+    into_kafka = broker.endpoint(topic=target)
     groups = [
         Group(named, broker.name(), source=broker.as_source(topic, schema=declared(version="INT")), sink=into_kafka),
         Group(named, broker.name(), source=broker.as_source(topic, schema=KEYLESS), sink=sink.as_sink()),
@@ -128,16 +127,16 @@ def test_three_daemons_join_pause_and_die(broker, named, sink):
 def test_the_groups_generation_fences_a_member_whose_transaction_is_still_open(broker, named):
     topic, target, name = broker.topic(2), broker.topic(2), broker.name()
     changes = Changes(broker, topic)
-    sink = broker.endpoint(topic=target, **{"commit.interval": "500ms", "properties.transaction.timeout.ms": 30000})
+    slow = {"commit.interval": "500ms", "properties.transaction.timeout.ms": 8000}
 
-    def member(client):
-        source = broker.as_source(topic, schema=declared(version="INT"), **{"properties.client.id": client})
-        return named(source=source, sink=sink, settings={"name": name})
+    def member(prefix):
+        sink = broker.endpoint(topic=target, **slow, **{"sink.transactional-id-prefix": prefix})
+        return named(source=broker.as_source(topic, schema=declared(version="INT")), sink=sink, settings={"name": name})
 
     def uncommitted():
         return len(broker.read(target, **{"isolation.level": "read_uncommitted"}))
 
-    # Partitions are dealt in the order of client ids, so `first` never takes over the other's transactional id.
+    # With prefixes of their own, neither takes the other's transactional id.
     first, second = member("a").start(), member("b").start()
     with Load(changes.step):
         for daemon in (first, second):

@@ -172,7 +172,8 @@ def test_lag_is_in_status_and_metrics_and_drop_waits_for_the_daemon(broker, name
     blocker.close()
     daemon.wait_for(lambda: lag() == 0)
 
-    assert "still running" in made.call("drop", exit=78).stderr
+    elsewhere = named(**{side: made.blocks[side] for side in ("source", "sink")}, settings={"name": made.name})
+    assert "still running in group" in elsewhere.call("drop", exit=78).stderr
     daemon.stop()
     made.call("drop")
     assert json.loads(made.call("status", "--json").stdout)["source"]["lag"] == 6
