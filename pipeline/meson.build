@@ -20,6 +20,7 @@ pipeline_sources = files(
   'run.c',
   'session.c',
   'store.c',
+  'verify.c',
   'worker.c',
   'writer.c',
 )

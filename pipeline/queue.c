@@ -36,6 +36,7 @@ void tr_queue_init(tr_queue *q, size_t workers)
     pthread_cond_init(&q->reader_wakes, &monotonic);
     pthread_cond_init(&q->worker_wakes, &monotonic);
     pthread_cond_init(&q->writer_wakes, &monotonic);
+    pthread_cond_init(&q->part_written, &monotonic);
     pthread_condattr_destroy(&monotonic);
     worker_fill = tr_metric_get(&queue_fill, "worker");
     writer_fill = tr_metric_get(&queue_fill, "writer");
@@ -45,6 +46,7 @@ void tr_queue_destroy(tr_queue *q)
 {
     for (size_t i = 0; i < q->capacity; i++) {
         tr_batch_free(&q->parcels[i].batch);
+        tr_arena_free(&q->parcels[i].cells);
         free(q->parcels[i].plans.items);
         free(q->parcels[i].output.items);
     }
@@ -55,6 +57,7 @@ void tr_queue_destroy(tr_queue *q)
     pthread_cond_destroy(&q->reader_wakes);
     pthread_cond_destroy(&q->worker_wakes);
     pthread_cond_destroy(&q->writer_wakes);
+    pthread_cond_destroy(&q->part_written);
     pthread_mutex_destroy(&q->lock);
     tr_metric_set(worker_fill, 0);
     tr_metric_set(writer_fill, 0);
@@ -91,6 +94,7 @@ static void wake_all(tr_queue *q, bool *flag)
     pthread_cond_broadcast(&q->reader_wakes);
     pthread_cond_broadcast(&q->worker_wakes);
     pthread_cond_broadcast(&q->writer_wakes);
+    pthread_cond_broadcast(&q->part_written);
     pthread_mutex_unlock(&q->lock);
 }
 
@@ -125,6 +129,8 @@ void tr_queue_send(tr_queue *q, tr_parcel *parcel)
 {
     parcel->bytes = parcel->batch.arena.size;
     parcel->ready = !q->has_workers;
+    parcel->from = 0;
+    parcel->to = q->has_workers ? 0 : parcel->batch.changes.count;
     pthread_mutex_lock(&q->lock);
     q->bytes += parcel->bytes;
     q->ring[q->sent++ % q->capacity] = parcel;
@@ -170,12 +176,23 @@ tr_parcel *tr_queue_start_work(tr_queue *q)
 void tr_queue_finish_work(tr_queue *q, tr_parcel *parcel)
 {
     pthread_mutex_lock(&q->lock);
-    q->bytes += parcel->batch.arena.size - parcel->bytes;
-    parcel->bytes = parcel->batch.arena.size;
+    q->bytes -= parcel->bytes;
+    parcel->bytes = parcel->batch.arena.size + parcel->cells.size;
+    q->bytes += parcel->bytes;
     parcel->ready = true;
     measure(q);
     pthread_mutex_unlock(&q->lock);
     pthread_cond_signal(&q->writer_wakes);
+}
+
+bool tr_queue_resume_work(tr_queue *q, tr_parcel *parcel)
+{
+    pthread_mutex_lock(&q->lock);
+    while (parcel->ready && await(q, &q->part_written, -1)) {
+    }
+    bool resumed = !q->aborted;
+    pthread_mutex_unlock(&q->lock);
+    return resumed;
 }
 
 static tr_parcel *next_ready(const tr_queue *q)
@@ -203,6 +220,15 @@ tr_parcel *tr_queue_receive(tr_queue *q, int timeout_ms, bool *ended)
 
 void tr_queue_recycle(tr_queue *q, tr_parcel *parcel)
 {
+    tr_arena_reset(&parcel->cells);
+    if (!tr_parcel_is_complete(parcel)) {
+        pthread_mutex_lock(&q->lock);
+        parcel->from = parcel->to;
+        parcel->ready = false;
+        pthread_mutex_unlock(&q->lock);
+        pthread_cond_broadcast(&q->part_written);
+        return;
+    }
     tr_batch_reset(&parcel->batch);
     parcel->urgent = false;
     pthread_mutex_lock(&q->lock);

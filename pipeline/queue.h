@@ -15,15 +15,22 @@ typedef struct {
     bool urgent;               /* the reader waits for its commit */
     TR_LIST(tr_plan *) plans;  /* one for each change; filled only if there are workers */
     TR_LIST(tr_change) output; /* likewise: each change after its rule */
+    tr_arena cells;            /* those that the rules computed */
+    size_t from, to;           /* the output that is ready. Rules that make much of little hand it over in parts. */
     void *prepared;            /* the views' */
     tr_error *failure;         /* a worker's, in the batch's arena */
     size_t bytes;
     bool ready;
 } tr_parcel;
 
+static inline bool tr_parcel_is_complete(const tr_parcel *parcel)
+{
+    return parcel->to == parcel->batch.changes.count;
+}
+
 typedef struct {
     pthread_mutex_t lock;
-    pthread_cond_t reader_wakes, worker_wakes, writer_wakes;
+    pthread_cond_t reader_wakes, worker_wakes, writer_wakes, part_written;
     bool has_workers, closed, aborted;
     size_t capacity, spare_count, bytes;
     tr_parcel *parcels, **spare, **ring;
@@ -50,8 +57,11 @@ void tr_queue_close(tr_queue *queue);
 /* A worker's side. NULL at the end. */
 tr_parcel *tr_queue_start_work(tr_queue *queue);
 void tr_queue_finish_work(tr_queue *queue, tr_parcel *parcel);
+/* After `finish_work` on a part that is not the last: waits until the writer is done with it. False on an abort. */
+bool tr_queue_resume_work(tr_queue *queue, tr_parcel *parcel);
 
 /* The writer's side. NULL if none came in time, or at the end, which sets `*ended`. A negative timeout has no end. */
 tr_parcel *tr_queue_receive(tr_queue *queue, int timeout_ms, bool *ended);
+/* Gives the parcel back to its worker if more parts are to come, and otherwise to the reader. */
 void tr_queue_recycle(tr_queue *queue, tr_parcel *parcel);
 void tr_queue_set_durable(tr_queue *queue, uint64_t sequence, uint64_t mark);

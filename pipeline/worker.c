@@ -1,18 +1,28 @@
-/* The middle stage: applies each table's rule to a batch, and does the views' work that needs no state. */
+/*
+ * The middle stage: applies each table's rule to a batch, and does the views' work that needs no state.
+ *
+ * A rule may make far more bytes than it reads. So a worker takes as many rows at a time as should fit its budget, by
+ * what the last ones came to, and once the budget is spent it waits for the writer before it goes on.
+ */
 #include "pipeline/session.h"
 #include "pipeline/stage.h"
+
+enum { CELL_BUDGET = 2 << 20, FIRST_SLICE = 16, SLICE_GROWTH = 16 };
 
 typedef struct {
     tr_session *session;
     size_t number;
-    TR_LIST(tr_plan *) touched; /* the plans that have rows in the batch at hand */
+    size_t slice;               /* how many changes to take next */
+    TR_LIST(tr_plan *) touched; /* the plans that have rows among them */
 } worker;
 
 /* Rows that a rule computes are gathered table by table, so that each expression runs once over all of them. */
-static void sort_changes(worker *w, tr_parcel *parcel)
+static size_t sort_changes(worker *w, tr_parcel *parcel, size_t end)
 {
-    parcel->output.count = w->touched.count = 0;
-    for (uint32_t i = 0; i < parcel->batch.changes.count; i++) {
+    size_t rows = 0;
+    parcel->output.count = parcel->to;
+    w->touched.count = 0;
+    for (uint32_t i = (uint32_t)parcel->to; i < end; i++) {
         tr_change change = parcel->batch.changes.items[i];
         tr_plan *plan = parcel->plans.items[i];
         change.table = plan->output;
@@ -21,46 +31,71 @@ static void sort_changes(worker *w, tr_parcel *parcel)
             if (!lane->selection.count)
                 TR_PUSH(w->touched, plan);
             TR_PUSH(lane->selection, i);
+            rows++;
         } else if (plan->rule && change.op == TR_SCHEMA) {
             change.before = (tr_value *)tr_bound_rule_facts(plan->rule)->origin_row;
         }
         TR_PUSH(parcel->output, change);
     }
+    return rows;
 }
 
-static int compute(worker *w, tr_parcel *parcel, tr_error *error)
+static int compute_slice(worker *w, tr_parcel *parcel, tr_error *error)
 {
-    tr_session *s = w->session;
-    tr_batch *batch = &parcel->batch;
+    size_t end = TR_MIN(parcel->to + w->slice, parcel->batch.changes.count), before = parcel->cells.size;
+    size_t rows = sort_changes(w, parcel, end);
     int result = 0;
-    sort_changes(w, parcel);
     for (size_t i = 0; i < w->touched.count; i++) {
         tr_plan *plan = w->touched.items[i];
         tr_lane *lane = &plan->lanes[w->number];
         if (result == 0)
-            result = tr_plan_open(plan, w->number, &s->definition->source_host, error);
+            result = tr_plan_open(plan, w->number, &w->session->definition->source_host, error);
         if (result == 0)
-            result = tr_rule_apply(lane->runner, batch->changes.items, lane->selection.items, lane->selection.count,
-                                   parcel->output.items, &batch->arena, error);
+            result = tr_rule_apply(lane->runner, parcel->batch.changes.items, lane->selection.items,
+                                   lane->selection.count, parcel->output.items, &parcel->cells, error);
         lane->selection.count = 0;
     }
-    return result == 0 && s->views ? tr_views_prepare(s->views, w->number, batch, &parcel->prepared, error) : result;
+    if (rows) {
+        size_t fitting = rows * CELL_BUDGET / TR_MAX(parcel->cells.size - before, 1);
+        w->slice = TR_MAX(TR_MIN(fitting, TR_MAX(w->slice, rows * SLICE_GROWTH)), 1);
+    }
+    parcel->to = end;
+    return result;
+}
+
+static int compute_part(worker *w, tr_parcel *parcel, tr_error *error)
+{
+    tr_views_run *views = w->session->views;
+    while (!tr_parcel_is_complete(parcel) && parcel->cells.size < CELL_BUDGET)
+        TR_TRY(compute_slice(w, parcel, error));
+    if (views && tr_parcel_is_complete(parcel))
+        return tr_views_prepare(views, w->number, &parcel->batch, &parcel->prepared, error);
+    return 0;
+}
+
+/* Returns whether the parcel has more parts. */
+static bool work_on(worker *w, tr_parcel *parcel, tr_stage_clock *clock)
+{
+    tr_session *s = w->session;
+    tr_error error;
+    tr_stage_lap(clock, clock->waiting);
+    s->progress->working_since_ms[w->number] = clock->since_ns / 1000000;
+    parcel->failure = compute_part(w, parcel, &error) < 0
+                          ? memcpy(tr_arena_take(&parcel->batch.arena, sizeof error), &error, sizeof error)
+                          : NULL;
+    bool more = !parcel->failure && !tr_parcel_is_complete(parcel);
+    s->progress->working_since_ms[w->number] = 0;
+    tr_queue_finish_work(&s->queue, parcel);
+    tr_stage_lap(clock, clock->busy);
+    return more;
 }
 
 void tr_session_work(tr_session *s, size_t number)
 {
-    worker w = {s, number};
+    worker w = {s, number, FIRST_SLICE};
     tr_stage_clock clock = tr_stage_clock_start("worker", "busy", "idle");
-    for (tr_parcel *parcel; (parcel = tr_queue_start_work(&s->queue));) {
-        tr_stage_lap(&clock, clock.waiting);
-        s->progress->working_since_ms[number] = clock.since_ns / 1000000;
-        tr_error error;
-        parcel->failure = compute(&w, parcel, &error) < 0
-                              ? memcpy(tr_arena_take(&parcel->batch.arena, sizeof error), &error, sizeof error)
-                              : NULL;
-        s->progress->working_since_ms[number] = 0;
-        tr_queue_finish_work(&s->queue, parcel);
-        tr_stage_lap(&clock, clock.busy);
-    }
+    for (tr_parcel *parcel; (parcel = tr_queue_start_work(&s->queue));)
+        while (work_on(&w, parcel, &clock) && tr_queue_resume_work(&s->queue, parcel)) {
+        }
     free(w.touched.items);
 }

@@ -27,6 +27,7 @@ typedef struct {
     tr_sink *sink;
     uint64_t sequence, mark; /* of the last batch */
     bool boundary, backlog, urgent;
+    bool inside_batch;          /* only a part of it is written, for which there is no position */
     int64_t open_since_ms;      /* when the first batch since the last commit came, or 0 */
     int64_t published_since_ms; /* when the first commit that is not yet durable was made, or 0 */
     int64_t committed_ms;
@@ -45,8 +46,13 @@ static int deliver(writer *w, tr_parcel *parcel, tr_error *error)
     tr_session *s = w->session;
     tr_batch *batch = &parcel->batch;
     note_oldest_change(s->progress, batch);
-    TR_TRY(tr_delivery_write(s->delivery, s->queue.has_workers ? parcel->output.items : batch->changes.items,
-                             batch->changes.count, error));
+    const tr_change *changes = s->queue.has_workers ? parcel->output.items : batch->changes.items;
+    if (parcel->from < parcel->to)
+        TR_TRY(tr_delivery_write(s->delivery, changes + parcel->from, parcel->to - parcel->from, error));
+    w->open_since_ms = w->open_since_ms ? w->open_since_ms : tr_monotonic_ms();
+    w->inside_batch = !tr_parcel_is_complete(parcel);
+    if (w->inside_batch)
+        return 0;
     if (s->views)
         TR_TRY(tr_views_apply(s->views, batch, parcel->prepared, error));
     for (size_t i = 0; i < batch->position.count; i++)
@@ -56,7 +62,6 @@ static int deliver(writer *w, tr_parcel *parcel, tr_error *error)
     w->boundary = batch->boundary;
     w->urgent = parcel->urgent;
     w->backlog = batch->changes.count >= BACKLOG_CHANGES;
-    w->open_since_ms = w->open_since_ms ? w->open_since_ms : tr_monotonic_ms();
     return 0;
 }
 
@@ -113,6 +118,8 @@ static int left_of(int64_t since_ms, int64_t limit_ms)
 static int time_to_commit(const writer *w)
 {
     int64_t limit_ms = w->sink->commit_within_ms;
+    if (w->inside_batch)
+        return -1;
     if (!w->open_since_ms)
         return w->published_since_ms ? left_of(w->published_since_ms, DURABLE_WITHIN_MS) : -1;
     if (!w->boundary)
@@ -132,7 +139,7 @@ static int time_to_linger(const writer *w)
 /* What came before the end, or before a batch that failed, is kept if it is whole. */
 static int finish(writer *w, tr_error *error)
 {
-    bool whole = !w->open_since_ms || w->boundary || w->sink->commit_within_ms;
+    bool whole = !w->inside_batch && (!w->open_since_ms || w->boundary || w->sink->commit_within_ms);
     return whole && (w->open_since_ms || w->published_since_ms) ? commit(w, true, error) : 0;
 }
 
@@ -148,7 +155,7 @@ int tr_session_write(tr_session *s, tr_error *error)
     tr_stage_clock clock = tr_stage_clock_start("writer", "busy", "idle");
     for (;;) {
         int allowed = time_to_commit(&w), linger = time_to_linger(&w);
-        bool ended = false, at_boundary = w.open_since_ms && w.boundary;
+        bool ended = false, at_boundary = w.open_since_ms && w.boundary && !w.inside_batch;
         tr_stage_lap(&clock, clock.busy);
         tr_parcel *parcel =
             allowed ? tr_queue_receive(&s->queue, at_boundary ? TR_MIN(allowed, linger) : allowed, &ended) : NULL;

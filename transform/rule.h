@@ -37,7 +37,8 @@ typedef struct {
     const int32_t *copied_from; /* for each output column: the input column that it is, untouched, or -1 */
     const tr_value *origin_row; /* a row of `output` with the values of the `origin` columns, and the rest absent */
     const bool *whole;          /* as in tr_demand: the input columns that must not be absent; NULL if none */
-    bool deterministic;
+    const bool *varies;         /* for each output column: whether the same source row may give another value */
+    bool rows_vary;             /* which rows there are does not follow from the source's present rows */
 } tr_rule_facts;
 
 /*

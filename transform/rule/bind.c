@@ -251,18 +251,20 @@ static void describe_columns(binding *state, bool *whole)
     uint32_t count = state->output->column_count;
     int32_t *copied_from = TR_NEW(arena, int32_t, count);
     tr_computed *computed = TR_NEW(arena, tr_computed, count);
+    bool *varies = TR_NEW(arena, bool, count);
     uint32_t *origin = TR_NEW(arena, uint32_t, count), origin_count = 0;
     tr_value *origin_row = TR_NEW(arena, tr_value, count);
 
     bound->same_cells = count == bound->input->column_count;
-    bound->facts.deterministic = !bound->filter || !bound->filter->volatile_name;
+    bound->facts.rows_vary =
+        bound->rule->soft_delete || (bound->filter && (bound->filter->volatile_name || bound->filter->reads_supplied));
     for (uint32_t i = 0; i < count; i++) {
         const tr_expression *expression = state->details[i].expression;
         copied_from[i] = tr_expression_input_index(expression);
         if (copied_from[i] < 0)
             computed[i] = describe_computed(state, expression, &state->columns[i], whole);
         bound->same_cells &= copied_from[i] == (int32_t)i;
-        bound->facts.deterministic &= !computed[i].varies;
+        varies[i] = computed[i].varies;
         origin_row[i] = state->details[i].names_table ? expression->value : (tr_value){.state = TR_ABSENT};
         if (state->details[i].names_table)
             origin[origin_count++] = i;
@@ -271,6 +273,7 @@ static void describe_columns(binding *state, bool *whole)
     state->output->origin = (tr_column_set){origin, origin_count};
     bound->computed = computed;
     bound->facts.copied_from = copied_from;
+    bound->facts.varies = varies;
     bound->facts.origin_row = origin_row;
 }
 
