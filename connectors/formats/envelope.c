@@ -212,7 +212,8 @@ static void finish_debezium(tr_envelope *envelope, const tr_table_plan *plan, co
     add_text(out, ",\"name\":", envelope->encoding.server);
     TR_ADD_LITERAL(out, ",\"ts_ms\":");
     add_printed(out, &envelope->time, time / 1000);
-    tr_buffer_add_string(out, record->op == TR_READ ? ",\"snapshot\":\"true\"" : ",\"snapshot\":\"false\"");
+    const char *snapshot = origin->snapshot ? origin->snapshot : "true";
+    add_text(out, ",\"snapshot\":", record->op == TR_READ ? snapshot : "false");
     add_text(out, ",\"db\":", database ? database : "");
     add_known(out, ",\"sequence\":\"[", "\\\"", (int64_t)origin->previous_lsn);
     add_known(out, ",", "\\\"", lsn);

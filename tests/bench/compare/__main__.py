@@ -9,7 +9,7 @@ import time
 import traceback
 from pathlib import Path
 
-from support.daemon import BUILD
+from support.daemon import BUILD, UDF_PATH
 from support.postgres import Server
 
 from compare import file_rows, postgres_rows, report
@@ -55,7 +55,7 @@ def other_programs():
 
 
 def run_program(path):
-    done = subprocess.run([path], stdout=subprocess.PIPE, text=True)
+    done = subprocess.run([path] if path.suffix else [path, UDF_PATH], stdout=subprocess.PIPE, text=True)
     return {"output": done.stdout, "exit": done.returncode}
 
 
