@@ -8,14 +8,42 @@
 
 enum { FORMAT_VERSION = 1 };
 
-enum { GET, PUT, REMOVE, REMOVE_RANGE, SCAN, SCAN_BACK, BEGIN, COMMIT, STATEMENT_COUNT };
+/*
+ * SQLite reads the whole of a row that overflows its page each time a search passes it. So a longer value than this is
+ * kept in the table `large`, and is NULL in `entries`.
+ */
+enum { SMALL_VALUE_BYTES = 512 };
+
+enum {
+    GET,
+    GET_LARGE,
+    PUT,
+    PUT_OVER_SMALL,
+    PUT_LARGE,
+    REMOVE,
+    REMOVE_SMALL,
+    REMOVE_LARGE,
+    REMOVE_RANGE,
+    REMOVE_LARGE_RANGE,
+    SCAN,
+    SCAN_BACK,
+    BEGIN,
+    COMMIT,
+    STATEMENT_COUNT,
+};
 
 /* In a range, ?2 is the first key after the prefix. */
 static const char *const statement_texts[STATEMENT_COUNT] = {
     [GET] = "SELECT value FROM entries WHERE key = ?1",
-    [PUT] = "INSERT INTO entries VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = ?2",
+    [GET_LARGE] = "SELECT value FROM large WHERE key = ?1",
+    [PUT] = "REPLACE INTO entries VALUES (?1, ?2)",
+    [PUT_OVER_SMALL] = "INSERT INTO entries VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = ?2 WHERE value NOT NULL",
+    [PUT_LARGE] = "INSERT INTO large VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = ?2",
     [REMOVE] = "DELETE FROM entries WHERE key = ?1",
+    [REMOVE_SMALL] = "DELETE FROM entries WHERE key = ?1 AND value NOT NULL",
+    [REMOVE_LARGE] = "DELETE FROM large WHERE key = ?1",
     [REMOVE_RANGE] = "DELETE FROM entries WHERE key >= ?1 AND key < ?2",
+    [REMOVE_LARGE_RANGE] = "DELETE FROM large WHERE key >= ?1 AND key < ?2",
     [SCAN] = "SELECT key, value FROM entries WHERE key >= ?1 AND key < ?2 ORDER BY key",
     [SCAN_BACK] = "SELECT key, value FROM entries WHERE key >= ?1 AND key < ?2 ORDER BY key DESC",
     [BEGIN] = "BEGIN IMMEDIATE",
@@ -49,7 +77,7 @@ static tr_bytes column_bytes(sqlite3_stmt *statement, int index)
     return (tr_bytes){data ? data : "", (size_t)sqlite3_column_bytes(statement, index)};
 }
 
-static void bind_prefix(sqlite_store *store, sqlite3_stmt *statement, tr_bytes prefix)
+static tr_bytes range_end(sqlite_store *store, tr_bytes prefix)
 {
     tr_buffer *end = &store->range_end;
     end->length = 0;
@@ -61,8 +89,7 @@ static void bind_prefix(sqlite_store *store, sqlite3_stmt *statement, tr_bytes p
     else
         for (size_t i = 0; i < prefix.length + 256; i++)
             tr_buffer_add_char(end, (char)0xFF);
-    bind_bytes(statement, 1, prefix);
-    bind_bytes(statement, 2, (tr_bytes){end->data, end->length});
+    return (tr_bytes){end->data, end->length};
 }
 
 static int execute(sqlite_store *store, int which, tr_error *error)
@@ -72,20 +99,34 @@ static int execute(sqlite_store *store, int which, tr_error *error)
     return result;
 }
 
-static int change(sqlite_store *store, int which, tr_error *error)
+/* A writer also reads inside its transaction, which saves taking a lock for each read. */
+static int begin(sqlite_store *store, tr_error *error)
 {
-    if (sqlite3_get_autocommit(store->database))
-        TR_TRY(execute(store, BEGIN, error));
-    return execute(store, which, error);
+    return store->lock_fd >= 0 && sqlite3_get_autocommit(store->database) ? execute(store, BEGIN, error) : 0;
 }
 
-static int store_get(tr_store *base, tr_bytes key, tr_buffer *value, tr_error *error)
+/* Returns how many rows it changed. `second` is NULL for an SQL NULL, and for a statement with one parameter. */
+static int change(sqlite_store *store, int which, tr_bytes key, const tr_bytes *second, tr_error *error)
 {
-    sqlite_store *store = (sqlite_store *)base;
-    sqlite3_stmt *statement = store->statements[GET];
+    sqlite3_stmt *statement = store->statements[which];
+    TR_TRY(begin(store, error));
+    bind_bytes(statement, 1, key);
+    if (second)
+        bind_bytes(statement, 2, *second);
+    else if (sqlite3_bind_parameter_count(statement) > 1)
+        sqlite3_bind_null(statement, 2);
+    TR_TRY(execute(store, which, error));
+    return sqlite3_changes(store->database);
+}
+
+static int read_value(sqlite_store *store, int which, tr_bytes key, tr_buffer *value, tr_error *error)
+{
+    sqlite3_stmt *statement = store->statements[which];
     bind_bytes(statement, 1, key);
     int code = sqlite3_step(statement), result = code == SQLITE_ROW ? 1 : code == SQLITE_DONE ? 0 : fail(store, error);
-    if (result == 1) {
+    if (result == 1 && sqlite3_column_type(statement, 0) == SQLITE_NULL) {
+        result = read_value(store, GET_LARGE, key, value, error);
+    } else if (result == 1) {
         tr_bytes found = column_bytes(statement, 0);
         value->length = 0;
         tr_buffer_add(value, found.data, found.length);
@@ -94,26 +135,51 @@ static int store_get(tr_store *base, tr_bytes key, tr_buffer *value, tr_error *e
     return result;
 }
 
+static int store_get(tr_store *base, tr_bytes key, tr_buffer *value, tr_error *error)
+{
+    sqlite_store *store = (sqlite_store *)base;
+    TR_TRY(begin(store, error));
+    return read_value(store, GET, key, value, error);
+}
+
 static int store_put(tr_store *base, tr_bytes key, tr_bytes value, tr_error *error)
 {
     sqlite_store *store = (sqlite_store *)base;
-    bind_bytes(store->statements[PUT], 1, key);
-    bind_bytes(store->statements[PUT], 2, value);
-    return change(store, PUT, error);
+    bool small = value.length <= SMALL_VALUE_BYTES;
+    int done = small ? change(store, PUT_OVER_SMALL, key, &value, error) : 0;
+    if (done != 0)
+        return done < 0 ? -1 : 0;
+    TR_TRY(change(store, PUT, key, small ? &value : NULL, error));
+    TR_TRY(small ? change(store, REMOVE_LARGE, key, NULL, error) : change(store, PUT_LARGE, key, &value, error));
+    return 0;
 }
 
 static int store_remove(tr_store *base, tr_bytes key, tr_error *error)
 {
     sqlite_store *store = (sqlite_store *)base;
-    bind_bytes(store->statements[REMOVE], 1, key);
-    return change(store, REMOVE, error);
+    int done = change(store, REMOVE_SMALL, key, NULL, error);
+    if (done == 0)
+        done = change(store, REMOVE_LARGE, key, NULL, error) < 0 ? -1 : change(store, REMOVE, key, NULL, error);
+    return done < 0 ? -1 : 0;
 }
 
 static int store_remove_prefix(tr_store *base, tr_bytes prefix, tr_error *error)
 {
     sqlite_store *store = (sqlite_store *)base;
-    bind_prefix(store, store->statements[REMOVE_RANGE], prefix);
-    return change(store, REMOVE_RANGE, error);
+    tr_bytes end = range_end(store, prefix);
+    TR_TRY(change(store, REMOVE_RANGE, prefix, &end, error));
+    TR_TRY(change(store, REMOVE_LARGE_RANGE, prefix, &end, error));
+    return 0;
+}
+
+static int visit_row(sqlite_store *store, sqlite3_stmt *row, tr_store_visitor *visit, void *context, tr_error *error)
+{
+    tr_bytes key = column_bytes(row, 0);
+    if (sqlite3_column_type(row, 1) != SQLITE_NULL)
+        return visit(context, key, column_bytes(row, 1), error);
+    TR_AUTO(tr_buffer) value = {0};
+    TR_TRY(read_value(store, GET_LARGE, key, &value, error));
+    return visit(context, key, (tr_bytes){value.data, value.length}, error);
 }
 
 static int store_scan(tr_store *base, tr_bytes prefix, bool reverse, tr_store_visitor *visit, void *context,
@@ -121,11 +187,12 @@ static int store_scan(tr_store *base, tr_bytes prefix, bool reverse, tr_store_vi
 {
     sqlite_store *store = (sqlite_store *)base;
     sqlite3_stmt *statement = store->statements[reverse ? SCAN_BACK : SCAN];
-    bind_prefix(store, statement, prefix);
+    TR_TRY(begin(store, error));
+    bind_bytes(statement, 1, prefix);
+    bind_bytes(statement, 2, range_end(store, prefix));
     int code, result = 0;
     while (!result && (code = sqlite3_step(statement)) != SQLITE_DONE)
-        result = code == SQLITE_ROW ? visit(context, column_bytes(statement, 0), column_bytes(statement, 1), error)
-                                    : fail(store, error);
+        result = code == SQLITE_ROW ? visit_row(store, statement, visit, context, error) : fail(store, error);
     sqlite3_reset(statement);
     return result < 0 ? -1 : 0;
 }
@@ -172,8 +239,9 @@ static int set_up(sqlite_store *store, int version, tr_error *error)
 {
     const char *settings = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -16384;"
                            "PRAGMA journal_size_limit = 67108864";
-    TR_AUTO(char) *create = tr_format("BEGIN; CREATE TABLE entries (key BLOB PRIMARY KEY, value BLOB NOT NULL) WITHOUT "
-                                      "ROWID; PRAGMA user_version = %d; COMMIT",
+    TR_AUTO(char) *create = tr_format("BEGIN; CREATE TABLE entries (key BLOB PRIMARY KEY, value BLOB) WITHOUT ROWID;"
+                                      "CREATE TABLE large (key BLOB UNIQUE, value BLOB NOT NULL);"
+                                      "PRAGMA user_version = %d; COMMIT",
                                       FORMAT_VERSION);
     if (sqlite3_exec(store->database, settings, NULL, NULL, NULL) != SQLITE_OK ||
         (!version && sqlite3_exec(store->database, create, NULL, NULL, NULL) != SQLITE_OK))

@@ -55,9 +55,9 @@ static void restore_places(const guard *self, tr_failures *failures)
         failures->items[i].index = self->places.items[failures->items[i].index];
 }
 
-static bool check_cell(const tr_type *type, tr_value *cell, size_t index, tr_arena *arena, tr_failures *failures)
+static inline bool check_cell(const tr_type *type, tr_value *cell, size_t index, tr_arena *arena, tr_failures *failures)
 {
-    const char *wrong = tr_result_check(type, cell, arena);
+    const char *wrong = tr_result_is_plain(type, cell) ? NULL : tr_result_check(type, cell, arena);
     if (TR_UNLIKELY(wrong)) {
         const char *message =
             tr_arena_format(arena, "a result is not a valid %s: %s", tr_type_name(arena, type), wrong);

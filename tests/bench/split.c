@@ -17,7 +17,7 @@ static size_t count_parts(const tr_value *arguments, size_t count)
     size_t parts = 0;
     for (size_t i = 0; i < count; i++) {
         const char *at = arguments[i * 2].bytes, *end = at + arguments[i * 2].length;
-        for (parts++; (at = memmem(at, (size_t)(end - at), ",", 1)); at++)
+        for (parts++; (at = memchr(at, ',', (size_t)(end - at))); at++)
             parts++;
     }
     return parts;

@@ -6,7 +6,7 @@
 #include "udf/pack.h"
 
 /* Together, more than the cache holds. */
-enum { KEYS = 1400, VALUE_BYTES = 20000 };
+enum { KEYS = 2600, VALUE_BYTES = 20000 };
 
 static char directory[] = "/tmp/tailrace-state-XXXXXX";
 static tr_error error;

@@ -240,9 +240,9 @@ int tr_aggregator_apply(tr_aggregator *self, const tr_view_step *steps, size_t c
     return 0;
 }
 
-static int note_stand_in(void *context, TR_UNUSED tr_bytes key, TR_UNUSED tr_bytes value, TR_UNUSED tr_error *error)
+static int note_any(void *found, TR_UNUSED tr_bytes key, TR_UNUSED tr_bytes value, TR_UNUSED tr_error *error)
 {
-    ((tr_aggregator *)context)->has_stand_ins = true;
+    *(bool *)found = true;
     return 1;
 }
 
@@ -254,7 +254,10 @@ static int start(tr_aggregator *self, tr_error *error)
         self->costly |= plan->aggregates.items[i].kind == TR_AGGREGATE_LISTAGG;
     TR_TRY(tr_grouper_open(&self->grouper, plan, TR_GROUPER_FOLDS, self->setup.host->stop_fd, error));
     TR_TRY(tr_evaluator_open(plan->group_program, self->setup.host->stop_fd, &self->evaluator, error));
-    TR_TRY(store->scan(store, tr_groups_key(self, TR_KEY_STAND_IN, (tr_bytes){0}), false, note_stand_in, self, error));
+    TR_TRY(store->scan(store, tr_groups_key(self, TR_KEY_STAND_IN, (tr_bytes){0}), false, note_any,
+                       &self->has_stand_ins, error));
+    TR_TRY(store->scan(store, tr_groups_key(self, TR_KEY_PUT_OFF, (tr_bytes){0}), false, note_any, &self->has_put_off,
+                       error));
     if (plan->key_count)
         return 0;
     /* An aggregate over the whole table has its one group even with no rows. */

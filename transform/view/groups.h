@@ -46,8 +46,8 @@ struct tr_aggregator {
     const tr_view_plan *plan;
     tr_aggregator_setup setup;
     bool silent;
-    bool has_stand_ins;
-    bool costly; /* a group's rows take time in proportion to its size */
+    bool has_stand_ins, has_put_off; /* known, because a scan makes the store write its cache back */
+    bool costly;                     /* a group's rows take time in proportion to its size */
     tr_grouper grouper;
     tr_evaluator *evaluator;
     tr_differ differ;

@@ -168,6 +168,13 @@ static int store_group(tr_aggregator *self, const tr_group *group, tr_error *err
     return store->put(store, key, tr_buffer_bytes(&self->value), error);
 }
 
+static int put_off(tr_aggregator *self, const tr_group *group, tr_error *error)
+{
+    tr_store *store = self->setup.store;
+    self->has_put_off = true;
+    return store->put(store, tr_groups_key(self, TR_KEY_PUT_OFF, tr_key_bytes(group->key)), tr_bytes_of(""), error);
+}
+
 static int reject_group(tr_aggregator *self, const outcome *result, tr_error *error)
 {
     const tr_view_plan *plan = self->plan;
@@ -205,7 +212,6 @@ static int send_changes(tr_aggregator *self, tr_error *error)
 static int publish(tr_aggregator *self, const tr_change *latest, bool whole, bool last_chance, tr_error *error)
 {
     const tr_view_plan *plan = self->plan;
-    tr_store *store = self->setup.store;
     TR_AUTO(publication) work = {self, TR_NEW(&self->arena, outcome, self->groups.entries.count)};
     for (size_t i = 0; i < self->groups.entries.count; i++) {
         tr_group *group = (tr_group *)self->groups.entries.items[i];
@@ -227,8 +233,7 @@ static int publish(tr_aggregator *self, const tr_change *latest, bool whole, boo
         if (result->rows.failure && last_chance)
             TR_TRY(reject_group(self, result, error));
         else if (result->rows.failure || result->put_off)
-            TR_TRY(store->put(store, tr_groups_key(self, TR_KEY_PUT_OFF, tr_key_bytes(result->group->key)),
-                              tr_bytes_of(""), error));
+            TR_TRY(put_off(self, result->group, error));
         else
             replace_rows(self, result->group, result->rows, &model);
         TR_TRY(store_group(self, result->group, error));
@@ -264,11 +269,10 @@ int tr_aggregator_settle(tr_aggregator *self, tr_error *error)
 {
     tr_store *store = self->setup.store;
     TR_TRY(tr_aggregator_publish(self, NULL, true, error));
-    for (;;) {
+    while (self->has_put_off) {
         put_off_keys found = {self, tr_groups_key(self, TR_KEY_PUT_OFF, (tr_bytes){0}).length};
         TR_TRY(store->scan(store, tr_buffer_bytes(&self->key), false, collect_key, &found, error));
-        if (!found.count)
-            return 0;
+        self->has_put_off = found.count > 0;
         for (size_t i = 0; i < found.count && (!i || self->arena.size <= TR_GROUPS_BUDGET); i++) {
             tr_bytes key = found.keys[i];
             tr_group *group;
@@ -280,6 +284,7 @@ int tr_aggregator_settle(tr_aggregator *self, tr_error *error)
         }
         TR_TRY(publish(self, NULL, true, true, error));
     }
+    return 0;
 }
 
 static int send_group(void *context, TR_UNUSED tr_bytes key, tr_bytes stored, tr_error *error)
