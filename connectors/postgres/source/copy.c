@@ -81,7 +81,7 @@ static int64_t update_writers(tr_pg_table *table, const tr_shape *shape, const P
 /* Whether the other tables' changes must not go on without this one. */
 static bool holds_up_stream(const tr_pg_session *session, const tr_pg_table *table)
 {
-    return session->host->until_caught_up || !session->streaming ||
+    return session->has_target || !tr_pg_settings_stream(session->settings) ||
            (table->progress.delivered && table->progress.state != TR_TABLE_LIVE);
 }
 
@@ -95,8 +95,14 @@ static void report_writer(tr_pg_session *session, const tr_pg_table *table, int6
     tr_metric_set(tr_metric_get(&tr_pg_blocker_metric, session->settings->slot), session->blocker = process);
 }
 
+/* A log must have a table's changes up to the snapshot before it gets the copy. */
+static bool needs_stream_first(const tr_pg_session *session, const tr_pg_table *table)
+{
+    return session->feed->keeps_history && table->progress.state == TR_TABLE_LIVE && session->streaming;
+}
+
 /* Lists the tables that can be copied now. Returns 1 if the stream must wait for one that cannot be yet. */
-static int choose_tables(tr_pg_session *session, table_list *chosen, bool waited_long, tr_error *error)
+static int choose_tables(tr_pg_session *session, table_list *chosen, bool may_stream, bool waited_long, tr_error *error)
 {
     TR_AUTO(PGresult) *locks = NULL;
     const tr_pg_table *blocked = NULL;
@@ -104,7 +110,7 @@ static int choose_tables(tr_pg_session *session, table_list *chosen, bool waited
     bool must_wait = false;
     TR_MAP_EACH (each, &session->tables) {
         tr_pg_table *table = each->value;
-        if (!tr_pg_needs_copy(table))
+        if (!tr_pg_needs_copy(table) || (!may_stream && needs_stream_first(session, table)))
             continue;
         const tr_pg_entry *entry = tr_pg_ready_entry(session, table);
         if (entry && !locks && tr_pg_settings_stream(session->settings))
@@ -116,7 +122,7 @@ static int choose_tables(tr_pg_session *session, table_list *chosen, bool waited
         }
         if (entry && !writer)
             TR_PUSH(chosen->tables, table);
-        else if (entry || (tr_map_get(&session->catalog.entries, table->key) && !table->obstacle))
+        else if (entry || (tr_map_get(&session->catalog.entries, table->key) && !table->obstacle && !session->shadows))
             must_wait |= !waited_long || holds_up_stream(session, table);
         else if (table->progress.state == TR_TABLE_COPYING)
             tr_pg_withhold(session, table, "its copy was interrupted");
@@ -162,35 +168,68 @@ static int order_by_references(tr_pg_session *session, table_list *list, tr_erro
     return 0;
 }
 
-static int run_round(tr_pg_session *session, table_list *list, tr_error *error)
+/* Opens the copier's transaction, and reads the catalog as its snapshot has it. */
+static int take_snapshot(tr_pg_session *session, uint64_t *flushed, tr_error *error)
 {
     tr_pg *copier = &session->copier;
-    if (list->tables.count > 1)
-        TR_TRY(order_by_references(session, list, error));
-    TR_TRY(tr_pg_await_visible(session, error));
+    TR_AUTO(PGresult) *result = NULL;
     if (!copier->raw)
         TR_TRY(tr_pg_settings_connect(session->settings, copier, TR_PG_NORMAL, session->host->stop_fd, error));
-    TR_TRY(tr_pg_run(copier, error,
-                     "SET client_connection_check_interval = 1000; BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;"
-                     "SAVEPOINT unlocked"));
+    TR_TRY(tr_pg_await_visible(session, error));
+    TR_TRY(
+        tr_pg_query(copier,
+                    "SET client_connection_check_interval = 1000; BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;"
+                    "SAVEPOINT unlocked; SELECT CASE WHEN NOT pg_is_in_recovery() THEN pg_current_wal_flush_lsn() END",
+                    TR_PG_NO_PARAMETERS, &result, error));
+    *flushed = tr_lsn_parse(tr_pg_text(result, 0, 0));
     TR_TRY(tr_pg_catalog_refresh(&session->catalog, copier, error));
-    TR_TRY(tr_pg_run(copier, error, "ROLLBACK TO unlocked"));
-    TR_AUTO(char) *snapshot = tr_strdup(session->catalog.snapshot.text);
-    tr_pg_round round = {snapshot};
-    /* Rows must not reach the sink from a commit that a crash of the server could still undo. */
-    if (tr_pg_settings_stream(session->settings))
-        TR_TRY(tr_pg_settle(session, &round.lsn, error));
-    session->target = TR_MAX(session->target, round.lsn);
+    return tr_pg_run(copier, error, "ROLLBACK TO unlocked");
+}
 
-    for (size_t i = 0; i < list->tables.count && !session->copier_yielded; i++) {
-        tr_pg_table *table = list->tables.items[i];
+/*
+ * Commits do not always become visible in the order of the WAL. If the stream meets one that the snapshot missed, and
+ * that was on disk before it was taken, then the snapshot may have seen a later one, which the log would get only as
+ * part of the copy. Another snapshot is unlikely to fall in the same gap.
+ */
+static int open_round(tr_pg_session *session, tr_pg_round *round, bool streams_first, tr_error *error)
+{
+    enum { TRIES = 20 };
+    for (int tries = 1;; tries++) {
+        uint64_t flushed;
+        TR_TRY(take_snapshot(session, &flushed, error));
+        /* Rows must not reach the sink from a commit that a crash of the server could still undo. */
+        if (tr_pg_settings_stream(session->settings))
+            TR_TRY(tr_pg_settle(session, &round->lsn, error));
+        if (streams_first)
+            TR_TRY(tr_pg_stream_visible(session, round->lsn, error));
+        if (!streams_first || session->place.lsn >= flushed || tries == TRIES)
+            return 0;
+        TR_TRY(tr_pg_run(&session->copier, error, "ROLLBACK"));
+    }
+}
+
+static int run_round(tr_pg_session *session, table_list *list, tr_error *error)
+{
+    bool streams_first = false;
+    for (size_t i = 0; i < list->tables.count; i++)
+        streams_first |= needs_stream_first(session, list->tables.items[i]);
+    if (list->tables.count > 1)
+        TR_TRY(order_by_references(session, list, error));
+    tr_pg_round round = {list->tables.items, list->tables.count};
+    TR_TRY(open_round(session, &round, streams_first, error));
+    session->target = TR_MAX(session->target, round.lsn);
+    session->has_read_rows = false;
+    session->rounds++;
+
+    for (size_t i = 0; i < round.count && !session->copier_yielded; i++) {
+        tr_pg_table *table = round.tables[i];
         const tr_pg_entry *entry = tr_pg_ready_entry(session, table);
         if (entry && tr_same(entry->shape->published, table->writers_for))
-            TR_TRY(tr_pg_copy_table(session, &round, table, entry, error));
+            TR_TRY(tr_pg_copy_table(session, &round, i, entry, error));
         if (!tr_pg_needs_copy(table))
             tr_metric_set(tr_metric_get(&tr_pg_tables_to_copy_metric), --session->to_copy);
     }
-    tr_pg_close(copier);
+    tr_pg_close(&session->copier);
     session->copier_yielded = false;
     /* The pipeline goes on asking for a copy until it has the batch in which that begins. */
     return tr_pg_send(session, error);
@@ -226,16 +265,19 @@ static int end_staged_copies(tr_pg_session *session, tr_error *error)
     return 0;
 }
 
-int tr_pg_copy_tables(tr_pg_session *session, tr_error *error)
+int tr_pg_copy_tables(tr_pg_session *session, bool between_transactions, tr_error *error)
 {
     enum { PATIENCE_MS = 200, SHORT_PAUSE_MS = 5, LONG_PAUSE_MS = 100 };
+    /* The stream found the need while a round was being opened. The round's caller comes back to it. */
+    if (session->copier.raw)
+        return 0;
     /* A wait that has outlasted one call is not worth holding the stream up for again. */
     int64_t patient_until = session->blocker ? 0 : tr_monotonic_ms() + PATIENCE_MS;
     for (;;) {
         TR_TRY(tr_pg_review(session, error));
         TR_AUTO(table_list) chosen = {0};
         bool waited_long = tr_monotonic_ms() >= patient_until;
-        int must_wait = choose_tables(session, &chosen, waited_long, error);
+        int must_wait = choose_tables(session, &chosen, between_transactions, waited_long, error);
         TR_TRY(must_wait);
         /* Tables that are ready wait a moment for the rest, so that one snapshot has them all. */
         if (chosen.tables.count && (!must_wait || waited_long))
@@ -248,5 +290,5 @@ int tr_pg_copy_tables(tr_pg_session *session, tr_error *error)
     }
     uint64_t before = session->adopted;
     TR_TRY(end_staged_copies(session, error));
-    return session->adopted == before ? 0 : tr_pg_copy_tables(session, error);
+    return session->adopted == before ? 0 : tr_pg_copy_tables(session, between_transactions, error);
 }

@@ -11,6 +11,7 @@ enum { WAIT_MS = 100, REPORT_MS = 10000, SEND_MS = 1000 };
 typedef struct {
     tr_pg_session *session;
     const tr_pg_round *round;
+    size_t index; /* in the round */
     tr_pg_table *table;
     const tr_shape *shape;
     const tr_shape_column *key; /* by which the rows are ordered, or NULL */
@@ -157,7 +158,7 @@ static int begin(copy *self, tr_error *error)
         progress->rows = 0;
     }
     tr_pg_range range = {.lsn = self->round->lsn};
-    tr_pg_snapshot_set(&range.snapshot, self->round->snapshot);
+    tr_pg_snapshot_set(&range.snapshot, session->catalog.snapshot.text);
     TR_PUSH(progress->ranges, range);
     progress->state = TR_TABLE_COPYING;
     progress->delivered = true;
@@ -212,15 +213,31 @@ static void save_progress(copy *self)
     self->origin = NULL;
 }
 
+static const tr_origin *new_origin(const copy *self, const char *place_in_snapshot)
+{
+    tr_origin *origin = TR_NEW(&self->session->feed->batch->arena, tr_origin, 1);
+    *origin = (tr_origin){.transaction = self->session->catalog.snapshot.oldest,
+                          .lsn = self->round->lsn,
+                          .connector = "postgresql",
+                          .snapshot = place_in_snapshot};
+    return origin;
+}
+
+/* A full batch waits for the next row, so that a table's last row can still be marked when the COPY ends. */
 static int take_line(copy *self, const char *line, size_t length, tr_error *error)
 {
-    tr_batch *batch = self->session->feed->batch;
-    const tr_table *table = self->table->table;
-    if (!self->origin) {
-        tr_origin *origin = TR_NEW(&batch->arena, tr_origin, 1);
-        *origin = (tr_origin){.lsn = self->round->lsn, .connector = "postgresql"};
-        self->origin = origin;
+    tr_pg_session *session = self->session;
+    if (self->origin && tr_batch_full(session->feed->batch)) {
+        save_progress(self);
+        report(self, false);
+        TR_TRY(tr_pg_send(session, error));
+        tr_failpoint("during-copy");
+        self->heard_ms = tr_monotonic_ms();
     }
+    tr_batch *batch = session->feed->batch;
+    const tr_table *table = self->table->table;
+    if (!self->origin)
+        self->origin = new_origin(self, NULL);
     tr_value *cells = tr_batch_row(batch, table);
     TR_TRY(tr_pgoutput_read_copy_line(tr_arena_copy(&batch->arena, line, length), length, cells, table->column_count,
                                       error));
@@ -228,7 +245,9 @@ static int take_line(copy *self, const char *line, size_t length, tr_error *erro
     change->after = cells;
     change->origin = self->origin;
     change->offset = self->round->lsn;
-    self->table->progress.rows++;
+    if (self->table->progress.rows++ == 0)
+        change->origin = new_origin(self, session->has_read_rows ? "first_in_data_collection" : "first");
+    session->has_read_rows = true;
     if (self->key)
         self->last_key = &cells[self->key - self->shape->columns.items];
     return 0;
@@ -253,14 +272,28 @@ static int read_rows(copy *self, tr_error *error)
         int status = take_line(self, line, (size_t)length, error);
         PQfreemem(line);
         TR_TRY(status);
-        if (tr_batch_full(session->feed->batch)) {
-            save_progress(self);
-            report(self, false);
-            TR_TRY(tr_pg_send(session, error));
-            tr_failpoint("during-copy");
-            self->heard_ms = tr_monotonic_ms();
-        }
     }
+    return 0;
+}
+
+/* Readers of a log wait for the snapshot's very last row, and empty tables may follow it. */
+static int mark_last_row(copy *self, tr_error *error)
+{
+    tr_pg_session *session = self->session;
+    bool last = true;
+    for (size_t i = self->index + 1; last && i < self->round->count; i++) {
+        const tr_pg_entry *entry = tr_pg_ready_entry(session, self->round->tables[i]);
+        if (!entry)
+            continue;
+        TR_AUTO(char) *sql = tr_format("ROLLBACK TO unlocked; SELECT FROM %s%s LIMIT 1",
+                                       entry->shape->partitioned ? "" : "ONLY ", entry->key);
+        TR_AUTO(PGresult) *row = NULL;
+        if (ask(self, sql, &row, error) < 0 && error->kind != TR_CONFIG)
+            return -1;
+        last = PQresultStatus(row) == PGRES_TUPLES_OK && !PQntuples(row);
+    }
+    tr_batch *batch = session->feed->batch;
+    batch->changes.items[batch->changes.count - 1].origin = new_origin(self, last ? "last" : "last_in_data_collection");
     return 0;
 }
 
@@ -288,6 +321,8 @@ static int copy_rows(copy *self, tr_error *error)
     TR_TRY(ask(self, tr_buffer_string(&sql), NULL, error));
     int ended = read_rows(self, error);
     TR_TRY(ended);
+    if (ended && self->origin && self->session->feed->keeps_history)
+        TR_TRY(mark_last_row(self, error));
     if (ended)
         end(self);
     else
@@ -295,10 +330,11 @@ static int copy_rows(copy *self, tr_error *error)
     return 0;
 }
 
-int tr_pg_copy_table(tr_pg_session *session, const tr_pg_round *round, tr_pg_table *table, const tr_pg_entry *entry,
+int tr_pg_copy_table(tr_pg_session *session, const tr_pg_round *round, size_t index, const tr_pg_entry *entry,
                      tr_error *error)
 {
-    copy self = {session, round, table, entry->shape, tr_pg_resume_column(entry->shape)};
+    tr_pg_table *table = round->tables[index];
+    copy self = {session, round, index, table, entry->shape, tr_pg_resume_column(entry->shape)};
     choose_start(&self);
     int current = lock_table(&self, entry, error);
     if (current < 0 || (current && copy_rows(&self, error) < 0))

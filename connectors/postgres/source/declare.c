@@ -109,7 +109,6 @@ int tr_pg_declare_live(tr_pg_session *session, tr_pg_table *table, tr_error *err
             return 0;
         }
     }
-    if (session->feed->wants_copy(session->feed, table->id))
-        tr_pg_withhold(session, table, "the pipeline asks for it");
+    tr_pg_note_request(session, table);
     return 0;
 }

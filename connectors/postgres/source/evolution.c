@@ -175,7 +175,7 @@ static bool follow_definition(tr_shape_column *column, const tr_shape_column *no
 typedef struct {
     const tr_shape *stored, *present;
     tr_shape *shape;
-    bool rewritten;
+    bool rewritten, any_retype;
     const char *copy_because;
 } inference;
 
@@ -203,10 +203,11 @@ static bool add_sent_column(inference *self, const candidate *each)
         if (self->rewritten && each->now)
             self->copy_because = "it was rewritten after a column was added";
     } else if (retyped) {
-        if (!tr_shape_widens(each->old, sent->type, sent->modifier))
+        bool widens = tr_shape_widens(each->old, sent->type, sent->modifier);
+        if (!widens && !self->any_retype)
             return fail(self, "a column's type changed");
-        if (self->rewritten)
-            self->copy_because = "it was rewritten when a column's type changed";
+        if (!widens || self->rewritten)
+            self->copy_because = "a column's type changed";
     }
     tr_shape_set_text(&column->name, sent->name);
     if (retyped) {
@@ -291,7 +292,7 @@ static bool follow_identity(inference *self, const tr_pgoutput_relation *relatio
 }
 
 tr_explanation tr_shape_explain(const tr_shape *stored, const tr_shape *present, const tr_pgoutput_relation *relation,
-                                bool of_partition, uint32_t xid)
+                                bool of_partition, uint32_t xid, bool any_retype)
 {
     TR_AUTO(candidates) all = {0};
     list_candidates(&all, stored, present, relation->column_count);
@@ -301,7 +302,7 @@ tr_explanation tr_shape_explain(const tr_shape *stored, const tr_shape *present,
     TR_AUTO(tr_shape) *shape = tr_shape_copy(stored);
     for (; shape->columns.count; shape->columns.count--)
         tr_shape_column_clear(&shape->columns.items[shape->columns.count - 1]);
-    inference self = {stored, present, shape, .rewritten = was_rewritten(stored, present)};
+    inference self = {stored, present, shape, was_rewritten(stored, present), any_retype};
     if (!add_columns(&self, &all) || !follow_identity(&self, relation))
         return (tr_explanation){NULL, self.copy_because};
     if (!is_certain(&all, !of_partition, xid) || reuses_a_name(stored, present))

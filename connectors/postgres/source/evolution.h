@@ -20,9 +20,10 @@ typedef struct {
 /*
  * Explains a description that came with transaction `xid`, which the catalog that gave `present` sees. `present` is
  * NULL if the table is gone. `of_partition` says that it describes one partition, whose columns have any order.
+ * `any_retype` says that the sink has no old values to convert, so rows can follow any change of type.
  */
 tr_explanation tr_shape_explain(const tr_shape *stored, const tr_shape *present, const tr_pgoutput_relation *relation,
-                                bool of_partition, uint32_t xid);
+                                bool of_partition, uint32_t xid, bool any_retype);
 
 /* Whether the type has every value of the column's. */
 bool tr_shape_widens(const tr_shape_column *old, int64_t type, int64_t modifier);

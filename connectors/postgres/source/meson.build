@@ -16,6 +16,7 @@ connector_sources += files(
   'rows.c',
   'session.c',
   'settings.c',
+  'shadow.c',
   'shape.c',
   'slot.c',
   'source.c',

@@ -118,13 +118,13 @@ static void admit(const tr_pg_session *session, binding *self)
 static int copy_now(tr_pg_session *session, tr_pg_table *table, const char *reason, tr_error *error)
 {
     tr_pg_withhold(session, table, reason);
-    return tr_pg_copy_tables(session, error);
+    return tr_pg_copy_tables(session, false, error);
 }
 
 static int declare(tr_pg_session *session, tr_pg_table *table, tr_error *error)
 {
     TR_TRY(tr_pg_declare_live(session, table, error));
-    return table->progress.state == TR_TABLE_LIVE ? 0 : tr_pg_copy_tables(session, error);
+    return table->progress.state == TR_TABLE_LIVE ? 0 : tr_pg_copy_tables(session, false, error);
 }
 
 /* Returns 0 if the server no longer has one of the types. */
@@ -162,8 +162,9 @@ static int bind(tr_pg_session *session, const tr_pg_relation *relation, binding 
     if (!tr_shape_member_of(table->shape, relation->oid))
         return tr_pg_admit_partition(session, table, relation->oid, error);
 
-    tr_explanation explanation = tr_shape_explain(table->shape, present_shape(session, table), described,
-                                                  relation->oid != table->shape->oid, current_xid(session));
+    tr_explanation explanation =
+        tr_shape_explain(table->shape, present_shape(session, table), described, relation->oid != table->shape->oid,
+                         current_xid(session), session->feed->keeps_history);
     TR_AUTO(tr_shape) *shape = explanation.shape;
     if (!shape)
         return copy_now(session, table, explanation.copy_because, error);
@@ -195,6 +196,7 @@ static int prepare(tr_pg_session *session, tr_pg_relation *relation, tr_error *e
             find_tables(session, relation);
         for (size_t i = 0; i < relation->bindings.count && relation->generation == tr_pg_generation(session); i++) {
             binding *each = &relation->bindings.items[i];
+            session->transaction.concerns = true;
             admit(session, each);
             if (TR_UNLIKELY(each->admitted && !each->places))
                 TR_TRY(bind(session, relation, each, error));

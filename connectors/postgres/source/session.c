@@ -9,23 +9,34 @@
 
 enum { CONFIRM_MS = 100, STATUS_MS = 1000, MEASURE_MS = 1000, WAITERS_MS = 100 };
 
-int tr_pg_send(tr_pg_session *session, tr_error *error)
+static int hand_over(tr_pg_session *session, bool wait, tr_error *error)
 {
     TR_TRY(tr_pg_finish_lookups(session, error));
-    tr_batch *batch = session->feed->batch;
+    tr_feed *feed = session->feed;
+    tr_batch *batch = feed->batch;
     bool boundary = !session->transaction.emitted && !session->holding && session->place.lsn >= session->hold_until;
     if (memcmp(&session->place, &session->sent_place, sizeof session->place) != 0)
         tr_pg_write_place(batch, session->place);
-    if (!batch->changes.count && !batch->position.count && !(boundary && session->owes_boundary))
+    if (!wait && !batch->changes.count && !batch->position.count && !(boundary && session->owes_boundary))
         return 0;
     batch->boundary = boundary;
     batch->mark = session->place.lsn;
     session->owes_boundary = !boundary;
     session->sent_place = session->place;
     session->transaction.shared = NULL;
-    TR_TRY(session->feed->send(session->feed, error));
+    TR_TRY((wait ? feed->sync : feed->send)(feed, error));
     session->sent_ms = tr_monotonic_ms();
     return 0;
+}
+
+int tr_pg_send(tr_pg_session *session, tr_error *error)
+{
+    return hand_over(session, false, error);
+}
+
+int tr_pg_sync(tr_pg_session *session, tr_error *error)
+{
+    return hand_over(session, true, error);
 }
 
 int tr_pg_send_status(tr_pg_session *session, uint64_t durable, bool reply, tr_error *error)

@@ -72,6 +72,7 @@ typedef struct {
     tr_pg_place place, sent_place;
     struct {
         bool open;
+        bool concerns;    /* it has a change of one of the pipeline's tables */
         bool emitted;     /* some of its changes are in batches */
         uint64_t changes; /* messages so far, whether or not they gave a change */
         tr_origin origin;
@@ -80,7 +81,7 @@ typedef struct {
     uint64_t last_commit; /* its end */
     tr_pg_numbers unseen; /* transactions from the stream that no snapshot has seen yet */
     uint64_t hold_until;  /* a new copy is ahead of the other tables until here, so nothing may commit */
-    uint64_t target;      /* where until_caught_up may end */
+    uint64_t target;      /* where the stream ends, if it has a target */
     uint64_t next_due;    /* the least place at which a table has something to do */
     bool holding;         /* the rows being copied must commit together */
     bool owes_boundary;   /* the last batch was none */
@@ -91,6 +92,10 @@ typedef struct {
     int64_t to_copy;   /* tables that it found to need a copy and to have no obstacle */
     int64_t probe_ms;  /* how long it takes to see that the catalog is unchanged */
 
+    const char *slot_name; /* the one that is read */
+    bool has_target;
+    bool shadows;         /* it runs beside the daemon, on a temporary slot, and changes nothing */
+    uint64_t last_change; /* the end of the last transaction that had any for the pipeline's tables */
     bool streaming;
     uint64_t confirmed;
     int64_t sent_ms, status_ms, measured_ms, review_ms;
@@ -108,7 +113,8 @@ typedef struct {
     size_t read_backs;
 
     /* copy.c */
-    bool copier_locks, copier_yielded;
+    bool copier_locks, copier_yielded, has_read_rows;
+    uint64_t rounds;
     int64_t waiters_ms;
     int64_t blocker; /* the process that a copy was last said to wait for */
 } tr_pg_session;
@@ -117,6 +123,8 @@ typedef struct {
 
 /* Completes the batch's rows, adds the position and hands it over, if there is anything in it or owed. */
 int tr_pg_send(tr_pg_session *session, tr_error *error);
+/* The same between transactions, and waits for the commit. */
+int tr_pg_sync(tr_pg_session *session, tr_error *error);
 /* Does what is due: answers the server, measures, gives way to DDL, and fails with TR_STOPPED on a stop. */
 int tr_pg_keep_alive(tr_pg_session *session, tr_error *error);
 int tr_pg_pause(tr_pg_session *session, int milliseconds, tr_error *error);
@@ -138,9 +146,13 @@ static inline uint64_t tr_pg_generation(const tr_pg_session *session)
 
 /* Takes the lock that makes this the slot's only daemon. Returns 1, or 0 with the holder's process id. */
 int tr_pg_try_lock(tr_pg *pg, const char *slot, int64_t *holder, tr_error *error);
+/* Sets 0 if no process has it. */
+int tr_pg_lock_holder(tr_pg *pg, const char *slot, int64_t *holder, tr_error *error);
 /* Checks that the slot goes on from `session->place`, or makes or adopts one and sets that. Returns 1 in the latter
  * case. `newest` is the latest place of which the sink has anything. */
 int tr_pg_open_slot(tr_pg_session *session, uint64_t newest, tr_error *error);
+/* Makes a temporary copy of the slot, and sets the place to where that begins. */
+int tr_pg_borrow_slot(tr_pg_session *session, tr_error *error);
 int tr_pg_start_stream(tr_pg_session *session, tr_error *error);
 
 /* publication.c */
@@ -165,6 +177,8 @@ int tr_pg_admit_partition(tr_pg_session *session, tr_pg_table *table, int64_t oi
 void tr_pg_withhold(tr_pg_session *session, tr_pg_table *table, const char *reason);
 /* Has it copied when the stream has caught up. */
 void tr_pg_mark_stale(tr_pg_session *session, tr_pg_table *table, const char *reason);
+/* If the pipeline wants the table again, does the first of those two, or the second where the sink is a log. */
+void tr_pg_note_request(tr_pg_session *session, tr_pg_table *table);
 void tr_pg_save_progress(tr_pg_session *session, const tr_pg_table *table);
 /* The catalog's entry under the table's name if it can be copied and streamed now, else NULL. */
 const tr_pg_entry *tr_pg_ready_entry(const tr_pg_session *session, const tr_pg_table *table);
@@ -186,8 +200,9 @@ void tr_pg_forget_declaration(tr_pg_table *table);
 
 /* copy.c */
 
-/* Copies every table that needs it and can be copied. It may be called inside a source transaction. */
-int tr_pg_copy_tables(tr_pg_session *session, tr_error *error);
+/* Copies every table that needs it and can be copied. Unless it is called between transactions, it reads
+ * nothing more of the stream, and leaves alone the tables for which it would have to. */
+int tr_pg_copy_tables(tr_pg_session *session, bool between_transactions, tr_error *error);
 /* Ends the copier's backend if another process waits for a lock that it holds. */
 int tr_pg_yield_to_waiters(tr_pg_session *session, tr_error *error);
 /* The column by which a copy can resume, or NULL. */
@@ -195,9 +210,16 @@ const tr_shape_column *tr_pg_resume_column(const tr_shape *shape);
 
 /* stream.c */
 
+/* Returns 0 only if the session has a target: with the stream exactly there, unless the target had to move on. */
 int tr_pg_stream(tr_pg_session *session, tr_error *error);
+/* Streams up to `lsn`, or to the first transaction that the catalog's snapshot does not see. */
+int tr_pg_stream_visible(tr_pg_session *session, uint64_t lsn, tr_error *error);
 /* Confirms `durable` and ends the stream, so that the slot is free when this returns. */
 void tr_pg_end_stream(tr_pg_session *session, uint64_t durable);
+
+/* shadow.c */
+
+int tr_pg_shadow(tr_pg_session *session, tr_meeting *meeting, tr_error *error);
 
 /* rows.c */
 

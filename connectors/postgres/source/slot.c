@@ -16,19 +16,32 @@ typedef struct {
     uint64_t confirmed;
 } slot_state;
 
-int tr_pg_try_lock(tr_pg *pg, const char *slot, int64_t *holder, tr_error *error)
+/* The lock's first key is "tail" in ASCII, and its second a hash of the slot's name. */
+#define LOCK_CLASS "1952541036"
+
+static int ask_of_lock(tr_pg *pg, const char *sql, const char *slot, int64_t *answer, tr_error *error)
 {
-    /* The first key is "tail" in ASCII. */
     TR_AUTO(char) *key = tr_format("%" PRIu64, tr_hash(slot, strlen(slot), 0) & INT32_MAX);
     TR_AUTO(PGresult) *result = NULL;
-    TR_TRY(
-        tr_pg_query(pg,
-                    "SELECT CASE WHEN NOT pg_try_advisory_lock(1952541036, $1::int) THEN coalesce((SELECT min(pid)"
-                    " FROM pg_locks WHERE locktype = 'advisory' AND (classid, objid) = (1952541036, $1::int::oid)), 0)"
-                    " END",
-                    TR_PG_PARAMETERS(key), &result, error));
-    *holder = tr_pg_int(result, 0, 0);
-    return PQgetisnull(result, 0, 0);
+    TR_TRY(tr_pg_query(pg, sql, TR_PG_PARAMETERS(key), &result, error));
+    *answer = tr_pg_int(result, 0, 0);
+    return 0;
+}
+
+int tr_pg_lock_holder(tr_pg *pg, const char *slot, int64_t *holder, tr_error *error)
+{
+    return ask_of_lock(
+        pg,
+        "SELECT min(pid) FROM pg_locks WHERE locktype = 'advisory' AND classid = " LOCK_CLASS
+        " AND objid = $1 AND database = (SELECT oid FROM pg_database WHERE datname = current_database())",
+        slot, holder, error);
+}
+
+int tr_pg_try_lock(tr_pg *pg, const char *slot, int64_t *holder, tr_error *error)
+{
+    int64_t won;
+    TR_TRY(ask_of_lock(pg, "SELECT pg_try_advisory_lock(" LOCK_CLASS ", $1)::int", slot, &won, error));
+    return won ? 1 : tr_pg_lock_holder(pg, slot, holder, error);
 }
 
 static int read_slot(tr_pg_session *session, slot_state *slot, tr_error *error)
@@ -251,13 +264,39 @@ static int make(tr_pg_session *session, slot_state *slot, const char *system, in
     return 0;
 }
 
+static int connect_stream(tr_pg_session *session, tr_error *error)
+{
+    const tr_pg_settings *settings = session->settings;
+    TR_TRY(tr_pg_settings_connect(settings, &session->stream, TR_PG_REPLICATION, session->host->stop_fd, error));
+    /* The server's own limit may be shorter than a query of this daemon's may take. */
+    return tr_pg_run(&session->stream, error, "SET wal_sender_timeout = %" PRId64, tr_pg_settings_lease_ms(settings));
+}
+
+int tr_pg_borrow_slot(tr_pg_session *session, tr_error *error)
+{
+    const char *name = session->settings->slot;
+    slot_state slot;
+    TR_TRY(read_slot(session, &slot, error));
+    if (!slot.exists)
+        return tr_fail(error, TR_CONFIG, "there is no slot %s; run the pipeline first", name);
+    TR_TRY(check_usable(session, &slot, error));
+    TR_TRY(connect_stream(session, error));
+    TR_AUTO(char) *sql = tr_format("SELECT slot_name, lsn FROM pg_copy_logical_replication_slot('%s',"
+                                   " 'tailrace_verify_' || pg_backend_pid(), true)",
+                                   name);
+    TR_AUTO(PGresult) *copy = NULL;
+    if (tr_pg_query(&session->stream, sql, TR_PG_NO_PARAMETERS, &copy, error) < 0)
+        return tr_wrap(error, "making a temporary copy of the slot %s", name);
+    session->slot_name = tr_arena_string(session->feed->arena, PQgetvalue(copy, 0, 0));
+    session->place.lsn = session->confirmed = tr_lsn_parse(PQgetvalue(copy, 0, 1));
+    return 0;
+}
+
 int tr_pg_open_slot(tr_pg_session *session, uint64_t newest, tr_error *error)
 {
     const tr_pg_settings *settings = session->settings;
     TR_AUTO(PGresult) *server = NULL;
-    TR_TRY(tr_pg_settings_connect(settings, &session->stream, TR_PG_REPLICATION, session->host->stop_fd, error));
-    /* The server's own limit may be shorter than a query of this daemon's may take. */
-    TR_TRY(tr_pg_run(&session->stream, error, "SET wal_sender_timeout = %" PRId64, tr_pg_settings_lease_ms(settings)));
+    TR_TRY(connect_stream(session, error));
     TR_TRY(tr_pg_query(&session->stream, "IDENTIFY_SYSTEM", TR_PG_NO_PARAMETERS, &server, error));
     const char *system = PQgetvalue(server, 0, 0);
     int64_t timeline = tr_pg_int(server, 0, 1);
@@ -289,7 +328,7 @@ int tr_pg_start_stream(tr_pg_session *session, tr_error *error)
     tr_pg_add_literal(&list, tr_buffer_string(&names));
     if (tr_pg_run(&session->stream, error,
                   "START_REPLICATION SLOT \"%s\" LOGICAL " TR_LSN_FORMAT " (proto_version '1', publication_names %s)",
-                  settings->slot, TR_LSN_PARTS(session->place.lsn), tr_buffer_string(&list)) < 0)
+                  session->slot_name, TR_LSN_PARTS(session->place.lsn), tr_buffer_string(&list)) < 0)
         return tr_wrap(error, "reading the slot %s", settings->slot);
     session->streaming = true;
 
@@ -297,6 +336,7 @@ int tr_pg_start_stream(tr_pg_session *session, tr_error *error)
     slot_state slot;
     TR_TRY(read_slot(session, &slot, error));
     slot.reader = 0;
-    TR_TRY(check_continuity(session, &slot, error));
+    if (!session->shadows)
+        TR_TRY(check_continuity(session, &slot, error));
     return tr_pg_send_status(session, 0, true, error);
 }

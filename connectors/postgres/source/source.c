@@ -62,8 +62,14 @@ static int inspect(tr_source *source, bool offline, tr_survey *survey, tr_findin
 }
 
 /* The server ends this connection, and so frees the lock, if the daemon dies in a query or is not heard from. */
-static int open_control(postgres_source *self, tr_error *error)
+static int open_session(postgres_source *self, tr_error *error)
 {
+    self->session = (tr_pg_session){&self->settings,
+                                    self->host,
+                                    .catalog = {&self->settings},
+                                    .slot_name = self->settings.slot,
+                                    .has_target = self->host->until_caught_up,
+                                    .wal_held = -1};
     tr_pg *control = &self->session.control;
     TR_AUTO(PGresult) *server = NULL;
     TR_TRY(connect_to(self, control, error));
@@ -88,9 +94,8 @@ static int acquire(tr_source *source, tr_claim *claim, tr_error *error)
     postgres_source *self = (postgres_source *)source;
     tr_pg_session *session = &self->session;
     const char *slot = self->settings.slot;
-    *session = (tr_pg_session){&self->settings, self->host, .catalog = {&self->settings}, .wal_held = -1};
     *claim = (tr_claim){.source_type = "postgres"};
-    TR_TRY(open_control(self, error));
+    TR_TRY(open_session(self, error));
     tr_metric *standby = tr_metric_get(&tr_pg_standby_metric, slot);
     for (int64_t pauses = 0, holder;; pauses++) {
         int won = tr_pg_try_lock(&session->control, slot, &holder, error);
@@ -115,9 +120,9 @@ static int run_snapshot(tr_pg_session *session, tr_error *error)
             "first",
             session->slot.name);
     TR_TRY(tr_pg_begin_tables(session, false, error));
-    TR_TRY(tr_pg_copy_tables(session, error));
+    TR_TRY(tr_pg_copy_tables(session, true, error));
     TR_TRY(tr_pg_reconcile(session, error));
-    return tr_pg_send(session, error);
+    return tr_pg_sync(session, error);
 }
 
 static int run(tr_source *source, const tr_position *committed, tr_feed *feed, tr_error *error)
@@ -146,10 +151,19 @@ static int run(tr_source *source, const tr_position *committed, tr_feed *feed, t
     if (self->host->until_caught_up && !self->target)
         TR_TRY(tr_pg_settle(session, &self->target, error));
     session->target = TR_MAX(self->target, newest);
-    TR_TRY(tr_pg_copy_tables(session, error));
+    TR_TRY(tr_pg_copy_tables(session, true, error));
     TR_TRY(tr_pg_send(session, error));
     TR_TRY(tr_pg_start_stream(session, error));
-    return tr_pg_stream(session, error);
+    TR_TRY(tr_pg_stream(session, error));
+    return tr_pg_sync(session, error);
+}
+
+static int shadow(tr_source *source, tr_feed *feed, tr_meeting *meeting, tr_error *error)
+{
+    postgres_source *self = (postgres_source *)source;
+    TR_TRY(open_session(self, error));
+    self->session.feed = feed;
+    return tr_pg_shadow(&self->session, meeting, error);
 }
 
 static int keep_alive(tr_source *source, TR_UNUSED tr_feed *feed, tr_error *error)
@@ -216,6 +230,7 @@ const tr_source_type tr_postgres_source = {
     .inspect = inspect,
     .acquire = acquire,
     .run = run,
+    .shadow = shadow,
     .keep_alive = keep_alive,
     .release = release,
     .farewell = farewell,

@@ -19,10 +19,17 @@ typedef struct {
     int64_t heard_ms, asked_ms;
 } reader;
 
+static void advance(tr_pg_session *session, uint64_t lsn)
+{
+    session->place.lsn = TR_MAX(session->place.lsn, lsn);
+    if (session->place.commit < session->place.lsn)
+        session->place.commit = session->place.changes = 0;
+}
+
 static void begin_transaction(tr_pg_session *session, const tr_pgoutput_message *message)
 {
+    advance(session, message->lsn);
     session->transaction.open = true;
-    session->transaction.changes = 0;
     session->transaction.shared = NULL;
     session->transaction.origin = (tr_origin){.time_us = message->committed_us,
                                               .transaction = message->xid,
@@ -33,18 +40,14 @@ static void begin_transaction(tr_pg_session *session, const tr_pgoutput_message 
         TR_PUSH(session->unseen, message->xid);
 }
 
-static void advance(tr_pg_session *session, uint64_t lsn)
-{
-    session->place.lsn = TR_MAX(session->place.lsn, lsn);
-    if (session->place.commit < session->place.lsn)
-        session->place.commit = session->place.changes = 0;
-}
-
 /* A batch that ends inside a transaction cannot be committed, so one is cut here rather than shortly after. */
 static int end_transaction(tr_pg_session *session, const tr_pgoutput_message *message, tr_error *error)
 {
     const tr_batch *batch = session->feed->batch;
-    session->transaction.open = session->transaction.emitted = false;
+    if (session->transaction.concerns)
+        session->last_change = message->lsn;
+    session->transaction.open = session->transaction.concerns = session->transaction.emitted = false;
+    session->transaction.changes = 0;
     session->last_commit = message->lsn;
     advance(session, message->lsn);
     bool nearly_full = batch->changes.count >= TR_BATCH_CHANGES * 3 / 4 || batch->arena.size >= TR_BATCH_BYTES * 3 / 4;
@@ -92,11 +95,11 @@ static int take_message(reader *self, const char *data, size_t length, tr_error 
     }
 }
 
-/* What is done between transactions. Returns 1 when an until_caught_up run is at its end. */
+/* What is done between transactions. Returns 1 when a run that has a target is there. */
 static int tend_tables(reader *self, tr_error *error)
 {
     tr_pg_session *session = self->session;
-    bool arrived = session->host->until_caught_up && session->place.lsn >= session->target;
+    bool arrived = session->has_target && session->place.lsn >= session->target;
     if (!arrived && !self->review_due && session->place.lsn < session->next_due)
         return 0;
     /* DDL that came after the run began must not keep it from ending. */
@@ -105,7 +108,7 @@ static int tend_tables(reader *self, tr_error *error)
     TR_TRY(tr_pg_reconcile(session, error));
     TR_MAP_EACH (each, &session->tables) {
         if (tr_pg_needs_copy(each->value) && tr_map_get(&session->catalog.entries, each->key)) {
-            TR_TRY(tr_pg_copy_tables(session, error));
+            TR_TRY(tr_pg_copy_tables(session, true, error));
             TR_TRY(tr_pg_reconcile(session, error));
             break;
         }
@@ -137,7 +140,7 @@ static int wait_for_messages(reader *self, tr_error *error)
     int heard = tr_pg_wait(&session->stream, 0, error);
     TR_TRY(heard);
     int64_t now = tr_monotonic_ms();
-    if (!session->transaction.open && (!heard || now - session->sent_ms >= IDLE_WAIT_MS))
+    if (!session->transaction.changes && (!heard || now - session->sent_ms >= IDLE_WAIT_MS))
         TR_TRY(send_if_worthwhile(session, now, error));
     if (!heard) {
         if (self->behind)
@@ -160,31 +163,47 @@ static int wait_for_messages(reader *self, tr_error *error)
     return tr_pg_keep_alive(session, error);
 }
 
+/* Takes one message, or waits a moment for one. */
+static int step(reader *self, tr_error *error)
+{
+    tr_pg_session *session = self->session;
+    char *data;
+    int length = PQgetCopyData(session->stream.raw, &data, 1);
+    if (length > 0) {
+        int status = take_message(self, data, (size_t)length, error);
+        PQfreemem(data);
+        return status;
+    }
+    if (length == 0)
+        return wait_for_messages(self, error);
+    session->streaming = false;
+    if (length < -1)
+        return tr_pg_fail(&session->stream, NULL, error);
+    if (tr_pg_finish(&session->stream, NULL, error) == 0)
+        tr_fail(error, TR_RETRY, "the server ended the stream");
+    return tr_wrap(error, "reading the slot %s", session->settings->slot);
+}
+
 int tr_pg_stream(tr_pg_session *session, tr_error *error)
 {
     reader self = {session, .heard_ms = tr_monotonic_ms()};
-    PGconn *raw = session->stream.raw;
     for (;;) {
-        int ended = session->transaction.open ? 0 : tend_tables(&self, error);
+        int ended = session->transaction.changes ? 0 : tend_tables(&self, error);
         if (ended)
-            return ended < 0 ? -1 : tr_pg_send(session, error);
-        char *data;
-        int length = PQgetCopyData(raw, &data, 1);
-        if (length > 0) {
-            int status = take_message(&self, data, (size_t)length, error);
-            PQfreemem(data);
-            TR_TRY(status);
-        } else if (length == 0) {
-            TR_TRY(wait_for_messages(&self, error));
-        } else {
-            session->streaming = false;
-            if (length < -1)
-                return tr_pg_fail(&session->stream, NULL, error);
-            if (tr_pg_finish(&session->stream, NULL, error) == 0)
-                tr_fail(error, TR_RETRY, "the server ended the stream");
-            return tr_wrap(error, "reading the slot %s", session->settings->slot);
-        }
+            return ended < 0 ? -1 : 0;
+        TR_TRY(step(&self, error));
     }
+}
+
+int tr_pg_stream_visible(tr_pg_session *session, uint64_t lsn, tr_error *error)
+{
+    reader self = {session, .heard_ms = tr_monotonic_ms()};
+    const tr_origin *next = &session->transaction.origin;
+    while (session->transaction.changes ||
+           (session->place.lsn < lsn && (!session->transaction.open ||
+                                         tr_pg_snapshot_sees(&session->catalog.snapshot, (uint32_t)next->transaction))))
+        TR_TRY(step(&self, error));
+    return 0;
 }
 
 void tr_pg_end_stream(tr_pg_session *session, uint64_t durable)

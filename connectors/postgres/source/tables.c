@@ -104,6 +104,18 @@ void tr_pg_mark_stale(tr_pg_session *session, tr_pg_table *table, const char *re
     session->review_ms = 0;
 }
 
+void tr_pg_note_request(tr_pg_session *session, tr_pg_table *table)
+{
+    const char *reason = "the pipeline asks for it";
+    if (!session->feed->wants_copy(session->feed, table->id))
+        return;
+    if (session->feed->keeps_history && tr_pg_settings_stream(session->settings) && table->progress.delivered &&
+        table->progress.state == TR_TABLE_LIVE)
+        tr_pg_mark_stale(session, table, reason);
+    else
+        tr_pg_withhold(session, table, reason);
+}
+
 static const tr_pg_entry *entry_of(const tr_pg_session *session, const tr_pg_table *table)
 {
     return tr_map_get(&session->catalog.entries, table->key);
@@ -140,16 +152,16 @@ int tr_pg_begin_tables(tr_pg_session *session, bool from_now, tr_error *error)
     TR_MAP_EACH (each, &session->tables) {
         tr_pg_table *table = each->value;
         const tr_pg_entry *entry = entry_of(session, table);
-        tr_pg_table_state state = table->progress.state;
-        if (state == TR_TABLE_GONE || !table->shape)
+        if (table->progress.state == TR_TABLE_GONE || !table->shape)
             continue;
         if (!tr_pg_settings_select(session->settings, table->shape->schema, table->shape->name))
             set_state(session, table, TR_TABLE_GONE);
-        else if (session->feed->wants_copy(session->feed, table->id))
-            tr_pg_withhold(session, table, "the pipeline asks for it");
         else if (entry && entry->shape->append_only != table->shape->append_only)
             tr_pg_withhold(session, table, "tables.append-only was edited");
-        else if (state == TR_TABLE_LIVE && entry && tr_same(entry->shape->signature, table->shape->signature))
+        else
+            tr_pg_note_request(session, table);
+        if (table->progress.state == TR_TABLE_LIVE && entry &&
+            tr_same(entry->shape->signature, table->shape->signature))
             TR_TRY(tr_pg_declare_live(session, table, error));
         table->progress.delivered |= table->progress.state == TR_TABLE_LIVE;
     }
@@ -176,7 +188,7 @@ static int check_obstacle(tr_pg_session *session, tr_pg_table *table, const tr_p
     TR_AUTO(char) *obstacle = tr_pg_obstacle(&session->catalog, entry, tr_pg_needs_copy(table));
     if (obstacle && !table->obstacle)
         table->obstacle_ms = tr_monotonic_ms();
-    bool patient = !session->host->until_caught_up && tr_pg_settings_stream(session->settings) &&
+    bool patient = !session->has_target && tr_pg_settings_stream(session->settings) &&
                    (!table->progress.delivered || tr_monotonic_ms() - table->obstacle_ms < OBSTACLE_GRACE_MS);
     if (obstacle && !patient)
         return tr_fail_at(error, tr_node_place(session->settings->block, "tables"), "%s", obstacle);
@@ -227,11 +239,13 @@ static int review_table(tr_pg_session *session, tr_pg_table *table, uint64_t *se
         set_state(session, table, TR_TABLE_WAITING);
     if (!entry && !table->shape)
         set_state(session, table, TR_TABLE_GONE);
-    if (entry && state == TR_TABLE_LIVE && !table->requested && session->feed->wants_copy(session->feed, table->id)) {
-        tr_log(TR_LOG_INFO, "%s will be copied again: the pipeline asks for it", table->id);
+    if (entry && state == TR_TABLE_LIVE && session->feed->keeps_history) {
+        tr_pg_note_request(session, table);
+    } else if (entry && state == TR_TABLE_LIVE && session->feed->wants_copy(session->feed, table->id)) {
+        tr_pg_mark_stale(session, table, "the pipeline asks for it");
         table->requested = true;
     }
-    bool compared = table->shape && (table->progress.state == TR_TABLE_LIVE || !entry);
+    bool compared = table->shape && (!entry || (table->progress.state == TR_TABLE_LIVE && !table->requested));
     if (compared && tr_pg_settings_stream(session->settings))
         TR_TRY(schedule(session, table, settled, error));
     else
@@ -252,7 +266,8 @@ int tr_pg_review(tr_pg_session *session, tr_error *error)
     tr_pg_forget_seen(session, &session->catalog.snapshot);
     if (tr_pg_settings_stream(session->settings)) {
         TR_TRY(check_publications(session, error));
-        TR_TRY(tr_pg_maintain_publications(session, error));
+        if (!session->shadows)
+            TR_TRY(tr_pg_maintain_publications(session, error));
     }
     TR_MAP_EACH (each, &session->catalog.entries) {
         const tr_pg_entry *entry = each->value;
@@ -353,7 +368,9 @@ static int reconcile_table(tr_pg_session *session, tr_pg_table *table, tr_error 
     if (reason || attached)
         tr_pg_mark_stale(session, table, reason ? reason : "a partition was attached");
     if (table->progress.stale) {
-        tr_pg_withhold(session, table, "it is stale");
+        table->requested = true;
+        if (!session->feed->keeps_history)
+            tr_pg_withhold(session, table, "it is stale");
         return 0;
     }
     TR_TRY(tr_pg_adopt(session, table, tr_shape_copy(entry->shape), error));
