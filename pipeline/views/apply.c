@@ -6,6 +6,7 @@
  */
 #include <inttypes.h>
 
+#include "pipeline/delivery.h"
 #include "pipeline/views/run.h"
 
 static void note_sent(tr_view_run *view)
@@ -19,6 +20,15 @@ static int send(tr_views_run *run, const tr_view_run *view, tr_op op, int flags,
 {
     tr_change change = {op, (uint8_t)flags, view->plan->output, .origin = cause->origin, .offset = cause->offset};
     return run->output.emit(run->output.context, &change, 1, error);
+}
+
+/* A view that is being built again tells its columns only with its new rows, as the old ones need not fit them. */
+static int announce(tr_views_run *run, tr_view_run *view, bool replaced, const tr_change *cause, tr_error *error)
+{
+    bool known = view->announced;
+    view->announced = true;
+    return known ? 0
+                 : send(run, view, TR_SCHEMA, replaced ? TR_SCHEMA_COPY_FOLLOWS | TR_SCHEMA_EDITED : 0, cause, error);
 }
 
 static void close_groups(tr_view_run *view)
@@ -60,13 +70,18 @@ static int take_schema(tr_views_run *run, tr_view_run *view, const tr_view_segme
         status->phase = view->entry->starts_empty ? TR_VIEW_EMPTY : TR_VIEW_WANTED;
     view->status_changed |= strcmp(status->shape, view->plan->shape) != 0;
     status->shape = view->plan->shape;
-
-    TR_TRY(send(run, view, TR_SCHEMA, 0, segment->changes[0], error));
+    view->announced = false;
     if (status->phase == TR_VIEW_WANTED)
         return 0;
+    if (status->phase == TR_VIEW_COPYING && view->entry->grouped)
+        return open_groups(run, view, error);
+    bool emptied = status->phase == TR_VIEW_EMPTY && status->sent;
+    /* The table's own flag means that a copy of it follows, and so one of the view. */
+    bool replaced = emptied || (segment->changes[0]->flags & TR_SCHEMA_COPY_FOLLOWS);
+    TR_TRY(announce(run, view, replaced, segment->changes[0], error));
     if (status->phase != TR_VIEW_EMPTY)
         return open_groups(run, view, error);
-    if (status->sent)
+    if (emptied)
         TR_TRY(send(run, view, TR_TRUNCATE, 0, segment->changes[0], error));
     if (view->entry->grouped)
         note_sent(view);
@@ -83,6 +98,7 @@ static int begin_copy(tr_views_run *run, tr_view_run *view, const tr_change *cha
     if (view->entry->grouped || status->phase != TR_VIEW_COPYING)
         return 0;
     note_sent(view);
+    TR_TRY(announce(run, view, status->replaces, change, error));
     int flags = (change->flags & TR_COPY_RESUMED) | (status->replaces ? TR_COPY_AGAIN : 0);
     return send(run, view, TR_COPY_BEGIN, flags, change, error);
 }
@@ -97,6 +113,7 @@ static int end_copy(tr_views_run *run, tr_view_run *view, const tr_change *chang
     status->sent = view->status_changed = true;
     if (view->aggregator) {
         TR_TRY(tr_aggregator_settle(view->aggregator, error));
+        TR_TRY(announce(run, view, status->replaces, change, error));
         TR_TRY(send(run, view, TR_COPY_BEGIN, flags, change, error));
         TR_TRY(tr_aggregator_send_all(view->aggregator, error));
     }

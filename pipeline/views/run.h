@@ -72,6 +72,7 @@ typedef struct {
     tr_view_status status;
     bool status_changed;
     const tr_view_plan *plan;
+    bool announced; /* the plan's table has been sent */
     tr_aggregator *aggregator;
     const tr_change *latest; /* in the batch that is being applied */
 } tr_view_run;

@@ -80,3 +80,14 @@ def test_the_host_retracts_and_merges(pipeline):
     assert tallied(table.last, "merges") >= 4
     assert table.delete(102).rows()[0] == ("a", sum(range(104, 9000, 2)))
     assert tallied(table.last, "retracts") == 1
+
+
+def test_groups_too_large_to_hold_together_still_change_as_one(pipeline):
+    query = "SELECT g, CHAR_LENGTH(concat_agg(REPEAT(g, 1000000))) / 1000000 AS texts, f(n) FROM t GROUP BY g"
+    table = Table(pipeline, query, probe("f", "Total"), skipping=True)
+    for id in range(15):
+        table.put(id, g="abcde"[id % 5], n=1)
+    table.rows()
+    for id in range(5):
+        table.put(id, n=13 if id == 4 else 2)
+    assert table.rows() == [*((g, 3, 4) for g in "abcd"), ("e", 3, 3)] and len(causes(table.pipeline)) == 1

@@ -1,8 +1,10 @@
 """Crashes, edits and lost state."""
 
 import json
+import re
 import shutil
 import sqlite3
+from contextlib import closing
 
 import pytest
 from udf.probe import compile_library
@@ -155,3 +157,37 @@ def test_a_newer_status_is_refused(pipeline):
             )
         store.close()
     assert "newer tailrace" in table.pipeline.run(exit=78).stderr
+
+
+@pytest.mark.parametrize("kind", ["postgres", "sqlite"])
+def test_an_edit_may_change_the_columns_and_the_key(copying, source, sink, kind):
+    if kind == "sqlite":
+        copying.blocks["sink"] = {"type": "sqlite", "path": "out.db"}
+    for query in [
+        "SELECT g, n % 2 AS odd, CAST(max(n) AS text) || 'x' AS v FROM public.t GROUP BY 1, 2",
+        "SELECT n % 2 AS odd, count(*) AS v FROM public.t GROUP BY 1",
+        "SELECT id, n AS v FROM public.t WHERE id < 5",
+        "SELECT max(n) AS v FROM public.t",
+        "SELECT id, g AS v FROM public.t WHERE id > 95",
+    ]:
+        copying.edit(view=[{"name": "public.v", "query": query}]).run()
+        columns = ", ".join(re.findall(r"(\w+)(?:,| FROM)", query.split(" public")[0]))
+        if kind == "postgres":
+            got = sink.sql(f"select {columns} from v")
+            assert len(sink.sql("table v")[0]) == len(got[0])
+        else:
+            with closing(sqlite3.connect(copying.folder / "out.db")) as database:
+                ((name,),) = database.execute("select name from sqlite_master where type = 'table' and name glob '*v'")
+                got = database.execute(f'select {columns} from "{name}"').fetchall()
+        assert sorted(got) == sorted(source.sql(query))
+
+
+def test_a_star_follows_its_table(copying, source, sink):
+    query = "SELECT * FROM public.t WHERE g = 1"
+    copying.edit(view=[{"name": "public.v", "query": query}]).run()
+    for change in ["add note text default 'x'; update t set note = id", "rename note to remark", "drop n"]:
+        source.sql(f"alter table t {change}", "update t set g = 1 where id = (select min(id) from t where g <> 1)")
+        copying.run()
+        assert sink.rows("table v") == source.rows(query)
+    source.sql("alter table t drop g", "insert into t values (0)")
+    assert "no column g" in copying.run(exit=78).stderr

@@ -9,7 +9,7 @@
 #include "transform/view/groups.h"
 #include "udf/pack.h"
 
-enum { APPLIED, REFUSED, TOO_LARGE };
+enum { APPLIED, REFUSED };
 
 int tr_view_reject(const tr_view_plan *plan, const tr_host *host, const tr_change *change, const char *cause,
                    tr_error *error)
@@ -110,23 +110,28 @@ static void update_group(tr_aggregator *self, tr_group *group, const tr_group_sh
     memcpy(group->slots, slots, plan->aggregates.count * sizeof *slots);
 }
 
-/* Applies all the steps or none. REFUSED leaves its cause in `error`. */
-static int try_steps(tr_aggregator *self, const tr_view_step *steps, size_t count, const tr_grouping *sorted,
-                     tr_error *error)
+/* Cuts the grouping down to the groups that fit in memory together, at least one, and loads those. */
+static int load_groups(tr_aggregator *self, tr_grouping *grouping, tr_group **groups, tr_error *error)
 {
-    size_t aggregate_count = self->plan->aggregates.count, loaded_from = self->arena.size;
+    size_t loaded_from = self->arena.size, count = 0;
+    for (; count < grouping->count && self->arena.size - loaded_from <= TR_GROUPS_BUDGET; count++)
+        TR_TRY(tr_groups_load(self, grouping->shares[count].key, &groups[count], error));
+    grouping->count = count;
+    return 0;
+}
+
+/* Changes all of these groups or, if one refuses or this is only a trial, none. REFUSED leaves its cause in `error`. */
+static int change_groups(tr_aggregator *self, const tr_grouping *grouping, tr_group *const *groups, bool trial,
+                         tr_error *error)
+{
+    size_t aggregate_count = self->plan->aggregates.count;
     tr_arena_reset(&self->scratch);
     self->writes.count = 0;
-    tr_grouping grouping = sorted ? *sorted : tr_grouper_sort(&self->grouper, steps, count, &self->scratch);
-    tr_group **groups = TR_NEW(&self->scratch, tr_group *, grouping.count);
-    tr_slot **slots = TR_NEW(&self->scratch, tr_slot *, grouping.count);
-    for (size_t i = 0; i < grouping.count; i++) {
-        TR_TRY(tr_groups_load(self, grouping.shares[i].key, &groups[i], error));
-        if (count > 1 && self->arena.size - loaded_from > TR_GROUPS_BUDGET)
-            return TOO_LARGE;
+    tr_slot **slots = TR_NEW(&self->scratch, tr_slot *, grouping->count);
+    for (size_t i = 0; i < grouping->count; i++) {
         int64_t left = groups[i]->count;
-        for (uint32_t j = 0; j < grouping.shares[i].count && left >= 0; j++)
-            left += grouping.shares[i].records[j].sign;
+        for (uint32_t j = 0; j < grouping->shares[i].count && left >= 0; j++)
+            left += grouping->shares[i].records[j].sign;
         if (left < 0) {
             tr_fail(error, TR_DATA, TR_NEVER_ADDED);
             return REFUSED;
@@ -135,14 +140,49 @@ static int try_steps(tr_aggregator *self, const tr_view_step *steps, size_t coun
         memcpy(slots[i], groups[i]->slots, aggregate_count * sizeof(tr_slot));
     }
     for (size_t i = 0; i < aggregate_count; i++) {
-        int status = tr_groups_accumulate(self, i, &grouping, groups, slots, error);
+        int status = tr_groups_accumulate(self, i, grouping, groups, slots, error);
         if (status != 0)
             return status < 0 ? -1 : REFUSED;
     }
+    if (trial)
+        return APPLIED;
     TR_TRY(write_value_counts(self, error));
-    for (size_t i = 0; i < grouping.count; i++)
-        update_group(self, groups[i], &grouping.shares[i], slots[i]);
+    for (size_t i = 0; i < grouping->count; i++)
+        update_group(self, groups[i], &grouping->shares[i], slots[i]);
     return APPLIED;
+}
+
+static int change_in_parts(tr_aggregator *self, tr_grouping rest, tr_group **groups, const tr_change *latest,
+                           bool trial, tr_error *error)
+{
+    while (rest.count) {
+        tr_grouping part = rest;
+        TR_TRY(tr_aggregator_publish(self, latest, false, error));
+        TR_TRY(load_groups(self, &part, groups, error));
+        int status = change_groups(self, &part, groups, trial, error);
+        if (status != APPLIED)
+            return status;
+        rest = (tr_grouping){rest.shares + part.count, rest.count - part.count};
+    }
+    return APPLIED;
+}
+
+/* Applies all the steps or none. */
+static int try_steps(tr_aggregator *self, const tr_view_step *steps, size_t count, const tr_grouping *sorted,
+                     tr_error *error)
+{
+    tr_grouping all = sorted ? *sorted : tr_grouper_sort(&self->grouper, steps, count, &self->step_arena), part = all;
+    tr_group **groups = TR_NEW(&self->step_arena, tr_group *, all.count);
+    TR_TRY(load_groups(self, &part, groups, error));
+    if (part.count == all.count)
+        return change_groups(self, &all, groups, false, error);
+
+    /* Groups that do not fit in memory together are gone through twice: once to see that none refuses. */
+    const tr_change *latest = steps[count - 1].change;
+    int status = change_in_parts(self, all, groups, latest, true, error);
+    if (status != APPLIED)
+        return status;
+    return change_in_parts(self, all, groups, latest, false, error) == APPLIED ? APPLIED : -1;
 }
 
 /* Reads the stand-ins for one of a change's images into self->value, which is left empty if there are none. */
@@ -150,7 +190,7 @@ static int read_stand_ins(tr_aggregator *self, const tr_change *change, bool bef
 {
     tr_store *store = self->setup.store;
     tr_groups_key(self, TR_KEY_STAND_IN, (tr_bytes){0});
-    tr_view_pack_image(&self->key, self->plan, change, before, &self->scratch);
+    tr_view_pack_image(&self->key, self->plan, change, before, &self->step_arena);
     int found = store->get(store, tr_buffer_bytes(&self->key), &self->value, error);
     if (found <= 0)
         self->value.length = 0;
@@ -168,11 +208,11 @@ static int take_stand_in(tr_aggregator *self, tr_records *records, tr_error *err
 {
     tr_store *store = self->setup.store;
     size_t width = self->plan->record.count;
-    tr_bytes rest = tr_bytes_copy(&self->arena, tr_buffer_bytes(&self->value));
+    tr_bytes rest = tr_bytes_copy(&self->step_arena, tr_buffer_bytes(&self->value));
     uint32_t count = (uint32_t)tr_unpack_integer(&rest);
-    tr_value *cells = TR_NEW(&self->arena, tr_value, count * width);
+    tr_value *cells = TR_NEW(&self->step_arena, tr_value, count * width);
     for (size_t i = 0; i < count * width; i++)
-        cells[i] = tr_unpack(&rest, tr_record_type(self->plan, i % width), &self->arena);
+        cells[i] = tr_unpack(&rest, tr_record_type(self->plan, i % width), &self->step_arena);
     *records = (tr_records){cells, count};
     tr_bytes key = tr_buffer_bytes(&self->key);
     return rest.length ? store->put(store, key, rest, error) : store->remove(store, key, error);
@@ -229,6 +269,7 @@ int tr_aggregator_apply(tr_aggregator *self, const tr_view_step *steps, size_t c
     for (size_t done = 0, span = count; done < count;) {
         if (self->arena.size > TR_GROUPS_BUDGET)
             TR_TRY(tr_aggregator_publish(self, steps[done].change, false, error));
+        tr_arena_reset(&self->step_arena);
         size_t plain;
         TR_TRY(count_plain(self, &steps[done], TR_MIN(span, count - done), &plain, error));
         int status = plain <= 1 ? apply_one(self, steps[done], error)
@@ -290,6 +331,7 @@ void tr_aggregator_close(tr_aggregator *self)
     tr_differ_free(&self->differ);
     tr_arena_free(&self->arena);
     tr_arena_free(&self->scratch);
+    tr_arena_free(&self->step_arena);
     tr_index_free(&self->groups);
     free(self->writes.items);
     free(self->value_changes.items);

@@ -54,7 +54,8 @@ struct tr_aggregator {
 
     tr_arena arena; /* until the groups are published */
     tr_index groups;
-    tr_arena scratch; /* for one try at some steps */
+    tr_arena step_arena; /* for one try at some steps */
+    tr_arena scratch;    /* for changing or publishing some groups */
     TR_LIST(tr_value_count) writes;
     TR_LIST(tr_value_change) value_changes;
     tr_change_list changes;

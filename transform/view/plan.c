@@ -377,7 +377,9 @@ static int make_table(tr_planner *planner, selection *columns)
         made[i].not_null = column->not_null;
         made[i].in_old_row = true;
         made[i].may_be_absent = false;
-        made[i].number = 0;
+        /* The number tells a rename under `*` from a new column, so two columns must not share it. */
+        if (plan->grouped || (column->bare && find_selected(planner, columns, column->bare, -1) != (int)i))
+            made[i].number = 0;
         if (plan->grouped)
             TR_PUSH(plan->columns, column->expression);
         else
