@@ -178,7 +178,22 @@ static const tr_expression *bind_case(tr_binder *binder, const tr_ast *ast, cons
         operands[i] = subject ? binder->program->dialect->compare(binder, when, TR_EQUAL, subject, operands[i])
                               : tr_as_condition(binder, when, operands[i], "the condition after WHEN");
     }
-    return tr_make_case(binder, ast, operands + first, ast->count - first);
+
+    /* The values of WHEN 1, 2 THEN make one condition. */
+    const tr_expression **branches = TR_NEW(tr_binder_arena(binder), const tr_expression *, ast->count);
+    const tr_expression **tests = TR_NEW(tr_binder_arena(binder), const tr_expression *, ast->count);
+    uint32_t count = 0, test_count = 0;
+    for (uint32_t i = first; i + 1 < ast->count; i += 2) {
+        tests[test_count++] = operands[i];
+        if (ast->children[i + 1]->omitted)
+            continue;
+        branches[count++] = test_count > 1 ? tr_make_logic(binder, ast, TR_STEP_OR, tests, test_count) : tests[0];
+        branches[count++] = operands[i + 1];
+        tests += test_count;
+        test_count = 0;
+    }
+    branches[count++] = operands[ast->count - 1];
+    return tr_make_case(binder, ast, branches, count);
 }
 
 /* Leaves out the NOT of NOT IN, IS NOT and the like. */
@@ -248,7 +263,10 @@ const tr_expression *tr_bind(tr_binder *binder, const tr_ast *ast)
     if (!bound)
         return NULL;
     tr_flink_review(binder, ast, operands);
+    bool in_double = tr_flink_computes_in_double(ast, operands);
     expression = bind_form(binder, ast, operands);
+    if (in_double && expression && expression->step != TR_STEP_USER_CALL)
+        ((tr_expression *)expression)->java_double = true;
     bool inverted = ast->negated != (ast->kind == TR_AST_DISTINCT);
     return inverted ? tr_make_not(binder, ast, expression) : expression;
 }
@@ -280,6 +298,7 @@ const tr_dialect_forms tr_standard_forms = {
     .lacks_builtins = TR_BUILTIN_FLINK_ONLY,
     .names_in_any_case = true,
     .guards_keys = true,
+    .guards_masks = true,
     .distrusts_volatile = true,
     .float_holds_decimals = true,
     .operand = tr_standard_operand,

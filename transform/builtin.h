@@ -64,7 +64,8 @@ struct tr_site {
     /* What this call would do in Flink CDC instead, if that may surprise: "LIKE takes a regular expression". The
      * binder turns it into a warning under warn_of_flink. */
     const char *in_flink;
-    int blame; /* if `bind` fails: the argument that the message is about; starts as -1, for the call */
+    const char *warning; /* in any dialect: why this call is unlikely to be what was meant */
+    int blame;           /* if `bind` fails: the argument that the message is about; starts as -1, for the call */
 };
 
 enum {

@@ -58,6 +58,29 @@ static void offer_builtin(void *nearest, const char *group TR_UNUSED, const tr_b
     tr_nearest_offer(nearest, builtin->name);
 }
 
+/* What to write for a function of another SQL, whose name is too unlike ours to be found as a misspelling. */
+static const char *counterpart_of(const char *name)
+{
+    static const char *const counterparts[][2] = {
+        {"ANY", "x IN (a, b), or ARRAY_CONTAINS(array, x)"},
+        {"ARRAY_LENGTH", "CARDINALITY(array)"},
+        {"DATE_PART", "EXTRACT(YEAR FROM x)"},
+        {"DATEDIFF", "TIMESTAMPDIFF(DAY, earlier, later)"},
+        {"DAY", "DAYOFMONTH(x)"},
+        {"GEN_RANDOM_UUID", "UUID()"},
+        {"NVL", "COALESCE(x, y)"},
+        {"POW", "POWER(base, exponent)"},
+        {"SPLIT_PART", "SPLIT_INDEX(text, separator, index), which counts from 0"},
+        {"STRPOS", "INSTR(text, part)"},
+        {"TO_CHAR", "DATE_FORMAT(x, 'yyyy-MM-dd HH:mm:ss'), or CAST(x AS STRING)"},
+    };
+    for (size_t i = 0; i < TR_COUNT(counterparts); i++) {
+        if (strcasecmp(counterparts[i][0], name) == 0)
+            return counterparts[i][1];
+    }
+    return NULL;
+}
+
 static void refuse_unknown(tr_binder *binder, const tr_ast *ast)
 {
     if (is_among(ast->text, TR_CHOICES("COUNT", "SUM", "AVG", "MIN", "MAX", "LISTAGG"))) {
@@ -65,6 +88,8 @@ static void refuse_unknown(tr_binder *binder, const tr_ast *ast)
                      ast->text);
     } else if (is_among(ast->text, TR_CHOICES("AI_COMPLETE", "AI_EMBED"))) {
         tr_bind_fail(binder, ast, "%s is not built in; call the model from an async user-defined function", ast->text);
+    } else if (counterpart_of(ast->text)) {
+        tr_bind_fail(binder, ast, "unknown function %s; write %s", ast->text, counterpart_of(ast->text));
     } else {
         tr_nearest nearest = {.wanted = ast->text};
         tr_registry_offer(binder->program->settings->functions, &nearest);
@@ -206,6 +231,8 @@ static const tr_expression *bind_builtin(tr_binder *binder, const tr_ast *ast, c
         }
         return tr_bind_error(binder, site->blame < 0 ? ast : ast->children[site->blame], &error);
     }
+    if (site->warning)
+        tr_bind_find(binder, TR_WARNING, ast, site->warning);
     if (site->in_flink)
         tr_flink_warn(binder, ast, site->in_flink);
     if (coerce_arguments(binder, ast, coerced, site->types, coerced) < 0)

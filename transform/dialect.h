@@ -14,6 +14,7 @@ struct tr_dialect_forms {
     unsigned lacks_builtins;   /* the flag of the other dialect's rows */
     bool names_in_any_case;    /* a name without quotes matches a column in any letter case */
     bool guards_keys;          /* a row whose chosen key is NULL fails */
+    bool guards_masks;         /* a star that undoes a column before it is refused, not only warned of */
     bool distrusts_volatile;   /* what a volatile filter says of an old row now need not be what it said then */
     bool float_holds_decimals; /* the common type of FLOAT and DECIMAL is FLOAT, not DOUBLE */
 
@@ -41,6 +42,9 @@ static inline const tr_dialect_forms *tr_dialect_of(const tr_sql_settings *setti
 {
     return settings->dialect == TR_DIALECT_FLINK_CDC ? &tr_flink_forms : &tr_standard_forms;
 }
+
+/* Whether Flink CDC would hold this tree's value in a double, should its type be DECIMAL: ROUND(2.5), say. */
+bool tr_flink_computes_in_double(const tr_ast *ast, const tr_expression *const *operands);
 
 /* Under warn_of_flink, these list where Flink CDC would silently give another value. */
 void tr_flink_warn(tr_binder *binder, const tr_ast *ast, const char *difference);

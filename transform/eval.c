@@ -14,7 +14,9 @@ static int repeat_first_problem(const tr_findings *findings, size_t first, tr_er
 int tr_eval(const char *text, const char *name, const tr_sql_settings *settings, tr_arena *arena, const tr_type **type,
             tr_value *value, tr_findings *findings, tr_error *error)
 {
-    const tr_node source = {.kind = TR_NODE_SCALAR, .place = {name, 1, 1}, .text = text, .source = text};
+    /* The space at column 0 keeps a quote that opens the text from being taken for YAML's. */
+    const tr_node source = {
+        .kind = TR_NODE_SCALAR, .place = {name, 1, 0}, .text = text, .source = tr_arena_format(arena, " %s", text)};
     TR_AUTO(tr_program) *program = tr_program_new(settings);
     const tr_ast *ast = tr_parse_whole(&source, tr_program_arena(program), error);
     if (!ast) {

@@ -81,24 +81,34 @@ int tr_parse_type(tr_parser *parser, const tr_type **type)
     return 0;
 }
 
+static tr_ast *add_unwritten_null(tr_parser *parser, tr_ast *parent)
+{
+    tr_ast *null = tr_ast_begin(parser, TR_AST_NULL, tr_parser_peek(parser, 0));
+    null->end = null->start;
+    tr_ast_add(parser, parent, null);
+    return null;
+}
+
 static int parse_branches(tr_parser *parser, tr_ast *ast)
 {
-    if (!tr_token_is(tr_parser_peek(parser, 0), "WHEN"))
+    bool has_subject = !tr_token_is(tr_parser_peek(parser, 0), "WHEN");
+    if (has_subject)
         TR_TRY(tr_ast_add(parser, ast, tr_parse_expression(parser)));
     TR_TRY(tr_parser_expect(parser, "WHEN"));
     do {
         TR_TRY(tr_ast_add(parser, ast, tr_parse_expression(parser)));
+        while (has_subject && tr_parser_accept(parser, ",")) {
+            add_unwritten_null(parser, ast)->omitted = true;
+            TR_TRY(tr_ast_add(parser, ast, tr_parse_expression(parser)));
+        }
         TR_TRY(tr_parser_expect(parser, "THEN"));
         TR_TRY(tr_ast_add(parser, ast, tr_parse_expression(parser)));
     } while (tr_parser_accept(parser, "WHEN"));
 
-    if (tr_parser_accept(parser, "ELSE")) {
+    if (tr_parser_accept(parser, "ELSE"))
         TR_TRY(tr_ast_add(parser, ast, tr_parse_expression(parser)));
-    } else {
-        tr_ast *otherwise = tr_ast_begin(parser, TR_AST_NULL, tr_parser_peek(parser, 0));
-        otherwise->end = otherwise->start;
-        tr_ast_add(parser, ast, otherwise);
-    }
+    else
+        add_unwritten_null(parser, ast);
     return tr_parser_expect(parser, "END");
 }
 
@@ -174,6 +184,24 @@ static bool at_interval(const tr_parser *parser)
     return next->kind == TR_TOKEN_STRING || next->kind == TR_TOKEN_NUMBER;
 }
 
+/* CURRENT_TIMESTAMP(3) and its kin are casts to that precision. */
+static tr_ast *parse_clock_with_precision(tr_parser *parser, const char *name)
+{
+    const tr_token *first = tr_parser_peek(parser, 0);
+    tr_ast *cast = continue_from(parser, TR_AST_CAST, tr_ast_finish(parser, begin_keyword_call(parser, name)), first);
+    tr_parser_take(parser);
+    const tr_token *digits = tr_parser_peek(parser, 0);
+    if (digits->length != 1) {
+        tr_parser_unexpected(parser, "a precision from 0 to 9");
+        return NULL;
+    }
+    tr_parser_take(parser);
+    tr_kind kind = !strstr(name, "STAMP") ? TR_TIME : tr_starts_with(name, "LOCAL") ? TR_TIMESTAMP : TR_TIMESTAMP_LTZ;
+    cast->text = "CAST";
+    cast->type = tr_type_sized(parser->arena, kind, digits->text[0] - '0', 0);
+    return tr_parser_expect(parser, ")") < 0 ? NULL : tr_ast_finish(parser, cast);
+}
+
 static tr_ast *parse_word(tr_parser *parser)
 {
     const tr_token *token = tr_parser_peek(parser, 0), *next = tr_parser_peek(parser, 1);
@@ -195,6 +223,9 @@ static tr_ast *parse_word(tr_parser *parser)
         return tr_parse_interval(parser);
     if (at_typed_literal(parser))
         return parse_typed_literal(parser);
+    if (tr_token_is(next, "(") && tr_parser_peek(parser, 2)->kind == TR_TOKEN_NUMBER &&
+        (word = ONE_OF(token, "CURRENT_TIME", "CURRENT_TIMESTAMP", "LOCALTIME", "LOCALTIMESTAMP")))
+        return parse_clock_with_precision(parser, word);
     if (tr_token_is(next, "(") && (tr_token_is_name(token) || ONE_OF(token, "LEFT", "RIGHT")))
         return tr_parse_call(parser);
     if ((word = ONE_OF(token, "CURRENT_DATE", "CURRENT_TIME", "CURRENT_TIMESTAMP", "LOCALTIME", "LOCALTIMESTAMP")))
@@ -253,6 +284,11 @@ static tr_ast *parse_postfix(tr_parser *parser)
             ast->quoted = tr_parser_peek(parser, 0)->kind == TR_TOKEN_QUOTED;
             if (tr_parse_name(parser, &ast->text) < 0)
                 return NULL;
+        } else if (tr_token_is(token, "AT") && tr_token_is(tr_parser_peek(parser, 1), "TIME")) {
+            tr_parser_fail(parser, token->start,
+                           "AT TIME ZONE is not supported; a CAST converts in pipeline.local-time-zone, and "
+                           "DATE_FORMAT_TZ and TO_TIMESTAMP_LTZ take any zone");
+            return NULL;
         } else {
             break;
         }

@@ -65,6 +65,7 @@ struct tr_ast {
     bool negated, symmetric;
     bool quoted;  /* a name */
     bool in_days; /* an interval that was written with days or weeks */
+    bool omitted; /* the NULL that stands for a THEN after each value but the last in WHEN 1, 2 THEN */
     bool keyword; /* a call in keyword syntax, which no user function hides */
     /* Only an aggregate may have these: f(*), f(DISTINCT x), f(x) FILTER (WHERE filter). */
     bool star, distinct;

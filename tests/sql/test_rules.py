@@ -5,7 +5,7 @@ import json
 import re
 
 import pytest
-from support.daemon import functions
+from support.daemon import functions, tailrace
 
 COLUMNS = {"id": "INT NOT NULL", "name": "STRING", "qty": "INT"}
 UNAVAILABLE = "__debezium_unavailable_value"
@@ -62,6 +62,19 @@ def test_a_repeated_name_replaces_the_column_in_place(job):
     assert changes(output) == ["INSERT [1, A, 2, 4]"]
 
 
+def test_a_star_does_not_silently_undo_a_mask(job):
+    rule, row = {"projection": "id, MD5(name) AS name, *"}, insert(1, "a", 2)
+    refused = job(rule, row).run(exit=78)
+    assert "* replaces the name before it" in refused.stderr and not refused.stdout
+    warned = job(rule, row, sql_dialect="flink-cdc").run()
+    assert "* replaces the name before it" in warned.stderr and changes(warned.stdout) == ["INSERT [1, a, 2]"]
+
+
+def test_a_star_may_follow_the_columns_that_it_leaves_alone(job):
+    done = job({"projection": "qty, UPPER(name) AS name, * EXCEPT (name)"}, insert(1, "a", 2)).run()
+    assert changes(done.stdout) == ["INSERT [2, A, 1]"] and "replaces" not in done.stderr
+
+
 def test_except_leaves_columns_out(job):
     output = job({"projection": "* except (Name, `qty`), MD5(name) IS NULL hidden"}, insert(1, "a", 2)).run().stdout
     assert changes(output) == ["INSERT [1, false]"]
@@ -79,7 +92,7 @@ def test_keys_and_options(job, keys):
     rule = {
         "primary-keys": keys,
         "partition-keys": "qty",
-        "table-options": "a=1,2; b = x=y;",
+        "table-options": "a=0; b = x=y;a=1,2;",
         "table-options.delimiter": ";",
     }
     assert schema(job(rule, insert(1, "a", 2)).run().stdout) == (
@@ -215,6 +228,7 @@ def test_a_dead_letter_holds_up_neither_its_neighbours_nor_its_mending(job):
         ({"projection": "* EXCEPT (id, name, qty)"}, "leaves s.t no column"),
         ({"projection": "qty + 1 AS more, more + 1 AS most"}, "a projection sees only the source's columns"),
         ({"projection": "id, op_ts"}, "metadata.list"),
+        ({"projection": "id, row_kind"}, "__data_event_type__"),
         ({"projection": "id, 1 / 0 AS x"}, "division by zero"),
         ({"projection": "id, split(name, ',') AS x"}, "belongs in a view"),
         ({"projection": "id, " * 4096 + "id"}, "limit of 4096 items"),
@@ -225,6 +239,7 @@ def test_a_dead_letter_holds_up_neither_its_neighbours_nor_its_mending(job):
         ({"primary-keys": "id, id"}, "has id twice"),
         ({"projection": "UUID() AS id", "primary-keys": "id"}, "not deterministic"),
         ({"table-options": "a=1,2"}, "table-options.delimiter"),
+        ({"table-options": ",".join(f"k{n}=1" for n in range(1001))}, "limit of 1000 keys"),
     ],
 )
 def test_a_wrong_rule_is_refused(job, rule, words):
@@ -240,6 +255,11 @@ def test_every_problem_is_listed_at_its_place_in_the_file(job):
     errors = made.call("check", exit=78).stderr
     assert f"pipeline.yaml:{line}:11: s.t has no column nme" in errors
     assert f"pipeline.yaml:{line + 1}:9: there is no INT + BOOLEAN" in errors
+
+
+@pytest.mark.parametrize("text, column", [("'a' || 'b' ? 1", 12), ('"abc"', 1), ("|| 'a'", 1), ("1 + ?", 5)])
+def test_eval_points_at_the_place_whatever_the_text_starts_with(text, column):
+    assert f"expression:1:{column}: " in tailrace("eval", text, exit=78).stderr
 
 
 def test_only_a_pipeline_that_names_no_dialect_is_warned_of_flink(job):

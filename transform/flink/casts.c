@@ -47,8 +47,15 @@ static int64_t narrow(double number, tr_kind kind)
     return tr_integer_wrap((int64_t)fmax(INT32_MIN, fmin(INT32_MAX, number)), kind);
 }
 
-/* As Double.valueOf, which passes over spaces and the f or d of a literal. */
-static bool read_float(const tr_value *from, bool single, double *number)
+static bool ends_in(const char *start, const char *end, const char *word)
+{
+    size_t length = strlen(word);
+    return (size_t)(end - start) >= length && memcmp(end - length, word, length) == 0;
+}
+
+/* As Double.valueOf, which passes over spaces and the f or d of a literal, knows NaN and Infinity in one spelling, and
+ * takes a number out of range as infinite or 0. */
+static bool read_float(tr_invocation *call, const tr_value *from, bool single, double *number)
 {
     const char *start = from->bytes, *end = start + from->length;
     while (start < end && (unsigned char)*start <= ' ')
@@ -57,7 +64,15 @@ static bool read_float(const tr_value *from, bool single, double *number)
         end--;
     if (end - start > 1 && strchr("fFdD", end[-1]) && (isdigit((unsigned char)end[-2]) || end[-2] == '.'))
         end--;
-    return tr_float_parse(start, (size_t)(end - start), single, number) == TR_PARSED;
+    if (start < end && isalpha((unsigned char)end[-1]) && !ends_in(start, end, "NaN") &&
+        !ends_in(start, end, "Infinity"))
+        return false;
+    tr_parsed parsed = tr_float_parse(start, (size_t)(end - start), single, number);
+    if (parsed == TR_OUT_OF_RANGE) {
+        const char *text = tr_arena_copy(call->arena, start, (size_t)(end - start));
+        *number = single ? strtof(text, NULL) : strtod(text, NULL);
+    }
+    return parsed != TR_MALFORMED;
 }
 
 static int to_integer(tr_invocation *call, const tr_value *from, tr_value *to)
@@ -74,7 +89,7 @@ static int to_integer(tr_invocation *call, const tr_value *from, tr_value *to)
     double number = exact                  ? (double)to->i64
                     : source == TR_DECIMAL ? tr_decimal_to_float(from->decimal, false)
                                            : from->f64;
-    bool is_number = exact || source != TR_STRING || read_float(from, false, &number);
+    bool is_number = exact || source != TR_STRING || read_float(call, from, false, &number);
     *to = is_number ? tr_integer_value(narrow(number, kind)) : tr_null_value();
     return 0;
 }
@@ -84,7 +99,7 @@ static int to_float(tr_invocation *call, const tr_value *from, tr_value *to)
     tr_kind source = call->site->types[0]->kind;
     bool single = call->site->result->kind == TR_FLOAT;
     if (source == TR_STRING)
-        to->state = read_float(from, single, &to->f64) ? TR_SET : TR_NULL;
+        to->state = read_float(call, from, single, &to->f64) ? TR_SET : TR_NULL;
     else if (source == TR_DECIMAL)
         to->f64 = tr_decimal_to_float(from->decimal, single);
     else if (tr_kind_is_float(source))

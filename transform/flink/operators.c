@@ -16,6 +16,19 @@ static tr_kind class_of(const tr_expression *expression)
     return tr_flink_is_double(expression) ? TR_DOUBLE : expression->type->kind;
 }
 
+bool tr_flink_computes_in_double(const tr_ast *ast, const tr_expression *const *operands)
+{
+    if (ast->kind != TR_AST_OPERATOR && ast->kind != TR_AST_CALL && ast->kind != TR_AST_CASE)
+        return false;
+    bool meets_double = false;
+    for (uint32_t i = 0; i < ast->count; i++) {
+        if (class_of(operands[i]) == TR_DECIMAL)
+            return false;
+        meets_double |= tr_flink_is_double(operands[i]);
+    }
+    return meets_double;
+}
+
 const tr_expression *tr_flink_as_held(tr_binder *binder, const tr_ast *ast, const tr_expression *operand)
 {
     return tr_flink_is_double(operand) ? tr_bind_coerce(binder, operand, tr_type_of(TR_DOUBLE), ast) : operand;
@@ -112,9 +125,7 @@ static const tr_expression *bind_decimals(tr_binder *binder, const tr_ast *ast, 
 
     tr_site *site = tr_site_new(binder->program, type, operands, 2);
     site->variant = symbol == '/' && exact == 2 ? TRUNCATING_DIVISION : symbol;
-    tr_expression *result = tr_expression_call(binder->program, ast, site, (tr_kernel){compute_decimals}, operands);
-    result->java_double = exact == 0;
-    return result;
+    return tr_expression_call(binder->program, ast, site, (tr_kernel){compute_decimals}, operands);
 }
 
 static int whole_days(tr_invocation *call TR_UNUSED, const tr_value *operands, tr_value *result)

@@ -112,6 +112,8 @@ static void refuse_name(binding *state, const tr_ast *ast)
     const char *hint = tr_nearest_hint(&nearest);
     if (find_pseudo(ast->text))
         hint = "; for the metadata column, add it to the source's metadata.list";
+    else if (tr_same(ast->text, "row_kind"))
+        hint = "; the kind of change is __data_event_type__";
     else if (!state->in_filter && tr_table_find(state->output, ast->text) >= 0)
         hint = "; a projection sees only the source's columns, so repeat the expression";
     else if (!*hint && ast->quoted)
@@ -157,6 +159,22 @@ static void add_column(binding *state, tr_column column, bool any_case, output_d
     state->details[index] = detail;
 }
 
+/* In `MD5(email) AS email, *` the star would put the plain value back. */
+static void guard_earlier_column(binding *state, uint32_t input_index)
+{
+    const char *name = state->bound->input->columns[input_index].name;
+    int index = tr_table_find(state->output, name);
+    const tr_expression *earlier = index < 0 ? NULL : state->details[index].expression;
+    if (!earlier || tr_expression_input_index(earlier) == (int32_t)input_index)
+        return;
+    bool refused = state->bound->program->dialect->guards_masks;
+    tr_find(state->binder.findings, refused ? TR_PROBLEM : TR_WARNING,
+            tr_node_place(state->bound->rule->entry, "projection"),
+            "* replaces the %s before it with the plain column of %s; put * first, or write * EXCEPT (%s)", name,
+            state->bound->input->id, name);
+    state->failed |= refused;
+}
+
 static void add_star(binding *state, const tr_ast *except, const bool *hidden)
 {
     const tr_table *input = state->bound->input;
@@ -171,8 +189,10 @@ static void add_star(binding *state, const tr_ast *except, const bool *hidden)
         }
     }
     for (uint32_t i = 0; i < input->column_count; i++) {
-        if (!left_out[i] && !(hidden && hidden[i]))
-            add_column(state, input->columns[i], false, (output_detail){input_column(state, i)});
+        if (left_out[i] || (hidden && hidden[i]))
+            continue;
+        guard_earlier_column(state, i);
+        add_column(state, input->columns[i], false, (output_detail){input_column(state, i)});
     }
 }
 

@@ -177,10 +177,11 @@ static tr_name_list parse_names(const tr_node *node, tr_arena *arena)
 
 static void parse_table_options(tr_rule *rule, const config *keys, tr_arena *arena, tr_findings *findings)
 {
+    enum { OPTION_LIMIT = 1000 };
     if (is_blank(keys->table_options))
         return;
     const char *delimiter = keys->delimiter && *keys->delimiter ? keys->delimiter : ",";
-    tr_pair *pairs = TR_NEW(arena, tr_pair, strlen(keys->table_options) / 2 + 1);
+    tr_pair *pairs = TR_NEW(arena, tr_pair, TR_MIN(strlen(keys->table_options) / 2 + 1, OPTION_LIMIT));
     rule->table_options.items = pairs;
     for (const char *start = keys->table_options; !is_blank(start);) {
         const char *next = strstr(start, delimiter), *end = next ? next : start + strlen(start);
@@ -193,7 +194,17 @@ static void parse_table_options(tr_rule *rule, const config *keys, tr_arena *are
                     delimiter);
             return;
         }
-        pairs[rule->table_options.count++] = (tr_pair){trimmed(arena, start, equals), trimmed(arena, equals + 1, end)};
+        tr_pair pair = {trimmed(arena, start, equals), trimmed(arena, equals + 1, end)};
+        size_t slot = 0;
+        while (slot < rule->table_options.count && !tr_same(pairs[slot].key, pair.key))
+            slot++;
+        if (slot == OPTION_LIMIT) {
+            tr_find(findings, TR_PROBLEM, tr_node_place(rule->entry, "table-options"),
+                    "table-options has more than the limit of %d keys", OPTION_LIMIT);
+            return;
+        }
+        pairs[slot] = pair;
+        rule->table_options.count = TR_MAX(rule->table_options.count, slot + 1);
         start = next ? next + strlen(delimiter) : end;
     }
 }
