@@ -187,7 +187,6 @@ static const rule rules[] = {
     {"buffer.memory", kilobytes, "queue.buffering.max.kbytes"},
     {"send.buffer.bytes", socket_buffer, "socket.send.buffer.bytes"},
     {"receive.buffer.bytes", socket_buffer, "socket.receive.buffer.bytes"},
-    {"request.timeout.ms", renamed, "socket.timeout.ms"},
     {"partition.assignment.strategy", assignor, "partitions are dealt out in turn (roundrobin), or by range"},
 
     {"sasl.jaas.config", jaas,

@@ -49,10 +49,10 @@ typedef struct {
     /* The session */
     tr_kafka_producer producer;
     rd_kafka_topic_t *positions;
-    const tr_kafka_share *share; /* if the group's generation is the fence */
-    tr_kafka_partitions *offsets;
-    tr_map topics;  /* by name */
-    tr_map outlets; /* by the table's address */
+    const tr_kafka_share *share;  /* if the source is in the same cluster */
+    tr_kafka_partitions *offsets; /* if its group's generation is the fence */
+    tr_map topics;                /* by name */
+    tr_map outlets;               /* by the table's address */
 } kafka_sink;
 
 static void kafka_close(tr_sink *sink)
@@ -130,20 +130,29 @@ static int end_abandoned(kafka_sink *self, const tr_kafka_partitions *mine, tr_e
     return 0;
 }
 
+/* Sets `share` if the source reads from the cluster that this sink writes to. */
+static int find_share(kafka_sink *self, const tr_claim *claim, tr_kafka_share **share, tr_error *error)
+{
+    if (!tr_same(claim->source_type, "kafka") || !claim->source_detail)
+        return 0;
+    TR_AUTO(tr_kafka_client) client = {0};
+    TR_TRY(tr_kafka_open(&client, &self->cluster, RD_KAFKA_PRODUCER, NULL, error));
+    TR_AUTO(char) *cluster_id = tr_kafka_cluster_id(&client);
+    tr_kafka_share *theirs = claim->source_detail;
+    if (*cluster_id && tr_same(cluster_id, theirs->cluster_id))
+        *share = theirs;
+    return 0;
+}
+
 /* Picks the fence: `id` gets the transactional id, or NULL for none. */
 static int choose_fence(kafka_sink *self, const tr_claim *claim, char **id, tr_error *error)
 {
     const tr_kafka_sink_config *config = &self->layout.config;
+    tr_kafka_share *share = NULL;
+    TR_TRY(find_share(self, claim, &share, error));
+    self->share = share;
     if (config->guarantee != TR_EXACTLY_ONCE)
         return 0;
-    tr_kafka_share *share = tr_same(claim->source_type, "kafka") ? claim->source_detail : NULL;
-    if (share) {
-        TR_AUTO(tr_kafka_client) client = {0};
-        TR_TRY(tr_kafka_open(&client, &self->cluster, RD_KAFKA_PRODUCER, NULL, error));
-        TR_AUTO(char) *cluster_id = tr_kafka_cluster_id(&client);
-        if (!*cluster_id || !tr_same(cluster_id, share->cluster_id))
-            share = NULL;
-    }
     if (!share && claim->shared)
         return tr_fail(error, TR_CONFIG,
                        "several daemons share this pipeline, which is exactly once only if its source and sink are in "
@@ -154,7 +163,6 @@ static int choose_fence(kafka_sink *self, const tr_claim *claim, char **id, tr_e
         TR_TRY(end_abandoned(self, share->partitions, error));
         *id = member_id(self, &share->partitions->elems[0]);
         share->sink_commits_offsets = true;
-        self->share = share;
         self->offsets = rd_kafka_topic_partition_list_copy(share->partitions);
     }
     return 0;
@@ -191,7 +199,7 @@ static int kafka_commit(tr_sink *sink, const tr_position *changes, tr_error *err
             TR_TRY(tr_kafka_flush(producer, error));
         TR_TRY(tr_kafka_positions_send(producer, self->positions, changes, error));
     }
-    if (self->share && producer->in_transaction) {
+    if (self->offsets && producer->in_transaction) {
         TR_TRY(tr_kafka_flush(producer, error));
         TR_TRY(advance_offsets(self, changes, error));
         TR_TRY(tr_kafka_send_offsets(producer, self->offsets, self->share->generation, error));
@@ -214,7 +222,7 @@ static int kafka_claim(tr_sink *sink, const tr_claim *claim, tr_position *commit
     TR_TRY(open_positions(self, error));
     TR_AUTO(tr_position) torn = {0};
     TR_TRY(tr_kafka_positions_read(&self->cluster, self->layout.config.positions_topic, committed, &torn, error));
-    if (self->share)
+    if (self->offsets)
         TR_TRY(tr_kafka_offsets_load(committed, self->offsets, error));
     return kafka_commit(sink, &torn, error);
 }
@@ -251,6 +259,12 @@ static int open_outlet(kafka_sink *self, const tr_table *table, outlet **opened,
     if (tr_same(name, self->layout.config.positions_topic))
         return tr_fail(error, TR_CONFIG,
                        "table %s would be written to the topic that holds positions; set topic.prefix", table->id);
+    for (int i = 0; self->share && i < self->share->partitions->cnt; i++)
+        if (tr_same(name, self->share->partitions->elems[i].topic))
+            return tr_fail(error, TR_CONFIG,
+                           "table %s would be written to topic %s, which this pipeline reads; set topic or "
+                           "topic.prefix to something that the source does not match",
+                           table->id, name);
     topic *target;
     TR_TRY(open_topic(self, name, &target, error));
     outlet *new = *opened = tr_alloc(sizeof *new);

@@ -6,7 +6,7 @@ import time
 import pytest
 from support.daemon import wait_for
 
-from kafka.broker import Broker, declared
+from kafka.broker import Broker, declared, event
 from kafka.load import Changes, Load, counter_updates, histories, versions
 
 pytestmark = pytest.mark.xdist_group("kafka")
@@ -168,8 +168,15 @@ def test_into_another_cluster_one_daemon_is_exact_and_a_second_is_refused(broker
             daemon.kill()
         load.stop()
         expected = changes.histories()
-        made[0].run()
+        last = made[0].start()
+        last.wait_for(lambda: len(far.read("far")) >= changes.count)
         assert versions(record.json()["after"] for record in far.settled("far")) == expected
+
+        # A daemon stops cleanly even while its sink is gone.
+        far.kill()
+        broker.send(topic, event("c", {"id": 0, "version": -1}))
+        last.wait_for(lambda: f"cannot reach Kafka at {far.address}" in last.log())
+        last.stop()
 
 
 def test_a_view_keeps_to_one_member(broker, named, sink):

@@ -155,3 +155,11 @@ def test_an_older_instance_is_fenced(broker, named):
     paused.process.send_signal(signal.SIGCONT)
     paused.wait()
     assert ids(broker.settled(topic)) == list(range(1, 1001))
+
+
+def test_a_pipeline_does_not_feed_on_its_own_output(broker, named):
+    topic = broker.topic()
+    broker.send(topic, insert(1))
+    said = named(source=broker.as_source(topic), sink=broker.endpoint(topic=topic)).run(exit=78).stderr
+    assert f"topic {topic}, which this pipeline reads" in said
+    assert ids(broker.settled(topic)) == [1]
