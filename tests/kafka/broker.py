@@ -151,7 +151,7 @@ class Broker:
         return {"type": "kafka", "properties.bootstrap.servers": self.address, **keys}
 
     def as_source(self, topic=None, **keys):
-        quick = {"properties.session.timeout.ms": 2000, "properties.heartbeat.interval.ms": 200}
+        quick = {"properties.heartbeat.interval.ms": 200}
         return self.endpoint(**({"topic": topic} if topic else {}), **{**quick, **keys})
 
 

@@ -14,6 +14,11 @@ pytestmark = pytest.mark.xdist_group("kafka")
 KEYLESS = [{"table": "public.t", "columns": {"id": "INT", "version": "INT"}}]
 
 
+def impatient(broker, topic, **keys):
+    """A source whose group soon gives up on a member."""
+    return broker.as_source(topic, **{"properties.session.timeout.ms": 2000}, **keys)
+
+
 def progress(daemon, measure):
     start = measure()
     daemon.wait_for(lambda: measure() > start, "progress")
@@ -24,7 +29,7 @@ def test_postgres_to_kafka_to_postgres_through_kills_and_a_broker_restart(broker
     quick = {"properties.reconnect.backoff.max.ms": 200}
     pipelines = [
         named(source=source.as_source(), sink=broker.endpoint(topic=topic, **quick)),
-        named(source=broker.as_source(topic, **quick), sink=sink.as_sink()),
+        named(source=impatient(broker, topic, **quick), sink=sink.as_sink()),
     ]
     for each in pipelines:
         each.run()
@@ -95,8 +100,8 @@ def test_three_daemons_join_pause_and_die(broker, named, sink):
     sink.sql("create table t(id int, version int, arrival bigserial)")
     into_kafka = broker.endpoint(topic=target)
     groups = [
-        Group(named, broker.name(), source=broker.as_source(topic, schema=declared(version="INT")), sink=into_kafka),
-        Group(named, broker.name(), source=broker.as_source(topic, schema=KEYLESS), sink=sink.as_sink()),
+        Group(named, broker.name(), source=impatient(broker, topic, schema=declared(version="INT")), sink=into_kafka),
+        Group(named, broker.name(), source=impatient(broker, topic, schema=KEYLESS), sink=sink.as_sink()),
     ]
 
     def everywhere(action, then_each_reads, first=0):
@@ -131,7 +136,9 @@ def test_the_groups_generation_fences_a_member_whose_transaction_is_still_open(b
 
     def member(prefix):
         sink = broker.endpoint(topic=target, **slow, **{"sink.transactional-id-prefix": prefix})
-        return named(source=broker.as_source(topic, schema=declared(version="INT")), sink=sink, settings={"name": name})
+        return named(
+            source=impatient(broker, topic, schema=declared(version="INT")), sink=sink, settings={"name": name}
+        )
 
     def uncommitted():
         return len(broker.read(target, **{"isolation.level": "read_uncommitted"}))
@@ -158,7 +165,7 @@ def test_into_another_cluster_one_daemon_is_exact_and_a_second_is_refused(broker
     topic, name = broker.topic(2), broker.name()
     changes = Changes(broker, topic)
     with Broker() as far, Load(changes.step) as load:
-        blocks = {"source": broker.as_source(topic, schema=declared(version="INT")), "sink": far.endpoint(topic="far")}
+        blocks = {"source": impatient(broker, topic, schema=declared(version="INT")), "sink": far.endpoint(topic="far")}
         made = [named(**blocks, settings={"name": name}) for _ in range(2)]
         made[0].start(env={"TAILRACE_FAILPOINT": "kafka_before_commit:4"}).wait(exit=-signal.SIGKILL)
         daemons = [each.start() for each in made]

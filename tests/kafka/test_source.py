@@ -143,6 +143,7 @@ def test_expired_offsets_stop_the_run(broker, printer):
     assert ids(made.edit(source={"scan.expired-offsets": "skip"}).run().stdout) == [4]
 
     broker.admin.delete_topics([topic])[topic].result()
+    wait_for(lambda: broker.partitions(topic) == 0)
     broker.send(broker.topic(name=topic), *inserts(5))
     said = made.edit(source={"scan.expired-offsets": "stop"}).run(exit=65).stderr
     assert "is at offset 4, but the partition ends at 1" in said

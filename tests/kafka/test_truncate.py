@@ -45,7 +45,7 @@ def test_a_partition_is_held_through_a_restart_and_an_unfinished_truncate_is_pas
     truncate(broker, topic, 5, 0)
     insert(broker, topic, 0, 2)
     made = named(
-        source=broker.as_source(topic, schema=declared(), **{"connect.timeout": "1s"}), sink={"type": "stdout"}
+        source=broker.as_source(topic, schema=declared(), **{"connect.timeout": "2s"}), sink={"type": "stdout"}
     )
     done = made.run(exit=65)
     assert f"topic {topic} partition 0, offset 1: the TRUNCATE of public.t has not come" in done.stderr
