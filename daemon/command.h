@@ -15,7 +15,7 @@ typedef struct {
 typedef int tr_command(tr_arguments *arguments, tr_error *error);
 
 tr_command tr_command_run, tr_command_check, tr_command_eval, tr_command_functions, tr_command_status,
-    tr_command_resnapshot, tr_command_drop, tr_command_init, tr_command_udf;
+    tr_command_resnapshot, tr_command_drop, tr_command_init, tr_command_udf, tr_command_verify;
 
 /* Reads the pipeline file, and logs what there is to say about it. */
 int tr_command_load(const tr_launch *launch, tr_definition **definition, tr_error *error);

@@ -13,6 +13,7 @@ daemon_main = files(
   'upkeep.c',
   'url.c',
   'usage.c',
+  'verify.c',
 )
 data_directory = get_option('prefix') / get_option('datadir') / 'tailrace'
 daemon_dep = declare_dependency(

@@ -73,6 +73,8 @@ static const command commands[] = {
      "Report every problem, then each table's output; changes nothing"},
     {"status", tr_command_status, FILE_NEEDED, "", 0, 0, COMMON | TAKES(JSON) | TAKES(WATCH),
      "Show progress and lag, whether or not the daemon runs"},
+    {"verify", tr_command_verify, FILE_NEEDED, "", 0, 0, COMMON | TAKES(REPAIR),
+     "Compare a database sink with the pipeline applied to the source"},
     {"resnapshot", tr_command_resnapshot, FILE_NEEDED, "TABLE...", 1, SIZE_MAX, COMMON,
      "Copy a table again, now or at the next start"},
     {"drop", tr_command_drop, FILE_NEEDED, "", 0, 0, COMMON,

@@ -17,9 +17,7 @@ UNIT = ROOT / "systemd/tailrace@.service"
 
 def test_systemd_takes_the_unit_and_finds_it_confined(tmp_path):
     unit = tmp_path / "tailrace@orders.service"
-    unit.write_text(
-        UNIT.read_text().replace("=tailrace run", f"={BINARY} run").replace("=tailrace check", f"={BINARY} check")
-    )
+    unit.write_text(UNIT.read_text().replace("=tailrace run", f"={BINARY} run"))
     verified = subprocess.run(["systemd-analyze", "verify", "--man=no", unit], capture_output=True, text=True)
     assert verified.returncode == 0 and unit.name not in verified.stderr, verified.stderr
     rated = subprocess.run(["systemd-analyze", "security", "--offline=true", unit], capture_output=True, text=True)
