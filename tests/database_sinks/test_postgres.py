@@ -344,13 +344,17 @@ SPELLINGS = {
 }
 
 
-def test_a_bulk_load_stores_what_the_server_makes_of_the_text(sink, connect):
+def test_the_sink_holds_what_the_server_makes_of_the_text(sink, connect):
     writer = connect(sink)
     writer.claim()
     for number, ((sql_type, type), texts) in enumerate(SPELLINGS.items()):
-        table = Table(f"t{number}", [column("id", "INT"), column("v", type, native=sql_type), column("text", "STRING")])
+        columns = [column("id", "INT"), column("v", type, native=sql_type), column("text", "STRING")]
+        table = Table(f"t{number}", columns, key="id")
         writer.define(table)
         writer.commit(*[table.insert(n, text, text) for n, text in enumerate([None] * 300 + texts)])
+        ids = itertools.count()
+        for part in (texts[:-3], texts[-3:-2], texts[-2:]):
+            writer.commit(*[table.update(next(ids), text, text) for text in part])
         wrong = f"select text, v::text from t{number} where v::text is distinct from text::{sql_type}::text"
         assert sink.sql(wrong) == []
         assert sink.value(f"select count(*) from t{number}") == 300 + len(texts)

@@ -229,3 +229,14 @@ def test_random_changes_end_as_if_applied_one_by_one(database, connect, shape):
         writer.commit()
         for table, model in zip(tables, models, strict=True):
             assert rows(database, table.name, "k1, k2, a, b") == sorted(model.values() if key else model, key=repr)
+
+
+def test_a_table_that_is_all_key(database, connect):
+    table = Table("pairs", "a INT, b INT", key="a b")
+    writer = connect(database)
+    writer.claim(table, T)
+    writer.commit(table.insert(1, 1), table.update(1, 2), T.insert(1, "a", "b"))
+    writer.commit(table.update(1, 2), table.update(3, 3, old=[1, 1]), T.update(1, ABSENT, ABSENT))
+    writer.commit(table.insert(3, 3))
+    expect(database, "pairs", (1, 2), (3, 3))
+    expect(database, "t", (1, "a", "b"))

@@ -2,7 +2,7 @@ connector_sources += files(
   'alter.c',
   'apply.c',
   'copies.c',
-  'copy_data.c',
+  'encode.c',
   'inspect.c',
   'keys.c',
   'plan.c',

@@ -102,19 +102,20 @@ int tr_pg_claim(tr_pg_sink *self, const tr_claim *claim, tr_position *committed,
                                       "tailrace.claims WHERE pipeline = %s AND owner = %" PRId64 " FOR SHARE) held",
                                       count, pipeline, owner);
     /* Sorted, so that daemons which share an entry lock in one order. */
-    self->store_sql = tr_arena_format(arena,
-                                      "INSERT INTO tailrace.positions SELECT %s, unnest($1), unnest($2) %s"
-                                      " ON CONFLICT (pipeline, key) DO UPDATE SET value = excluded.value",
-                                      pipeline, claim->shared ? "ORDER BY 2" : "");
-    self->remove_sql =
-        tr_arena_format(arena, "DELETE FROM tailrace.positions WHERE pipeline = %s AND key = ANY ($1)", pipeline);
+    self->store_sql =
+        tr_arena_format(arena,
+                        "INSERT INTO tailrace.positions SELECT %s, unnest($1::text[]), unnest($2::text[]) %s"
+                        " ON CONFLICT (pipeline, key) DO UPDATE SET value = excluded.value",
+                        pipeline, claim->shared ? "ORDER BY 2" : "");
+    self->remove_sql = tr_arena_format(
+        arena, "DELETE FROM tailrace.positions WHERE pipeline = %s AND key = ANY ($1::text[])", pipeline);
     return tr_pg_load(self, pg, committed, error);
 }
 
 /* Adds a parameter: the keys or the values of the entries that are set, or the keys of those that are removed. */
 static void add_entries(tr_pg_wire *wire, const tr_position *position, size_t count, bool removed, bool values)
 {
-    tr_pg_wire_begin_array(wire, count);
+    tr_pg_wire_begin_array(wire, TR_PG_TEXT_OID, count);
     for (size_t i = 0; i < tr_position_count(position); i++) {
         const char *key, *value;
         tr_position_at(position, i, &key, &value);

@@ -1,6 +1,6 @@
 #include "connectors/postgres/sink/send.h"
 
-#include "connectors/postgres/sink/copy_data.h"
+#include "connectors/postgres/sink/encode.h"
 #include "connectors/postgres/sink/statements.h"
 
 enum {
@@ -13,7 +13,7 @@ static tr_pg_statement *statement_for(tr_pg_wire *wire, const tr_pg_form *form, 
 {
     scratch->length = 0;
     tr_buffer_add_int(scratch, (int64_t)form->target->serial);
-    tr_buffer_add_char(scratch, (char)('a' + form->verb));
+    tr_buffer_add_char(scratch, (char)((form->binary ? 'A' : 'a') + form->verb));
     tr_buffer_add_string(scratch, form->shape ? form->shape : "");
     tr_pg_statement *statement = tr_pg_wire_find(wire, tr_buffer_string(scratch));
     if (statement)
@@ -23,34 +23,46 @@ static tr_pg_statement *statement_for(tr_pg_wire *wire, const tr_pg_form *form, 
     return tr_pg_wire_declare(wire, scratch->data, tr_buffer_string(&sql));
 }
 
-static void add_arrays(tr_pg_wire *wire, const tr_pg_form *form, tr_pg_side side, const tr_pg_row *rows, uint32_t first,
+/* Returns false if a value has no binary form. */
+static bool add_arrays(tr_pg_wire *wire, const tr_pg_form *form, tr_pg_side side, const tr_pg_row *rows, uint32_t first,
                        uint32_t count)
 {
-    for (uint32_t column = 0; column < form->target->table->column_count; column++) {
+    const tr_pg_target *target = form->target;
+    for (uint32_t column = 0; column < target->table->column_count; column++) {
         if (!tr_pg_form_takes(form, side, column))
             continue;
-        tr_pg_wire_begin_array(wire, count);
+        tr_pg_encoder *encode = form->binary ? target->encoders[column] : NULL;
+        tr_pg_wire_begin_array(wire, encode ? target->columns[column]->base_oid : TR_PG_TEXT_OID, count);
         for (uint32_t row = first, left = count; left; row = rows[row].next, left--) {
             const tr_value *cell = &(side == TR_PG_NEW ? rows[row].after : rows[row].before)[column];
-            tr_pg_wire_add_element(wire, cell->state == TR_TEXT ? cell->bytes : NULL, cell->length);
+            if (!encode)
+                tr_pg_wire_add_element(wire, cell->state == TR_TEXT ? cell->bytes : NULL, cell->length);
+            else if (!tr_pg_add_binary_cell(&wire->parameters, encode, target->table->columns[column].type, cell))
+                return false;
         }
         tr_pg_wire_end_array(wire);
     }
+    return true;
 }
 
 static int send_statement(tr_pg_wire *wire, const tr_pg_plan *plan, const tr_pg_step *step, tr_pg_verb verb,
                           tr_buffer *scratch, tr_error *error)
 {
-    const tr_pg_form form = {step->target, verb, step->shape};
-    tr_pg_statement *statement = statement_for(wire, &form, scratch);
+    /* Rows with no key are grouped by their text. */
+    tr_pg_form form = {step->target, verb, step->shape, .binary = step->target->table->key.count > 0};
+    const tr_pg_row *rows = plan->rows.items;
     for (uint32_t row = step->first, left = step->count; left;) {
         /* Rows that may refer to each other must be checked at the end of one statement. */
         uint32_t count = step->ordered ? left : TR_MIN(left, (uint32_t)STATEMENT_ROWS);
-        add_arrays(wire, &form, TR_PG_NEW, plan->rows.items, row, count);
-        add_arrays(wire, &form, TR_PG_OLD, plan->rows.items, row, count);
-        TR_TRY(tr_pg_wire_execute(wire, statement, error));
+        if (!add_arrays(wire, &form, TR_PG_NEW, rows, row, count) ||
+            !add_arrays(wire, &form, TR_PG_OLD, rows, row, count)) {
+            tr_pg_wire_drop_arrays(wire);
+            form.binary = false;
+            continue;
+        }
+        TR_TRY(tr_pg_wire_execute(wire, statement_for(wire, &form, scratch), error));
         for (left -= count; left && count; count--)
-            row = plan->rows.items[row].next;
+            row = rows[row].next;
     }
     return 0;
 }
@@ -129,8 +141,7 @@ static int copy_binary(tr_pg_wire *wire, const tr_pg_target *target, const tr_pg
 static int send_copy(tr_pg_wire *wire, const tr_pg_plan *plan, const tr_pg_step *step, tr_buffer *data, tr_error *error)
 {
     uint32_t row = step->first;
-    /* Rows that may refer to each other must not be split between two statements. */
-    if (step->target->encoders && !step->target->relation.references)
+    if (step->target->copies_binary)
         TR_TRY(copy_binary(wire, step->target, plan->rows.items, &row, data, error));
     return row ? copy_text(wire, step->target, plan->rows.items, row, data, error) : 0;
 }

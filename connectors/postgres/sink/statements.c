@@ -81,11 +81,13 @@ static void add_input(const builder *self)
                 continue;
             const char *comma = then(&count, ", "), *base = self->target->columns[column]->base;
             if (counted) {
-                tr_buffer_printf(&arrays, "%sunnest($%zu) AS p%zu", comma, count, count);
+                tr_buffer_printf(&arrays, "%sunnest($%zu::text[]) AS p%zu", comma, count, count);
                 tr_buffer_printf(&casts, "%sp%zu::%s AS %c%u", comma, count, base, sides[i], column);
                 tr_buffer_printf(&names, "%sp%zu", comma, count);
             } else {
-                tr_buffer_printf(&casts, "%sunnest($%zu)::%s AS %c%u", comma, count, base, sides[i], column);
+                bool binary = self->form->binary && self->target->encoders[column];
+                tr_buffer_printf(&casts, "%sunnest($%zu::%s[])::%s AS %c%u", comma, count, binary ? base : "text", base,
+                                 sides[i], column);
             }
         }
     }
@@ -216,6 +218,14 @@ static void add_join(const builder *self, tr_pg_side side)
 
 /* Statements */
 
+/* It yields no row, and takes the parameters that a statement with something to do would. */
+static void add_nothing(const builder *self)
+{
+    ADD(self, "SELECT FROM ");
+    add_input(self);
+    ADD(self, " WHERE false");
+}
+
 /* Returns false, having added nothing, if there is no column to set. */
 static bool add_update(const builder *self, tr_pg_side side)
 {
@@ -239,9 +249,10 @@ static void add_update_query(const builder *self, tr_pg_side side, const char *c
 {
     ADD(self, "(");
     if (add_update(self, side))
-        ADD(self, "%s RETURNING 1)", condition);
+        ADD(self, "%s RETURNING 1", condition);
     else
-        ADD(self, "SELECT WHERE false)");
+        add_nothing(self);
+    ADD(self, ")");
 }
 
 static void add_column_list(const builder *self)
@@ -341,7 +352,7 @@ static void add_renumber(const builder *self, tr_pg_side side)
         }
     }
     if (!differs.length) {
-        ADD(self, "SELECT");
+        add_nothing(self);
         return;
     }
     ADD(self, "UPDATE %s t SET %s FROM ", self->target->relation.only, tr_buffer_string(&assignments));
@@ -371,7 +382,7 @@ void tr_pg_add_statement(tr_buffer *sql, const tr_pg_form *form)
         break;
     case TR_PG_REWRITE:
         if (!add_update(self, TR_PG_OLD))
-            ADD(self, "SELECT");
+            add_nothing(self);
         break;
     case TR_PG_RENUMBER:
     case TR_PG_RENUMBER_OLD:

@@ -2,7 +2,7 @@
  * The SQL that changes rows.
  *
  * A statement calls the target `t` and its input `v`, whose columns are n0, n1, ... for the new row and o0, o1, ... for
- * the old. The input is one text[] parameter for each of those, in that order, or a stage.
+ * the old. The input is one array parameter for each of those, in that order, or a stage.
  */
 #pragma once
 
@@ -23,6 +23,7 @@ typedef struct {
     const tr_pg_target *target;
     tr_pg_verb verb;
     const char *shape;
+    bool binary; /* the array of a column that has an encoder is of the column's type, and not of text */
 } tr_pg_form;
 
 typedef enum { TR_PG_NEW = 'n', TR_PG_OLD = 'o' } tr_pg_side;

@@ -149,17 +149,17 @@ static int complete(tr_pg_sink *self, tr_pg_relation *relation, const tr_table *
     return describe(self, relation, error);
 }
 
-static tr_pg_encoder **choose_encoders(const tr_pg_target *target, tr_arena *arena)
+static void choose_encoders(tr_pg_target *target, tr_arena *arena)
 {
-    tr_pg_encoder **encoders = TR_NEW(arena, tr_pg_encoder *, target->table->column_count);
+    target->encoders = TR_NEW(arena, tr_pg_encoder *, target->table->column_count);
+    /* Rows that may refer to each other must not be split between a binary COPY and one of text. */
+    target->copies_binary = !target->relation.references;
     for (uint32_t i = 0; i < target->table->column_count; i++) {
         if (target->columns[i]->generated)
             continue;
-        encoders[i] = tr_pg_encoder_for(target->columns[i], target->table->columns[i].type);
-        if (!encoders[i])
-            return NULL;
+        target->encoders[i] = tr_pg_encoder_for(target->columns[i], target->table->columns[i].type);
+        target->copies_binary &= target->encoders[i] != NULL;
     }
-    return encoders;
 }
 
 static int bind_columns(tr_pg_sink *self, tr_pg_target *target, tr_error *error)
@@ -175,7 +175,7 @@ static int bind_columns(tr_pg_sink *self, tr_pg_target *target, tr_error *error)
         target->has_identity |= target->columns[i]->identity_always;
     }
     target->has_extra = target->relation.attribute_count > table->column_count;
-    target->encoders = choose_encoders(target, &self->database.arena);
+    choose_encoders(target, &self->database.arena);
     tr_pg_study_indexes(self, target);
     return 0;
 }

@@ -1,13 +1,14 @@
 /* A target: one version of a table, bound to the sink's table or stage that takes its rows. */
 #pragma once
 
-#include "connectors/postgres/sink/copy_data.h"
+#include "connectors/postgres/sink/encode.h"
 
 typedef struct {
     const tr_table *table;
     tr_pg_relation relation;
     const tr_pg_attribute **columns; /* for each of the table's */
-    tr_pg_encoder **encoders;        /* likewise; NULL unless a COPY can be binary */
+    tr_pg_encoder **encoders;        /* likewise; NULL for one that has none, or is generated */
+    bool copies_binary;              /* every column that is written has an encoder */
     uint64_t serial;                 /* no other binding of the session has it */
     bool is_stage;
 

@@ -1,8 +1,6 @@
 #include "connectors/postgres/sink/wire.h"
 
 enum {
-    TEXT_OID = 25,
-    TEXT_ARRAY_OID = 1009,
     MOST_STATEMENTS = 2048,
     KEPT_BUFFER_BYTES = 8 << 20,
 };
@@ -39,10 +37,10 @@ int tr_pg_wire_trim(tr_pg_wire *wire, tr_error *error)
     return tr_pg_run(&wire->pg, error, "DEALLOCATE ALL");
 }
 
-void tr_pg_wire_begin_array(tr_pg_wire *wire, size_t count)
+void tr_pg_wire_begin_array(tr_pg_wire *wire, Oid type, size_t count)
 {
     /* Dimensions, flags, the elements' type, their number and the first subscript. */
-    uint32_t header[] = {htobe32(1), 0, htobe32(TEXT_OID), htobe32((uint32_t)count), htobe32(1)};
+    uint32_t header[] = {htobe32(1), 0, htobe32(type), htobe32((uint32_t)count), htobe32(1)};
     wire->parameter_start = wire->parameters.length;
     tr_buffer_add(&wire->parameters, header, sizeof header);
 }
@@ -54,12 +52,7 @@ void tr_pg_wire_end_array(tr_pg_wire *wire)
 
 static int prepare(tr_pg_wire *wire, tr_pg_statement *statement, tr_error *error)
 {
-    Oid *types = tr_alloc((wire->lengths.count + 1) * sizeof *types);
-    for (size_t i = 0; i < wire->lengths.count; i++)
-        types[i] = TEXT_ARRAY_OID;
-    int sent = PQsendPrepare(wire->pg.raw, statement->name, statement->sql, (int)wire->lengths.count, types);
-    free(types);
-    if (!sent)
+    if (!PQsendPrepare(wire->pg.raw, statement->name, statement->sql, 0, NULL))
         return tr_pg_fail(&wire->pg, NULL, error);
     statement->prepared = true;
     TR_PUSH(wire->awaited, (tr_pg_awaited){statement, true, wire->tag});
@@ -90,7 +83,7 @@ int tr_pg_wire_execute(tr_pg_wire *wire, tr_pg_statement *statement, tr_error *e
         TR_TRY(tr_pg_wire_collect(wire, error));
     if (!wire->refusal)
         TR_TRY(send_prepared(wire, statement, error));
-    wire->parameters.length = wire->lengths.count = 0;
+    tr_pg_wire_drop_arrays(wire);
     return 0;
 }
 

@@ -9,7 +9,7 @@
 #include "connectors/postgres/connection.h"
 #include "core/map.h"
 
-/* Prepared when it is first run. All its parameters are text[]. */
+/* Prepared when it is first run. Its parameters are arrays, and it says of what. */
 typedef struct {
     char name[24];
     bool prepared;
@@ -33,7 +33,7 @@ typedef struct {
     PGresult *refusal; /* the first, once collected; the caller takes it */
     int refused_tag;
 
-    /* The next statement's parameters, one after another, in the binary form of text[]. */
+    /* The next statement's parameters, one after another, in the binary form of arrays. */
     tr_buffer parameters;
     TR_LIST(int) lengths;
     TR_LIST(int) formats;
@@ -47,8 +47,16 @@ tr_pg_statement *tr_pg_wire_declare(tr_pg_wire *wire, const char *key, const cha
 /* Bounds the memory that statements take, here and at the server. Nothing may be awaited. */
 int tr_pg_wire_trim(tr_pg_wire *wire, tr_error *error);
 
-void tr_pg_wire_begin_array(tr_pg_wire *wire, size_t count);
+enum { TR_PG_TEXT_OID = 25 };
+
+/* The elements then go into `parameters`. */
+void tr_pg_wire_begin_array(tr_pg_wire *wire, Oid type, size_t count);
 void tr_pg_wire_end_array(tr_pg_wire *wire);
+
+static inline void tr_pg_wire_drop_arrays(tr_pg_wire *wire)
+{
+    wire->parameters.length = wire->lengths.count = 0;
+}
 
 /* A NULL `text` is SQL's NULL. */
 static inline void tr_pg_wire_add_element(tr_pg_wire *wire, const char *text, uint32_t length)

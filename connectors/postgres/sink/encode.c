@@ -1,4 +1,4 @@
-#include "connectors/postgres/sink/copy_data.h"
+#include "connectors/postgres/sink/encode.h"
 
 #include <endian.h>
 
@@ -227,6 +227,19 @@ tr_pg_encoder *tr_pg_encoder_for(const tr_pg_attribute *attribute, const tr_type
     return attribute->is_enum ? encode_text : NULL;
 }
 
+bool tr_pg_add_binary_cell(tr_buffer *data, tr_pg_encoder *encode, const tr_type *type, const tr_value *cell)
+{
+    add_integer(data, -1, sizeof(uint32_t)); /* the length of NULL */
+    if (cell->state != TR_TEXT)
+        return true;
+    size_t start = data->length;
+    if (!encode(data, type, cell))
+        return false;
+    uint32_t length = htobe32((uint32_t)(data->length - start));
+    memcpy(data->data + start - sizeof length, &length, sizeof length);
+    return true;
+}
+
 void tr_pg_add_binary_header(tr_buffer *data)
 {
     /* The signature, no flags and no extension. */
@@ -243,16 +256,10 @@ bool tr_pg_add_binary_row(tr_buffer *data, const tr_table *table, tr_pg_encoder 
         if (!encoders[column])
             continue;
         count++;
-        add_integer(data, -1, sizeof(uint32_t)); /* the length of NULL */
-        if (row[column].state != TR_TEXT)
-            continue;
-        size_t value = data->length;
-        if (!encoders[column](data, table->columns[column].type, &row[column])) {
+        if (!tr_pg_add_binary_cell(data, encoders[column], table->columns[column].type, &row[column])) {
             data->length = start;
             return false;
         }
-        uint32_t length = htobe32((uint32_t)(data->length - value));
-        memcpy(data->data + value - sizeof length, &length, sizeof length);
     }
     count = htobe16(count);
     memcpy(data->data + start, &count, sizeof count);
