@@ -73,7 +73,7 @@ int64_t tr_hosted_loading_patience(const tr_hosted_function *function)
 int tr_hosted_ask(const tr_hosted_function *function, tr_buffer *request, tr_wire_reader *reply, tr_error *error)
 {
     tr_process_wait wait = {tr_hosted_loading_patience(function), .stop_fd = -1};
-    tr_worker *worker = tr_worker_claim(function->pool);
+    tr_worker *worker = tr_worker_claim(function->pool, true);
     pthread_mutex_lock(&worker->lock);
     bool was_running = worker->process;
     int outcome = tr_worker_ask(worker, request, &wait, TR_CONFIG, reply, error);

@@ -92,8 +92,9 @@ static int supervise(instance *self, tr_wire_reader *reply, tr_error *error)
             return 0;
         if (error->kind != TR_RETRY)
             return -1;
-        /* The first loss may have had another cause, such as a process that was killed while it was idle. */
-        suspect = losses <= 2 || wait.input == suspect ? wait.input : -1;
+        /* A first loss outside any input, such as a process that was killed while it was idle, clears no suspect. */
+        bool is_first = losses == 1 || (losses == 2 && suspect < 0);
+        suspect = is_first || wait.input == suspect ? wait.input : -1;
         if (may_retry(self, losses, error))
             continue;
         tr_fail(error, TR_DATA, "given up after %lld %s: %s", (long long)losses, losses > 1 ? "attempts" : "attempt",
@@ -267,7 +268,7 @@ int tr_hosted_open(const tr_bound_function *bound, int stop_fd, tr_instance **op
     static const tr_instance_type type = {.call = call, .expand = expand, .fold = fold, .close = close_instance};
     const tr_hosted_function *function = (const tr_hosted_function *)bound->function;
     instance *self = tr_alloc(sizeof *self);
-    *self = (instance){{&type}, bound, function, tr_worker_claim(function->pool), .stop_fd = stop_fd};
+    *self = (instance){{&type}, bound, function, tr_worker_claim(function->pool, false), .stop_fd = stop_fd};
 
     pthread_mutex_lock(&self->worker->lock);
     self->id = ++self->worker->last_id;

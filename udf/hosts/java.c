@@ -1,5 +1,6 @@
 /* Java functions. The jars are searched here, so that no JVM is started for a classpath that is not a class. */
 #include <dirent.h>
+#include <libgen.h>
 #include <unistd.h>
 #include <zip.h>
 
@@ -135,8 +136,9 @@ static tr_worker_pool *pool_for(const java_config *config, const char *host, con
         TR_PUSH(command, jvm_options[i]);
     for (size_t i = 0; i < config->java_options.count; i++)
         TR_PUSH(command, config->java_options.items[i]);
-    TR_PUSH(command, "-jar");
-    TR_PUSH(command, host);
+    TR_PUSH(command, "-classpath");
+    TR_PUSH(command, tr_arena_format(search->arena, "%s/*", dirname(tr_arena_string(search->arena, host))));
+    TR_PUSH(command, "tailrace.host.Server");
     for (size_t i = 0; i < jars->count; i++)
         TR_PUSH(command, jars->items[i]);
     tr_worker_pool *pool = tr_worker_pool_get(search->shared, &runtime, (tr_strings){command.items, command.count});

@@ -1,7 +1,7 @@
 udf_sources += files('hosted.c', 'instance.c', 'java.c', 'pool.c', 'process.c', 'python.c', 'wire.c')
 
 hosts_directory = get_option('datadir') / 'tailrace' / 'hosts'
-udf_libraries += [dependency('libzip'), declare_dependency(link_args: '-Wl,--undefined=tr_hosted_languages')]
+udf_libraries += dependency('libzip')
 
 configure_file(
   output: 'places.h',

@@ -52,7 +52,7 @@ const tr_runtime *tr_worker_pool_runtime(const tr_worker_pool *pool)
     return pool->runtime;
 }
 
-tr_worker *tr_worker_claim(tr_worker_pool *pool)
+tr_worker *tr_worker_claim(tr_worker_pool *pool, bool briefly)
 {
     pthread_mutex_lock(&pool->lock);
     tr_worker *chosen = NULL;
@@ -61,13 +61,15 @@ tr_worker *tr_worker_claim(tr_worker_pool *pool)
         if (worker->claims ? pthread_equal(worker->owner, pthread_self()) : !chosen)
             chosen = worker;
     }
+    if (!chosen && briefly && pool->workers.count)
+        chosen = pool->workers.items[0];
     if (!chosen) {
         chosen = tr_alloc(sizeof *chosen);
         *chosen = (tr_worker){.pool = pool, .lock = PTHREAD_MUTEX_INITIALIZER, .generation = 1};
         TR_PUSH(pool->workers, chosen);
     }
-    chosen->owner = pthread_self();
-    chosen->claims++;
+    if (chosen->claims++ == 0)
+        chosen->owner = pthread_self();
     pthread_mutex_unlock(&pool->lock);
     return chosen;
 }

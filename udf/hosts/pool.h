@@ -35,8 +35,8 @@ tr_worker_pool *tr_worker_pool_get(void **pools, const tr_runtime *runtime, tr_s
 void tr_worker_pools_free(void *pools);
 const tr_runtime *tr_worker_pool_runtime(const tr_worker_pool *pool);
 
-/* The calling thread's worker. Any thread may use and release it. */
-tr_worker *tr_worker_claim(tr_worker_pool *pool);
+/* The calling thread's worker; `briefly`, another thread's rather than a new one. Any thread may use and release it. */
+tr_worker *tr_worker_claim(tr_worker_pool *pool, bool briefly);
 void tr_worker_release(tr_worker *worker);
 
 /*

@@ -14,12 +14,14 @@
 #include <unistd.h>
 
 #include "core/log.h"
+#include "core/secret.h"
 
 enum {
     GRACE_MS = 3000, /* for a batch to finish after a stop, and for a worker to exit */
     LOOK_MS = 100,   /* between looks at the progress */
     PIPE_BYTES = 1 << 20,
-    LINE_BYTES = 4096,
+    LINE_BYTES = 8192,
+    SHOWN_BYTES = 3000, /* of a line */
 };
 
 /* The worker's descriptors are these plus 3, bar the output. */
@@ -46,14 +48,17 @@ static void close_fd(int *fd)
     *fd = -1;
 }
 
-static void log_line(tr_process *self, const char *line, size_t length)
+static void log_line(tr_process *self, char *line, size_t length)
 {
     if (!length)
         return;
-    tr_log(TR_LOG_INFO, "%s: %.*s", self->label, (int)length, line);
-    /* Part of a line could hold part of a secret, which would not be masked. */
-    if (length < sizeof self->last_line)
-        *(char *)mempcpy(self->last_line, line, length) = 0;
+    line[length] = 0;
+    /* Secrets are masked before the line is cut, since part of one would not be. */
+    TR_AUTO(tr_buffer) masked = {0};
+    tr_secret_mask(&masked, line);
+    tr_log(TR_LOG_INFO, "%s: %.*s%s", self->label, SHOWN_BYTES, tr_buffer_string(&masked),
+           masked.length > SHOWN_BYTES ? "..." : "");
+    snprintf(self->last_line, sizeof self->last_line, "%s", masked.data);
 }
 
 /* Logs the worker's output line by line, until it ends or nothing more is waiting after the worker did. */
@@ -61,26 +66,25 @@ static void *relay_output(void *argument)
 {
     tr_process *self = argument;
     struct pollfd waits[] = {{self->ours[OUTPUT], POLLIN}, {self->relay_end_fd, POLLIN}};
-    char text[LINE_BYTES];
+    char chunk[LINE_BYTES], line[LINE_BYTES + 1];
     size_t held = 0, after_end = 0;
     while (after_end < PIPE_BYTES) {
         if (poll(waits, TR_COUNT(waits), -1) < 0)
             continue;
-        ssize_t got = waits[0].revents ? read(self->ours[OUTPUT], text + held, sizeof text - held) : 0;
+        ssize_t got = waits[0].revents ? read(self->ours[OUTPUT], chunk, sizeof chunk) : 0;
         if (got <= 0)
             break;
         after_end += waits[1].revents ? (size_t)got : 0;
-        char *start = text, *end = text + held + got;
-        for (char *newline; (newline = memchr(start, '\n', (size_t)(end - start))); start = newline + 1)
-            log_line(self, start, (size_t)(newline - start));
-        held = (size_t)(end - start);
-        if (held == sizeof text) {
-            log_line(self, text, held);
-            held = 0;
+        for (ssize_t i = 0; i < got; i++) {
+            if (chunk[i] == '\n') {
+                log_line(self, line, held);
+                held = 0;
+            } else if (held < LINE_BYTES) {
+                line[held++] = chunk[i] ? chunk[i] : '?';
+            }
         }
-        memmove(text, start, held);
     }
-    log_line(self, text, held);
+    log_line(self, line, held);
     return NULL;
 }
 
@@ -116,6 +120,18 @@ static int open_channels(tr_process *self)
     return self->progress ? 0 : -1;
 }
 
+/* The daemon's, with one locale: results then do not depend on who started it, and a JVM can open any file name. */
+static char **worker_environment(void)
+{
+    TR_LIST(char *) variables = {0};
+    for (char **variable = environ; *variable; variable++)
+        if (!tr_starts_with(*variable, "LC_ALL="))
+            TR_PUSH(variables, *variable);
+    TR_PUSH(variables, "LC_ALL=C.UTF-8");
+    TR_PUSH(variables, NULL);
+    return variables.items;
+}
+
 /* In a process group of its own, the worker misses a terminal's Ctrl-C, and so can finish its batch. */
 static int spawn(tr_process *self, const char *const *command)
 {
@@ -138,7 +154,9 @@ static int spawn(tr_process *self, const char *const *command)
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
 
     pid_t pid;
-    int failure = posix_spawnp(&pid, command[0], &actions, &attributes, (char *const *)command, environ);
+    char **environment = worker_environment();
+    int failure = posix_spawnp(&pid, command[0], &actions, &attributes, (char *const *)command, environment);
+    free(environment);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     self->pid = failure ? 0 : pid;

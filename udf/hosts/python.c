@@ -30,7 +30,7 @@ static bool claims(const void *config)
 static bool is_on_path(const char *classpath, const tr_search *search)
 {
     size_t wanted = strcspn(classpath, ".");
-    bool found = false;
+    bool found = false, guesses = !search->nearest->best; /* a name that exists is the better hint */
     for (size_t i = 0; i < search->directories.count && !found; i++) {
         DIR *folder = opendir(search->directories.items[i]);
         for (const struct dirent *entry; folder && !found && (entry = readdir(folder));) {
@@ -39,7 +39,7 @@ static bool is_on_path(const char *classpath, const tr_search *search)
             if (!length || (*suffix ? strcmp(suffix, ".py") != 0 : entry->d_type == DT_REG))
                 continue;
             found = length == wanted && strncmp(entry->d_name, classpath, length) == 0;
-            if (!found)
+            if (!found && guesses)
                 tr_nearest_offer(search->nearest, tr_arena_format(search->arena, "%.*s%s", (int)length, entry->d_name,
                                                                   classpath + wanted));
         }

@@ -3,6 +3,7 @@ custom_target(
   command: [find_program('python3'), '-m', 'zipapp', '--output', '@OUTPUT@', meson.current_source_dir() / 'src'],
   depend_files: files(
     'src/__main__.py',
+    'src/tailrace_host/__init__.py',
     'src/tailrace_host/aggregates.py',
     'src/tailrace_host/columns.py',
     'src/tailrace_host/errors.py',

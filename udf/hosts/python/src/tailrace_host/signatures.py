@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import inspect
 import itertools
 import types
@@ -79,12 +80,12 @@ def record_fields(annotation: Any) -> dict[str, Any]:
 
 
 def hints_of(function: Any) -> dict[str, Any]:
+    while isinstance(function, functools.partial):
+        function = function.func
     try:
-        return typing.get_type_hints(function, include_extras=True)
-    except NameError as error:
+        return typing.get_type_hints(function, include_extras=True) if hasattr(function, "__annotations__") else {}
+    except (NameError, TypeError) as error:
         raise Refusal(f"an annotation cannot be resolved: {error}") from None
-    except TypeError:
-        return {}  # a callable that cannot have annotations, such as a partial
 
 
 def parameters_of(function: Any, skip: int = 0) -> list[Parameter]:

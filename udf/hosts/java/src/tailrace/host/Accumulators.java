@@ -100,10 +100,12 @@ final class Accumulators {
         Class<?> erased = JavaTypes.erase(type);
         if (type instanceof GenericArrayType || erased.isArray()) {
             addLayouts(JavaTypes.component(type), layouts);
-        } else if (erased.getClassLoader() instanceof UserClassLoader && layouts.putIfAbsent(erased.getName(), "") == null) {
+        } else if (erased.getClassLoader() instanceof UserClassLoader
+                && layouts.putIfAbsent(erased.getName(), "") == null) {
             TreeSet<String> fields = new TreeSet<>();
             for (Field field : FieldUtils.getAllFields(erased)) {
-                boolean isSaved = !Modifier.isStatic(field.getModifiers()) && !Modifier.isTransient(field.getModifiers());
+                boolean isSaved =
+                        !Modifier.isStatic(field.getModifiers()) && !Modifier.isTransient(field.getModifiers());
                 if (isSaved && !field.isSynthetic() && field.getDeclaringClass().getClassLoader() != null) {
                     fields.add(field.getName() + " " + field.getGenericType().getTypeName());
                     addLayouts(field.getGenericType(), layouts);

@@ -119,6 +119,7 @@ final class Aggregate extends OpenFunction {
             emitted.current().addAll(state.rows);
         }
         emitter.invoke(definition.function, state.accumulator, emitted);
-        return accumulators.save(new State(state.accumulator, isIncremental ? new ArrayList<>(emitted.current()) : null));
+        return accumulators.save(
+                new State(state.accumulator, isIncremental ? new ArrayList<>(emitted.current()) : null));
     }
 }

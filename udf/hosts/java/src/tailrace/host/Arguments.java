@@ -166,7 +166,8 @@ final class Arguments {
 
         private Fit array(Class<?> wanted) {
             if (wanted.isAssignableFrom(LinkedHashSet.class)) {
-                return external(i -> JavaTypes.argument(parameter, 0), items -> new LinkedHashSet<>(Arrays.asList(items)));
+                return external(
+                        i -> JavaTypes.argument(parameter, 0), items -> new LinkedHashSet<>(Arrays.asList(items)));
             }
             Class<?> component = wanted.getComponentType();
             if (component == null) {
@@ -192,7 +193,8 @@ final class Arguments {
                 LinkedHashMap<String, Integer> positions = new LinkedHashMap<>();
                 type.names.forEach(name -> positions.put(name, positions.size()));
                 return external(
-                        i -> Object.class, items -> RowUtils.createRowWithNamedPositions(RowKind.INSERT, items, positions));
+                        i -> Object.class,
+                        items -> RowUtils.createRowWithNamedPositions(RowKind.INSERT, items, positions));
             }
             if (!JavaTypes.isStructure(wanted)) {
                 return null;
@@ -207,7 +209,8 @@ final class Arguments {
             for (int arity : new int[] {0, fields.length}) {
                 for (Constructor<?> constructor : wanted.getConstructors()) {
                     if (constructor.getParameterCount() == arity) {
-                        return external(i -> fields[i].getGenericType(), items -> structure(constructor, fields, items));
+                        return external(
+                                i -> fields[i].getGenericType(), items -> structure(constructor, fields, items));
                     }
                 }
             }
@@ -243,14 +246,18 @@ final class Arguments {
                 Function<Map<?, ?>, Object> map,
                 Function<Object[], Object> row) {
             return of(
-                    i -> Arguments.fit(type.fields.get(i), Readings.internalClass(type.fields.get(i), family), null, true),
+                    i -> Arguments.fit(
+                            type.fields.get(i), Readings.internalClass(type.fields.get(i), family), null, true),
                     type.kind == Kind.ARRAY ? array : type.kind == Kind.ROW ? row : items -> map.apply(map(items)));
         }
 
         private Fit external(IntFunction<Type> fieldParameter, Function<Object[], Object> build) {
             return of(
                     i -> Arguments.fit(
-                            type.fields.get(i), fieldParameter.apply(i), i < hints.size() ? hints.get(i) : null, settled),
+                            type.fields.get(i),
+                            fieldParameter.apply(i),
+                            i < hints.size() ? hints.get(i) : null,
+                            settled),
                     build);
         }
 

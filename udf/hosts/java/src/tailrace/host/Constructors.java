@@ -49,7 +49,9 @@ final class Constructors {
             known.add(parameters.toString());
         }
         throw new Refusal("no usable constructor: " + type.getName() + " has " + known + ", and "
-                + (texts.isEmpty() ? "the entry has no `arguments`" : "the " + texts.size() + " in `arguments` fit none"));
+                + (texts.isEmpty()
+                        ? "the entry has no `arguments`"
+                        : "the " + texts.size() + " in `arguments` fit none"));
     }
 
     private static int rank(Constructor<?> constructor) {

@@ -13,6 +13,7 @@ import org.apache.flink.cdc.common.types.DataType;
 import org.apache.flink.cdc.common.udf.UserDefinedFunctionContext;
 import org.apache.flink.metrics.MetricGroup;
 import org.apache.flink.metrics.groups.UnregisteredMetricsGroup;
+import org.apache.flink.table.catalog.DataTypeFactory;
 import org.apache.flink.table.functions.AggregateFunction;
 import org.apache.flink.table.functions.AsyncScalarFunction;
 import org.apache.flink.table.functions.AsyncTableFunction;
@@ -76,7 +77,8 @@ final class Definition {
 
     Definition(Entry entry) throws ReflectiveOperationException {
         this.entry = entry;
-        Class<?> type = Class.forName(entry.className, true, Thread.currentThread().getContextClassLoader());
+        Class<?> type =
+                Class.forName(entry.className, true, Thread.currentThread().getContextClassLoader());
         function = Constructors.construct(type, entry.arguments);
         kind = kindOf(function);
         methods = methodsNamed(kind.methodName());
@@ -86,9 +88,11 @@ final class Definition {
         if (methods.isEmpty()) {
             String shape = kind.aggregates()
                     ? "takes the accumulator first"
-                    : kind.isAsync() ? "takes a CompletableFuture first" : kind.emits() ? "collects rows" : "returns a value";
-            throw new Refusal("no usable " + kind.methodName() + ": " + type.getName() + " has no public method of that "
-                    + "name that " + shape);
+                    : kind.isAsync()
+                            ? "takes a CompletableFuture first"
+                            : kind.emits() ? "collects rows" : "returns a value";
+            throw new Refusal("no usable " + kind.methodName() + ": " + type.getName()
+                    + " has no public method of that " + "name that " + shape);
         }
         if (kind == FunctionKind.TABLE_AGGREGATE && emitter() == null) {
             throw new Refusal(type.getName() + " has no public emitValue or emitUpdateWithRetract");
@@ -120,8 +124,8 @@ final class Definition {
         }
         /* A bridge is all there is of a method that is inherited from a class that is not public. */
         List<Method> all = List.copyOf(found);
-        found.removeIf(method -> method.isBridge()
-                && all.stream().anyMatch(other -> !other.isBridge() && isBridgeTo(method, other)));
+        found.removeIf(method ->
+                method.isBridge() && all.stream().anyMatch(other -> !other.isBridge() && isBridgeTo(method, other)));
         found.sort(Comparator.comparing(Method::toString));
         return found;
     }
@@ -147,7 +151,10 @@ final class Definition {
 
     /** The first of that name that takes an accumulator and one thing more, or null. */
     private Method accumulatorMethod(String name) {
-        return methodsNamed(name).stream().filter(each -> each.getParameterCount() == 2).findFirst().orElse(null);
+        return methodsNamed(name).stream()
+                .filter(each -> each.getParameterCount() == 2)
+                .findFirst()
+                .orElse(null);
     }
 
     Method merger() {
@@ -165,7 +172,8 @@ final class Definition {
 
     /** What a method returns or emits where Flink's inference is not used, or null if that is left open. */
     SqlType resultOf(Method method) throws ReflectiveOperationException {
-        SqlType declared = function instanceof UserDefinedFunction ? FlinkInference.declaredResult(this, method) : cdcResult();
+        SqlType declared =
+                function instanceof UserDefinedFunction ? FlinkInference.declaredResult(this, method) : cdcResult();
         if (declared != null) {
             return asRows(declared);
         }
@@ -221,8 +229,11 @@ final class Definition {
         out.putString("");
         List<String> signatures = signatures();
         out.putInt(signatures.size());
+        boolean isSingle = signatures.size() == 1 && methods.size() == 1;
+        boolean isFixed =
+                inference == null || (isSingle && overridden("getTypeInference", DataTypeFactory.class) == null);
         for (int i = 0; i < signatures.size(); i++) {
-            SqlType result = inference == null ? resultOf(methods.get(i)) : null;
+            SqlType result = isFixed ? resultOf(methods.get(i)) : null;
             out.putString(signatures.get(i) + (result == null ? "" : " -> " + result));
         }
     }
@@ -261,7 +272,8 @@ final class Definition {
         @Override
         public File getCachedFile(String name) {
             if (!entry.options.containsKey(name)) {
-                throw new Refusal("it asks for the cached file " + name + "; give its path in `options`, under that name");
+                throw new Refusal(
+                        "it asks for the cached file " + name + "; give its path in `options`, under that name");
             }
             return new File(entry.options.get(name));
         }

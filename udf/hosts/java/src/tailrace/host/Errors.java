@@ -41,7 +41,8 @@ final class Errors {
     private static String explainLinkage(Throwable error) {
         String message = String.valueOf(error.getMessage());
         if (error instanceof UnsupportedClassVersionError) {
-            Matcher found = Pattern.compile("^(\\S+) .*class file version (\\d+)").matcher(message);
+            Matcher found =
+                    Pattern.compile("^(\\S+) .*class file version (\\d+)").matcher(message);
             if (found.find()) {
                 int needed = Integer.parseInt(found.group(2)) - FIRST_CLASS_FILE_VERSION;
                 int running = Runtime.version().feature();
@@ -69,7 +70,8 @@ final class Errors {
             if (isUsers || (i < 3 && !frame.getClassName().startsWith("tailrace.host."))) {
                 text.append("\n  at ").append(frame.getClassName()).append('.').append(frame.getMethodName());
                 text.append('(').append(frame.getFileName() == null ? "unknown source" : frame.getFileName());
-                text.append(frame.getLineNumber() > 0 ? ":" + frame.getLineNumber() : "").append(')');
+                text.append(frame.getLineNumber() > 0 ? ":" + frame.getLineNumber() : "")
+                        .append(')');
                 shown++;
             }
         }

@@ -99,14 +99,18 @@ final class FlinkInference {
         Method bySignature = definition.overridden("getResultType", Class[].class);
         Object information = plain != null
                 ? plain.invoke(definition.function)
-                : bySignature != null ? bySignature.invoke(definition.function, (Object) method.getParameterTypes()) : null;
+                : bySignature != null
+                        ? bySignature.invoke(definition.function, (Object) method.getParameterTypes())
+                        : null;
         return information instanceof TypeInformation
                 ? FlinkTypes.toSql(new TypeFactory().createDataType((TypeInformation<?>) information))
                 : null;
     }
 
     List<String> signatures() {
-        return List.of(TypeInferenceUtil.generateSignature(inference, "", function).split("\n"));
+        String lines = TypeInferenceUtil.generateSignature(inference, "", function);
+        /* Unless a class was compiled with its parameters' names, Flink makes some up. */
+        return List.of(lines.replace(" => ", " ").replaceAll("\\barg\\d+ ", "").split("\n"));
     }
 
     /**
@@ -184,7 +188,9 @@ final class FlinkInference {
                 fit = Arguments.fit(site.types.get(index), type, null, false);
                 fit = fit != null && fit.type.kind.compareTo(Kind.BIGINT) <= 0 ? fit : null;
             }
-            return Optional.ofNullable(fit == null ? null : fit.apply(cell)).filter(type::isInstance).map(type::cast);
+            return Optional.ofNullable(fit == null ? null : fit.apply(cell))
+                    .filter(type::isInstance)
+                    .map(type::cast);
         }
 
         @Override

@@ -93,7 +93,9 @@ final class FlinkTypes {
             case ARRAY:
                 return SqlType.nested(kind, null, children);
             default:
-                return kind.hasFraction() ? SqlType.sized(kind, LogicalTypeChecks.getPrecision(type), 0) : SqlType.of(kind);
+                return kind.hasFraction()
+                        ? SqlType.sized(kind, LogicalTypeChecks.getPrecision(type), 0)
+                        : SqlType.of(kind);
         }
     }
 
@@ -106,7 +108,9 @@ final class FlinkTypes {
             List<SqlType> children = new ArrayList<>();
             type.getChildren().forEach(child -> children.add(toSql(child)));
             return SqlType.nested(
-                    kind, kind == Kind.ROW ? ((org.apache.flink.cdc.common.types.RowType) type).getFieldNames() : null, children);
+                    kind,
+                    kind == Kind.ROW ? ((org.apache.flink.cdc.common.types.RowType) type).getFieldNames() : null,
+                    children);
         }
         if (kind == Kind.STRING || kind == Kind.BYTES) {
             return withLength(kind, org.apache.flink.cdc.common.types.DataTypeChecks.getLength(type));

@@ -27,7 +27,8 @@ final class JavaTypes {
             return erase(((ParameterizedType) type).getRawType());
         }
         if (type instanceof GenericArrayType) {
-            return Array.newInstance(erase(((GenericArrayType) type).getGenericComponentType()), 0).getClass();
+            return Array.newInstance(erase(((GenericArrayType) type).getGenericComponentType()), 0)
+                    .getClass();
         }
         if (type instanceof TypeVariable) {
             return erase(((TypeVariable<?>) type).getBounds()[0]);
@@ -37,7 +38,8 @@ final class JavaTypes {
 
     /** A type argument, or Object if there is none. */
     static Type argument(Type type, int index) {
-        Type[] arguments = type instanceof ParameterizedType ? ((ParameterizedType) type).getActualTypeArguments() : null;
+        Type[] arguments =
+                type instanceof ParameterizedType ? ((ParameterizedType) type).getActualTypeArguments() : null;
         return arguments != null && index < arguments.length ? arguments[index] : Object.class;
     }
 
@@ -89,7 +91,9 @@ final class JavaTypes {
             return nested(Kind.ROW, fields);
         }
         try {
-            return isStructure(erased) ? FlinkTypes.toSql(DataTypeExtractor.extractFromType(new TypeFactory(), type)) : null;
+            return isStructure(erased)
+                    ? FlinkTypes.toSql(DataTypeExtractor.extractFromType(new TypeFactory(), type))
+                    : null;
         } catch (ValidationException notStructured) {
             return null;
         }
@@ -108,6 +112,8 @@ final class JavaTypes {
     /** For a signature. */
     static String show(Type type) {
         SqlType known = toSql(type);
-        return known != null ? known.toString() : erase(type) == Object.class ? "ANY" : erase(type).getSimpleName();
+        return known != null
+                ? known.toString()
+                : erase(type) == Object.class ? "ANY" : erase(type).getSimpleName();
     }
 }

@@ -89,7 +89,9 @@ final class Lookup extends OpenFunction {
 
     private String explain(Throwable error) {
         boolean isOurs = error.getClass() == TimeoutException.class && error.getMessage() == null;
-        return isOurs ? "it timed out after " + definition.entry.timeoutMillis + " ms (see async.timeout)" : Errors.explain(error);
+        return isOurs
+                ? "it timed out after " + definition.entry.timeoutMillis + " ms (see async.timeout)"
+                : Errors.explain(error);
     }
 
     private void start(Object[][] columns, Attempt attempt) {

@@ -66,7 +66,9 @@ final class Moments {
     }
 
     static long[] cell(OffsetDateTime zoned) {
-        return new long[] {zoned.toEpochSecond(), zoned.getNano(), zoned.getOffset().getTotalSeconds()};
+        return new long[] {
+            zoned.toEpochSecond(), zoned.getNano(), zoned.getOffset().getTotalSeconds()
+        };
     }
 
     private static long[] infinity(boolean positive) {

@@ -68,7 +68,8 @@ class OpenFunction {
         for (int row = 0; row < cells.length; row++) {
             workOn(row);
             try {
-                cells[row] = failures.isEmpty() || !failures.containsKey(row) ? results.cell(invoke(columns, row)) : null;
+                cells[row] =
+                        failures.isEmpty() || !failures.containsKey(row) ? results.cell(invoke(columns, row)) : null;
             } catch (Throwable error) {
                 failures.put(row, Errors.explain(error));
             }

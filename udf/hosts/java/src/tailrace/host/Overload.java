@@ -34,7 +34,8 @@ final class Overload {
     }
 
     /** The method that fits best, or null. {@code hints} may be null. See Arguments.fit. */
-    static Overload choose(List<Method> methods, int leading, List<SqlType> types, List<DataType> hints, boolean settled) {
+    static Overload choose(
+            List<Method> methods, int leading, List<SqlType> types, List<DataType> hints, boolean settled) {
         Overload best = null;
         for (Method method : methods) {
             Overload overload = new Overload(method, leading, types.size());
@@ -95,7 +96,10 @@ final class Overload {
         Type[] parameters = method.getGenericParameterTypes();
         for (int i = leading; i < parameters.length; i++) {
             boolean repeats = method.isVarArgs() && i == parameters.length - 1;
-            text.add(repeats ? JavaTypes.show(JavaTypes.component(parameters[i])) + "..." : JavaTypes.show(parameters[i]));
+            text.add(
+                    repeats
+                            ? JavaTypes.show(JavaTypes.component(parameters[i])) + "..."
+                            : JavaTypes.show(parameters[i]));
         }
         return text.toString();
     }

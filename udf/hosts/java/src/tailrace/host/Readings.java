@@ -79,11 +79,17 @@ final class Readings {
         boolean flink = family == Use.FLINK;
         switch (type.kind) {
             case ARRAY:
-                return flink ? org.apache.flink.table.data.ArrayData.class : org.apache.flink.cdc.common.data.ArrayData.class;
+                return flink
+                        ? org.apache.flink.table.data.ArrayData.class
+                        : org.apache.flink.cdc.common.data.ArrayData.class;
             case MAP:
-                return flink ? org.apache.flink.table.data.MapData.class : org.apache.flink.cdc.common.data.MapData.class;
+                return flink
+                        ? org.apache.flink.table.data.MapData.class
+                        : org.apache.flink.cdc.common.data.MapData.class;
             case ROW:
-                return flink ? org.apache.flink.table.data.RowData.class : org.apache.flink.cdc.common.data.RecordData.class;
+                return flink
+                        ? org.apache.flink.table.data.RowData.class
+                        : org.apache.flink.cdc.common.data.RecordData.class;
             default:
                 for (Reading reading : of(type)) {
                     if (reading.use == family) {
@@ -161,7 +167,8 @@ final class Readings {
 
     private static org.apache.flink.cdc.common.types.variant.Variant cdcVariant(Object cell) {
         try {
-            return org.apache.flink.cdc.common.types.variant.BinaryVariantInternalBuilder.parseJson((String) cell, true);
+            return org.apache.flink.cdc.common.types.variant.BinaryVariantInternalBuilder.parseJson(
+                    (String) cell, true);
         } catch (IOException notJson) {
             throw new Refusal("an argument for a Variant is not JSON");
         }
@@ -197,7 +204,8 @@ final class Readings {
                 add(
                         org.apache.flink.cdc.common.data.TimestampData.class,
                         Use.CDC,
-                        cell -> org.apache.flink.cdc.common.data.TimestampData.fromLocalDateTime(Moments.timestamp(cell)));
+                        cell -> org.apache.flink.cdc.common.data.TimestampData.fromLocalDateTime(
+                                Moments.timestamp(cell)));
                 break;
             case TIMESTAMP_LTZ:
                 add(Instant.class, Use.PLAIN, Moments::instant);
@@ -205,14 +213,23 @@ final class Readings {
                 add(ZonedDateTime.class, Use.PLAIN, cell -> Moments.zoned(cell).toZonedDateTime());
                 add(OffsetDateTime.class, Use.PLAIN, Moments::zoned);
                 add(TimestampData.class, Use.FLINK, cell -> TimestampData.fromInstant(Moments.instant(cell)));
-                add(LocalZonedTimestampData.class, Use.CDC, cell -> LocalZonedTimestampData.fromInstant(Moments.instant(cell)));
+                add(
+                        LocalZonedTimestampData.class,
+                        Use.CDC,
+                        cell -> LocalZonedTimestampData.fromInstant(Moments.instant(cell)));
                 add(Long.class, Use.BRIDGED, cell -> Moments.instant(cell).toEpochMilli());
-                add(Integer.class, Use.BRIDGED, cell -> Math.toIntExact(Moments.instant(cell).getEpochSecond()));
+                add(
+                        Integer.class,
+                        Use.BRIDGED,
+                        cell -> Math.toIntExact(Moments.instant(cell).getEpochSecond()));
                 break;
             case TIMESTAMP_TZ:
                 add(ZonedDateTime.class, Use.PLAIN, cell -> Moments.zoned(cell).toZonedDateTime());
                 add(OffsetDateTime.class, Use.PLAIN, Moments::zoned);
-                add(ZonedTimestampData.class, Use.CDC, cell -> ZonedTimestampData.fromOffsetDateTime(Moments.zoned(cell)));
+                add(
+                        ZonedTimestampData.class,
+                        Use.CDC,
+                        cell -> ZonedTimestampData.fromOffsetDateTime(Moments.zoned(cell)));
                 break;
             case INTERVAL_MONTHS:
                 add(Period.class, Use.PLAIN, cell -> Period.ofMonths(Math.toIntExact((Long) cell)));

@@ -61,7 +61,8 @@ final class Results {
         }
         Object cell = convert(value);
         if (cell == null) {
-            throw new Refusal("a result is not a valid " + type + ": it is a " + value.getClass().getTypeName());
+            throw new Refusal("a result is not a valid " + type + ": it is a "
+                    + value.getClass().getTypeName());
         }
         return cell;
     }
@@ -137,7 +138,9 @@ final class Results {
             return ((DecimalData) value).toBigDecimal().toString();
         }
         if (value instanceof org.apache.flink.cdc.common.data.DecimalData) {
-            return ((org.apache.flink.cdc.common.data.DecimalData) value).toBigDecimal().toString();
+            return ((org.apache.flink.cdc.common.data.DecimalData) value)
+                    .toBigDecimal()
+                    .toString();
         }
         boolean isFinite = value instanceof Number && Double.isFinite(((Number) value).doubleValue());
         return value instanceof BigDecimal || isFinite ? value.toString() : null;
@@ -243,7 +246,8 @@ final class Results {
             return elements(((org.apache.flink.cdc.common.data.GenericArrayData) array).toObjectArray());
         }
         if (array instanceof ArrayData) {
-            ArrayData.ElementGetter getter = ArrayData.createElementGetter(FlinkTypes.toFlink(type).getLogicalType());
+            ArrayData.ElementGetter getter =
+                    ArrayData.createElementGetter(FlinkTypes.toFlink(type).getLogicalType());
             return cells(((ArrayData) array).size(), i -> cell(getter.getElementOrNull((ArrayData) array, i)));
         }
         if (array instanceof Object[]) {
@@ -288,9 +292,11 @@ final class Results {
             return row(((GenericRowData) value).getArity(), ((GenericRowData) value)::getField);
         }
         if (value instanceof RowData) {
-            return row(((RowData) value).getArity(), i -> RowData.createFieldGetter(
-                            FlinkTypes.toFlink(type.fields.get(i)).getLogicalType(), i)
-                    .getFieldOrNull((RowData) value));
+            return row(
+                    ((RowData) value).getArity(),
+                    i -> RowData.createFieldGetter(
+                                    FlinkTypes.toFlink(type.fields.get(i)).getLogicalType(), i)
+                            .getFieldOrNull((RowData) value));
         }
         if (value instanceof GenericRecordData) {
             return row(((GenericRecordData) value).getArity(), ((GenericRecordData) value)::getField);
@@ -315,9 +321,11 @@ final class Results {
     }
 
     private Object[] structure(Object value) {
-        Field[] members = structures.computeIfAbsent(value.getClass(), found -> type.names.stream()
-                .map(name -> FieldUtils.getField(found, name, true))
-                .toArray(Field[]::new));
+        Field[] members = structures.computeIfAbsent(
+                value.getClass(),
+                found -> type.names.stream()
+                        .map(name -> FieldUtils.getField(found, name, true))
+                        .toArray(Field[]::new));
         return row(fields.length, i -> {
             try {
                 if (members[i] != null) {
@@ -326,8 +334,8 @@ final class Results {
             } catch (IllegalAccessException error) {
                 throw new Refusal(Errors.explain(error));
             }
-            throw new Refusal("a result is not a valid " + type + ": " + value.getClass().getName() + " has no field "
-                    + type.names.get(i));
+            throw new Refusal("a result is not a valid " + type + ": "
+                    + value.getClass().getName() + " has no field " + type.names.get(i));
         });
     }
 

@@ -52,17 +52,15 @@ public final class Server {
             places[i] = new File(jars[i]).toURI().toURL();
         }
         Thread.currentThread().setContextClassLoader(new UserClassLoader(places));
-        int status = 0;
         try (DataInputStream requests = new DataInputStream(new FileInputStream("/proc/self/fd/3"));
                 OutputStream replies = new FileOutputStream("/proc/self/fd/4")) {
             new Server().serve(requests, replies);
         } catch (EOFException daemonIsDone) {
-            status = 0;
+            System.exit(0); // threads that functions left running must not keep the process
         } catch (Throwable error) {
             System.err.println(error);
-            status = 1;
+            System.exit(1);
         }
-        System.exit(status); // threads that functions left running must not keep the process
     }
 
     private void serve(DataInputStream requests, OutputStream replies) throws IOException {

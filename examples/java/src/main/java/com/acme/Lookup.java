@@ -17,6 +17,7 @@ public class Lookup extends AsyncScalarFunction {
     }
 
     public void eval(CompletableFuture<String> result, long id) {
-        result.completeAsync(() -> "customer " + id, CompletableFuture.delayedExecutor(delayMillis, TimeUnit.MILLISECONDS));
+        result.completeAsync(
+                () -> "customer " + id, CompletableFuture.delayedExecutor(delayMillis, TimeUnit.MILLISECONDS));
     }
 }

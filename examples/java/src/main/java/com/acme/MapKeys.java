@@ -22,9 +22,9 @@ public class MapKeys extends ScalarFunction {
     public TypeInference getTypeInference(DataTypeFactory factory) {
         return TypeInference.newBuilder()
                 .inputTypeStrategy(InputTypeStrategies.sequence(InputTypeStrategies.logical(LogicalTypeRoot.MAP)))
-                .outputTypeStrategy(call -> Optional.of(
-                        DataTypes.ARRAY(call.getArgumentDataTypes().get(0).getChildren().get(0))
-                                .bridgedTo(ArrayData.class)))
+                .outputTypeStrategy(call -> Optional.of(DataTypes.ARRAY(
+                                call.getArgumentDataTypes().get(0).getChildren().get(0))
+                        .bridgedTo(ArrayData.class)))
                 .build();
     }
 }
