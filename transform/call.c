@@ -231,6 +231,10 @@ static const tr_expression *bind_builtin(tr_binder *binder, const tr_ast *ast, c
         }
         return tr_bind_error(binder, site->blame < 0 ? ast : ast->children[site->blame], &error);
     }
+    for (uint32_t i = 0; tr_same(row->name, "CONCAT") && i < ast->count; i++) {
+        if (operands[i]->meets_nulls)
+            site->in_flink = "CONCAT turns a NULL into the text 'null'";
+    }
     if (site->warning)
         tr_bind_find(binder, TR_WARNING, ast, site->warning);
     if (site->in_flink)
