@@ -6,6 +6,7 @@
 typedef struct {
     tr_evolution *evolution;
     const tr_table *draft;
+    const char *last_to_drop; /* a table needs a column at all times, so its last one goes after the new ones come */
     tr_arena scratch;
 } work;
 
@@ -130,8 +131,14 @@ static int drop_columns(work *w, tr_error *error)
             continue;
         int made = wanted(w, TR_EVENT_DROP_COLUMN, name, "dropped", error);
         TR_TRY(made);
-        if (made && e->policy.behavior != TR_LENIENT)
+        if (!made || e->policy.behavior == TR_LENIENT)
+            continue;
+        if (w->draft->column_count > 1)
             TR_TRY(drop_column(w, (uint32_t)index, error));
+        else if (tr_table_find(e->input, name) < 0)
+            w->last_to_drop = name;
+        else
+            w->evolution->needs_copy = true;
     }
     return 0;
 }
@@ -341,6 +348,8 @@ int tr_evolve(tr_evolution *evolution, tr_arena *arena, const tr_table **result,
         TR_TRY(rename_columns(&w, error));
     }
     TR_TRY(fit_columns(&w, error));
+    if (w.last_to_drop && w.draft->column_count > 1)
+        TR_TRY(drop_column(&w, (uint32_t)tr_table_find(w.draft, w.last_to_drop), error));
     TR_TRY(change_key(&w, error));
     TR_TRY(relax_columns(&w, error));
     TR_TRY(change_comment(&w, error));

@@ -1,6 +1,7 @@
 """Schema changes at the sink under each behavior, and what an edited rule does."""
 
 import json
+import sqlite3
 
 import pytest
 
@@ -206,3 +207,14 @@ def test_a_wrong_pipeline_creates_nothing(pipeline, source, sink):
     )
     assert not sink.sql("select 1 from pg_namespace where nspname = 'tailrace'")
     assert not p.state.exists()
+
+
+def test_an_edit_may_replace_every_column(pipeline, source):
+    source.sql("create table t(a int); alter table t replica identity full; insert into t values (1)")
+    rule = {"source-table": "public.t", "projection": "a + 1 AS v"}
+    p = pipeline(source=source.as_source(), sink={"type": "sqlite", "path": "out.db"}, transform=[rule])
+    p.run()
+    p.edit(transform=[{**rule, "projection": "a + 2 AS w, a + 3 AS x"}]).run()
+    connection = sqlite3.connect(p.folder / "out.db")
+    assert connection.execute("select * from t").fetchall() == [(3, 4)]
+    connection.close()
