@@ -17,7 +17,7 @@ typedef struct {
     const tr_shape_column *key; /* by which the rows are ordered, or NULL */
     const char *resume_after;   /* borrowed from the table's ranges */
     bool resumed;
-    int64_t rows_before, expected_rows, began_ms, reported_ms, heard_ms;
+    int64_t rows_before, expected_rows, began_ms, reported_ms, silent_ms;
     const tr_value *last_key; /* in the batch being filled */
     const tr_origin *origin;  /* likewise */
 } copy;
@@ -77,12 +77,7 @@ static void add_query(tr_buffer *sql, const copy *self, bool with_columns)
 static int wait_for_input(copy *self, tr_error *error)
 {
     tr_pg_session *session = self->session;
-    int heard = tr_pg_wait(&session->copier, WAIT_MS, error);
-    TR_TRY(heard);
-    if (heard)
-        self->heard_ms = tr_monotonic_ms();
-    else
-        TR_TRY(tr_pg_check_silence(session, &session->copier, &self->heard_ms, error));
+    TR_TRY(tr_pg_listen(session, &session->copier, WAIT_MS, &self->silent_ms, error));
     return tr_pg_keep_alive(session, error);
 }
 
@@ -93,7 +88,7 @@ static int ask(copy *self, const char *sql, PGresult **result, tr_error *error)
     if (!PQsendQuery(copier->raw, sql))
         return tr_pg_fail(copier, NULL, error);
     TR_TRY(tr_pg_flush(copier, error));
-    for (self->heard_ms = tr_monotonic_ms(); PQisBusy(copier->raw) && !self->session->copier_yielded;)
+    while (PQisBusy(copier->raw) && !self->session->copier_yielded)
         TR_TRY(wait_for_input(self, error));
     return self->session->copier_yielded ? 0 : tr_pg_finish(copier, result, error);
 }
@@ -232,7 +227,6 @@ static int take_line(copy *self, const char *line, size_t length, tr_error *erro
         report(self, false);
         TR_TRY(tr_pg_send(session, error));
         tr_failpoint("during-copy");
-        self->heard_ms = tr_monotonic_ms();
     }
     tr_batch *batch = session->feed->batch;
     const tr_table *table = self->table->table;

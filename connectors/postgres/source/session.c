@@ -100,11 +100,12 @@ int tr_pg_pause(tr_pg_session *session, int milliseconds, tr_error *error)
 
 /* A server may rightly say nothing for hours: while it sorts a table, waits for a lock or decodes a huge transaction.
  */
-int tr_pg_check_silence(tr_pg_session *session, tr_pg *pg, int64_t *heard_ms, tr_error *error)
+int tr_pg_listen(tr_pg_session *session, tr_pg *pg, int timeout_ms, int64_t *silent_ms, tr_error *error)
 {
-    int64_t silence = tr_monotonic_ms() - *heard_ms;
-    if (silence < session->settings->silence_ms)
-        return 0;
+    int heard = tr_pg_wait(pg, timeout_ms, error);
+    *silent_ms = heard ? 0 : *silent_ms + timeout_ms;
+    if (*silent_ms < session->settings->silence_ms)
+        return heard;
     TR_AUTO(char) *pid = tr_format("%d", PQbackendPID(pg->raw));
     TR_AUTO(PGresult) *busy = NULL;
     TR_TRY(tr_pg_query(&session->control,
@@ -112,8 +113,8 @@ int tr_pg_check_silence(tr_pg_session *session, tr_pg *pg, int64_t *heard_ms, tr
                        " AND coalesce(wait_event_type, '') NOT IN ('Client', 'Activity')",
                        TR_PG_PARAMETERS(pid), &busy, error));
     if (!PQntuples(busy) && !tr_readable(PQsocket(pg->raw), 0))
-        return tr_fail(error, TR_RETRY, "the source has been silent for %" PRId64 " s", silence / 1000);
-    *heard_ms = tr_monotonic_ms();
+        return tr_fail(error, TR_RETRY, "the source has been silent for %" PRId64 " s", *silent_ms / 1000);
+    *silent_ms = 0;
     return 0;
 }
 

@@ -129,8 +129,9 @@ int tr_pg_sync(tr_pg_session *session, tr_error *error);
 int tr_pg_keep_alive(tr_pg_session *session, tr_error *error);
 int tr_pg_pause(tr_pg_session *session, int milliseconds, tr_error *error);
 int tr_pg_send_status(tr_pg_session *session, uint64_t durable, bool reply, tr_error *error);
-/* Fails with TR_RETRY if `pg` has said nothing since *heard_ms for too long, and its server is not at work either. */
-int tr_pg_check_silence(tr_pg_session *session, tr_pg *pg, int64_t *heard_ms, tr_error *error);
+/* Like tr_pg_wait. It adds up in *silent_ms the waits since the last input, and fails with TR_RETRY if they come to
+ * too much while the server is not at work either. */
+int tr_pg_listen(tr_pg_session *session, tr_pg *pg, int timeout_ms, int64_t *silent_ms, tr_error *error);
 /* Gives a place that is past every commit that is visible now, and that the stream is sure to reach at once. */
 int tr_pg_settle(tr_pg_session *session, uint64_t *lsn, tr_error *error);
 /* Waits until a new snapshot would see every transaction that the stream has brought. */

@@ -356,7 +356,7 @@ static void read_names(tr_pg_settings *settings, tr_findings *findings)
 int tr_pg_settings_read(tr_pg_settings *settings, const tr_pg_source_config *config, const tr_node *block,
                         tr_findings *findings)
 {
-    enum { SHORTEST_WAIT_MS = 100, USUAL_HEARTBEAT_MS = 10000 };
+    enum { SHORTEST_WAIT_MS = 2000, USUAL_HEARTBEAT_MS = 10000 };
     size_t problems = findings->problems;
     *settings = (tr_pg_settings){
         .block = block,

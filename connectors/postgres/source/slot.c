@@ -189,12 +189,11 @@ static int create_slot(tr_pg_session *session, tr_error *error)
     if (!PQsendQuery(stream->raw, command))
         return tr_pg_fail(stream, NULL, error);
     TR_TRY(tr_pg_flush(stream, error));
-    for (int64_t blocker = 0, heard_ms = tr_monotonic_ms(); PQisBusy(stream->raw);) {
-        int heard = tr_pg_wait(stream, LOOK_MS, error);
+    for (int64_t blocker = 0, silent_ms = 0; PQisBusy(stream->raw);) {
+        int heard = tr_pg_listen(session, stream, LOOK_MS, &silent_ms, error);
         TR_TRY(heard);
         if (!heard)
             TR_TRY(report_blocker(session, &blocker, error));
-        TR_TRY(tr_pg_check_silence(session, stream, &heard_ms, error));
     }
     tr_metric_set(tr_metric_get(&tr_pg_blocker_metric, session->settings->slot), 0);
     TR_AUTO(PGresult) *result = NULL;

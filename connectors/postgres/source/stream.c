@@ -16,7 +16,7 @@ enum {
 typedef struct {
     tr_pg_session *session;
     bool behind, review_due;
-    int64_t heard_ms, asked_ms;
+    int64_t silent_ms;
 } reader;
 
 static void advance(tr_pg_session *session, uint64_t lsn)
@@ -119,7 +119,6 @@ static int tend_tables(reader *self, tr_error *error)
             session->target = TR_MAX(session->target, ((tr_pg_table *)each->value)->due);
     }
     self->review_due = false;
-    self->heard_ms = tr_monotonic_ms();
     return arrived && session->place.lsn >= session->target;
 }
 
@@ -142,21 +141,15 @@ static int wait_for_messages(reader *self, tr_error *error)
     int64_t now = tr_monotonic_ms();
     if (!session->transaction.changes && (!heard || now - session->sent_ms >= IDLE_WAIT_MS))
         TR_TRY(send_if_worthwhile(session, now, error));
-    if (!heard) {
+    if (heard) {
+        self->silent_ms = 0;
+    } else {
         if (self->behind)
             poll(NULL, 0, REST_MS);
-        bool unconfirmed = session->sent_place.lsn > session->confirmed;
-        TR_TRY(heard = tr_pg_wait(&session->stream, unconfirmed ? BUSY_WAIT_MS : IDLE_WAIT_MS, error));
-        now = tr_monotonic_ms();
-    }
-    if (heard) {
-        self->heard_ms = now;
-    } else {
-        if (now - TR_MAX(self->heard_ms, self->asked_ms) >= session->settings->silence_ms / 4) {
-            self->asked_ms = now;
+        if (self->silent_ms >= session->settings->silence_ms / 4)
             TR_TRY(tr_pg_send_status(session, session->feed->durable(session->feed), true, error));
-        }
-        TR_TRY(tr_pg_check_silence(session, &session->stream, &self->heard_ms, error));
+        int timeout_ms = session->sent_place.lsn > session->confirmed ? BUSY_WAIT_MS : IDLE_WAIT_MS;
+        TR_TRY(tr_pg_listen(session, &session->stream, timeout_ms, &self->silent_ms, error));
     }
     self->review_due = now >= session->review_ms || session->unseen.count > UNSEEN_LIMIT ||
                        session->reviewed != session->catalog.generation;
@@ -186,7 +179,7 @@ static int step(reader *self, tr_error *error)
 
 int tr_pg_stream(tr_pg_session *session, tr_error *error)
 {
-    reader self = {session, .heard_ms = tr_monotonic_ms()};
+    reader self = {session};
     for (;;) {
         int ended = session->transaction.changes ? 0 : tend_tables(&self, error);
         if (ended)
@@ -197,7 +190,7 @@ int tr_pg_stream(tr_pg_session *session, tr_error *error)
 
 int tr_pg_stream_visible(tr_pg_session *session, uint64_t lsn, tr_error *error)
 {
-    reader self = {session, .heard_ms = tr_monotonic_ms()};
+    reader self = {session};
     const tr_origin *next = &session->transaction.origin;
     while (session->transaction.changes ||
            (session->place.lsn < lsn && (!session->transaction.open ||

@@ -1,0 +1,12 @@
+#!/usr/bin/env bash
+# Fuzzes the decoder of pgoutput and COPY: tests/fuzz/pgoutput.sh [SECONDS [LIBFUZZER OPTIONS]]
+# Needs clang and libclang-rt-dev. The corpus and any finding are kept in build-fuzz/.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+build='build-fuzz'
+mkdir -p $build/pgoutput-corpus
+read -ra libraries < <(pkg-config --libs libxxhash)
+clang -g -O1 -D_GNU_SOURCE -I. -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all tests/fuzz/pgoutput.c \
+    connectors/postgres/source/{pgoutput,history}.c core/{base,buffer,error}.c "${libraries[@]}" -o $build/fuzz_pgoutput
+exec $build/fuzz_pgoutput -max_total_time="${1:-60}" -max_len=300 -use_value_profile=1 -artifact_prefix=$build/ \
+    "${@:2}" $build/pgoutput-corpus

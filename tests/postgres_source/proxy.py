@@ -1,0 +1,66 @@
+"""A TCP relay to a test's own server, which can fall silent without closing anything."""
+
+import contextlib
+import select
+import socket
+import threading
+
+
+class Proxy:
+    """`allowance` is how many bytes each connection may bring from the server before it falls silent."""
+
+    def __init__(self, server_port, allowance=float("inf")):
+        self.server_port, self.allowance = server_port, allowance
+        self.listener = socket.create_server(("127.0.0.1", 0))
+        self.port = self.listener.getsockname()[1]
+        self.peers, self.left, self.sockets = {}, {}, [self.listener]
+        self.closing = False
+        self.thread = threading.Thread(target=self.relay)
+
+    def __enter__(self):
+        self.thread.start()
+        return self
+
+    def __exit__(self, *_):
+        self.closing = True
+        self.thread.join()
+        for each in self.sockets:
+            each.close()
+
+    def silence(self, chosen=lambda port: True):
+        """Silences the connections that there are now, or those whose port at the server's end is chosen."""
+        for server in list(self.left):
+            with contextlib.suppress(OSError):
+                if chosen(server.getsockname()[1]):
+                    self.left[server] = 0
+
+    def relay(self):
+        while not self.closing:
+            open_ends = [end for end, peer in self.peers.items() if self.left.get(end, self.left.get(peer)) > 0]
+            for end in select.select([self.listener, *open_ends], [], [], 0.05)[0]:
+                if end is self.listener:
+                    self.accept()
+                elif end in self.peers:
+                    self.forward(end)
+
+    def accept(self):
+        client = self.listener.accept()[0]
+        server = socket.create_connection(("127.0.0.1", self.server_port))
+        for end in client, server:
+            end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.sockets += [client, server]
+        self.left[server] = self.allowance
+        self.peers.update({client: server, server: client})
+
+    def forward(self, end):
+        data = b""
+        with contextlib.suppress(OSError):
+            data = end.recv(1 << 16)
+            self.peers[end].sendall(data)
+        if end in self.left:
+            self.left[end] -= len(data)
+        if not data:
+            peer = self.peers.pop(end)
+            del self.peers[peer]
+            end.close()
+            peer.close()
