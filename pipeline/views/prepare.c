@@ -84,13 +84,23 @@ static int end_segment(cutter *cut, size_t view, tr_error *error)
     if (!count)
         return 0;
     tools->waiting.count = 0;
-    const void *changes = tr_arena_copy(cut->arena, tools->waiting.items, count * sizeof *tools->waiting.items);
-    tr_view_segment *segment = *cut->end = TR_NEW(cut->arena, tr_view_segment, 1);
-    *segment = (tr_view_segment){NULL, view, tools->waiting_plan, changes, count};
-    cut->end = &segment->next;
-    if (!tr_op_is_row(segment->changes[0]->op))
-        return 0;
-    return tr_views_prepare_segment(cut->run, cut->worker, segment, cut->arena, error);
+    const tr_change *const *changes =
+        (const void *)tr_arena_copy(cut->arena, tools->waiting.items, count * sizeof *tools->waiting.items);
+    for (size_t size_before = cut->arena->size; count;) {
+        tr_view_segment *segment = *cut->end = TR_NEW(cut->arena, tr_view_segment, 1);
+        *segment = (tr_view_segment){NULL, view, tools->waiting_plan, changes, count};
+        cut->end = &segment->next;
+        if (!tr_op_is_row(changes[0]->op))
+            return 0;
+        TR_TRY(tr_views_prepare_segment(cut->run, cut->worker, segment, cut->arena, error));
+        /* The batch must not grow without bound while it waits, so the rest is left to the writer. */
+        if (cut->arena->size - size_before >= 2 * (size_t)TR_PIECE_BYTES)
+            return 0;
+        segment->count = segment->piece.taken;
+        changes += segment->count;
+        count -= segment->count;
+    }
+    return 0;
 }
 
 static bool belong_together(const tr_change *a, const tr_change *b)

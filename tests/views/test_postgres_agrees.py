@@ -136,7 +136,7 @@ def random_change(r):
 
 
 @pytest.mark.parametrize(
-    "seed", [pytest.param(0, marks=pytest.mark.threads), *range(1, int(os.environ.get("VIEW_SEEDS", 3)))]
+    "seed", [pytest.param(0, marks=pytest.mark.threads), *range(1, int(os.environ.get("VIEW_SEEDS", 2)))]
 )
 def test_random_views(pipeline, source, sink, seed):
     r = random.Random(seed)

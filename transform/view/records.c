@@ -7,6 +7,8 @@
 
 /* A piece ends with the change that takes it past this many working rows. */
 enum { ROW_BUDGET = 32768 };
+/* What expressions will make of a row is not known beforehand, so pieces start small and grow while they fit. */
+enum { FIRST_SPAN = 16, SPAN_GROWTH = 16 };
 
 /* Working rows, in the order of their images. An image's number is twice its step's, plus one for the new row. */
 typedef struct {
@@ -37,7 +39,7 @@ int tr_recorder_open(const tr_view_plan *plan, int stop_fd, tr_recorder **record
 {
     tr_recorder *self = tr_alloc(sizeof *self);
     self->plan = plan;
-    self->span = SIZE_MAX;
+    self->span = FIRST_SPAN;
     int status = tr_evaluator_open(plan->program, stop_fd, &self->evaluator, error);
     for (size_t i = 0; i < plan->joins.count && status == 0; i++)
         if (plan->joins.items[i].function)
@@ -331,7 +333,7 @@ int tr_recorder_run(tr_recorder *self, const tr_change *const *changes, size_t c
     tr_arena_reset(&self->scratch);
     for (size_t i = 0; i < count; i++)
         add_change(self, changes[i]);
-    size_t step_count = piece->step_count;
+    size_t step_count = piece->step_count, size_before = arena->size;
 
     TR_TRY(apply_conditions(self, 0, error));
     for (uint32_t stage = 1; stage <= plan->joins.count; stage++) {
@@ -349,6 +351,8 @@ int tr_recorder_run(tr_recorder *self, const tr_change *const *changes, size_t c
     if (piece->step_count < step_count)
         for (piece->taken = 0; changes[piece->taken] != piece->steps[piece->step_count].change;)
             piece->taken++;
-    self->span = piece->taken < count || count == self->span ? piece->taken * 2 : self->span;
+    size_t fitting = piece->taken * TR_PIECE_BYTES / TR_MAX(arena->size - size_before, 1);
+    size_t wished = piece->taken < count ? piece->taken * 2 : TR_MAX(self->span, count * SPAN_GROWTH);
+    self->span = TR_MAX(TR_MIN(fitting, wished), 1);
     return 0;
 }

@@ -22,6 +22,8 @@ typedef struct {
     size_t taken; /* how many of the changes are done: at least one, but no more than gives a bounded number of rows */
 } tr_view_piece;
 
+enum { TR_PIECE_BYTES = 2 << 20 }; /* what a piece should take of its arena */
+
 typedef struct tr_recorder tr_recorder; /* one thread's, with its functions opened */
 
 int tr_recorder_open(const tr_view_plan *plan, int stop_fd, tr_recorder **recorder, tr_error *error);
