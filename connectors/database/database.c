@@ -3,8 +3,12 @@
 #include <inttypes.h>
 
 #include "connectors/database/stage.h"
+#include "core/log.h"
 
 #define NOTE_PREFIX "sink:"
+/* What a "filled" note says, besides TR_DATABASE_STALE. */
+#define CURRENT "current"
+#define LOST "lost"
 
 int tr_database_check_version(int64_t version, tr_error *error)
 {
@@ -36,6 +40,7 @@ void tr_database_reset(tr_database *self)
     tr_position_clear(&self->unsaved);
     tr_map_free(&self->stages);
     tr_map_free(&self->owners);
+    tr_map_free(&self->lost);
     free(self->truncated.items);
     tr_buffer_free(&self->scratch);
     *self = (tr_database){.sink = self->sink, .engine = self->engine, .host = self->host};
@@ -134,6 +139,38 @@ static bool stands_in(const tr_stage *stage)
     return stage->ended || stage->first;
 }
 
+static bool is_filled(tr_database *self, const tr_table *table, const char *state)
+{
+    return tr_same(tr_database_note(self, "filled", tr_stage_name(self, table, (tr_pairs){0})), state);
+}
+
+static void set_filled(tr_database *self, const tr_table *table, const char *state)
+{
+    tr_database_set_note(self, "filled", tr_stage_name(self, table, (tr_pairs){0}), state);
+    tr_map_put(&self->lost, table->id, tr_same(state, LOST) ? self : NULL);
+}
+
+static int fail_lost(const tr_table *table, tr_error *error)
+{
+    return tr_fail(error, TR_CONFIG,
+                   "the sink's table %s was dropped there, and its rows with it: run `tailrace resnapshot` for it",
+                   table->id);
+}
+
+static void mark_lost(tr_database *self, const tr_table *table)
+{
+    tr_error error;
+    fail_lost(table, &error);
+    tr_log(TR_LOG_WARNING, "%s", error.message);
+    set_filled(self, table, LOST);
+}
+
+void tr_database_created(tr_database *self, const tr_table *table)
+{
+    if (is_filled(self, table, CURRENT))
+        mark_lost(self, table);
+}
+
 static int begin_copy(tr_database *self, const tr_change *change, tr_error *error)
 {
     const tr_table *table = change->table;
@@ -141,6 +178,8 @@ static int begin_copy(tr_database *self, const tr_change *change, tr_error *erro
     tr_stage *stage = tr_stage_find(self, table, scope);
     bool again = change->flags & TR_COPY_AGAIN;
     self->copying |= !again;
+    if (tr_map_get(&self->lost, table->id) && (again || !(change->flags & TR_COPY_RESUMED)))
+        set_filled(self, table, CURRENT);
     if (change->flags & TR_COPY_RESUMED) {
         if (stage)
             return 0;
@@ -156,7 +195,7 @@ static int begin_copy(tr_database *self, const tr_change *change, tr_error *erro
         TR_TRY(tr_stage_drop(self, stage, error));
     const char *name = tr_stage_name(self, table, scope);
     bool replaces = again || tr_same(tr_database_note(self, "filled", name), TR_DATABASE_STALE);
-    tr_database_set_note(self, "filled", name, "current");
+    tr_database_set_note(self, "filled", name, CURRENT);
     int staged = replaces ? 1 : has_references(self, table, error);
     TR_TRY(staged);
     if (!staged)
@@ -238,6 +277,8 @@ int tr_database_define(tr_database *self, const tr_table *table, tr_error *error
 {
     TR_TRY(check_health(self, error));
     TR_TRY(catch_up(self, error));
+    if (is_filled(self, table, LOST))
+        mark_lost(self, table);
     for (tr_stage *stage = tr_database_stages(self, table); stage; stage = stage->next) {
         stage->table = table;
         tr_stage_save(self, stage);
@@ -248,6 +289,7 @@ int tr_database_define(tr_database *self, const tr_table *table, tr_error *error
 int tr_database_altered(tr_database *self, const tr_alteration *step, tr_error *error)
 {
     if (step->kind == TR_REMOVE_TABLE) {
+        set_filled(self, step->before, NULL);
         for (tr_stage *stage; (stage = tr_database_stages(self, step->before));)
             TR_TRY(tr_stage_drop(self, stage, error));
         return 0;
@@ -322,6 +364,8 @@ static const tr_stage *stage_for(tr_database *self, const tr_stage *stage, const
 static int write_run(tr_database *self, const tr_change *changes, size_t count, size_t *taken, tr_error *error)
 {
     *taken = 1;
+    if (tr_map_get(&self->lost, changes->table->id))
+        return fail_lost(changes->table, error);
     if (!says_which_row(changes)) {
         tr_fail(error, TR_DATA, "%s",
                 changes->table->key.count

@@ -70,6 +70,7 @@ struct tr_database {
     tr_position unsaved; /* entries that the next commit stores */
     tr_map stages;       /* by table id: the first of a list */
     tr_map owners;       /* by the name of a table in the database: the id that writes to it */
+    tr_map lost;         /* the ids of tables that were dropped at the sink, and not yet copied again */
     TR_LIST(tr_portion) truncated;
     bool merge_due;
     bool copying;            /* the source's tables may not agree with each other */
@@ -102,6 +103,9 @@ int tr_compare_columns(const tr_comparison *comparison, bool exists, bool *compa
 int tr_database_write(tr_sink *sink, const tr_change *changes, size_t count, tr_error *error);
 /* Call it first in `define`. */
 int tr_database_define(tr_database *self, const tr_table *table, tr_error *error);
+/* Call it when a table was missing, and has been created. If it had been filled, it takes no change before a new copy.
+ */
+void tr_database_created(tr_database *self, const tr_table *table);
 /* Call it first in `alter`. All that was written has then been applied. */
 int tr_database_before_alter(tr_database *self, tr_error *error);
 /* Call it once the engine has made a step, in the table and in its stages. */

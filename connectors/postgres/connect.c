@@ -163,6 +163,7 @@ int tr_pg_connect(tr_pg *pg, const tr_pg_config *config, const char *database, t
     set(self, "keepalives_idle", "10");
     set(self, "keepalives_interval", "5");
     set(self, "keepalives_count", "4");
+    set(self, "tcp_user_timeout", "60000"); /* keepalives are not sent while data awaits acknowledgement */
     for (size_t i = 0; i < config->properties.count; i++)
         set(self, config->properties.items[i].key, config->properties.items[i].value);
     set(self, "dbname", database);

@@ -167,8 +167,10 @@ static int bind(tr_sqlite_writer *self, tr_sqlite_target *target, const char *na
     TR_TRY(tr_sqlite_describe(&self->sqlite, name, arena, relation, error));
     if (!relation->exists && is_stage)
         return tr_fail(error, TR_CONFIG, "%s, which held an unfinished copy, is gone: run `tailrace resnapshot`", name);
-    if (!relation->exists)
+    if (!relation->exists) {
         TR_TRY(create_table(self, name, table, error));
+        tr_database_created(&self->database, table);
+    }
     for (uint32_t i = 0; relation->exists && i < table->column_count; i++)
         if (!tr_sqlite_column_named(relation, table->columns[i].name))
             TR_TRY(tr_sqlite_add_column(self, relation, &table->columns[i], error));

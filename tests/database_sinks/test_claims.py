@@ -26,6 +26,18 @@ def test_an_earlier_owner_cannot_commit(database, connect):
     expect(database, "t", (1, "old"), (3, "new"))
 
 
+def test_a_table_that_was_never_committed_is_not_taken_for_the_users(database, connect):
+    changed, kept = Table("t", "k STRING", key="k"), Table("kept", "id INT")
+    writer = connect(database)
+    writer.claim(kept)
+    writer.commit()
+    writer.define(T, Table("gone", "id INT"))
+    writer.claim(changed)
+    writer.commit(changed.insert("a"))
+    expect(database, "t", ("a",))
+    assert {"kept", "gone"} & table_names(database) == {"kept"}
+
+
 def test_peek_and_inspect_create_nothing(database, connect):
     writer = connect(database)
     assert writer.peek() == {}

@@ -167,3 +167,20 @@ def test_a_lost_stage_is_no_empty_copy(database, connect):
     with pytest.raises(Refused, match="resnapshot"):
         writer.commit(T.begin(AGAIN | RESUMED), T.end(AGAIN))
     expect(database, "t", (1, "a"))
+
+
+def test_a_table_that_was_dropped_at_the_sink_needs_a_new_copy(database, connect):
+    writer = connect(database)
+    writer.claim(T)
+    writer.commit(T.begin(), T.read(1, "a"), T.end())
+    database.sql("drop table t")
+    writer.claim(T)
+    writer.commit()
+    writer.claim(T)
+    with pytest.raises(Refused, match="config: .*dropped.*resnapshot"):
+        writer.commit(T.insert(2, "b"))
+    writer.claim(T)
+    writer.commit(T.begin(AGAIN), T.read(1, "a"), T.end(AGAIN))
+    writer.claim(T)
+    writer.commit(T.insert(2, "b"))
+    expect(database, "t", (1, "a"), (2, "b"))

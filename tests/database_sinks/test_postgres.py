@@ -115,6 +115,17 @@ def test_user_types_are_created_and_kept_up_to_date(sink, connect):
     assert sink.value("select enum_range(null::kinds.mood)::text") == "{sad,ok,so-so,it's}"
 
 
+def test_a_type_that_was_never_committed_is_made_anew(sink, connect):
+    before = Table("t", [native("v", "public.kind", declared("enum", "public.kind", labels=["a"]))])
+    after = Table("t", [native("v", "public.kind", declared("domain", "public.kind", base="integer"))])
+    writer = connect(sink)
+    writer.claim(before, Table("used", "id INT"))
+    sink.sql("insert into used values (1)")
+    writer.claim(after)
+    writer.commit(after.insert(5))
+    expect(sink, "t, used", (5, 1))
+
+
 def test_the_users_own_composite_type_loses_no_attribute(sink, connect):
     sink.sql("create type pair as (a int, b int)")
     connect(sink).claim(Table("t", [native("p", "public.pair", composite("public.pair", a="integer"))]))
@@ -307,7 +318,7 @@ def test_a_lost_connection_is_retried_and_commits_nothing(sink, connect):
     sink.release()
     with pytest.raises(Refused, match="retry: "):
         writer.commit(position={"at": "1"})
-    assert writer.claim() == {}
+    assert writer.claim(T) == {}
     expect(sink, "t")
 
 
@@ -358,3 +369,29 @@ def test_the_sink_holds_what_the_server_makes_of_the_text(sink, connect):
         wrong = f"select text, v::text from t{number} where v::text is distinct from text::{sql_type}::text"
         assert sink.sql(wrong) == []
         assert sink.value(f"select count(*) from t{number}") == 300 + len(texts)
+
+
+@pytest.mark.parametrize(
+    ("type", "new_type", "count"),
+    [("BIGINT", "double precision", 300), ("STRING", "bigint", 1), ("STRING", "bigint", 300)],
+)
+def test_a_column_that_someone_else_retypes_is_read_again(sink, connect, type, new_type, count):
+    table = Table("t", f"id INT, v {type}", key="id")
+    writer = connect(sink)
+    writer.claim(table)
+    writer.commit(*[table.insert(n, 7) for n in range(count)])
+    sink.sql(f"alter table t alter v type {new_type} using v::{new_type}")
+    changes = [table.insert(count + n, 7) for n in range(count)]
+    with pytest.raises(Refused, match="retry: .*type"):
+        writer.commit(*changes)
+    writer.claim(table)
+    writer.commit(*changes)
+    assert sink.sql("select v, count(*) from t group by v") == [(7, 2 * count)]
+
+
+def test_a_table_may_come_after_a_column_of_its_row_type(sink, connect):
+    holder = Table("holder", [native("row", "public.t", composite("public.t", id="integer", v="text"))])
+    writer = connect(sink)
+    writer.claim(holder, T)
+    writer.commit(holder.insert("(1,a)"), T.insert(2, "b"))
+    expect(sink, "holder, t", ("(1,a)", 2), columns="holder.row::text, t.id")

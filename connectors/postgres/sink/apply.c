@@ -50,6 +50,14 @@ static int fail_with_key(const tr_pg *pg, const PGresult *refusal, tr_error *err
     return -1;
 }
 
+/* The user, or another daemon, may alter a table between two transactions. A new session reads the catalog again. */
+static bool is_about_types(const tr_pg_wire *wire, const PGresult *refusal)
+{
+    if (wire->refused_tag == TR_PG_FOR_TYPES)
+        return tr_pg_state_is(refusal, "22012");
+    return tr_pg_state_is(refusal, "42804") || tr_pg_state_is(refusal, "42846") || tr_pg_state_is(refusal, "42883");
+}
+
 /* Waits for what was sent. Returns 1, with the rows undone and the cause in `error` and `state`, if they were refused.
  */
 static int await_rows(tr_pg_sink *self, tr_error *error)
@@ -62,9 +70,12 @@ static int await_rows(tr_pg_sink *self, tr_error *error)
         return 0;
     }
     if (wire->refused_tag == TR_PG_FOR_FENCE && tr_pg_state_is(refusal, "22012"))
-        return tr_fail(error, TR_RETRY, "another process has claimed the sink for pipeline %s",
-                       self->database.host->pipeline);
-    if (wire->refused_tag != TR_PG_FOR_ROWS) {
+        return tr_pg_fail_fenced(self, error);
+    if (is_about_types(wire, refusal) && !self->met_other_types) {
+        self->met_other_types = true;
+        return tr_fail(error, TR_RETRY, "someone else has changed a column's type at the sink");
+    }
+    if (wire->refused_tag == TR_PG_FOR_FENCE || wire->refused_tag == TR_PG_FOR_COMMIT) {
         fail_with_key(&wire->pg, refusal, error);
         return tr_wrap(error, "committing at the sink");
     }
@@ -239,6 +250,7 @@ int tr_pg_commit(tr_pg_sink *self, const tr_position *changes, bool durable, tr_
     }
     tr_failpoint("postgres-sink-after-commit");
     self->transaction = (tr_pg_transaction){0};
+    self->met_other_types = false;
     tr_position_clear(&self->database.unsaved);
     if (self->side.raw && tr_monotonic_ms() - self->side_used_ms > SIDE_IDLE_MS)
         tr_pg_close(&self->side);

@@ -76,7 +76,9 @@ static int inspect_records(inspection *self, tr_error *error)
         return error->kind == TR_CONFIG ? 0 : -1;
     }
     TR_AUTO(PGresult) *result = NULL;
-    TR_TRY(tr_pg_query(&self->pg, "SELECT FROM tailrace.positions WHERE pipeline = $1 LIMIT 1",
+    TR_TRY(tr_pg_query(&self->pg,
+                       "SELECT FROM tailrace.positions WHERE pipeline = $1 AND key NOT LIKE '" TR_PG_UNCOMMITTED
+                       "%' LIMIT 1",
                        TR_PG_PARAMETERS(self->sink->database.host->pipeline), &result, error));
     self->first_run = !PQntuples(result);
     return 0;

@@ -9,6 +9,7 @@ connector_sources += files(
   'records.c',
   'relation.c',
   'send.c',
+  'side.c',
   'sink.c',
   'statements.c',
   'tables.c',

@@ -109,7 +109,14 @@ int tr_pg_claim(tr_pg_sink *self, const tr_claim *claim, tr_position *committed,
                         pipeline, claim->shared ? "ORDER BY 2" : "");
     self->remove_sql = tr_arena_format(
         arena, "DELETE FROM tailrace.positions WHERE pipeline = %s AND key = ANY ($1::text[])", pipeline);
+    TR_TRY(tr_pg_drop_uncommitted(self, error));
     return tr_pg_load(self, pg, committed, error);
+}
+
+int tr_pg_fail_fenced(const tr_pg_sink *self, tr_error *error)
+{
+    return tr_fail(error, TR_RETRY, "another process has claimed the sink for pipeline %s",
+                   self->database.host->pipeline);
 }
 
 /* Adds a parameter: the keys or the values of the entries that are set, or the keys of those that are removed. */

@@ -21,7 +21,7 @@ static const char attributes_sql[] =
     "  b.oid <> a.atttypid, b.typcategory = 'A',"
     "  b.oid = ANY ('{bool,int2,int4,int8,numeric,text,varchar,bpchar,bytea,uuid,date,time,timestamp,timestamptz}'"
     "    ::regtype[]) AND coalesce((SELECT collisdeterministic FROM pg_collation WHERE oid = a.attcollation), true),"
-    "  b.typcategory = 'E', b.oid"
+    "  b.typcategory = 'E', b.oid, a.atttypid"
     " FROM pg_attribute a, LATERAL ("
     "  WITH RECURSIVE chain AS (SELECT oid, typbasetype, typcategory FROM pg_type WHERE oid = a.atttypid"
     "    UNION ALL SELECT t.oid, t.typbasetype, t.typcategory FROM chain c JOIN pg_type t ON t.oid = c.typbasetype)"
@@ -57,6 +57,7 @@ static int read_attributes(tr_pg *pg, const char *oid, tr_arena *arena, tr_pg_re
             .hashable = tr_pg_bool(result, row, 11),
             .is_enum = tr_pg_bool(result, row, 12),
             .base_oid = (Oid)tr_pg_int(result, row, 13),
+            .type_oid = (Oid)tr_pg_int(result, row, 14),
         };
     relation->attributes = attributes;
     relation->attribute_count = (size_t)PQntuples(result);

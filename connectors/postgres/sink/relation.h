@@ -9,7 +9,7 @@ typedef struct {
     /* Under all domains and with no modifier. Values are cast to this and then assigned, since a cast to `type` would
      * silently cut a string that is too long. */
     const char *base;
-    Oid base_oid;
+    Oid type_oid, base_oid;
     int number;
     bool not_null, has_default, generated, identity_always;
     bool builtin, domain, array, is_enum;

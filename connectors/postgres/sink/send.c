@@ -125,6 +125,10 @@ static int copy_text(tr_pg_wire *wire, const tr_pg_target *target, const tr_pg_r
 static int copy_binary(tr_pg_wire *wire, const tr_pg_target *target, const tr_pg_row *rows, uint32_t *row,
                        tr_buffer *data, tr_error *error)
 {
+    /* The data does not say its types: had someone made a bigint column a double, the server would take the bits. */
+    wire->tag = TR_PG_FOR_TYPES;
+    TR_TRY(tr_pg_wire_execute(wire, statement_for(wire, &(tr_pg_form){target, TR_PG_CHECK_TYPES}, data), error));
+    wire->tag = TR_PG_FOR_ROWS;
     int started = begin_copy(wire, target, "binary", data, error);
     if (started <= 0)
         return started;

@@ -86,7 +86,7 @@ static void release(tr_sink *sink)
     tr_pg_window_free(&self->flying);
     tr_pg_plan_free(&self->plan);
     tr_database_reset(&self->database);
-    *self = (tr_pg_sink){.database = self->database, .config = self->config};
+    *self = (tr_pg_sink){.database = self->database, .config = self->config, .met_other_types = self->met_other_types};
 }
 
 static void close_sink(tr_sink *sink)

@@ -4,6 +4,7 @@
  *   sink.c      options, and the sink's interface
  *   records.c   schema `tailrace`: the fence and the position
  *   apply.c     transactions, in which windows (window.h) become plans (plan.h) and are sent (send.h)
+ *   side.c      a second connection, which creates things
  *   tables.c    creates tables, and binds them as targets (target.h)
  *   keys.c      the indexes by which rows are found
  *   types.c     column types, and the user-defined types that they need
@@ -19,7 +20,8 @@
 #include "connectors/postgres/sink/wire.h"
 
 #define TR_PG_OWN_SCHEMA "tailrace"
-#define TR_PG_OWN_INDEX "tailrace_find_" /* starts the name of an index that only serves to find rows */
+#define TR_PG_UNCOMMITTED "sink:uncommitted:" /* starts the keys by which side.c lists what it has created */
+#define TR_PG_OWN_INDEX "tailrace_find_"      /* starts the name of an index that only serves to find rows */
 
 typedef struct {
     tr_pg_config server;
@@ -38,13 +40,12 @@ typedef struct {
 typedef struct {
     tr_database database;
     const tr_pg_sink_config *config;
+    bool met_other_types; /* since the last commit, a session ended because a column's type was not as it had read */
 
     /* The rest belongs to a session. */
     tr_pg_wire wire;
     tr_pg_transaction transaction;
     char state[6]; /* the SQLSTATE of the last attempt that was refused */
-    /* Creates what is missing, and commits at once: an enum's new label cannot be used before that, and other daemons
-     * that need the same table must not wait for this one's transaction. */
     tr_pg side;
     int64_t side_used_ms;
 
@@ -60,9 +61,6 @@ typedef struct {
     tr_pg_plan plan;
 } tr_pg_sink;
 
-/* What a refused statement was for: tr_pg_wire.tag. */
-enum { TR_PG_FOR_ROWS, TR_PG_FOR_FENCE, TR_PG_FOR_COMMIT };
-
 /* sink.c */
 int tr_pg_sink_connect(const tr_pg_sink *self, tr_pg *pg, tr_error *error);
 
@@ -71,6 +69,7 @@ int tr_pg_sink_connect(const tr_pg_sink *self, tr_pg *pg, tr_error *error);
 int tr_pg_has_records(tr_pg *pg, tr_error *error);
 int tr_pg_load(tr_pg_sink *self, tr_pg *pg, tr_position *position, tr_error *error);
 int tr_pg_claim(tr_pg_sink *self, const tr_claim *claim, tr_position *committed, tr_error *error);
+int tr_pg_fail_fenced(const tr_pg_sink *self, tr_error *error);
 /* Sends the check of the fence, and the unsaved entries. */
 int tr_pg_send_position(tr_pg_sink *self, tr_error *error);
 int tr_pg_peek(tr_sink *sink, tr_position *committed, tr_error *error);
@@ -92,15 +91,21 @@ static inline int tr_pg_required(int attempted)
     return attempted ? -1 : 0;
 }
 
-/* tables.c */
+/* side.c */
 /* Opens the side connection if need be. */
 int tr_pg_open_side(tr_pg_sink *self, tr_pg **side, tr_error *error);
 /* Runs DDL that commits at once. It is no error if another process was first to create the same thing. */
 int tr_pg_create(tr_pg *pg, const char *sql, tr_error *error);
-/* The same on the side connection or, if that could not do it now, in the transaction. */
-int tr_pg_create_aside(tr_pg_sink *self, const char *sql, tr_error *error);
+/* The same on the side connection, for the table or type with this quoted name. */
+int tr_pg_create_aside(tr_pg_sink *self, const char *name, const char *sql, tr_error *error);
+/* The same or, if the side connection could not do it now, in the transaction. */
+int tr_pg_create_object(tr_pg_sink *self, const char *name, const char *sql, tr_error *error);
+/* After a claim: drops what an earlier session created and never committed a position for. */
+int tr_pg_drop_uncommitted(tr_pg_sink *self, tr_error *error);
 /* `quoted` is as in SQL. */
 int tr_pg_ensure_schema(tr_pg *pg, const char *quoted, tr_error *error);
+
+/* tables.c */
 /* Fails for a name that the server would cut short, or a table in the sink's own schema. */
 int tr_pg_check_names(const tr_table *table, tr_error *error);
 /* The schema and name of what takes the rows of a table, or of its stage. */
@@ -136,6 +141,8 @@ int tr_pg_ensure_index(tr_pg_sink *self, tr_pg_target *target, tr_error *error);
 /* types.c */
 /* Creates the types that a column needs, or brings them up to date. */
 int tr_pg_ensure_types(tr_pg_sink *self, const tr_column *column, tr_error *error);
+/* Renames the composite type, if any, that the sink made for the row type of a table which it is now to create. */
+int tr_pg_free_type_name(tr_pg_sink *self, const char *quoted, tr_error *error);
 /* The type that the sink gives a column, once its types are ensured. */
 const char *tr_pg_column_type(const tr_pg_sink *self, const tr_column *column, tr_arena *arena);
 

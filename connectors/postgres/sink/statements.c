@@ -360,6 +360,15 @@ static void add_renumber(const builder *self, tr_pg_side side)
     ADD(self, " AND CASE WHEN false%s THEN true%s END", tr_buffer_string(&differs), tr_buffer_string(&prime));
 }
 
+static void add_type_check(const builder *self)
+{
+    ADD(self, "SELECT 1 / (true");
+    for (uint32_t column = 0; column < self->table->column_count; column++)
+        ADD(self, " AND pg_typeof(t.%s)::oid = %u", self->target->columns[column]->quoted,
+            self->target->columns[column]->type_oid);
+    ADD(self, ")::integer AS same_types FROM (SELECT) one LEFT JOIN %s t ON false", self->target->relation.only);
+}
+
 void tr_pg_add_statement(tr_buffer *sql, const tr_pg_form *form)
 {
     const builder *self = &(builder){sql, form, form->target, form->target->table};
@@ -383,6 +392,9 @@ void tr_pg_add_statement(tr_buffer *sql, const tr_pg_form *form)
     case TR_PG_REWRITE:
         if (!add_update(self, TR_PG_OLD))
             add_nothing(self);
+        break;
+    case TR_PG_CHECK_TYPES:
+        add_type_check(self);
         break;
     case TR_PG_RENUMBER:
     case TR_PG_RENUMBER_OLD:

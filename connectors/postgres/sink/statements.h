@@ -17,6 +17,7 @@ typedef enum {
     TR_PG_REWRITE,      /* updates one row that equals the old row */
     TR_PG_RENUMBER,     /* gives identity columns their new values, which no other statement may set */
     TR_PG_RENUMBER_OLD, /* the same, for a row that is found by the old row */
+    TR_PG_CHECK_TYPES,  /* takes no rows; divides by zero unless the columns still have their types, and locks them */
 } tr_pg_verb;
 
 typedef struct {

@@ -4,47 +4,6 @@
 
 enum { NAME_LIMIT = 63 };
 
-int tr_pg_open_side(tr_pg_sink *self, tr_pg **side, tr_error *error)
-{
-    *side = &self->side;
-    self->side_used_ms = tr_monotonic_ms();
-    if (self->side.raw)
-        return 0;
-    TR_TRY(tr_pg_sink_connect(self, &self->side, error));
-    /* The next commit of rows makes these durable too. */
-    return tr_pg_run(&self->side, error, "SET synchronous_commit = off");
-}
-
-int tr_pg_create(tr_pg *pg, const char *sql, tr_error *error)
-{
-    static const char *const exists[] = {"23505", "42P06", "42P07", "42710"};
-    TR_AUTO(PGresult) *result = NULL;
-    if (tr_pg_query(pg, sql, TR_PG_NO_PARAMETERS, &result, error) == 0)
-        return 0;
-    for (size_t i = 0; i < TR_COUNT(exists); i++)
-        if (tr_pg_state_is(result, exists[i]))
-            return 0;
-    return -1;
-}
-
-int tr_pg_create_aside(tr_pg_sink *self, const char *sql, tr_error *error)
-{
-    if (self->transaction.holds_ddl || self->database.rehearsing)
-        return tr_pg_required(tr_pg_attempt(self, error, "%s", sql));
-    tr_pg *side;
-    TR_TRY(tr_pg_open_side(self, &side, error));
-    return tr_pg_create(side, sql, error);
-}
-
-int tr_pg_ensure_schema(tr_pg *pg, const char *quoted, tr_error *error)
-{
-    /* IF NOT EXISTS would need the right to create it even when it is there. */
-    TR_AUTO(PGresult) *result = NULL;
-    TR_TRY(tr_pg_query(pg, "SELECT to_regnamespace($1) IS NULL", TR_PG_PARAMETERS(quoted), &result, error));
-    TR_AUTO(char) *sql = tr_format("CREATE SCHEMA %s", quoted);
-    return tr_pg_bool(result, 0, 0) ? tr_pg_create(pg, sql, error) : 0;
-}
-
 static int check_name(const tr_table *table, const char *name, const char *fix, tr_error *error)
 {
     if (*name && strlen(name) <= NAME_LIMIT)
@@ -88,6 +47,7 @@ static int create_table(tr_pg_sink *self, const tr_pg_relation *relation, const 
     if (!self->database.rehearsing) {
         TR_TRY(tr_pg_open_side(self, &side, error));
         TR_TRY(tr_pg_ensure_schema(side, tr_pg_identifier(&arena, relation->schema), error));
+        TR_TRY(tr_pg_free_type_name(self, relation->quoted, error));
     }
     tr_buffer_printf(&sql, "CREATE TABLE %s (", relation->quoted);
     for (uint32_t i = 0; i < table->column_count; i++) {
@@ -106,7 +66,7 @@ static int create_table(tr_pg_sink *self, const tr_pg_relation *relation, const 
     for (uint32_t i = 0; i < table->column_count; i++)
         add_column_comment(&sql, relation, &table->columns[i]);
     tr_log(TR_LOG_DEBUG, "creating table %s at the sink", table->id);
-    return tr_pg_create_aside(self, tr_buffer_string(&sql), error);
+    return tr_pg_create_object(self, relation->quoted, tr_buffer_string(&sql), error);
 }
 
 int tr_pg_add_new_column(tr_pg_sink *self, tr_buffer *sql, const tr_pg_relation *relation, const tr_column *column,
@@ -211,6 +171,7 @@ static int bind(tr_pg_sink *self, tr_pg_target *target, const tr_table *table, c
         if (!relation.exists)
             return tr_fail(error, TR_CONFIG, "something else has the name %s: route the table to another name",
                            relation.quoted);
+        tr_database_created(&self->database, table);
         tr_pg_set_key_pending(self, &relation, false);
         target->fresh = !self->shared;
     }

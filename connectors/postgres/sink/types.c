@@ -215,8 +215,8 @@ static int create_type(tr_pg_sink *self, const json_t *type, tr_arena *arena, tr
     TR_TRY(tr_pg_open_side(self, &side, error));
     TR_TRY(tr_pg_ensure_schema(side, member(type, "schema"), error));
     if (tr_same(member(type, "kind"), "enum"))
-        return tr_pg_create(side, tr_buffer_string(&sql), error);
-    return tr_pg_create_aside(self, tr_buffer_string(&sql), error);
+        return tr_pg_create_aside(self, member(type, "name"), tr_buffer_string(&sql), error);
+    return tr_pg_create_object(self, member(type, "name"), tr_buffer_string(&sql), error);
 }
 
 static int ensure_type(tr_pg_sink *self, const json_t *type, tr_error *error)
@@ -239,6 +239,22 @@ static int ensure_type(tr_pg_sink *self, const json_t *type, tr_error *error)
         TR_TRY(update_composite(self, type, tr_pg_bool(found, 0, 2), &arena, error));
     tr_map_put(&self->types_seen, name, tr_arena_string(&self->database.arena, description));
     return 0;
+}
+
+int tr_pg_free_type_name(tr_pg_sink *self, const char *quoted, tr_error *error)
+{
+    TR_AUTO(PGresult) *own = NULL;
+    TR_TRY(query(self,
+                 "SELECT t::oid FROM to_regtype($1) t WHERE obj_description(t, 'pg_type') = '" OWN_TYPE_COMMENT "'",
+                 TR_PG_PARAMETERS(quoted), &own, error));
+    if (!PQntuples(own))
+        return 0;
+    self->transaction.holds_ddl = true;
+    /* Their statements name the type. */
+    tr_map_free(&self->targets);
+    tr_map_free(&self->staged);
+    return tr_pg_required(
+        tr_pg_attempt(self, error, "ALTER TYPE %s RENAME TO tailrace_row_%s", quoted, PQgetvalue(own, 0, 0)));
 }
 
 int tr_pg_ensure_types(tr_pg_sink *self, const tr_column *column, tr_error *error)

@@ -93,7 +93,7 @@ int tr_pg_wire_send(tr_pg_wire *wire, const char *sql, tr_error *error)
     return tr_pg_wire_execute(wire, statement ? statement : tr_pg_wire_declare(wire, sql, sql), error);
 }
 
-static void keep_refusal(tr_pg_wire *wire, PGresult **result, int tag)
+static void keep_refusal(tr_pg_wire *wire, PGresult **result, tr_pg_tag tag)
 {
     if (wire->refusal || !*result || PQresultStatus(*result) != PGRES_FATAL_ERROR)
         return;
@@ -102,7 +102,7 @@ static void keep_refusal(tr_pg_wire *wire, PGresult **result, int tag)
 }
 
 /* Turns a failure that was the server's refusal of a COPY into `refusal`. */
-static int copy_outcome(tr_pg_wire *wire, int status, PGresult **result, int tag)
+static int copy_outcome(tr_pg_wire *wire, int status, PGresult **result, tr_pg_tag tag)
 {
     keep_refusal(wire, result, tag);
     return wire->refusal && PQstatus(wire->pg.raw) == CONNECTION_OK ? 0 : status;

@@ -9,6 +9,9 @@
 #include "connectors/postgres/connection.h"
 #include "core/map.h"
 
+/* What a statement is for. */
+typedef enum { TR_PG_FOR_ROWS, TR_PG_FOR_TYPES, TR_PG_FOR_FENCE, TR_PG_FOR_COMMIT } tr_pg_tag;
+
 /* Prepared when it is first run. Its parameters are arrays, and it says of what. */
 typedef struct {
     char name[24];
@@ -19,7 +22,7 @@ typedef struct {
 typedef struct {
     tr_pg_statement *statement; /* NULL for the end of a pipeline */
     bool preparing;
-    int tag;
+    tr_pg_tag tag;
 } tr_pg_awaited;
 
 /* Zeroed is closed. */
@@ -29,9 +32,9 @@ typedef struct {
     TR_LIST(tr_pg_awaited) awaited;
     bool awaits_copy;
 
-    int tag;           /* the caller's mark for what it sends now */
+    tr_pg_tag tag;     /* of what is sent now */
     PGresult *refusal; /* the first, once collected; the caller takes it */
-    int refused_tag;
+    tr_pg_tag refused_tag;
 
     /* The next statement's parameters, one after another, in the binary form of arrays. */
     tr_buffer parameters;

@@ -1,0 +1,99 @@
+/*
+ * The side connection, which creates tables and types and commits them at once. In the transaction for rows, a thousand
+ * new tables would fill the server's lock table, other daemons that need the same table would wait for it, and an
+ * enum's new label could not be used.
+ *
+ * Each such object is listed in the position table until the next commit. If that never comes, the source may have
+ * changed by the next session, which therefore drops the object rather than take it for the user's.
+ */
+#include "connectors/postgres/sink/sink.h"
+
+int tr_pg_open_side(tr_pg_sink *self, tr_pg **side, tr_error *error)
+{
+    *side = &self->side;
+    self->side_used_ms = tr_monotonic_ms();
+    if (self->side.raw)
+        return 0;
+    TR_TRY(tr_pg_sink_connect(self, &self->side, error));
+    /* The next commit of rows makes these durable too. */
+    return tr_pg_run(&self->side, error, "SET synchronous_commit = off");
+}
+
+static bool says_it_exists(const PGresult *refusal)
+{
+    return tr_pg_state_is(refusal, "23505") || tr_pg_state_is(refusal, "42P06") || tr_pg_state_is(refusal, "42P07") ||
+           tr_pg_state_is(refusal, "42710");
+}
+
+int tr_pg_create(tr_pg *pg, const char *sql, tr_error *error)
+{
+    TR_AUTO(PGresult) *result = NULL;
+    return tr_pg_query(pg, sql, TR_PG_NO_PARAMETERS, &result, error) == 0 || says_it_exists(result) ? 0 : -1;
+}
+
+int tr_pg_ensure_schema(tr_pg *pg, const char *quoted, tr_error *error)
+{
+    /* IF NOT EXISTS would need the right to create it even when it is there. */
+    TR_AUTO(PGresult) *result = NULL;
+    TR_TRY(tr_pg_query(pg, "SELECT to_regnamespace($1) IS NULL", TR_PG_PARAMETERS(quoted), &result, error));
+    TR_AUTO(char) *sql = tr_format("CREATE SCHEMA %s", quoted);
+    return tr_pg_bool(result, 0, 0) ? tr_pg_create(pg, sql, error) : 0;
+}
+
+int tr_pg_create_aside(tr_pg_sink *self, const char *name, const char *sql, tr_error *error)
+{
+    tr_pg *side;
+    TR_TRY(tr_pg_open_side(self, &side, error));
+    /* Another daemon may be about to use it. */
+    if (self->shared)
+        return tr_pg_create(side, sql, error);
+    TR_AUTO(tr_arena) arena = {0};
+    const char *key = tr_arena_format(&arena, TR_PG_UNCOMMITTED "%s", name);
+    const char *script = tr_arena_format(
+        &arena, "%s; %s; INSERT INTO tailrace.positions VALUES (%s, %s, to_regtype(%s)::oid)", self->fence_sql, sql,
+        tr_pg_literal(&arena, self->database.host->pipeline), tr_pg_literal(&arena, key), tr_pg_literal(&arena, name));
+    tr_position_set(&self->database.unsaved, key, NULL);
+    TR_AUTO(PGresult) *result = NULL;
+    if (tr_pg_query(side, script, TR_PG_NO_PARAMETERS, &result, error) == 0 || says_it_exists(result))
+        return 0;
+    return tr_pg_state_is(result, "22012") ? tr_pg_fail_fenced(self, error) : -1;
+}
+
+int tr_pg_create_object(tr_pg_sink *self, const char *name, const char *sql, tr_error *error)
+{
+    if (self->transaction.holds_ddl || self->database.rehearsing)
+        return tr_pg_required(tr_pg_attempt(self, error, "%s", sql));
+    return tr_pg_create_aside(self, name, sql, error);
+}
+
+/* One that has gained rows, or something that depends on it, stays. */
+static int drop_unless_used(tr_pg *pg, const char *name, bool is_table, tr_error *error)
+{
+    TR_AUTO(PGresult) *rows = NULL, *result = NULL;
+    TR_AUTO(char) *look = tr_format("SELECT FROM %s LIMIT 1", name);
+    TR_AUTO(char) *drop = tr_format("DROP %s %s", is_table ? "TABLE" : "TYPE", name);
+    if (is_table)
+        TR_TRY(tr_pg_query(pg, look, TR_PG_NO_PARAMETERS, &rows, error));
+    if (PQntuples(rows) || tr_pg_query(pg, drop, TR_PG_NO_PARAMETERS, &result, error) == 0)
+        return 0;
+    return tr_pg_state_is(result, "2BP01") ? 0 : -1;
+}
+
+int tr_pg_drop_uncommitted(tr_pg_sink *self, tr_error *error)
+{
+    tr_pg *pg = &self->wire.pg;
+    tr_strings pipeline = TR_PG_PARAMETERS(self->database.host->pipeline);
+    TR_AUTO(PGresult) *found = NULL;
+    TR_TRY(tr_pg_query(pg,
+                       "WITH listed AS MATERIALIZED (SELECT value FROM tailrace.positions"
+                       "  WHERE pipeline = $1 AND starts_with(key, '" TR_PG_UNCOMMITTED "'))"
+                       " SELECT format('%s.%I', t.typnamespace::regnamespace, t.typname), c.relkind = 'r'"
+                       " FROM listed JOIN pg_type t ON t.oid = value::oid LEFT JOIN pg_class c ON c.oid = t.typrelid"
+                       " ORDER BY t.oid DESC",
+                       pipeline, &found, error));
+    for (int row = 0; row < PQntuples(found) && !self->shared; row++)
+        TR_TRY(drop_unless_used(pg, PQgetvalue(found, row, 0), tr_pg_bool(found, row, 1), error));
+    return tr_pg_query(
+        pg, "DELETE FROM tailrace.positions WHERE pipeline = $1 AND starts_with(key, '" TR_PG_UNCOMMITTED "')",
+        pipeline, NULL, error);
+}
