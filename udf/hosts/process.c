@@ -256,8 +256,11 @@ static int died(tr_process *self, tr_error *error)
     if (WIFSIGNALED(self->status))
         return tr_fail(error, TR_RETRY, "was killed by signal %d (%s)", WTERMSIG(self->status),
                        sigdescr_np(WTERMSIG(self->status)) ? sigdescr_np(WTERMSIG(self->status)) : "real-time");
-    return tr_fail(error, TR_RETRY, "exited with code %d%s%s", WEXITSTATUS(self->status),
-                   self->last_line[0] ? " after printing: " : "", self->last_line);
+    /* A runtime that cannot start says why. Later on, the last line may be any function's, from long before. */
+    if (!self->replied && self->last_line[0])
+        return tr_fail(error, TR_RETRY, "exited with code %d after printing: %s", WEXITSTATUS(self->status),
+                       self->last_line);
+    return tr_fail(error, TR_RETRY, "exited with code %d", WEXITSTATUS(self->status));
 }
 
 typedef struct {
