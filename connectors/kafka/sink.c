@@ -44,6 +44,7 @@ typedef struct {
     tr_encoder *encoder;
     int64_t batch_limit;
     int64_t truncate_stamp;
+    bool was_alone;
     tr_buffer keys[2], values[2];
 
     /* The session */
@@ -153,8 +154,10 @@ static int choose_fence(kafka_sink *self, const tr_claim *claim, char **id, tr_e
     self->share = share;
     if (config->guarantee != TR_EXACTLY_ONCE)
         return 0;
+    /* The daemon that came later gives up, and the one that was running waits for that. */
+    self->was_alone |= !claim->shared;
     if (!share && claim->shared)
-        return tr_fail(error, TR_CONFIG,
+        return tr_fail(error, self->was_alone ? TR_RETRY : TR_CONFIG,
                        "several daemons share this pipeline, which is exactly once only if its source and sink are in "
                        "one Kafka cluster; run one daemon, or set sink.delivery-guarantee: at-least-once");
     if (!share) {

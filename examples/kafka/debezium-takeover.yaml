@@ -1,16 +1,16 @@
 # Goes on from where a stopped Debezium connector left its slot, into the same topics. docs/kafka.md has the steps.
 source:
   type: postgres
-  hostname: ${PGHOST}
-  port: ${PGPORT}
-  username: ${PGUSER}
+  hostname: 127.0.0.1
+  port: 5432
+  username: app
   tables: shop.public.\.*
   slot.name: debezium
   publication.name: dbz_publication
   scan.startup.mode: committed-offset
 sink:
   type: kafka
-  properties.bootstrap.servers: ${KAFKA_BROKERS}
+  properties.bootstrap.servers: 127.0.0.1:19092
   topic.prefix: shop
   debezium-json.include-schema.enabled: true
 pipeline:

@@ -1,7 +1,7 @@
 # Any number of daemons run this file. They form the consumer group "load", and share the partitions.
 source:
   type: kafka
-  properties.bootstrap.servers: ${KAFKA_BROKERS}
+  properties.bootstrap.servers: 127.0.0.1:19092
   topic-pattern: shop\.public\..*
 transform:
   - source-table: public.orders
@@ -9,9 +9,9 @@ transform:
     filter: amount >= 10
 sink:
   type: postgres
-  hostname: ${PGHOST}
+  hostname: 127.0.0.1
   port: ${PGPORT}
-  username: ${PGUSER}
+  username: app
   database: warehouse
 pipeline:
   user-defined-function:

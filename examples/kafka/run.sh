@@ -4,13 +4,12 @@
 set -euo pipefail
 
 here=$(cd "$(dirname "$0")" && pwd)
-if [[ -z ${PGPORT:-} || -z ${TAILRACE_EXAMPLE:-} ]]; then
+if [[ -z ${TAILRACE_EXAMPLE:-} ]]; then
     TAILRACE_EXAMPLE=1 exec pg_virtualenv -t -o wal_level=logical "$here/run.sh"
 fi
 
 tailrace=${TAILRACE:-$here/../../build/tailrace}
 export TAILRACE_UDF_PATH=${tailrace%/*}/examples/udf
-export KAFKA_BROKERS=127.0.0.1:${KAFKA_PORT:-19092}
 work=$(mktemp -d)
 started=()
 finish() {
@@ -37,10 +36,10 @@ has_orders() {
     [[ $(psql -Atd warehouse -c 'SELECT count(*) FROM orders') == "$1" ]]
 }
 
-echo "Starting Kafka on $KAFKA_BROKERS"
-KAFKA_LOG=error "$here/../../tests/kafka-broker.sh" "${KAFKA_BROKERS##*:}" &
+echo "Starting Kafka on 127.0.0.1:19092"
+KAFKA_LOG=error "$here/../../tests/kafka-broker.sh" 19092 &
 started+=($!)
-psql -q -c 'CREATE DATABASE shop' -c 'CREATE DATABASE warehouse'
+psql -q -c "CREATE ROLE app SUPERUSER LOGIN PASSWORD '$PGPASSWORD'" -c 'CREATE DATABASE shop' -c 'CREATE DATABASE warehouse'
 psql -qd shop -c 'CREATE TABLE orders (id int PRIMARY KEY, customer text, amount numeric(12, 2))' \
     -c "INSERT INTO orders VALUES (1, 'ada', 25.00), (2, 'bo', 4.50), (3, 'cy', 99.99)"
 await "$tailrace" check "$here/capture.yaml" --state-dir "$work/capture"

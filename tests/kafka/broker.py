@@ -15,7 +15,7 @@ from support.daemon import ROOT, wait_for
 from support.postgres import free_port
 
 PASSWORD = "s3cret word"
-QUIET = {"log_level": 0, "reconnect.backoff.max.ms": 200}
+QUIET = {"log_level": 0, "reconnect.backoff.ms": 20, "reconnect.backoff.max.ms": 200, "socket.nagle.disable": True}
 
 
 class Record(namedtuple("Record", "partition offset key value headers")):
@@ -72,6 +72,9 @@ class Broker:
             )
         self.admin = AdminClient({"bootstrap.servers": self.address, **QUIET})
         wait_for(self.answers, "the broker", timeout=280)
+        self.watchers = [
+            self.consumer(**{"isolation.level": f"read_{level}"}) for level in ("uncommitted", "committed")
+        ]
 
     def answers(self):
         assert self.process.poll() is None, (self.folder / "broker.log").read_text()[-3000:]
@@ -119,13 +122,15 @@ class Broker:
 
     def consumer(self, group="tests", **settings):
         fixed = {"enable.auto.commit": False, "enable.partition.eof": True, "fetch.wait.max.ms": 10}
+        fixed |= {"auto.offset.reset": "earliest"}
         return kafka.Consumer({"bootstrap.servers": self.address, "group.id": group, **QUIET, **fixed, **settings})
 
     def read(self, topic, **settings):
         """The committed records, partition by partition."""
         count = self.partitions(topic)
         consumer, records, ended = self.consumer(**settings), [], set()
-        consumer.assign([kafka.TopicPartition(topic, each, kafka.OFFSET_BEGINNING) for each in range(count)])
+        consumer.list_topics(topic, timeout=60)  # else it sleeps before it looks for the leaders
+        consumer.assign([kafka.TopicPartition(topic, each, 0) for each in range(count)])
         while len(ended) < count:
             message = consumer.poll(60)
             assert message is not None, f"topic {topic} did not come to an end"
@@ -139,12 +144,11 @@ class Broker:
 
     def settled(self, topic):
         """The same, once no transaction is open: a commit's markers reach the partitions just after it returns."""
-        consumers = [self.consumer(**{"isolation.level": f"read_{level}"}) for level in ("uncommitted", "committed")]
+        for watcher in self.watchers:
+            watcher.list_topics(topic, timeout=60)
         for each in range(self.partitions(topic)):
             partition = kafka.TopicPartition(topic, each)
-            wait_for(lambda p=partition: len({c.get_watermark_offsets(p, 60) for c in consumers}) == 1)
-        for consumer in consumers:
-            consumer.close()
+            wait_for(lambda p=partition: len({watcher.get_watermark_offsets(p, 60) for watcher in self.watchers}) == 1)
         return self.read(topic)
 
     def endpoint(self, **keys):

@@ -168,22 +168,19 @@ def test_into_another_cluster_one_daemon_is_exact_and_a_second_is_refused(broker
         blocks = {"source": impatient(broker, topic, schema=declared(version="INT")), "sink": far.endpoint(topic="far")}
         made = [named(**blocks, settings={"name": name}) for _ in range(2)]
         made[0].start(env={"TAILRACE_FAILPOINT": "kafka_before_commit:4"}).wait(exit=-signal.SIGKILL)
-        daemons = [each.start() for each in made]
-        wait_for(lambda: not all(daemon.alive() for daemon in daemons))
-        assert any("exactly once only if its source and sink are in one Kafka cluster" in d.log() for d in daemons)
-        for daemon in daemons:
-            daemon.kill()
+        owner = made[0].start()
+        owner.wait_for(lambda: last_share(owner) == "2 of 2")
+        assert "only if its source and sink are in one Kafka cluster" in made[1].run(exit=78).stderr
         load.stop()
         expected = changes.histories()
-        last = made[0].start()
-        last.wait_for(lambda: len(far.read("far")) >= changes.count)
+        owner.wait_for(lambda: len(far.read("far")) >= changes.count)
         assert versions(record.json()["after"] for record in far.settled("far")) == expected
 
         # A daemon stops cleanly even while its sink is gone.
         far.kill()
         broker.send(topic, event("c", {"id": 0, "version": -1}))
-        last.wait_for(lambda: f"cannot reach Kafka at {far.address}" in last.log())
-        last.stop()
+        owner.wait_for(lambda: f"cannot reach Kafka at {far.address}" in owner.log())
+        owner.stop()
 
 
 def test_a_view_keeps_to_one_member(broker, named, sink):

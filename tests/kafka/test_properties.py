@@ -1,6 +1,7 @@
 """Options are judged with no broker."""
 
 import pytest
+from support.daemon import ROOT, UDF_PATH, tailrace
 from support.postgres import free_port
 
 BASE = {"type": "kafka", "properties.bootstrap.servers": "127.0.0.1:9"}
@@ -94,3 +95,9 @@ def test_an_unreachable_broker_is_named(pipeline):
     source = {**BASE, "properties.bootstrap.servers": address, "topic": "in", "connect.max-retries": 0}
     said = pipeline(source=source, sink={"type": "stdout"}).run(exit=75).stderr
     assert f"cannot reach Kafka at {address}" in said and "refused" in said and "properties.bootstrap.servers" in said
+
+
+@pytest.mark.parametrize("example", sorted((ROOT / "examples" / "kafka").glob("*.yaml")), ids=lambda path: path.name)
+def test_the_examples_are_valid(example, tmp_path):
+    places = ["--udf-path", UDF_PATH, "--state-dir", tmp_path]
+    assert "warning" not in tailrace("check", example, "--offline", *places, env={"PGPORT": "5432"}).stderr
