@@ -33,7 +33,7 @@ def cases():
             "standard",
             f"date_format_tz({moment}, {varying(quoted(pattern))}, '{zone}')",
         )
-    for _ in range(300):
+    for _ in range(500):
         text = "".join(rng.choices("aZ ßŉǰΐﬁİıΣσςéᾳǅ🙂𐐨", k=rng.randint(0, 8)))
         yield ("upper", text), "flink-cdc", f"upper('{text}')"
         text = "".join(rng.choices("aZ İΣσÉẞ𐐀", k=rng.randint(0, 8))).replace("𐐀Σ", "")
@@ -47,7 +47,7 @@ def cases():
             "flink-cdc",
             f"substr('{text}', {position}, {length})",
         )
-        text = "".join(rng.choices("ab1 é٣", k=rng.randint(0, 8)))
+        text = "".join(rng.choices("ab1 é٣^", k=rng.randint(0, 8)))
         pattern = rng.choice(
             [
                 "a*",
@@ -64,6 +64,21 @@ def cases():
                 r"\p{Alpha}+",
                 r"[\p{Digit}b]",
                 r"\P{Lower}",
+                *[
+                    r"\p{IsLatin}",
+                    r"\p{IsAlphabetic}",
+                    r"\P{IsL}",
+                    r"\p{javaLowerCase}",
+                    r"\p{IsDigit}",
+                    "[^]a]",
+                    "[a-z&&[^b]]+",
+                    "[^1[a]]",
+                    r"[\p{L}&&[^a]&&[^é]]",
+                    "[[a]^1]{2}",
+                    r"[^\w&&[^\d]]",
+                    r"[\[a]",
+                    "[:a:]",
+                ],
             ]
         )
         yield ("replace", text, pattern), "flink-cdc", f"regexp_replace('{text}', '{pattern}', '_')"

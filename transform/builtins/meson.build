@@ -9,6 +9,7 @@ transform_sources += files(
   'math.c',
   'nested.c',
   'regex.c',
+  'regex_spelling.c',
   'regexp.c',
   'text.c',
   'time_pattern.c',

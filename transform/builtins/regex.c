@@ -34,45 +34,6 @@ static void deallocate(void *memory, TR_UNUSED void *context)
 TR_DEFINE_AUTO(pcre2_general_context, pcre2_general_context_free)
 TR_DEFINE_AUTO(pcre2_compile_context, pcre2_compile_context_free)
 
-/* Java's \p{Alpha} and its kin are POSIX's classes of ASCII. Returns the bytes that it took from `at`. */
-static size_t add_java_class(tr_buffer *out, const char *at, size_t length, bool in_brackets)
-{
-    static const char *const names[] = {"Lower", "Upper", "ASCII", "Alpha", "Digit",  "Alnum", "Punct",
-                                        "Graph", "Print", "Blank", "Cntrl", "XDigit", "Space"};
-    for (size_t i = 0; i < TR_COUNT(names); i++) {
-        size_t size = strlen(names[i]);
-        if (length < size + 4 || at[2] != '{' || memcmp(at + 3, names[i], size) != 0 || at[size + 3] != '}')
-            continue;
-        tr_buffer_printf(out, "%s[:%s", in_brackets ? "" : "[", at[1] == 'P' ? "^" : "");
-        for (const char *letter = names[i]; *letter; letter++)
-            tr_buffer_add_char(out, (char)(*letter | 0x20));
-        tr_buffer_add_string(out, in_brackets ? ":]" : ":]]");
-        return size + 4;
-    }
-    return 0;
-}
-
-/* Copies a pattern, with PCRE2's spelling for the escapes that it lacks. Java and PostgreSQL both have \uXXXX. */
-static void respell(tr_buffer *out, const tr_value *pattern, unsigned flags)
-{
-    bool in_brackets = false, quoted = false;
-    for (size_t i = 0, taken; i < pattern->length; i += taken) {
-        const char *at = pattern->bytes + i;
-        size_t rest = pattern->length - i;
-        char escaped = *at == '\\' && rest > 1 ? at[1] : 0;
-        if (!quoted && escaped == 'u' && rest >= 6) {
-            tr_buffer_printf(out, "\\x{%.4s}", at + 2);
-            taken = 6;
-        } else if (quoted || !(flags & TR_REGEX_JAVA) || (escaped | 0x20) != 'p' ||
-                   !(taken = add_java_class(out, at, rest, in_brackets))) {
-            taken = escaped && !quoted ? 2 : 1;
-            tr_buffer_add(out, at, taken);
-            in_brackets = quoted ? in_brackets : *at == '[' || (in_brackets && *at != ']');
-            quoted = quoted ? escaped != 'E' : escaped == 'Q';
-        }
-    }
-}
-
 /* The message leaves the pattern out, since it may hold a secret. */
 static pcre2_code *compile(const tr_value *pattern, unsigned flags, tr_error *error)
 {
@@ -85,7 +46,7 @@ static pcre2_code *compile(const tr_value *pattern, unsigned flags, tr_error *er
         options |= PCRE2_DOTALL | PCRE2_DOLLAR_ENDONLY | PCRE2_UCP;
 
     TR_AUTO(tr_buffer) spelt = {0};
-    respell(&spelt, pattern, flags);
+    tr_regex_respell(&spelt, pattern, flags);
     int status;
     size_t offset;
     const char *text = tr_buffer_string(&spelt);
@@ -121,12 +82,21 @@ static void close_matcher(void *state)
     free(matcher);
 }
 
+static int give_null(TR_UNUSED tr_invocation *call, TR_UNUSED const tr_value *arguments, tr_value *result)
+{
+    return tr_return_null(result);
+}
+
 int tr_regex_bind(tr_site *site, const tr_value *pattern, unsigned flags, tr_error *error)
 {
     site->close = close_matcher;
     site->release = release_code;
-    if (pattern && !(site->prepared = compile(pattern, flags, error)) && !(flags & TR_REGEX_BAD_IS_NULL))
+    if (!pattern || (site->prepared = compile(pattern, flags, error)))
+        return 0;
+    if (!(flags & TR_REGEX_BAD_IS_NULL))
         return tr_site_blame(site, 1, error);
+    site->warning = tr_arena_format(site->arena, "this gives NULL for every row: %s", error->message);
+    site->eval = give_null;
     return 0;
 }
 

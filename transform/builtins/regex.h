@@ -27,6 +27,9 @@ typedef struct {
     int bounds_count;
 } tr_search;
 
+/* Appends a pattern in PCRE2's spelling. */
+void tr_regex_respell(tr_buffer *out, const tr_value *pattern, unsigned flags);
+
 /* Readies a site, and compiles `pattern` unless that is NULL, because it varies. */
 int tr_regex_bind(tr_site *site, const tr_value *pattern, unsigned flags, tr_error *error);
 /* The `bind` of a row whose second argument is the pattern, and whose variant holds the flags. */
