@@ -123,7 +123,7 @@ static int read_expressions(tr_pg *pg, tr_shape *shape, const tr_shape *unchange
             }
         }
         if (!column->expression)
-            return tr_fail(error, TR_RETRY, "a table was dropped while its definition was read");
+            return tr_fail(error, TR_RESTART, "a table was dropped while its definition was read");
     }
     if (shape->row_filter && !unchanged)
         TR_TRY(tr_pg_query(pg,
@@ -149,7 +149,7 @@ static int read_entry(tr_pg_catalog *catalog, tr_pg *pg, const char *key, const 
         const char *detail;
         TR_TRY(tr_pg_types_describe(&catalog->types, pg, column->type, column->modifier, &detail, error));
         if (!detail)
-            return tr_fail(error, TR_RETRY, "a type was dropped while the definition of %s was read", key);
+            return tr_fail(error, TR_RESTART, "a type was dropped while the definition of %s was read", key);
         tr_shape_set_text(&column->detail, detail);
         rest = hash_text(detail, rest);
     }
@@ -223,23 +223,35 @@ static int read_all(tr_pg_catalog *catalog, tr_pg *pg, tr_error *error)
     return status;
 }
 
+static int read_snapshot(tr_pg_catalog *catalog, tr_pg *pg, tr_error *error)
+{
+    if (read_all(catalog, pg, error) == 0)
+        return 0;
+    if (strstr(error->message, "cache lookup failed"))
+        error->kind = TR_RESTART;
+    return tr_wrap(error, "reading the source's catalog");
+}
+
+/* Functions that print names see the present, in which a thing that the snapshot has may be gone or renamed. So the
+ * catalog is read again if it changed meanwhile, but not for ever, since it may never stand still. */
 int tr_pg_catalog_refresh(tr_pg_catalog *catalog, tr_pg *pg, tr_error *error)
 {
+    enum { CLEAN_TRIES = 2, ALL_TRIES = 8 };
     bool within = PQtransactionStatus(pg->raw) != PQTRANS_IDLE;
     int differs = within || catalog->fingerprint ? probe(catalog, pg, within, error) : 1;
-    if (differs <= 0)
-        return differs;
-    if (!within) {
+    if (within)
+        return differs <= 0 ? differs : read_snapshot(catalog, pg, error);
+    for (int tries = 1; differs > 0; tries++) {
         TR_TRY(tr_pg_run(pg, error, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"));
         TR_TRY(probe(catalog, pg, true, error));
+        int status = read_snapshot(catalog, pg, error);
+        if (status < 0 && (error->kind != TR_RESTART || tries == ALL_TRIES))
+            return -1;
+        TR_TRY(tr_pg_run(pg, error, "ROLLBACK"));
+        if (status == 0)
+            differs = tries < CLEAN_TRIES ? probe(catalog, pg, false, error) : 0;
     }
-    if (read_all(catalog, pg, error) < 0) {
-        /* Functions that print names see the present, in which a thing that the snapshot has may be gone. */
-        if (strstr(error->message, "cache lookup failed"))
-            error->kind = TR_RETRY;
-        return tr_wrap(error, "reading the source's catalog");
-    }
-    return within ? 0 : tr_pg_run(pg, error, "COMMIT");
+    return differs;
 }
 
 int tr_pg_catalog_refresh_types(tr_pg_catalog *catalog, tr_pg *pg, tr_error *error)
