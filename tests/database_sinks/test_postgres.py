@@ -266,6 +266,19 @@ def test_a_plan_made_for_an_empty_table_still_uses_the_index(sink, connect):
     assert 0 < sink.value(reads) < 5200
 
 
+def test_such_a_plan_uses_every_column_of_the_key(sink, connect):
+    sink.sql("create table t(id int, tenant int, v text, primary key (tenant, id)); analyze")
+    table = Table("t", "id INT, tenant INT, v STRING", key="id tenant")
+    writer = connect(sink)
+    writer.claim(table)
+    for first in (0, 2000):
+        writer.commit(table.update(-1, 1, ""), table.update(-2, 1, ABSENT, old=[-1, 1]), table.delete(-2, 1))
+        writer.commit(*[table.insert(first + n, 1, "") for n in range(2000)])
+    writer.close()
+    sink.release()
+    assert 0 < sink.value("select seq_tup_read + idx_tup_fetch from pg_stat_user_tables where relname = 't'") < 100
+
+
 def test_check_gives_the_sql_that_mends_privileges(sink, connect, role):
     sink.sql("create table t(id int primary key, extra int not null)")
     tables = [T, Table("new", "id INT"), Table("t", "id INT", schema="Other")]

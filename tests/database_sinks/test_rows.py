@@ -240,3 +240,15 @@ def test_a_table_that_is_all_key(database, connect):
     writer.commit(table.insert(3, 3))
     expect(database, "pairs", (1, 2), (3, 3))
     expect(database, "t", (1, "a", "b"))
+
+
+def test_more_patterns_of_absent_cells_than_statements_are_kept(database, connect):
+    table = Table("t", ", ".join(["id INT", *[f"c{bit} INT" for bit in range(12)]]), key="id")
+    patterns = range(1, 2200)
+    writer = connect(database)
+    writer.claim(table)
+    writer.commit(*[table.insert(n, *[0] * 12) for n in patterns])
+    writer.commit(*[table.update(n, *[1 << bit & n or ABSENT for bit in range(12)]) for n in patterns])
+    writer.commit(table.delete(1), table.update(2, *[ABSENT] * 12))
+    total = " + ".join(f"c{bit}" for bit in range(12))
+    assert database.value(f"select count(*) from t where id = {total}") == len(patterns) - 1

@@ -11,6 +11,7 @@
 
 enum {
     POSTPONE_KEY_AT_ROWS = 10000,
+    FIRST_REPLAN_AT_CHANGES = 1 << 14,
     SIDE_IDLE_MS = 10000,
 };
 
@@ -171,6 +172,14 @@ static int adapt_indexes(tr_pg_sink *self, tr_pg_target *target, const tr_change
     return looks ? tr_pg_ensure_index(self, target, error) : 0;
 }
 
+/* While a table is small all its indexes look alike to the server, so statements are planned anew as it grows. */
+static void count_change(tr_pg_sink *self, tr_pg_target *target)
+{
+    uint64_t count = ++target->changes;
+    if (count >= FIRST_REPLAN_AT_CHANGES && (count & (count - 1)) == 0)
+        target->serial = ++self->serials;
+}
+
 int tr_pg_write_rows(tr_database *database, const tr_stage *stage, const tr_change *changes, size_t count,
                      tr_error *error)
 {
@@ -179,6 +188,7 @@ int tr_pg_write_rows(tr_database *database, const tr_stage *stage, const tr_chan
     TR_TRY(tr_pg_target_of(self, changes->table, stage, &target, error));
     for (size_t i = 0; i < count; i++) {
         TR_TRY(adapt_indexes(self, target, &changes[i], error));
+        count_change(self, target);
         tr_pg_window_add(&self->filling, target, &changes[i]);
         if (tr_pg_window_full(&self->filling)) {
             TR_TRY(launch(self, error));

@@ -1,6 +1,6 @@
 /* The sink's part in copies and TRUNCATE; connectors/database decides when each is due. */
+#include "connectors/postgres/sink/merge.h"
 #include "connectors/postgres/sink/sink.h"
-#include "connectors/postgres/sink/statements.h"
 
 /* One statement for all, so that foreign keys are checked when every table is empty. */
 static int empty(tr_database *database, const tr_portion *portions, size_t count, tr_error *error)

@@ -58,13 +58,16 @@ void tr_pg_study_indexes(const tr_pg_sink *self, tr_pg_target *target)
     const tr_pg_relation *relation = &target->relation;
     TR_AUTO(tr_buffer) columns = {0};
     TR_AUTO(char) *own = own_index(target, &columns);
+    target->leading = 0;
     target->indexed = target->key_unique = target->unindexable = false;
     for (size_t i = 0; i < relation->index_count; i++) {
         const tr_pg_index *index = &relation->indexes[i];
         size_t prefix = tr_pg_key_prefix(relation, index, target->table);
-        target->indexed |=
-            tr_same(index->name, own) ||
-            (prefix && (prefix == target->table->key.count || (index->unique && prefix == index->count)));
+        bool finds = tr_same(index->name, own) ||
+                     (prefix && (prefix == target->table->key.count || (index->unique && prefix == index->count)));
+        if (finds && !target->indexed)
+            target->leading = prefix ? index->numbers[0] : 0;
+        target->indexed |= finds;
         target->key_unique |= index->unique && index->immediate && prefix && prefix == index->count;
     }
     target->key_pending = target->table->key.count && !tr_pg_key_index(relation, target->table) &&

@@ -5,6 +5,7 @@ connector_sources += files(
   'encode.c',
   'inspect.c',
   'keys.c',
+  'merge.c',
   'plan.c',
   'records.c',
   'relation.c',

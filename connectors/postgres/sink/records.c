@@ -107,8 +107,12 @@ int tr_pg_claim(tr_pg_sink *self, const tr_claim *claim, tr_position *committed,
                         "INSERT INTO tailrace.positions SELECT %s, unnest($1::text[]), unnest($2::text[]) %s"
                         " ON CONFLICT (pipeline, key) DO UPDATE SET value = excluded.value",
                         pipeline, claim->shared ? "ORDER BY 2" : "");
-    self->remove_sql = tr_arena_format(
-        arena, "DELETE FROM tailrace.positions WHERE pipeline = %s AND key = ANY ($1::text[])", pipeline);
+    /* A look-up for each key, where `key = ANY` may compare each with every entry. */
+    self->remove_sql =
+        tr_arena_format(arena,
+                        "DELETE FROM tailrace.positions WHERE ctid = ANY (ARRAY(SELECT (SELECT ctid"
+                        " FROM tailrace.positions WHERE pipeline = %s AND key = gone) FROM unnest($1::text[]) gone))",
+                        pipeline);
     TR_TRY(tr_pg_drop_uncommitted(self, error));
     return tr_pg_load(self, pg, committed, error);
 }

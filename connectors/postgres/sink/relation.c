@@ -35,10 +35,25 @@ static const char indexes_sql[] =
     " FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid WHERE i.indrelid = $1 AND i.indisvalid"
     " ORDER BY i.indisprimary DESC";
 
+int tr_pg_prepare_describing(tr_pg *pg, tr_error *error)
+{
+    return tr_pg_run(pg, error,
+                     "SET plan_cache_mode = force_generic_plan; PREPARE relation AS %s; PREPARE attributes AS %s; "
+                     "PREPARE indexes AS %s",
+                     relation_sql, attributes_sql, indexes_sql);
+}
+
+static int query(tr_pg *pg, const char *statement, tr_strings parameters, PGresult **result, tr_error *error)
+{
+    if (!PQsendQueryPrepared(pg->raw, statement, (int)parameters.count, parameters.items, NULL, NULL, 0))
+        return tr_pg_fail(pg, NULL, error);
+    return tr_pg_finish(pg, result, error);
+}
+
 static int read_attributes(tr_pg *pg, const char *oid, tr_arena *arena, tr_pg_relation *relation, tr_error *error)
 {
     TR_AUTO(PGresult) *result = NULL;
-    TR_TRY(tr_pg_query(pg, attributes_sql, TR_PG_PARAMETERS(oid), &result, error));
+    TR_TRY(query(pg, "attributes", TR_PG_PARAMETERS(oid), &result, error));
     tr_pg_attribute *attributes = TR_NEW(arena, tr_pg_attribute, PQntuples(result));
     for (int row = 0; row < PQntuples(result); row++)
         attributes[row] = (tr_pg_attribute){
@@ -67,7 +82,7 @@ static int read_attributes(tr_pg *pg, const char *oid, tr_arena *arena, tr_pg_re
 static int read_indexes(tr_pg *pg, const char *oid, tr_arena *arena, tr_pg_relation *relation, tr_error *error)
 {
     TR_AUTO(PGresult) *result = NULL;
-    TR_TRY(tr_pg_query(pg, indexes_sql, TR_PG_PARAMETERS(oid), &result, error));
+    TR_TRY(query(pg, "indexes", TR_PG_PARAMETERS(oid), &result, error));
     tr_pg_index *indexes = TR_NEW(arena, tr_pg_index, PQntuples(result));
     for (int row = 0; row < PQntuples(result); row++) {
         size_t count = (size_t)tr_pg_int(result, row, 6);
@@ -94,7 +109,7 @@ int tr_pg_describe(tr_pg *pg, const char *schema, const char *name, tr_arena *ar
                    tr_error *error)
 {
     TR_AUTO(PGresult) *result = NULL;
-    TR_TRY(tr_pg_query(pg, relation_sql, TR_PG_PARAMETERS(schema, name), &result, error));
+    TR_TRY(query(pg, "relation", TR_PG_PARAMETERS(schema, name), &result, error));
     *relation = (tr_pg_relation){.schema = tr_arena_string(arena, schema),
                                  .name = tr_arena_string(arena, name),
                                  .quoted = tr_pg_qualified(arena, schema, name),

@@ -41,6 +41,8 @@ typedef struct {
     size_t index_count;
 } tr_pg_relation;
 
+/* A connection needs this before tr_pg_describe. Planning these queries costs more than running them. */
+int tr_pg_prepare_describing(tr_pg *pg, tr_error *error);
 /* Takes no lock on a table that is not partitioned. All that `relation` points to is in `arena`. */
 int tr_pg_describe(tr_pg *pg, const char *schema, const char *name, tr_arena *arena, tr_pg_relation *relation,
                    tr_error *error);

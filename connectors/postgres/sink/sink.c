@@ -38,7 +38,8 @@ static tr_sink *create(const void *config, const tr_node *block, const tr_host *
 static int open_session(tr_pg_sink *self, tr_error *error)
 {
     TR_TRY(tr_pg_sink_connect(self, &self->wire.pg, error));
-    return tr_pg_run(&self->wire.pg, error, "%s", session_sql);
+    TR_TRY(tr_pg_run(&self->wire.pg, error, "%s", session_sql));
+    return tr_pg_prepare_describing(&self->wire.pg, error);
 }
 
 static int claim(tr_sink *sink, const tr_claim *wanted, tr_position *committed, tr_error *error)

@@ -1,14 +1,6 @@
 #include "connectors/postgres/sink/statements.h"
 
-typedef struct {
-    tr_buffer *sql;
-    const tr_pg_form *form;
-    const tr_pg_target *target;
-    const tr_table *table;
-    const tr_pg_target *stage; /* the input, if that is not the parameters */
-} builder;
-
-#define ADD(self, ...) tr_buffer_printf((self)->sql, __VA_ARGS__)
+#include "connectors/postgres/sink/builder.h"
 
 /* The separator before an item of a list; `count` is of the items so far. */
 static const char *then(size_t *count, const char *separator)
@@ -38,12 +30,12 @@ bool tr_pg_form_takes(const tr_pg_form *form, tr_pg_side side, uint32_t column)
     return !generated || (key && form->verb != TR_PG_INSERT);
 }
 
-static bool is_inserted(const builder *self, uint32_t column)
+static bool is_inserted(const tr_pg_builder *self, uint32_t column)
 {
     return tr_pg_form_takes(self->form, TR_PG_NEW, column) && !self->target->columns[column]->generated;
 }
 
-static bool is_partial(const builder *self)
+static bool is_partial(const tr_pg_builder *self)
 {
     for (uint32_t column = 0; column < self->table->column_count; column++)
         if (tr_pg_shape_at(self->form->shape, column) & TR_PG_NEW_ABSENT)
@@ -53,18 +45,18 @@ static bool is_partial(const builder *self)
 
 /* Pieces */
 
-static void add_stage_input(const builder *self)
+static void add_stage_input(const tr_pg_builder *self)
 {
     size_t count = 0;
-    ADD(self, "(SELECT ");
+    TR_SQL(self, "(SELECT ");
     for (uint32_t column = 0; column < self->table->column_count; column++) {
         const tr_pg_attribute *attribute = self->target->columns[column];
-        ADD(self, "%s%s::%s AS n%u", then(&count, ", "), attribute->quoted, attribute->base, column);
+        TR_SQL(self, "%s%s::%s AS n%u", then(&count, ", "), attribute->quoted, attribute->base, column);
     }
-    ADD(self, " FROM %s) v", self->stage->relation.quoted);
+    TR_SQL(self, " FROM %s) v", self->stage->relation.quoted);
 }
 
-static void add_input(const builder *self)
+void tr_pg_build_input(const tr_pg_builder *self)
 {
     static const tr_pg_side sides[] = {TR_PG_NEW, TR_PG_OLD};
     if (self->stage) {
@@ -91,21 +83,14 @@ static void add_input(const builder *self)
             }
         }
     }
-    ADD(self, "(SELECT %s", tr_buffer_string(&casts));
+    TR_SQL(self, "(SELECT %s", tr_buffer_string(&casts));
     if (counted)
-        ADD(self, ", count(*) AS times FROM (SELECT %s) p GROUP BY %s", tr_buffer_string(&arrays),
-            tr_buffer_string(&names));
-    ADD(self, ") v");
+        TR_SQL(self, ", count(*) AS times FROM (SELECT %s) p GROUP BY %s", tr_buffer_string(&arrays),
+               tr_buffer_string(&names));
+    TR_SQL(self, ") v");
 }
 
-typedef enum {
-    /* For a join. No hash or merge join can use the condition, so that a plan which was made while the table was empty
-     * still looks each row up in the index. */
-    PROBING,
-    PLAIN,
-} match_style;
-
-static void add_key_match(const builder *self, tr_pg_side side, match_style style)
+void tr_pg_build_key_match(const tr_pg_builder *self, tr_pg_side side, tr_pg_match style)
 {
     size_t count = 0;
     for (uint32_t i = 0; i < self->table->key.count; i++) {
@@ -114,28 +99,29 @@ static void add_key_match(const builder *self, tr_pg_side side, match_style styl
         /* A domain over an enum has no operator of its own. */
         TR_AUTO(char) *cell = tr_format("t.%s%s%s", attribute->quoted, attribute->domain ? "::" : "",
                                         attribute->domain ? attribute->base : "");
-        ADD(self, "%s", then(&count, " AND "));
+        TR_SQL(self, "%s", then(&count, " AND "));
         if (self->stage && !self->table->columns[column].not_null)
-            ADD(self, "ARRAY[%s] = ARRAY[v.n%u]", cell, column); /* NULL equals NULL, and it can still be hashed */
+            TR_SQL(self, "ARRAY[%s] = ARRAY[v.n%u]", cell, column); /* NULL equals NULL, and it can still be hashed */
         else if (tr_pg_shape_at(self->form->shape, column) &
                  (side == TR_PG_NEW ? TR_PG_NEW_NULL_KEY : TR_PG_OLD_NULL_KEY))
-            ADD(self, "%s IS NULL", cell);
-        else if (style == PROBING && !self->stage && !attribute->array)
-            ADD(self, "%s = ANY (ARRAY[v.%c%u])", cell, side, column);
+            TR_SQL(self, "%s IS NULL", cell);
+        else if (style == TR_PG_PROBING && !self->stage && !attribute->array &&
+                 attribute->number == self->target->leading)
+            TR_SQL(self, "%s = ANY (ARRAY[v.%c%u])", cell, side, column);
         else
-            ADD(self, "%s = v.%c%u", cell, side, column);
+            TR_SQL(self, "%s = v.%c%u", cell, side, column);
     }
 }
 
-static void add_exists(const builder *self, tr_pg_side side)
+static void add_exists(const tr_pg_builder *self, tr_pg_side side)
 {
-    ADD(self, "EXISTS (SELECT FROM %s t WHERE ", self->target->relation.only);
-    add_key_match(self, side, PLAIN);
-    ADD(self, "%s)", self->stage ? "" : " OFFSET 0");
+    TR_SQL(self, "EXISTS (SELECT FROM %s t WHERE ", self->target->relation.only);
+    tr_pg_build_key_match(self, side, TR_PG_EQUAL);
+    TR_SQL(self, "%s)", self->stage ? "" : " OFFSET 0");
 }
 
 /* Compares rows as text, which every type has, and which tells 1.0 from 1.00. */
-static void add_same_values(const builder *self, tr_pg_side side)
+void tr_pg_build_same_values(const tr_pg_builder *self, tr_pg_side side)
 {
     TR_AUTO(tr_buffer) stored = {0}, given = {0};
     size_t count = 0;
@@ -147,7 +133,7 @@ static void add_same_values(const builder *self, tr_pg_side side)
         tr_buffer_printf(&stored, "%st.%s", comma, attribute->quoted);
         tr_buffer_printf(&given, "%sv.%c%u::%s", comma, side, column, attribute->type);
     }
-    ADD(self, "ROW(%s)::text COLLATE \"C\" = ROW(%s)::text", tr_buffer_string(&stored), tr_buffer_string(&given));
+    TR_SQL(self, "ROW(%s)::text COLLATE \"C\" = ROW(%s)::text", tr_buffer_string(&stored), tr_buffer_string(&given));
 }
 
 static bool is_hashed(const tr_pg_target *target, uint32_t column)
@@ -179,7 +165,7 @@ bool tr_pg_add_row_hash(tr_buffer *sql, const tr_pg_target *target)
     return add_hash(sql, target, "");
 }
 
-static bool can_hash_old_row(const builder *self)
+static bool can_hash_old_row(const tr_pg_builder *self)
 {
     for (uint32_t column = 0; column < self->table->column_count; column++)
         if (is_hashed(self->target, column) && (tr_pg_shape_at(self->form->shape, column) & TR_PG_OLD_ABSENT))
@@ -188,46 +174,46 @@ static bool can_hash_old_row(const builder *self)
 }
 
 /* The input, and a condition that joins each of its rows with the row of the table that it means. */
-static void add_join(const builder *self, tr_pg_side side)
+static void add_join(const tr_pg_builder *self, tr_pg_side side)
 {
-    add_input(self);
+    tr_pg_build_input(self);
     if (side == TR_PG_NEW || !tr_pg_finds_by_values(self->table)) {
-        ADD(self, " WHERE ");
-        add_key_match(self, side, PROBING);
+        TR_SQL(self, " WHERE ");
+        tr_pg_build_key_match(self, side, TR_PG_PROBING);
         return;
     }
-    ADD(self, ", LATERAL (SELECT t.tableoid, t.ctid FROM %s t WHERE ", self->target->relation.only);
+    TR_SQL(self, ", LATERAL (SELECT t.tableoid, t.ctid FROM %s t WHERE ", self->target->relation.only);
     if (self->table->key.count) {
         /* Of two rows that share a deferrable key for now, the one that equals the old row. */
-        add_key_match(self, side, PLAIN);
-        ADD(self, " ORDER BY ");
-        add_same_values(self, side);
-        ADD(self, " DESC");
+        tr_pg_build_key_match(self, side, TR_PG_EQUAL);
+        TR_SQL(self, " ORDER BY ");
+        tr_pg_build_same_values(self, side);
+        TR_SQL(self, " DESC");
     } else {
         if (self->target->indexed && can_hash_old_row(self)) {
             add_hash(self->sql, self->target, "t.");
-            ADD(self, " = ");
+            TR_SQL(self, " = ");
             add_hash(self->sql, self->target, NULL);
-            ADD(self, " AND ");
+            TR_SQL(self, " AND ");
         }
-        add_same_values(self, side);
+        tr_pg_build_same_values(self, side);
     }
-    ADD(self, " LIMIT %s) m WHERE t.ctid = m.ctid AND t.tableoid = m.tableoid",
-        self->form->verb == TR_PG_DELETE && !self->table->key.count ? "v.times" : "1");
+    TR_SQL(self, " LIMIT %s) m WHERE t.ctid = m.ctid AND t.tableoid = m.tableoid",
+           self->form->verb == TR_PG_DELETE && !self->table->key.count ? "v.times" : "1");
 }
 
 /* Statements */
 
 /* It yields no row, and takes the parameters that a statement with something to do would. */
-static void add_nothing(const builder *self)
+static void add_nothing(const tr_pg_builder *self)
 {
-    ADD(self, "SELECT FROM ");
-    add_input(self);
-    ADD(self, " WHERE false");
+    TR_SQL(self, "SELECT FROM ");
+    tr_pg_build_input(self);
+    TR_SQL(self, " WHERE false");
 }
 
 /* Returns false, having added nothing, if there is no column to set. */
-static bool add_update(const builder *self, tr_pg_side side)
+static bool add_update(const tr_pg_builder *self, tr_pg_side side)
 {
     TR_AUTO(tr_buffer) assignments = {0};
     size_t count = 0;
@@ -239,99 +225,99 @@ static bool add_update(const builder *self, tr_pg_side side)
     }
     if (!count)
         return false;
-    ADD(self, "UPDATE %s t SET %s FROM ", self->target->relation.only, tr_buffer_string(&assignments));
+    TR_SQL(self, "UPDATE %s t SET %s FROM ", self->target->relation.only, tr_buffer_string(&assignments));
     add_join(self, side);
     return true;
 }
 
 /* The same as a query to name in WITH, which yields a row for each one changed. `condition` may be empty. */
-static void add_update_query(const builder *self, tr_pg_side side, const char *condition)
+void tr_pg_build_update_query(const tr_pg_builder *self, tr_pg_side side, const char *condition)
 {
-    ADD(self, "(");
+    TR_SQL(self, "(");
     if (add_update(self, side))
-        ADD(self, "%s RETURNING 1", condition);
+        TR_SQL(self, "%s RETURNING 1", condition);
     else
         add_nothing(self);
-    ADD(self, ")");
+    TR_SQL(self, ")");
 }
 
-static void add_column_list(const builder *self)
+static void add_column_list(const tr_pg_builder *self)
 {
     size_t count = 0;
-    ADD(self, "%s (", self->target->relation.quoted);
+    TR_SQL(self, "%s (", self->target->relation.quoted);
     for (uint32_t column = 0; column < self->table->column_count; column++)
         if (is_inserted(self, column))
-            ADD(self, "%s%s", then(&count, ", "), self->target->columns[column]->quoted);
-    ADD(self, ")");
+            TR_SQL(self, "%s%s", then(&count, ", "), self->target->columns[column]->quoted);
+    TR_SQL(self, ")");
 }
 
-static void add_insert(const builder *self)
+void tr_pg_build_insert(const tr_pg_builder *self)
 {
     size_t count = 0;
-    ADD(self, "INSERT INTO ");
+    TR_SQL(self, "INSERT INTO ");
     add_column_list(self);
-    ADD(self, " OVERRIDING SYSTEM VALUE SELECT ");
+    TR_SQL(self, " OVERRIDING SYSTEM VALUE SELECT ");
     for (uint32_t column = 0; column < self->table->column_count; column++)
         if (is_inserted(self, column))
-            ADD(self, "%sv.n%u", then(&count, ", "), column);
-    ADD(self, " FROM ");
-    add_input(self);
+            TR_SQL(self, "%sv.n%u", then(&count, ", "), column);
+    TR_SQL(self, " FROM ");
+    tr_pg_build_input(self);
 }
 
 /* Not ON CONFLICT: that needs an immediate unique index, costs more, and runs defaults and triggers as for an insert.
  */
-static void add_upsert(const builder *self)
+static void add_upsert(const tr_pg_builder *self)
 {
-    ADD(self, "WITH changed AS ");
-    add_update_query(self, TR_PG_NEW, "");
+    TR_SQL(self, "WITH changed AS ");
+    tr_pg_build_update_query(self, TR_PG_NEW, "");
     if (is_partial(self)) {
-        ADD(self, " SELECT");
+        TR_SQL(self, " SELECT");
         return;
     }
-    add_insert(self);
-    ADD(self, " WHERE (SELECT count(*) FROM changed) %s AND NOT ",
-        self->target->key_unique && !self->form->shape ? "< cardinality($1)" : ">= 0");
+    tr_pg_build_insert(self);
+    TR_SQL(self, " WHERE (SELECT count(*) FROM changed) %s AND NOT ",
+           self->target->key_unique && !self->form->shape ? "< cardinality($1)" : ">= 0");
     add_exists(self, TR_PG_NEW);
 }
 
-static void add_displace(const builder *self)
+static void add_displace(const tr_pg_builder *self)
 {
-    ADD(self, "DELETE FROM %s t USING ", self->target->relation.only);
+    TR_SQL(self, "DELETE FROM %s t USING ", self->target->relation.only);
     add_join(self, TR_PG_NEW);
-    ADD(self, " AND (");
-    add_key_match(self, TR_PG_OLD, PLAIN);
-    ADD(self, ") IS NOT TRUE AND ");
+    TR_SQL(self, " AND (");
+    tr_pg_build_key_match(self, TR_PG_OLD, TR_PG_EQUAL);
+    TR_SQL(self, ") IS NOT TRUE AND ");
     add_exists(self, TR_PG_OLD);
 }
 
 /* The row may have its new key already, from a cascade or from TR_PG_RENUMBER_OLD. */
-static void add_rekey(const builder *self)
+static void add_rekey(const tr_pg_builder *self)
 {
     TR_AUTO(tr_buffer) old_is_gone = {0};
-    builder condition = *self;
+    tr_pg_builder condition = *self;
     condition.sql = &old_is_gone;
-    ADD(&condition, " AND NOT ");
+    TR_SQL(&condition, " AND NOT ");
     add_exists(&condition, TR_PG_OLD);
 
     bool partial = is_partial(self);
-    ADD(self, "WITH moved AS ");
-    add_update_query(self, TR_PG_OLD, "");
+    TR_SQL(self, "WITH moved AS ");
+    tr_pg_build_update_query(self, TR_PG_OLD, "");
     if (!partial || self->target->has_identity || self->target->relation.references) {
-        ADD(self, ", changed AS ");
-        add_update_query(self, TR_PG_NEW, tr_buffer_string(&old_is_gone));
+        TR_SQL(self, ", changed AS ");
+        tr_pg_build_update_query(self, TR_PG_NEW, tr_buffer_string(&old_is_gone));
     }
     if (partial) {
-        ADD(self, " SELECT");
+        TR_SQL(self, " SELECT");
         return;
     }
-    add_insert(self);
-    ADD(self, " WHERE NOT ");
+    tr_pg_build_insert(self);
+    TR_SQL(self, " WHERE NOT ");
     add_exists(self, TR_PG_NEW);
-    ADD(self, "%s", tr_buffer_string(&old_is_gone));
+    TR_SQL(self, "%s", tr_buffer_string(&old_is_gone));
 }
 
 /* An identity column can only be set to DEFAULT, so its sequence is first made to yield the wanted value. */
-static void add_renumber(const builder *self, tr_pg_side side)
+void tr_pg_build_renumber(const tr_pg_builder *self, tr_pg_side side)
 {
     TR_AUTO(tr_buffer) assignments = {0}, differs = {0}, prime = {0};
     size_t count = 0;
@@ -355,30 +341,30 @@ static void add_renumber(const builder *self, tr_pg_side side)
         add_nothing(self);
         return;
     }
-    ADD(self, "UPDATE %s t SET %s FROM ", self->target->relation.only, tr_buffer_string(&assignments));
+    TR_SQL(self, "UPDATE %s t SET %s FROM ", self->target->relation.only, tr_buffer_string(&assignments));
     add_join(self, side);
-    ADD(self, " AND CASE WHEN false%s THEN true%s END", tr_buffer_string(&differs), tr_buffer_string(&prime));
+    TR_SQL(self, " AND CASE WHEN false%s THEN true%s END", tr_buffer_string(&differs), tr_buffer_string(&prime));
 }
 
-static void add_type_check(const builder *self)
+static void add_type_check(const tr_pg_builder *self)
 {
-    ADD(self, "SELECT 1 / (true");
+    TR_SQL(self, "SELECT 1 / (true");
     for (uint32_t column = 0; column < self->table->column_count; column++)
-        ADD(self, " AND pg_typeof(t.%s)::oid = %u", self->target->columns[column]->quoted,
-            self->target->columns[column]->type_oid);
-    ADD(self, ")::integer AS same_types FROM (SELECT) one LEFT JOIN %s t ON false", self->target->relation.only);
+        TR_SQL(self, " AND pg_typeof(t.%s)::oid = %u", self->target->columns[column]->quoted,
+               self->target->columns[column]->type_oid);
+    TR_SQL(self, ")::integer AS same_types FROM (SELECT) one LEFT JOIN %s t ON false", self->target->relation.only);
 }
 
 void tr_pg_add_statement(tr_buffer *sql, const tr_pg_form *form)
 {
-    const builder *self = &(builder){sql, form, form->target, form->target->table};
+    const tr_pg_builder *self = &(tr_pg_builder){sql, form, form->target, form->target->table};
     switch (form->verb) {
     case TR_PG_DELETE:
-        ADD(self, "DELETE FROM %s t USING ", form->target->relation.only);
+        TR_SQL(self, "DELETE FROM %s t USING ", form->target->relation.only);
         add_join(self, TR_PG_OLD);
         break;
     case TR_PG_INSERT:
-        add_insert(self);
+        tr_pg_build_insert(self);
         break;
     case TR_PG_UPSERT:
         add_upsert(self);
@@ -398,112 +384,15 @@ void tr_pg_add_statement(tr_buffer *sql, const tr_pg_form *form)
         break;
     case TR_PG_RENUMBER:
     case TR_PG_RENUMBER_OLD:
-        add_renumber(self, form->verb == TR_PG_RENUMBER ? TR_PG_NEW : TR_PG_OLD);
+        tr_pg_build_renumber(self, form->verb == TR_PG_RENUMBER ? TR_PG_NEW : TR_PG_OLD);
         break;
     }
 }
 
 void tr_pg_add_copy(tr_buffer *sql, const tr_pg_form *form)
 {
-    const builder *self = &(builder){sql, form, form->target, form->target->table};
-    ADD(self, "COPY ");
+    const tr_pg_builder *self = &(tr_pg_builder){sql, form, form->target, form->target->table};
+    TR_SQL(self, "COPY ");
     add_column_list(self);
-    ADD(self, " FROM STDIN");
-}
-
-void tr_pg_add_scope(tr_buffer *sql, const tr_pg_target *target, tr_pairs scope)
-{
-    tr_buffer_add_string(sql, "true");
-    for (size_t i = 0; i < scope.count; i++) {
-        const tr_pg_attribute *attribute = tr_pg_attribute_named(&target->relation, scope.items[i].key);
-        tr_buffer_add_string(sql, " AND t.");
-        tr_pg_add_identifier(sql, scope.items[i].key);
-        if (attribute && attribute->domain)
-            tr_buffer_printf(sql, "::%s", attribute->base);
-        tr_buffer_add_string(sql, scope.items[i].value ? " = " : " IS ");
-        tr_pg_add_literal(sql, scope.items[i].value);
-    }
-}
-
-/* Merges */
-
-typedef enum {
-    ALL_ROWS,  /* every row goes, and every staged row is added */
-    BY_VALUES, /* rows that differ go and come again, so that values may pass between rows under a unique index */
-    BY_KEY,    /* rows that differ are updated, which keeps what the user has attached to them */
-} merge_method;
-
-static merge_method method_of(const tr_pg_merge *merge)
-{
-    const tr_pg_target *target = merge->target;
-    if (!target->table->key.count || (target->key_pending && merge->replaces))
-        return ALL_ROWS;
-    bool attached = target->has_extra || target->relation.has_triggers || tr_pg_is_linked(target);
-    return attached || merge->scope.count || !merge->replaces ? BY_KEY : BY_VALUES;
-}
-
-static void add_counterpart(const builder *self, merge_method method)
-{
-    add_key_match(self, TR_PG_NEW, PLAIN);
-    if (method == BY_VALUES) {
-        ADD(self, " AND (");
-        add_same_values(self, TR_PG_NEW);
-        ADD(self, ") IS TRUE");
-    }
-    ADD(self, ")");
-}
-
-/* Each part counts the rows of the one before, which makes it run later. */
-static void add_merge(const builder *self, const tr_pg_merge *merge, size_t number)
-{
-    merge_method method = method_of(merge);
-    ADD(self, "gone%zu AS (DELETE FROM %s t WHERE %s AND ", number, self->target->relation.only,
-        merge->replaces ? "true" : "false");
-    tr_pg_add_scope(self->sql, self->target, merge->scope);
-    if (method != ALL_ROWS) {
-        ADD(self, " AND NOT EXISTS (SELECT FROM ");
-        add_input(self);
-        ADD(self, " WHERE ");
-        add_counterpart(self, method);
-    }
-    ADD(self, " RETURNING 1), ");
-
-    if (method == BY_KEY) {
-        TR_AUTO(tr_buffer) differs = {0};
-        builder condition = *self;
-        condition.sql = &differs;
-        ADD(&condition, " AND (SELECT count(*) FROM gone%zu) >= 0 AND NOT ", number);
-        add_same_values(&condition, TR_PG_NEW);
-        ADD(self, "changed%zu AS ", number);
-        add_update_query(self, TR_PG_NEW, tr_buffer_string(&differs));
-        ADD(self, ", ");
-    }
-
-    ADD(self, "added%zu AS (", number);
-    add_insert(self);
-    ADD(self, " WHERE (SELECT count(*) FROM gone%zu) >= 0", number);
-    if (method == BY_KEY)
-        ADD(self, " AND (SELECT count(*) FROM changed%zu) >= 0", number);
-    if (method != ALL_ROWS) {
-        ADD(self, " AND NOT EXISTS (SELECT FROM %s t WHERE ", self->target->relation.only);
-        add_counterpart(self, method);
-    }
-    ADD(self, ")");
-}
-
-void tr_pg_add_merges(tr_buffer *sql, const tr_pg_merge *merges, size_t count)
-{
-    TR_AUTO(tr_buffer) parts = {0};
-    for (size_t i = 0; i < count; i++) {
-        const tr_pg_target *target = merges[i].target;
-        builder self = {sql, &(tr_pg_form){target, TR_PG_UPSERT}, target, target->table, merges[i].stage};
-        if (target->has_identity && method_of(&merges[i]) == BY_KEY) {
-            add_renumber(&self, TR_PG_NEW);
-            ADD(&self, ";");
-        }
-        self.sql = &parts;
-        ADD(&self, "%s", i ? ", " : "");
-        add_merge(&self, &merges[i], i);
-    }
-    tr_buffer_printf(sql, "WITH %s SELECT", tr_buffer_string(&parts));
+    TR_SQL(self, " FROM STDIN");
 }

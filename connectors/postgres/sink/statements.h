@@ -37,14 +37,3 @@ void tr_pg_add_copy(tr_buffer *sql, const tr_pg_form *form);
 
 /* The expression that the index of a table with no key holds. False if no column can be hashed. */
 bool tr_pg_add_row_hash(tr_buffer *sql, const tr_pg_target *target);
-/* A condition on `t` that holds for the rows of the scope. */
-void tr_pg_add_scope(tr_buffer *sql, const tr_pg_target *target, tr_pairs scope);
-
-typedef struct {
-    const tr_pg_target *target, *stage;
-    tr_pairs scope;
-    bool replaces;
-} tr_pg_merge;
-
-/* Statements that bring the targets into line with their stages. Foreign keys are checked once all have changed. */
-void tr_pg_add_merges(tr_buffer *sql, const tr_pg_merge *merges, size_t count);

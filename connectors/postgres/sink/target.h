@@ -9,12 +9,13 @@ typedef struct {
     const tr_pg_attribute **columns; /* for each of the table's */
     tr_pg_encoder **encoders;        /* likewise; NULL for one that has none, or is generated */
     bool copies_binary;              /* every column that is written has an encoder */
-    uint64_t serial;                 /* no other binding of the session has it */
+    uint64_t serial;                 /* names its statements; no other target has it */
     bool is_stage;
 
     bool has_extra;    /* the relation has columns of its own, which a change must leave alone */
     bool has_identity; /* a column is GENERATED ALWAYS AS IDENTITY */
     bool indexed;      /* an index finds a row by its key or, where there is none, by its values */
+    int leading;       /* the number of that index's first attribute, or 0 */
     bool unindexable;  /* there is none, and none can be made */
     bool key_unique;   /* the server refuses a second row with a key at once */
     bool collides;     /* it has done so, so inserts are not assumed to be new */
@@ -23,6 +24,7 @@ typedef struct {
     bool fresh;       /* this session made the table, and it has had nothing but a copy's rows */
     bool copying;     /* a copy is going straight into it */
     size_t rows_read;
+    uint64_t changes; /* written so far */
 
     /* The planner's: the rows that it holds back for this target, if `plan` is the number of the current plan. */
     uint64_t plan;

@@ -33,8 +33,14 @@ int tr_pg_wire_trim(tr_pg_wire *wire, tr_error *error)
         tr_buffer_free(&wire->parameters);
     if (wire->statements.entries.count < MOST_STATEMENTS)
         return 0;
+    TR_AUTO(tr_buffer) sql = {0};
+    TR_MAP_EACH (entry, &wire->statements) {
+        const tr_pg_statement *statement = entry->value;
+        if (statement->prepared)
+            tr_buffer_printf(&sql, "DEALLOCATE %s;", statement->name);
+    }
     forget_statements(wire);
-    return tr_pg_run(&wire->pg, error, "DEALLOCATE ALL");
+    return tr_pg_run(&wire->pg, error, "%s", tr_buffer_string(&sql));
 }
 
 void tr_pg_wire_begin_array(tr_pg_wire *wire, Oid type, size_t count)

@@ -1,0 +1,16 @@
+/* The SQL that puts copies in place. */
+#pragma once
+
+#include "connectors/postgres/sink/target.h"
+
+/* A condition on `t` that holds for the rows of the scope. */
+void tr_pg_add_scope(tr_buffer *sql, const tr_pg_target *target, tr_pairs scope);
+
+typedef struct {
+    const tr_pg_target *target, *stage;
+    tr_pairs scope;
+    bool replaces;
+} tr_pg_merge;
+
+/* Statements that bring the targets into line with their stages. Foreign keys are checked once all have changed. */
+void tr_pg_add_merges(tr_buffer *sql, const tr_pg_merge *merges, size_t count);

@@ -1,0 +1,47 @@
+"""The sinks under the daemon itself."""
+
+import json
+import signal
+
+import pytest
+
+from .driver import expect
+
+
+def test_sqlite_follows_postgres_through_schema_changes_and_kills(source, lite, pipeline):
+    source.sql("""create table t(id int primary key, price numeric(5, 2), body text, raw bytea);
+                  alter table t alter body set storage external;
+                  create table log(what text); alter table log replica identity full;
+                  insert into t values (1, 1.5, repeat('é', 9000), '\\x00'), (2, null, '', null)""")
+    copy = pipeline(source=source.as_source(), sink=lite.as_sink())
+    steps = [
+        "insert into log values ('a'), ('a'); update t set id = 10 where id = 1",
+        "alter table t add paid boolean default true, drop raw; insert into log values ('b'); update t set price = 2",
+        "alter table t rename price to cost; alter table t alter id type text; insert into t(id) values ('007')",
+        "delete from log where ctid = (select min(ctid) from log); delete from t where id = '2'",
+    ]
+    for number, step in enumerate(steps):
+        point = f"sqlite-sink-{'before' if number % 2 else 'after'}-commit:{1 + number // 2}"
+        assert copy.run(env={"TAILRACE_FAILPOINT": point}, exit=None).returncode in (0, -signal.SIGKILL)
+        source.sql(step)
+    copy.run()
+    expect(lite, "t", ("10", "2.00", "é" * 9000, 1), ("007", None, None, 1))
+    expect(lite, "log", ("a",), ("b",))
+    copy.call("verify")
+    lite.sql("update t set cost = '3.00' where id = '10'")
+    assert "id=10" in copy.call("verify", exit=1).stdout
+
+
+@pytest.mark.parametrize("on_error", ["stop", "dead-letter"])
+def test_a_row_that_the_sink_rejects(source, database, pipeline, on_error):
+    source.sql("create table t(id int primary key, n int); insert into t values (1, 1), (4711, -1), (3, 3)")
+    database.sql("create table t(id int primary key, n int check (n > 0))")
+    copy = pipeline(source=source.as_source(), sink=database.as_sink())
+    if on_error == "stop":
+        assert "public.t, row id=4711" in copy.run(exit=65).stderr
+        expect(database, "t")
+        return
+    copy.edit(pipeline={"on-error": on_error, "dead-letter.path": "letters.jsonl"}).run()
+    expect(database, "t", (1, 1), (3, 3))
+    (letter,) = map(json.loads, (copy.folder / "letters.jsonl").read_text().splitlines())
+    assert letter["after"] == {"id": 4711, "n": -1}
