@@ -22,7 +22,8 @@ static void check_alternative(const tr_definition *definition, const tr_listed_r
         else
             taken = table;
     }
-    tr_severity severity = definition->settings.compatibility == TR_FLINK_CDC ? TR_WARNING : TR_PROBLEM;
+    tr_severity severity =
+        definition->settings.compatibility == TR_FLINK_CDC || !source->complete ? TR_WARNING : TR_PROBLEM;
     tr_place place = tr_node_place(listed->entry, "source-table");
     if (taken)
         tr_find(findings, severity, place,

@@ -4,7 +4,7 @@
 #include "core/map.h"
 #include "pipeline/definition.h"
 
-/* Lists the rules and routes that apply to no table. `source` must be complete. */
+/* Lists the rules and routes that apply to no table. Where more tables may yet appear, that is a warning. */
 void tr_check_coverage(const tr_definition *definition, const tr_survey *source, const tr_survey *views,
                        tr_findings *findings);
 /* Notes the tables that no rule touches, and the views that read what a rule withholds. `plans` holds tr_plans. */

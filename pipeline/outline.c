@@ -122,7 +122,7 @@ int tr_outline_make(const tr_definition *definition, const tr_outline_request *r
         tr_views_inspect(definition->views, definition->source, survey, views, findings);
     for (size_t i = 0; i < views->tables.count; i++)
         route_table(definition, views->tables.items[i], outline, findings);
-    if (survey->complete)
+    if (survey->complete || survey->tables.count)
         tr_check_coverage(definition, survey, views, findings);
     if (request->thorough)
         tr_note_exposure(definition, &outline->plans, findings);

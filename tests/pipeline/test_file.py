@@ -167,3 +167,7 @@ def test_eval():
 def test_logs_can_be_json():
     line = json.loads(tailrace("check", "no\nfile.yaml", "--log-format", "json", exit=78).stderr)
     assert line["level"] == "error" and "no\nfile.yaml" in line["message"]
+
+
+def test_a_rule_that_matches_no_declared_table_gets_a_warning(check):
+    assert "did you mean s.t?" in check(CLEAN.replace("source-table: s.t", "source-table: s.tt"), exit=0).stderr
