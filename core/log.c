@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "core/secret.h"
 
@@ -74,14 +75,15 @@ static void add_json(tr_buffer *line, tr_log_level level, const char *text)
                      level_name(level), quoted);
 }
 
-/* Text from users and servers may hold line breaks and terminal escapes, which must not pass for other events. */
-static void add_on_one_line(tr_buffer *line, const char *text)
+/* Text from users and servers may hold line breaks and terminal escapes, which must not pass for other events. A
+ * person at a terminal gets a stack trace or a list on indented lines. */
+static void add_text(tr_buffer *line, const char *text)
 {
     for (const char *c = text; *c; c++) {
         if (*c == '\n') {
             c += strspn(c, "\n ") - 1;
             if (c[1])
-                tr_buffer_add_char(line, ' ');
+                tr_buffer_add_string(line, isatty(STDERR_FILENO) ? "\n    " : " ");
         } else if ((unsigned char)*c < ' ' && *c != '\t') {
             tr_buffer_printf(line, "\\x%02x", *c);
         } else {
@@ -112,7 +114,7 @@ void tr_log(tr_log_level level, const char *format, ...)
                 tr_buffer_printf(&line, "<%d>", level);
             else if (level != TR_LOG_INFO)
                 tr_buffer_printf(&line, "%s: ", level_name(level));
-            add_on_one_line(&line, tr_buffer_string(&text));
+            add_text(&line, tr_buffer_string(&text));
         }
         tr_buffer_add_char(&line, '\n');
         fwrite(line.data, 1, line.length, stderr);
