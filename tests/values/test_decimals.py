@@ -6,7 +6,8 @@ import random
 from decimal import Decimal
 
 import pytest
-from values.probe import ask, expect_same, referee
+
+from .probe import ask, expect_same, referee
 
 OWN, BEST = -1, -2
 ROUNDINGS = [decimal.ROUND_HALF_UP, decimal.ROUND_DOWN, decimal.ROUND_FLOOR, decimal.ROUND_CEILING]

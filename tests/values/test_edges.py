@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from values.probe import ask
+from .probe import ask
 
 
 def cases():

@@ -7,7 +7,8 @@ import random
 import re
 
 import pytest
-from values.probe import evaluate, expect_same, quoted, referee, varying
+
+from .probe import evaluate, expect_same, quoted, referee, varying
 
 
 def text_of(parts, most, least=0):

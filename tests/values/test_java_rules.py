@@ -5,7 +5,7 @@ import subprocess
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from values.probe import evaluate, expect_same, quoted, varying
+from .probe import evaluate, expect_same, quoted, varying
 
 PATTERNS = """
 G GGGG GGGGG y yy yyyy yyyyy uuuu Y YY w ww W Q QQ QQQ QQQQ M MM MMM MMMM MMMMM LL D DD DDD d dd E EEEE EEEEE e eee a

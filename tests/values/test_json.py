@@ -3,7 +3,7 @@
 import json
 import random
 
-from values.probe import ask, expect_same
+from .probe import ask, expect_same
 
 
 def read(documents):

@@ -5,7 +5,8 @@ import os
 
 import pytest
 from support.daemon import ROOT
-from values.probe import ask
+
+from .probe import ask
 
 PAGE = ROOT / "docs" / "functions.md"
 MARK = "<!-- The rest is generated: UPDATE_DOCS=1 python3 -m pytest tests/values/test_reference.py -->\n"

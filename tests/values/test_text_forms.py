@@ -5,7 +5,8 @@ import random
 import struct
 
 import pytest
-from values.probe import ask, expect_same, quoted, referee
+
+from .probe import ask, expect_same, quoted, referee
 
 
 def instant(rng):

@@ -7,7 +7,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from support.daemon import BUILD
-from values.probe import ask, expect_same
+
+from .probe import ask, expect_same
 
 EPOCH = datetime(1970, 1, 1)
 
