@@ -161,6 +161,7 @@ static void describe(tr_buffer *out, json_t *status)
 int tr_command_status(tr_arguments *arguments, tr_error *error)
 {
     TR_AUTO(tr_definition) *definition = NULL;
+    arguments->launch.ends_only = true;
     TR_TRY(tr_command_load(&arguments->launch, &definition, error));
     for (;; sleep(WATCH_SECONDS)) {
         TR_AUTO(json_t) *status = NULL;

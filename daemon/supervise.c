@@ -19,6 +19,7 @@
 enum {
     ABANDON_AFTER_MS = 3000, /* of a stop: the last commit is given up */
     EXIT_AFTER_MS = 4500,    /* of a stop: whatever has not returned is left behind, which is as safe as a crash */
+    STANDBY_READY_MS = 2000,
     TICK_MS = 1000,
     QUICK_TICK_MS = 20,      /* while a change of phase is awaited */
     QUIET_REPORT_MS = 10000, /* between status files while nothing happens */
@@ -57,7 +58,7 @@ typedef struct {
     edition *current, *next;
     bool reload_wanted, stopping, ready;
     int64_t stop_asked_ms; /* of the current edition, for a stop or a reload; else 0 */
-    int64_t watchdog_ms, measured_ms, reported_ms;
+    int64_t watchdog_ms, measured_ms, reported_ms, waiting_ms;
     int reported_phase;
     uint64_t reported_activity;
     tr_endpoint endpoint;
@@ -246,7 +247,11 @@ static void watch(supervisor *s)
         s->measured_ms = tr_monotonic_ms();
         report(s, phase, lag_us);
     }
-    if (!s->ready && !s->next && !s->stopping && phase != TR_PHASE_STARTING && phase != TR_PHASE_ENDED) {
+    /* Winning the source usually takes a moment. A standby, which may wait for days, is ready too. */
+    s->waiting_ms = phase != TR_PHASE_WAITING ? 0 : s->waiting_ms ? s->waiting_ms : tr_monotonic_ms();
+    bool settled = phase == TR_PHASE_RUNNING || phase == TR_PHASE_RETRYING ||
+                   (s->waiting_ms && tr_monotonic_ms() - s->waiting_ms >= STANDBY_READY_MS);
+    if (!s->ready && !s->next && !s->stopping && settled) {
         s->ready = true;
         sd_notify(0, "READY=1");
     }

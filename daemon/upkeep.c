@@ -34,6 +34,7 @@ static int find_table(const tr_survey *survey, const char *wanted, const char **
 int tr_command_resnapshot(tr_arguments *arguments, tr_error *error)
 {
     TR_AUTO(tr_definition) *definition = NULL;
+    arguments->launch.ends_only = true;
     TR_TRY(tr_command_load(&arguments->launch, &definition, error));
     tr_source *source = definition->source;
     if (!source->can_copy)
@@ -61,6 +62,7 @@ int tr_command_resnapshot(tr_arguments *arguments, tr_error *error)
 int tr_command_drop(tr_arguments *arguments, tr_error *error)
 {
     TR_AUTO(tr_definition) *definition = NULL;
+    arguments->launch.ends_only = true;
     TR_TRY(tr_command_load(&arguments->launch, &definition, error));
     tr_source *source = definition->source;
     tr_sink *sink = definition->sink;

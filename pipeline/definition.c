@@ -90,7 +90,8 @@ static void read_settings(tr_definition *d, const tr_launch *launch, const tr_no
         .warn_of_flink = s->dialect < 0 && !tr_node_get(block, "compatibility"),
         .decimal_digits = flink && s->decimal_mode != TR_UP_TO_38 ? 19 : TR_DECIMAL_DIGITS,
         .time_zone = s->time_zone,
-        .functions = tr_registry_create(s->functions, join_paths(launch->udf_path, s->udf_path, path, &d->arena),
+        .functions = tr_registry_create(launch->ends_only ? NULL : s->functions,
+                                        join_paths(launch->udf_path, s->udf_path, path, &d->arena),
                                         join_paths(launch->jars, s->jars, path, &d->arena), findings),
     };
     d->routes.first_match = s->route_mode == TR_FIRST_MATCH;
@@ -224,6 +225,8 @@ static void read_blocks(tr_definition *d, const tr_launch *launch, tr_findings *
     d->sink_host = make_host(d, launch);
     read_source(d, blocks.source, findings);
     read_sink(d, blocks.sink, findings);
+    if (launch->ends_only)
+        return;
     for (size_t i = 0; i < count_entries(blocks.transform, findings); i++)
         read_rule(d, blocks.transform->items[i], findings);
     for (size_t i = 0; i < count_entries(blocks.route, findings); i++)

@@ -17,6 +17,7 @@ typedef struct {
     tr_strings udf_path, jars;
     bool until_caught_up;
     bool expressions_only; /* read only the `pipeline:` block, for its functions and settings */
+    bool ends_only; /* leave out functions, rules, routes and views, so that a broken one does not hinder upkeep */
 } tr_launch;
 
 /* The `pipeline:` block. */

@@ -17,7 +17,8 @@ def test_the_name_keys_the_position_and_stays_inside_the_state_directory(copying
 
 def test_drop_starts_afresh(copying):
     copying.run()
-    copying.call("drop")
+    copying.edit(pipeline={"user-defined-function": [{"name": "f", "classpath": "is.gone"}]}).call("drop")
+    copying.edit(pipeline={"user-defined-function": []})
     assert not list(copying.state.iterdir())
     assert len(printed(copying.run())) == 1
 

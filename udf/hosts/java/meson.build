@@ -19,9 +19,10 @@ custom_target(
   'java-libraries',
   output: java_library_names,
   command: ['cp', java_libraries, '@OUTDIR@'],
-  install: true,
-  install_dir: hosts_directory / 'java',
+  build_by_default: true,
 )
+# As data, since meson rewrites the manifest of each jar that it installs from a target.
+install_data(java_libraries, install_dir: hosts_directory / 'java')
 
 javac_options = ['-Xlint:all'] + (get_option('werror') ? ['-Werror'] : [])
 custom_target(
