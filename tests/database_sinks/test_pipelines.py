@@ -32,6 +32,13 @@ def test_sqlite_follows_postgres_through_schema_changes_and_kills(source, lite, 
     assert "id=10" in copy.call("verify", exit=1).stdout
 
 
+def test_a_misspelt_libpq_parameter_is_refused(sink, pipeline):
+    copy = pipeline(source={"type": "file", "path": "-"}, sink=sink.as_sink(**{"properties.sslmod": "require"}))
+    said = copy.call("check", "--offline", exit=78).stderr
+    assert "pipeline.yaml:" in said
+    assert "did you mean sslmode" in said
+
+
 @pytest.mark.parametrize("on_error", ["stop", "dead-letter"])
 def test_a_row_that_the_sink_rejects(source, database, pipeline, on_error):
     source.sql("create table t(id int primary key, n int); insert into t values (1, 1), (4711, -1), (3, 3)")

@@ -5,6 +5,7 @@ import json
 import random
 
 import pytest
+from support.daemon import wait_for
 from support.postgres import free_port
 
 from .driver import (
@@ -226,6 +227,19 @@ def test_a_copy_that_breaks_a_foreign_key_says_where(sink, connect, linked):
         writer.commit(member.begin(), member.read(1, 99), member.end())
 
 
+def test_a_foreign_key_that_is_stricter_than_the_sources_names_its_mend(sink, connect):
+    sink.sql("create table t(id int primary key, v int references t)")
+    changes = T.insert(1, 2), T.update(1, 2), T.insert(2, None)
+    writer = connect(sink)
+    writer.claim(T)
+    with pytest.raises(Refused, match=r"data: .*id=1") as refusal:
+        writer.commit(*changes)
+    writer.claim(T)
+    sink.sql(str(refusal.value).split("run: ")[1])
+    writer.commit(*changes)
+    expect(sink, "t", (1, 2), (2, None))
+
+
 def test_deferrable_constraints_wait_for_the_commit(sink, connect):
     sink.sql("create table t(id int primary key, v text unique deferrable, boss int references t deferrable)")
     table = Table("t", "id INT, v STRING, boss INT", key="id")
@@ -252,6 +266,13 @@ def test_partitions_take_rows_and_heirs_are_left_alone(sink, connect):
     expect(sink, "u", (1, "mine"))
 
 
+def rows_read(database, table, inserted):
+    """Waits until the server's statistics include every insert."""
+    query = f"""select seq_tup_read + idx_tup_fetch from pg_stat_user_tables
+                where relname = '{table}' and n_tup_ins >= {inserted}"""
+    return wait_for(lambda: database.sql(query))[0][0]
+
+
 def test_a_plan_made_for_an_empty_table_still_uses_the_index(sink, connect):
     sink.sql("create table t(id int primary key, v text); create table keyless(id int, v text); analyze")
     keyless = Table("keyless", "id INT, v STRING")
@@ -261,9 +282,8 @@ def test_a_plan_made_for_an_empty_table_still_uses_the_index(sink, connect):
         writer.commit(T.update(-1, ""), T.update(-2, ABSENT, old=[-1]), T.delete(-2), keyless.delete(-1, ""))
         writer.commit(*[table.insert(n, "") for table in (T, keyless) for n in range(5000)])
     writer.close()
-    sink.release()
-    reads = "select max(seq_tup_read + idx_tup_fetch) from pg_stat_user_tables where schemaname = 'public'"
-    assert 0 < sink.value(reads) < 5200
+    assert rows_read(sink, "t", inserted=5004) < 5200
+    assert rows_read(sink, "keyless", inserted=10000) < 100
 
 
 def test_such_a_plan_uses_every_column_of_the_key(sink, connect):
@@ -275,8 +295,7 @@ def test_such_a_plan_uses_every_column_of_the_key(sink, connect):
         writer.commit(table.update(-1, 1, ""), table.update(-2, 1, ABSENT, old=[-1, 1]), table.delete(-2, 1))
         writer.commit(*[table.insert(first + n, 1, "") for n in range(2000)])
     writer.close()
-    sink.release()
-    assert 0 < sink.value("select seq_tup_read + idx_tup_fetch from pg_stat_user_tables where relname = 't'") < 100
+    assert rows_read(sink, "t", inserted=4002) < 100
 
 
 def test_check_gives_the_sql_that_mends_privileges(sink, connect, role):

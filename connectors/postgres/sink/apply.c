@@ -51,6 +51,19 @@ static int fail_with_key(const tr_pg *pg, const PGresult *refusal, tr_error *err
     return -1;
 }
 
+static void advise_deferring(const PGresult *refusal, tr_error *error)
+{
+    const char *table = PQresultErrorField(refusal, PG_DIAG_TABLE_NAME);
+    const char *constraint = PQresultErrorField(refusal, PG_DIAG_CONSTRAINT_NAME);
+    TR_AUTO(tr_arena) arena = {0};
+    if (table && constraint)
+        tr_fail(error, TR_DATA,
+                "%s; if a later change of the same transaction mends that, run: ALTER TABLE %s ALTER CONSTRAINT %s "
+                "DEFERRABLE",
+                error->message, tr_pg_qualified(&arena, PQresultErrorField(refusal, PG_DIAG_SCHEMA_NAME), table),
+                tr_pg_identifier(&arena, constraint));
+}
+
 /* The user, or another daemon, may alter a table between two transactions. A new session reads the catalog again. */
 static bool is_about_types(const tr_pg_wire *wire, const PGresult *refusal)
 {
@@ -83,6 +96,8 @@ static int await_rows(tr_pg_sink *self, tr_error *error)
     tr_pg_fail(&wire->pg, refusal, error);
     if (error->kind != TR_DATA)
         return tr_wrap(error, "writing to the sink");
+    if (tr_pg_state_is(refusal, "23503"))
+        advise_deferring(refusal, error);
     snprintf(self->state, sizeof self->state, "%s", PQresultErrorField(refusal, PG_DIAG_SQLSTATE));
     bool whole = !self->transaction.has_savepoint;
     if (whole)
@@ -172,12 +187,15 @@ static int adapt_indexes(tr_pg_sink *self, tr_pg_target *target, const tr_change
     return looks ? tr_pg_ensure_index(self, target, error) : 0;
 }
 
-/* While a table is small all its indexes look alike to the server, so statements are planned anew as it grows. */
+/* While a table is small all its indexes look alike to the server, so statements are planned anew as it grows. And one
+ * key that collided need not slow its inserts for ever. */
 static void count_change(tr_pg_sink *self, tr_pg_target *target)
 {
     uint64_t count = ++target->changes;
-    if (count >= FIRST_REPLAN_AT_CHANGES && (count & (count - 1)) == 0)
-        target->serial = ++self->serials;
+    if (count < FIRST_REPLAN_AT_CHANGES || (count & (count - 1)))
+        return;
+    target->serial = ++self->serials;
+    target->collides = false;
 }
 
 int tr_pg_write_rows(tr_database *database, const tr_stage *stage, const tr_change *changes, size_t count,
