@@ -10,9 +10,12 @@ from support.postgres import free_port
 
 from .driver import (
     ABSENT,
+    ADD_COLUMN,
     AGAIN,
     PROBLEM,
+    REMOVE_TABLE,
     RESUMED,
+    RETYPE_COLUMN,
     WARNING,
     Refused,
     Table,
@@ -114,6 +117,26 @@ def test_user_types_are_created_and_kept_up_to_date(sink, connect):
     )
     expect(sink, "t", ("ok", '{"(ok,x,)"}'), ("sad", '{"(so-so,y,2031-04-05)"}'), columns="id::text, pairs::text")
     assert sink.value("select enum_range(null::kinds.mood)::text") == "{sad,ok,so-so,it's}"
+
+
+def test_a_transaction_that_has_done_much_still_sees_new_types_and_schemas(sink, connect):
+    writer = connect(sink)
+    writer.claim(T)
+    writer.write(T.insert(1, "a"))
+    table = T
+    for n in range(3):
+        added, retyped = (
+            native(f"c{n}", name, declared("enum", name, labels=["a"])) for name in (f"a{n}.e", f"r{n}.e")
+        )
+        steps = [Table("t", [*table.columns, last], key="id") for last in (added, retyped)]
+        writer.alter(ADD_COLUMN, table, steps[0], 2 + n)
+        writer.alter(RETYPE_COLUMN, *steps, 2 + n)
+        table = steps[1]
+        other = Table("other", [native("v", f"d{n}.d", declared("domain", f"d{n}.d", base="integer"))])
+        writer.define(other)
+        writer.alter(REMOVE_TABLE, other, None)
+    writer.commit(table.insert(2, "b", "a", "a", "a"))
+    assert types_of(sink, "t") == ["integer", "text", "r0.e", "r1.e", "r2.e"]
 
 
 def test_a_type_that_was_never_committed_is_made_anew(sink, connect):

@@ -40,7 +40,20 @@ int tr_pg_ensure_schema(tr_pg *pg, const char *quoted, tr_error *error)
     return tr_pg_bool(result, 0, 0) ? tr_pg_create(pg, sql, error) : 0;
 }
 
-int tr_pg_create_aside(tr_pg_sink *self, const char *name, const char *sql, tr_error *error)
+/*
+ * A backend remembers that a type or schema was missing until it reads the news from other backends, and inside a
+ * transaction it does that only when it takes a lock that it does not hold yet.
+ */
+static int show_to_transaction(tr_pg_sink *self, tr_error *error)
+{
+    if (!self->transaction.open || self->database.rehearsing)
+        return 0;
+    TR_TRY(tr_pg_drain(self, error));
+    return tr_pg_run(&self->wire.pg, error,
+                     "SAVEPOINT news; LOCK tailrace.version IN ROW SHARE MODE; ROLLBACK TO news; RELEASE news");
+}
+
+static int create_listed(tr_pg_sink *self, const char *name, const char *sql, tr_error *error)
 {
     tr_pg *side;
     TR_TRY(tr_pg_open_side(self, &side, error));
@@ -59,11 +72,18 @@ int tr_pg_create_aside(tr_pg_sink *self, const char *name, const char *sql, tr_e
     return tr_pg_state_is(result, "22012") ? tr_pg_fail_fenced(self, error) : -1;
 }
 
+int tr_pg_create_aside(tr_pg_sink *self, const char *name, const char *sql, tr_error *error)
+{
+    TR_TRY(create_listed(self, name, sql, error));
+    return show_to_transaction(self, error);
+}
+
 int tr_pg_create_object(tr_pg_sink *self, const char *name, const char *sql, tr_error *error)
 {
-    if (self->transaction.holds_ddl || self->database.rehearsing)
-        return tr_pg_required(tr_pg_attempt(self, error, "%s", sql));
-    return tr_pg_create_aside(self, name, sql, error);
+    if (!self->transaction.holds_ddl && !self->database.rehearsing)
+        return tr_pg_create_aside(self, name, sql, error);
+    TR_TRY(show_to_transaction(self, error)); /* its schema may be new */
+    return tr_pg_required(tr_pg_attempt(self, error, "%s", sql));
 }
 
 /* One that has gained rows, or something that depends on it, stays. */
