@@ -1,5 +1,7 @@
 /* The loop that reads the slot. */
+#include <netinet/in.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 
 #include "connectors/postgres/source/session.h"
 
@@ -8,6 +10,9 @@ enum {
      * long, its writes merge. That is worth it only when the changes are much older than the pause. */
     REST_MS = 20,
     BEHIND_US = 200000,
+    SHORT_READ_BYTES = 8192,
+    SHORT_READS = 4,
+    LOCAL_WINDOW_BYTES = 24 << 10,
     /* Idle WAL that is worth a commit before the next heartbeat. */
     IDLE_BYTES = 16 << 20,
     UNSEEN_LIMIT = 1 << 16,
@@ -17,6 +22,7 @@ typedef struct {
     tr_pg_session *session;
     bool behind, review_due;
     int64_t silent_ms;
+    int short_reads; /* in a row */
 } reader;
 
 static void advance(tr_pg_session *session, uint64_t lsn)
@@ -132,11 +138,39 @@ static int send_if_worthwhile(tr_pg_session *session, int64_t now, tr_error *err
                                                                                           : 0;
 }
 
+/* Writes merge only once the window is full, and the kernel would grow it to megabytes. A small one would limit a
+ * connection with any delay, so this is for a server on the same machine. */
+void tr_pg_narrow_window(const tr_pg *stream)
+{
+    struct sockaddr_in6 here = {0}, there = {0};
+    socklen_t here_size = sizeof here, there_size = sizeof there;
+    int fd = PQsocket(stream->raw), size = LOCAL_WINDOW_BYTES;
+    if (getsockname(fd, (struct sockaddr *)&here, &here_size) < 0 ||
+        getpeername(fd, (struct sockaddr *)&there, &there_size) < 0)
+        return;
+    /* The port is at the same place in both families. */
+    here.sin6_port = there.sin6_port = 0;
+    if (here.sin6_family != AF_UNIX && memcmp(&here, &there, sizeof here) == 0)
+        setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &size, sizeof size);
+}
+
+/* Whether the reader has taken all that the server had, and it now writes message by message. An empty socket or one
+ * short read does not show that, and to rest after each full window would throttle the stream. */
+static bool is_trickling(reader *self)
+{
+    int fd = PQsocket(self->session->stream.raw), waiting = 0;
+    if (ioctl(fd, FIONREAD, &waiting) == 0 && !waiting && tr_readable(fd, REST_MS))
+        ioctl(fd, FIONREAD, &waiting);
+    self->short_reads = waiting && waiting < SHORT_READ_BYTES ? (self->short_reads + 1) % SHORT_READS : 0;
+    return self->short_reads == SHORT_READS - 1;
+}
+
 static int wait_for_messages(reader *self, tr_error *error)
 {
     enum { BUSY_WAIT_MS = 100, IDLE_WAIT_MS = 500 };
     tr_pg_session *session = self->session;
-    int heard = tr_pg_wait(&session->stream, 0, error);
+    bool rests = self->behind && is_trickling(self);
+    int heard = rests ? 0 : tr_pg_wait(&session->stream, 0, error);
     TR_TRY(heard);
     int64_t now = tr_monotonic_ms();
     if (!session->transaction.changes && (!heard || now - session->sent_ms >= IDLE_WAIT_MS))
@@ -144,7 +178,7 @@ static int wait_for_messages(reader *self, tr_error *error)
     if (heard) {
         self->silent_ms = 0;
     } else {
-        if (self->behind)
+        if (rests)
             poll(NULL, 0, REST_MS);
         if (self->silent_ms >= session->settings->silence_ms / 4)
             TR_TRY(tr_pg_send_status(session, session->feed->durable(session->feed), true, error));
