@@ -1,11 +1,14 @@
 """TLS, SASL and the ACLs that docs/kafka.md lists."""
 
+import confluent_kafka
 import pytest
 
 from kafka import java
 from kafka.broker import PASSWORD, event
 
 pytestmark = pytest.mark.xdist_group("kafka")
+
+SCRAM_ADVICE = "cannot use SCRAM with Kafka 4" if confluent_kafka.libversion()[1] < 0x02060100 else "refused the login"
 
 
 def secure(broker, user="app", **keys):
@@ -44,7 +47,7 @@ def test_tls_and_sasl_with_the_documented_rights(broker, named):
     ("user", "password", "keys", "words"),
     [
         ("app", "wrong one", {}, "refused the login"),
-        ("app", PASSWORD, {"properties.sasl.mechanism": "SCRAM-SHA-256"}, "refused the login"),
+        ("app", PASSWORD, {"properties.sasl.mechanism": "SCRAM-SHA-256"}, SCRAM_ADVICE),
         ("app", PASSWORD, {"properties.ssl.truststore.location": "/etc/ssl/certs"}, "properties.ssl.ca.location"),
         ("stranger", PASSWORD, {}, "ACLs"),
     ],

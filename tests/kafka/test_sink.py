@@ -163,3 +163,15 @@ def test_a_pipeline_does_not_feed_on_its_own_output(broker, named):
     said = named(source=broker.as_source(topic), sink=broker.endpoint(topic=topic)).run(exit=78).stderr
     assert f"topic {topic}, which this pipeline reads" in said
     assert ids(broker.settled(topic)) == [1]
+
+
+def test_a_backlog_larger_than_the_queues_passes_whole(broker, named):
+    first, second = broker.topic(3), broker.topic(3)
+    small = {"properties.queue.buffering.max.messages": 500}
+    rows = {"type": "datagen", "schema": declared(), "rows-per-second": 1000000, "fields.id.kind": "sequence"}
+    rows |= {"fields.id.start": 1, "fields.id.end": 10000}
+    named(source=rows, sink=broker.endpoint(topic=first, **small)).run()
+    broker.settled(first)
+    source = broker.as_source(first, **{"properties.queued.min.messages": 500})
+    named(source=source, sink=broker.endpoint(topic=second, **small)).run()
+    assert sorted(ids(broker.settled(second))) == list(range(1, 10001))
