@@ -103,6 +103,8 @@ typedef struct {
 
     /* publication.c: the catalog's generation in which the publications were found to be right. */
     uint64_t maintained;
+    uint64_t obstructed; /* one in which a lock kept them from being put right, */
+    int64_t retry_ms;    /* and when to try again in it */
 
     /* rows.c */
     tr_map relations;

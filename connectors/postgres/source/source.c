@@ -18,6 +18,7 @@ typedef struct {
     char *earlier_pid, *earlier_start;
     uint64_t target; /* of until_caught_up, which a new session does not move */
     int64_t wal_held;
+    bool has_no_slot; /* the position has none, so one of that name is not the pipeline's */
 } postgres_source;
 
 static void close_source(tr_source *source)
@@ -182,6 +183,8 @@ static void release(tr_source *source, uint64_t durable)
     tr_pg_close(&session->control);
     if (session->confirmed && session->wal_held >= 0)
         self->wal_held = session->wal_held;
+    if (session->feed)
+        self->has_no_slot = !session->slot.exists;
     tr_pg_free_relations(session);
     tr_pg_free_tables(session);
     tr_pg_catalog_clear(&session->catalog);
@@ -195,6 +198,8 @@ static void farewell(tr_source *source, tr_buffer *out)
     postgres_source *self = (postgres_source *)source;
     TR_AUTO(tr_pg) pg = {0};
     tr_error ignored;
+    if (self->has_no_slot)
+        return;
     /* A server that cannot be reached leaves the last measurement. */
     if (tr_pg_settings_stream(&self->settings) && connect_to(self, &pg, &ignored) == 0)
         tr_pg_wal_held(&pg, self->settings.slot, &self->wal_held, &ignored);

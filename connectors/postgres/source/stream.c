@@ -125,7 +125,9 @@ static int tend_tables(reader *self, tr_error *error)
             session->target = TR_MAX(session->target, ((tr_pg_table *)each->value)->due);
     }
     self->review_due = false;
-    return arrived && session->place.lsn >= session->target;
+    /* Something on the way has asked for a review, which may find more to do. */
+    session->arrived &= session->review_ms != 0;
+    return session->arrived && session->place.lsn >= session->target;
 }
 
 /* A place with no changes before it is worth a commit only now and then. */
