@@ -67,7 +67,7 @@ def groups(folder, count, changes):
     print(
         f"{count:,} groups in {max(peak, filling_peak):.0f} MiB ({stored:.0f} on disk): {filling / count * 1e6:.1f} CPU µs "
         f"to make one, {cpu / changes * 1e6:.1f} for a random change, "
-        f"which is {cpu / sqlite_upserts(folder, changes, count):.1f}x a bare SQLite upsert"
+        f"which is {cpu / 10 / sqlite_upserts(folder, changes // 10, count):.1f}x a bare SQLite upsert"
     )
 
 
