@@ -14,6 +14,7 @@ class Proxy:
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.port = self.listener.getsockname()[1]
         self.peers, self.left, self.sockets = {}, {}, [self.listener]
+        self.silenced = set()
         self.closing = False
         self.thread = threading.Thread(target=self.relay)
 
@@ -32,15 +33,18 @@ class Proxy:
         for server in list(self.left):
             with contextlib.suppress(OSError):
                 if chosen(server.getsockname()[1]):
-                    self.left[server] = 0
+                    self.silenced.add(server)
+
+    def is_open(self, end):
+        server = end if end in self.left else self.peers.get(end)
+        return end in self.peers and server not in self.silenced and self.left[server] > 0
 
     def relay(self):
         while not self.closing:
-            open_ends = [end for end, peer in self.peers.items() if self.left.get(end, self.left.get(peer)) > 0]
-            for end in select.select([self.listener, *open_ends], [], [], 0.05)[0]:
+            for end in select.select([self.listener, *filter(self.is_open, self.peers)], [], [], 0.05)[0]:
                 if end is self.listener:
                     self.accept()
-                elif end in self.peers:
+                elif self.is_open(end):
                     self.forward(end)
 
     def accept(self):

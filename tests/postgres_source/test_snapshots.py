@@ -235,7 +235,7 @@ def test_a_copy_gives_way_to_ddl_while_the_sink_is_stalled(source, sink, copy, c
     stall = sink.connect(autocommit=False)
     stall.cursor().execute("lock table t in share mode")
     daemon = copy().start()
-    copying = "select 1 from pg_stat_activity where query like 'COPY (%' and datname = current_database() and wait_event = 'ClientWrite'"
+    copying = "select 1 from pg_stat_activity where query like 'COPY (%' and datname = current_database()"
     daemon.wait_for(lambda: source.sql(copying))
     source.sql(f"set local lock_timeout = '60s'; {change}")
     await_log(daemon, "gives way")

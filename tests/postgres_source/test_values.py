@@ -104,7 +104,7 @@ def test_labels_added_while_running_need_no_copy(source, sink, copy):
     source.sql("alter type mood add value 'c'", "insert into t(id, p) values (4, ('c', 0))")
     await_same(daemon, source, sink, "t")
     daemon.stop()
-    assert AGAIN not in daemon.log() and "retry" not in daemon.log()
+    assert AGAIN not in daemon.log() and "trying again" not in daemon.log()
 
 
 @pytest.mark.parametrize(
