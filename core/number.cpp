@@ -67,6 +67,16 @@ struct scientific {
     }
 };
 
+/* Eight digits are handled at once, one in each byte of a word, with the first in the lowest. */
+constexpr uint64_t ZEROS = 0x3030303030303030, EIGHT_DIGITS = 100000000;
+
+uint64_t gather_digits(uint64_t digits)
+{
+    uint64_t pairs = (digits * 10 + (digits >> 8)) & 0x00ff00ff00ff00ff;
+    uint64_t fours = (pairs * 100 + (pairs >> 16)) & 0x0000ffff0000ffff;
+    return uint32_t(fours * 10000 + (fours >> 32));
+}
+
 } // namespace
 
 tr_parsed tr_int_parse(const char *text, size_t length, int64_t *number)
@@ -76,7 +86,15 @@ tr_parsed tr_int_parse(const char *text, size_t length, int64_t *number)
     if (length == 0 || length > 18)
         return parse(text, length, *number);
     int64_t value = 0;
-    for (size_t i = negative; i < length; i++) {
+    size_t i = negative;
+    for (uint64_t digits = 0; i + sizeof digits <= length; i += sizeof digits) {
+        memcpy(&digits, text + i, sizeof digits);
+        digits ^= ZEROS;
+        if ((digits | (digits + 0x0606060606060606)) & 0xf0f0f0f0f0f0f0f0)
+            return parse(text, length, *number);
+        value = int64_t(value * EIGHT_DIGITS + gather_digits(digits));
+    }
+    for (; i < length; i++) {
         unsigned digit = text[i] - '0';
         if (digit > 9)
             return parse(text, length, *number);

@@ -29,10 +29,11 @@ struct tr_decoder {
         tr_bytes text;
         const tr_description *description;
     } last;
+    tr_buffer name;        /* the last that was sought in `by_name` */
+    tr_known_table *named; /* what was found there */
 
     /* A message's. */
     tr_arena scratch;
-    tr_buffer name;
     tr_message_key key;
 };
 
@@ -118,6 +119,7 @@ static void end_session(tr_decoder *decoder)
     }
     tr_map_free(&decoder->tables);
     tr_map_free(&decoder->by_name);
+    decoder->named = NULL;
     tr_map_free(&decoder->stored);
 }
 
@@ -197,11 +199,27 @@ static void name_table(tr_decoder *decoder, const tr_message *message, const tr_
     }
 }
 
+/* Whether `name` is these parts, with a NUL after each. */
+static bool is_name(const tr_buffer *name, const tr_json *const *parts, size_t count)
+{
+    size_t at = 0;
+    for (size_t i = 0; i < count; i++) {
+        size_t length = parts[i] ? parts[i]->length : 0;
+        if (at + length >= name->length || name->data[at + length] ||
+            (length && !tr_names_equal(name->data + at, parts[i]->text, length)))
+            return false;
+        at += length + 1;
+    }
+    return at == name->length;
+}
+
 static int find_table(tr_decoder *decoder, const tr_message *message, const tr_event *event, tr_known_table **known,
                       tr_error *error)
 {
     tr_buffer *name = &decoder->name;
     const tr_json *parts[] = {event->database, event->schema, event->table};
+    if (event->table && (*known = decoder->named) && is_name(name, parts, TR_COUNT(parts)))
+        return 0;
     name->length = 0;
     for (size_t i = 0; event->table && i < TR_COUNT(parts); i++) {
         if (parts[i])
@@ -210,7 +228,7 @@ static int find_table(tr_decoder *decoder, const tr_message *message, const tr_e
     }
     if (!event->table)
         tr_buffer_add_string(name, message->table);
-    if ((*known = tr_map_find(&decoder->by_name, name->data, name->length)))
+    if ((*known = decoder->named = tr_map_find(&decoder->by_name, name->data, name->length)))
         return 0;
     if (name->length > NAME_LIMIT || decoder->by_name.entries.count >= TR_MESSAGE_TABLE_LIMIT)
         return tr_fail(error, TR_DATA, "messages may name at most %d tables, in at most %d bytes each",
@@ -389,7 +407,7 @@ static int read_message(tr_decoder *decoder, const tr_message *message, tr_event
         text += 3;
         length -= 3;
     }
-    while (length && isspace((unsigned char)text[length - 1]))
+    while (length && text[length - 1] != '}' && isspace((unsigned char)text[length - 1]))
         length--;
     decoder->key.bytes = message->key;
     decoder->key.row = NULL;
@@ -463,7 +481,7 @@ int tr_decode(tr_decoder *decoder, const tr_message *message, tr_error *error)
 {
     if (decoder->scratch.size)
         tr_arena_reset(&decoder->scratch);
-    tr_event event = {0};
+    tr_event event;
     tr_known_table *known = NULL;
     tr_row_pair *rows = NULL;
     if (read_changes(decoder, message, &event, &known, &rows, error) < 0) {

@@ -89,7 +89,7 @@ static void read_source(const tr_json *source, tr_event *event)
         if_kind(microseconds, TR_JSON_NUMBER) ? number_of(microseconds) : from_milliseconds(milliseconds);
     event->origin.connector = connector_of(connector);
     event->from_debezium = connector && version;
-    event->from_postgres = event->from_debezium && tr_same(event->origin.connector, "postgresql");
+    event->from_postgres = event->from_debezium && tr_json_text_is(connector, "postgresql");
     /* Flink CDC writes `db` and `table` alone. */
     event->before_is_exact = !event->from_postgres && (event->schema || source->count != 2);
 }

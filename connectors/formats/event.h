@@ -29,9 +29,21 @@ const tr_json *tr_event_payload(const tr_json *root, const tr_json **schema);
 /* Says what bytes that are not JSON look like, or returns NULL. */
 const char *tr_guess_foreign_format(const char *text, size_t length);
 
+/* Names are short, and a comparison of a fixed size needs no call. The two of each pair may overlap. */
+static inline bool tr_names_equal(const char *a, const char *b, size_t length)
+{
+    if (length >= 8 && length <= 16)
+        return memcmp(a, b, 8) == 0 && memcmp(a + length - 8, b + length - 8, 8) == 0;
+    if (length >= 4 && length < 8)
+        return memcmp(a, b, 4) == 0 && memcmp(a + length - 4, b + length - 4, 4) == 0;
+    if (length >= 2 && length < 4)
+        return memcmp(a, b, 2) == 0 && a[length - 1] == b[length - 1];
+    return memcmp(a, b, length) == 0;
+}
+
 static inline bool tr_json_text_is(const tr_json *node, const char *text)
 {
-    return node && node->length == strlen(text) && memcmp(node->text, text, node->length) == 0;
+    return node && node->length == strlen(text) && tr_names_equal(node->text, text, strlen(text));
 }
 
 #define TR_KEY_IS(member, literal) tr_json_key_is(member, "" literal, sizeof(literal) - 1)

@@ -81,12 +81,14 @@ void tr_known_table_bind(tr_known_table *known, const tr_description *descriptio
     const tr_table *table = known->table;
     tr_known_table_unbind(known);
     known->description = description;
+    known->first = 0;
     known->readers = TR_NEW(&known->arena, tr_column_reader, table->column_count);
     for (uint32_t i = 0; i < table->column_count; i++) {
         const tr_column *column = &table->columns[i];
         known->readers[i] = (tr_column_reader){
             .name = column->name,
             .name_length = strlen(column->name),
+            .next = i + 1,
             .shape = tr_shape_for_reading(modes, column->type, &known->arena),
             .inferred = i >= tr_known_table_declared_count(known),
             .in_key = tr_column_set_has(table->key, i),

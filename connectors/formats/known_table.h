@@ -15,6 +15,7 @@
 typedef struct {
     const char *name;
     size_t name_length;
+    uint32_t next;        /* the column whose member last followed this one's */
     tr_shape shape;       /* its type is the column's, or narrower */
     const char *fallback; /* as in tr_described_column */
     bool inferred;        /* its type came from values, so one that does not fit widens it */
@@ -34,6 +35,7 @@ typedef struct {
     /* Made by tr_known_table_bind. */
     const tr_description *description;
     tr_column_reader *readers; /* NULL until then */
+    uint32_t first;            /* the column whose member last began a row */
     tr_map by_name;
     tr_arena arena;
 } tr_known_table;

@@ -25,13 +25,13 @@ static tr_value text_cell(const char *text, size_t length)
 static bool is_canonical(const tr_type *type, const char *text, size_t length)
 {
     const char *at = text + (length && *text == '-'), *end = text + length, *first = at;
-    while (at < end && isdigit((unsigned char)*at))
+    while (at < end && tr_is_digit(*at))
         at++;
     ptrdiff_t whole = at - first, scale = 0;
     if (!whole || (whole > 1 && *first == '0'))
         return false;
     if (at + 1 < end && *at == '.') {
-        for (at++; at < end && isdigit((unsigned char)*at); at++)
+        for (at++; at < end && tr_is_digit(*at); at++)
             scale++;
     }
     if (at < end)
@@ -88,11 +88,14 @@ static int read_unscaled(const tr_reader *reader, const tr_type *type, const tr_
 
 static bool could_be_base64(const tr_json *node)
 {
+    if (!node->length || node->length % 4)
+        return false;
     for (uint32_t i = 0; i < node->length; i++) {
-        if (!isalnum((unsigned char)node->text[i]) && (!node->text[i] || !strchr("+/=", node->text[i])))
+        char c = node->text[i];
+        if (!tr_is_digit(c) && c != '+' && c != '/' && c != '=' && !isalpha((unsigned char)c))
             return false;
     }
-    return node->length && node->length % 4 == 0;
+    return true;
 }
 
 /* With no schema and no mode, "1234" could be that number or three bytes. Only Debezium ever means the bytes. */
@@ -195,8 +198,7 @@ static int read_count(const tr_reader *reader, const tr_shape *shape, const tr_j
 
 static int two_digits(const char *text)
 {
-    return isdigit((unsigned char)text[0]) && isdigit((unsigned char)text[1]) ? (text[0] - '0') * 10 + text[1] - '0'
-                                                                              : 100;
+    return tr_is_digit(text[0]) && tr_is_digit(text[1]) ? (text[0] - '0') * 10 + text[1] - '0' : 100;
 }
 
 /* Checks 2031-04-05T06:07:08.120Z, or the same with no zone, and respells it as the text form, with no decoding. */
@@ -216,7 +218,7 @@ static bool read_usual_timestamp(const tr_json *node, bool instant, tr_arena *ar
         return false;
     size_t kept = SECONDS;
     for (size_t i = SECONDS + 1; i < length; i++) {
-        if (!isdigit((unsigned char)text[i]))
+        if (!tr_is_digit(text[i]))
             return false;
         kept = text[i] == '0' ? kept : i + 1;
     }
@@ -351,26 +353,16 @@ static int read_nested(const tr_reader *reader, const tr_shape *shape, const tr_
     return tr_json_decode(shape->type, node, reader->arena, cell, error);
 }
 
-int tr_shape_read(const tr_reader *reader, const tr_shape *shape, const tr_json *node, tr_value *cell, tr_error *error)
+/* Kept apart, so that plain strings and integers do not pay for its stack frame. */
+__attribute__((noinline)) static int read_other(const tr_reader *reader, const tr_shape *shape, const tr_json *node,
+                                                tr_value *cell, tr_error *error)
 {
     const tr_type *type = shape->type;
-    if (node->kind == TR_JSON_NULL) {
-        *cell = (tr_value){.state = TR_NULL};
-        return 0;
-    }
     switch (type->kind) {
     case TR_STRING:
-        *cell = (tr_value){.bytes = node->text, .length = node->length};
-        if (shape->form >= TR_FORM_BIT && !tr_postgres_form_read(shape, node, reader->arena, cell))
+        if (!tr_postgres_form_read(shape, node, reader->arena, cell))
             return refuse(node, "is not what the message's schema says", error);
         return 0;
-    case TR_INT:
-    case TR_BIGINT:
-        *cell = (tr_value){0};
-        if (tr_int_parse(node->text, node->length, &cell->i64) == TR_PARSED &&
-            (type->kind == TR_BIGINT || cell->i64 == (int32_t)cell->i64))
-            return 0;
-        break;
     case TR_DECIMAL:
         return read_decimal(reader, shape, node, cell, error);
     case TR_BYTES:
@@ -392,4 +384,24 @@ int tr_shape_read(const tr_reader *reader, const tr_shape *shape, const tr_json 
         break;
     }
     return tr_json_decode(type, node, reader->arena, cell, error);
+}
+
+int tr_shape_read(const tr_reader *reader, const tr_shape *shape, const tr_json *node, tr_value *cell, tr_error *error)
+{
+    tr_kind kind = shape->type->kind;
+    if (node->kind == TR_JSON_NULL) {
+        *cell = (tr_value){.state = TR_NULL};
+        return 0;
+    }
+    if (kind == TR_STRING) {
+        *cell = (tr_value){.bytes = node->text, .length = node->length};
+        if (shape->form < TR_FORM_BIT)
+            return 0;
+    } else if (kind == TR_INT || kind == TR_BIGINT) {
+        *cell = (tr_value){0};
+        if (tr_int_parse(node->text, node->length, &cell->i64) == TR_PARSED &&
+            (kind == TR_BIGINT || cell->i64 == (int32_t)cell->i64))
+            return 0;
+    }
+    return read_other(reader, shape, node, cell, error);
 }

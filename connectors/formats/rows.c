@@ -42,20 +42,24 @@ static inline int read_cell(const tr_known_table *known, const tr_column_reader 
     return READ;
 }
 
-/* Sets the cells that the row has. Members nearly always come in the columns' order. */
+/* Sets the cells that the row has. Members nearly always come in the order of the row before. */
 static int read_members(tr_known_table *known, const tr_json *row, const tr_placeholder *placeholder,
                         tr_row_reading *reading, tr_value *cells, tr_error *error)
 {
-    const tr_column_reader *reader = known->readers, *end = reader + known->table->column_count;
+    uint32_t *expected = &known->first, count = known->table->column_count;
     TR_JSON_EACH(member, row)
     {
-        if (TR_UNLIKELY(reader == end || !tr_json_key_is(member, reader->name, reader->name_length))) {
+        const tr_column_reader *reader = &known->readers[*expected];
+        if (TR_UNLIKELY(*expected == count || member->key_length != reader->name_length ||
+                        !tr_names_equal(member->key, reader->name, reader->name_length))) {
             if (!reading->placeholder && TR_KEY_IS(member, TR_DELETED_MEMBER))
                 continue;
             if (!(reader = tr_known_table_find(known, row, member)))
                 return NEEDS_LEARNING;
+            *expected = (uint32_t)(reader - known->readers);
         }
-        int result = read_cell(known, reader++, member, placeholder, reading, cells, error);
+        expected = &known->readers[*expected].next;
+        int result = read_cell(known, reader, member, placeholder, reading, cells, error);
         if (result != READ)
             return result;
     }

@@ -116,6 +116,11 @@ enum {
     TR_DEBEZIUM_SNAPSHOT_FIRST_DAY = 622191232,
 };
 
+static inline bool tr_is_digit(char c)
+{
+    return c >= '0' && c <= '9';
+}
+
 static inline int64_t tr_form_ticks_per_second(tr_form form)
 {
     return form == TR_FORM_MILLISECONDS ? 1000 : form == TR_FORM_MICROSECONDS ? 1000000 : 1000000000;

@@ -1,5 +1,4 @@
 /* Writes a value in a shape. The commonest cells go from their text form to JSON without being decoded. */
-#include <ctype.h>
 #include <math.h>
 
 #include "connectors/formats/postgres_forms.h"
@@ -40,7 +39,7 @@ static bool write_usual_timestamp(const tr_value *cell, bool instant, char separ
     size_t length = cell->length;
     if (cell->state != TR_TEXT || length < (instant ? 22 : 19) || text[4] != '-' || text[10] != ' ')
         return false;
-    if (instant ? memcmp(text + length - 3, "+00", 3) != 0 : !isdigit((unsigned char)text[length - 1]))
+    if (instant ? memcmp(text + length - 3, "+00", 3) != 0 : !tr_is_digit(text[length - 1]))
         return false;
     length -= instant ? 2 : 0;
     add_quoted(out, text, length);
@@ -55,8 +54,10 @@ static void write_plain(tr_writer *writer, const tr_type *type, const tr_value *
     tr_kind kind = type->kind;
     if (kind == TR_STRING) {
         tr_json_add_string(out, cell->bytes, cell->length);
+    } else if (tr_kind_is_integer(kind) && cell->state == TR_SET) {
+        tr_buffer_add_int(out, cell->i64);
     } else if (tr_kind_is_number(kind)) {
-        if (cell->state == TR_TEXT && cell->length && isdigit((unsigned char)cell->bytes[cell->length - 1])) {
+        if (cell->state == TR_TEXT && cell->length && tr_is_digit(cell->bytes[cell->length - 1])) {
             tr_buffer_add(out, cell->bytes, cell->length);
         } else {
             tr_json_add_value(out, type, cell, 0, &writer->scratch);
@@ -129,7 +130,7 @@ static int write_decimal(tr_writer *writer, const tr_shape *shape, const tr_valu
         return write_unscaled(writer, shape, text, out, error);
     if (shape->form == TR_FORM_DOUBLE) {
         write_java_float(writer, strtod(tr_arena_copy(&writer->scratch, text.bytes, text.length), NULL), false, out);
-    } else if (isdigit((unsigned char)text.bytes[text.length - 1])) {
+    } else if (tr_is_digit(text.bytes[text.length - 1])) {
         write_trimmed(text, shape->form == TR_FORM_TRIMMED_PLAIN, out);
     } else {
         add_quoted(out, text.bytes, text.length);

@@ -12,6 +12,8 @@
 #include "transform/dialect.h"
 #include "transform/rule/internal.h"
 
+enum { PREFETCH_ROWS = 8 };
+
 typedef enum { PASSES, FILTERED_OUT, UNKNOWN } verdict;
 
 typedef struct {
@@ -173,6 +175,10 @@ static int project(tr_rule_runner *runner, tr_arena *arena, tr_error *error)
     const int32_t *copied_from = bound->facts.copied_from;
     for (size_t k = 0; k < runner->kept_count; k++) {
         const tr_value *row = runner->rows[runner->kept[k]];
+        /* Another core wrote the rows. */
+        const tr_value *later = runner->rows[runner->kept[TR_MIN(k + PREFETCH_ROWS, runner->kept_count - 1)]];
+        for (uint32_t i = 0; i < width && !bound->same_cells; i++)
+            __builtin_prefetch(&later[TR_MAX(copied_from[i], 0)]);
         tr_value *cells = bound->same_cells ? (tr_value *)row : tr_arena_take(arena, width * sizeof *cells);
         for (uint32_t i = 0; i < width && !bound->same_cells; i++) {
             if (copied_from[i] >= 0)
