@@ -315,3 +315,26 @@ def test_an_update_that_names_no_row_is_refused_by_a_database(reading, sink):
     pipeline = reading(insert(id=1, v=1), event("u", after={"id": 1, "v": 2})).edit(sink=sink.as_sink())
     done = pipeline.run(exit=None)
     assert done.returncode in (65, 78) and "primary-keys" in done.stderr
+
+
+def test_members_may_come_in_any_order_and_names_may_be_alike(reading):
+    names = [name for size in range(1, 20) for name in {"a" * size, "b" + "a" * (size - 1), "a" * (size - 1) + "b"}]
+    names.sort()
+    shuffler = random.Random(1)
+    rows, order = [], names
+    for index in range(200):
+        if index % 3 == 1:
+            order = shuffler.sample(names, shuffler.randrange(1, len(names)))
+        rows.append({name: shuffler.randrange(10**18) for name in order})
+    done = reading(*(insert(**row) for row in rows)).run()
+    assert afters(done) == [dict.fromkeys(names) | row for row in rows]
+
+
+def test_each_message_goes_to_the_table_that_it_names(reading):
+    names = [("s", "orders"), ("s", "orderz"), ("s", "order"), ("so", "rder"), ("t", "rder"), ("s", "orders")]
+    names = [name for name in names for _ in range(3)]
+    lines = (
+        event("c", after={"id": 1}, source={"db": "d", "schema": schema, "table": table}) for schema, table in names
+    )
+    sources = [record["source"] for record in parse(reading(*lines).run().stdout)]
+    assert [(source["schema"], source["table"]) for source in sources] == names

@@ -190,3 +190,23 @@ TEST(threads_share_each_zone)
     }
     CHECK_TEXT(tr_zone_name(found[0][1]), "Asia/Tokyo");
 }
+
+TEST(integers_of_every_length_are_checked_in_every_place)
+{
+    static const char digits[] = "-9081726354453627180";
+    int64_t expected = 0, number = 0;
+    for (size_t length = 1; length < sizeof digits - 1; length++) {
+        expected = expected * 10 + (digits[length] - '0');
+        CHECK(tr_int_parse(digits + 1, length, &number) == TR_PARSED && number == expected);
+        CHECK(tr_int_parse(digits, length + 1, &number) == TR_PARSED && number == -expected);
+        for (size_t place = 1; place <= length; place++) {
+            for (int byte = 0; byte < 256; byte++) {
+                char text[sizeof digits];
+                memcpy(text, digits, sizeof digits);
+                text[place] = (char)byte;
+                if (byte < '0' || byte > '9')
+                    CHECK(tr_int_parse(text, length + 1, &number) != TR_PARSED);
+            }
+        }
+    }
+}
