@@ -1,4 +1,5 @@
 /* `tailrace check` */
+#include "core/secret.h"
 #include "daemon/command.h"
 #include "pipeline/run.h"
 
@@ -45,6 +46,8 @@ int tr_command_check(tr_arguments *arguments, tr_error *error)
     if (!arguments->sql)
         TR_MAP_EACH (entry, &outline.shapes)
             describe_table(&out, entry->value);
-    TR_TRY(tr_command_print(&out, error));
+    TR_AUTO(tr_buffer) masked = {0};
+    tr_secret_mask(&masked, tr_buffer_string(&out));
+    TR_TRY(tr_command_print(&masked, error));
     return result;
 }

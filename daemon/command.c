@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 
-#include "core/secret.h"
 #include "pipeline/run.h"
 
 int tr_command_load(const tr_launch *launch, tr_definition **definition, tr_error *error)
@@ -14,9 +13,7 @@ int tr_command_load(const tr_launch *launch, tr_definition **definition, tr_erro
 
 int tr_command_print(tr_buffer *text, tr_error *error)
 {
-    TR_AUTO(tr_buffer) masked = {0};
-    tr_secret_mask(&masked, tr_buffer_string(text));
-    if (fputs(tr_buffer_string(&masked), stdout) < 0 || fflush(stdout) < 0)
+    if (fwrite(tr_buffer_string(text), 1, text->length, stdout) < text->length || fflush(stdout) < 0)
         return tr_fail_errno(error, "cannot write to stdout");
     return 0;
 }

@@ -19,5 +19,5 @@ tr_command tr_command_run, tr_command_check, tr_command_eval, tr_command_functio
 
 /* Reads the pipeline file, and logs what there is to say about it. */
 int tr_command_load(const tr_launch *launch, tr_definition **definition, tr_error *error);
-/* Writes a command's result to stdout, with secrets masked. */
+/* Writes a command's result to stdout. Secrets are for the caller to mask, in text and not in numbers or syntax. */
 int tr_command_print(tr_buffer *text, tr_error *error);

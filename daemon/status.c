@@ -1,10 +1,28 @@
 /* `tailrace status`: the daemon's own report, and what the source and the sink say now. */
 #include <unistd.h>
 
+#include "core/secret.h"
 #include "daemon/command.h"
 #include "daemon/report.h"
 
 enum { WATCH_SECONDS = 2 };
+
+static void mask_strings(json_t *json)
+{
+    const char *key;
+    size_t index;
+    json_t *member;
+    if (json_is_string(json)) {
+        TR_AUTO(tr_buffer) masked = {0};
+        tr_secret_mask(&masked, json_string_value(json));
+        json_string_set(json, tr_buffer_string(&masked));
+    }
+    json_array_foreach (json, index, member)
+        mask_strings(member);
+    json_object_foreach (json, key, member)
+        if (!tr_same(key, "type") && !tr_same(key, "phase"))
+            mask_strings(member);
+}
 
 /* A server that is down is part of the status, and no failure of the command. */
 static void ask_servers(const tr_definition *definition, json_t *status)
@@ -41,6 +59,7 @@ static int gather(const tr_definition *definition, json_t **result, tr_error *er
                         json_object_get(report, "time"), "error", json_object_get(report, "error"));
     ask_servers(definition, *result);
     json_object_set_new(*result, "metrics", metrics ? json_incref(metrics) : json_object());
+    mask_strings(*result);
     return 0;
 }
 
@@ -89,6 +108,19 @@ static void add_label(tr_buffer *out, int indent, const char *name)
     tr_buffer_printf(out, "%*s%-*s ", indent, "", 26 - indent, words);
 }
 
+/* One of a list, such as a partition, on one line. */
+static void add_item(tr_buffer *out, int indent, json_t *item)
+{
+    const char *name, *separator = NULL;
+    json_t *value;
+    json_object_foreach (item, name, value) {
+        tr_buffer_printf(out, "%*s%s ", separator ? 0 : indent, separator ? separator : "", name);
+        add_value(out, name, value);
+        separator = ", ";
+    }
+    tr_buffer_add_string(out, separator ? "\n" : "");
+}
+
 static void add_facts(tr_buffer *out, int indent, json_t *facts)
 {
     const char *name;
@@ -103,7 +135,7 @@ static void add_facts(tr_buffer *out, int indent, json_t *facts)
         tr_buffer_add_char(out, '\n');
         add_facts(out, indent + 2, value);
         json_array_foreach (value, index, item)
-            add_facts(out, indent + 2, item);
+            add_item(out, indent + 2, item);
     }
 }
 

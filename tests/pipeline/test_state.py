@@ -1,3 +1,4 @@
+import json
 import sqlite3
 
 import pytest
@@ -42,3 +43,12 @@ def test_state_from_a_newer_release_is_refused(copying, statement):
         connection.execute(statement)
     connection.close()
     assert "newer tailrace" in copying.run(exit=78).stderr
+
+
+def test_masking_a_secret_leaves_the_status_valid(copying):
+    copying.edit(sink={"type": "file", "path": "${A}"}, pipeline={"parallelism": "${B}"})
+    secrets = {"A": "file", "B": "1"}
+    copying.run(env=secrets)
+    status = json.loads(copying.call("status", "--json", env=secrets).stdout)
+    assert status["sink"]["type"] == "file"
+    assert status["metrics"]["tailrace_changes_total"][0]["value"] == 1
