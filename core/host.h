@@ -4,6 +4,8 @@
 #include "core/batch.h"
 #include "core/store.h"
 
+enum { TR_HOME_SIZE = 128 };
+
 typedef enum { TR_NATIVE, TR_FLINK_CDC, TR_DEBEZIUM } tr_compatibility;
 
 /* Something that cannot be processed: a change, or a message that could not be parsed. */

@@ -59,6 +59,8 @@ typedef struct {
     int64_t commit_within_ms;
     /* If a commit is dear: the least time from one to the next. */
     int64_t commit_spacing_ms;
+    /* Set by `inspect`, if at all: tells its database from every other, however that is addressed. */
+    char home[TR_HOME_SIZE];
 } tr_sink;
 
 struct tr_sink_type {

@@ -85,6 +85,8 @@ struct tr_source_type {
     /* Changes nothing. Lists the tables and whatever is wrong with the set-up; fails only if it cannot look. With
      * `offline` it connects nowhere. */
     int (*inspect)(tr_source *, bool offline, tr_survey *, tr_findings *, tr_error *);
+    /* Optional, after `inspect`. Whether it would read this table if a sink with this `home` wrote it. */
+    bool (*reads)(const tr_source *, const char *home, const tr_table *);
     /* Optional. Waits until this process has won the source, or a share of it. The claim lives until `release`. */
     int (*acquire)(tr_source *, tr_claim *, tr_error *);
     /* Sends the changes after `committed`, which is empty on a first run. Returns 0 at the end of its input, or when

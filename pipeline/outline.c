@@ -91,6 +91,12 @@ static int inspect_sink(const tr_definition *definition, const tr_outline_reques
     TR_MAP_EACH (entry, &outline->shapes)
         TR_PUSH(shapes, entry->value);
     int result = sink->type->inspect(sink, shapes.items, shapes.count, request->sql, findings, error);
+    for (size_t i = 0; definition->source->type->reads && i < shapes.count; i++)
+        if (definition->source->type->reads(definition->source, sink->home, shapes.items[i]))
+            tr_find(findings, TR_PROBLEM, tr_node_place(definition->root, "sink"),
+                    "the sink is the source's own database, and the source would read back what is written to %s; use "
+                    "another database, or route the table to a name that the source's tables do not match",
+                    shapes.items[i]->id);
     free(shapes.items);
     return result;
 }

@@ -244,3 +244,13 @@ const char *tr_pg_literal(tr_arena *arena, const char *text)
     tr_pg_add_literal(&sql, text);
     return tr_arena_copy(arena, sql.data, sql.length);
 }
+
+/* A restored copy of a server has its system identifier, but not its start time. */
+int tr_pg_home(tr_pg *pg, char *home, size_t size, tr_error *error)
+{
+    TR_AUTO(PGresult) *result = NULL;
+    TR_TRY(tr_pg_query(pg, "SELECT pg_postmaster_start_time() || ' ' || current_database()", TR_PG_NO_PARAMETERS,
+                       &result, error));
+    snprintf(home, size, "postgres %s", PQgetvalue(result, 0, 0));
+    return 0;
+}

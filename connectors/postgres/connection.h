@@ -69,6 +69,9 @@ int tr_pg_finish(tr_pg *pg, PGresult **result, tr_error *error);
 /* Waits for PQgetResult's next answer, which may be NULL or a refusal. Fails only if the wait does. */
 int tr_pg_next_result(tr_pg *pg, PGresult **result, tr_error *error);
 
+/* As tr_sink.home. */
+int tr_pg_home(tr_pg *pg, char *home, size_t size, tr_error *error);
+
 /* Sends all that libpq has buffered. */
 int tr_pg_flush(tr_pg *pg, tr_error *error);
 /* Waits for input for at most `timeout_ms` (-1: no limit), and hands it to libpq. Returns 1 if there was some, else 0.

@@ -106,3 +106,10 @@ def test_a_new_route_gets_the_rows_that_were_there(pipeline, shards, sink):
     assert "public.shard_1 will be copied again" in p.call("check").stderr
     p.run()
     assert sink.rows("table reports.first") == shards.rows("table shard_1")
+
+
+@pytest.mark.parametrize("name, exit", [("public.<>", 78), ("public.copy_<>", 78), ("copies.<>", 0)])
+def test_a_pipeline_does_not_feed_itself(pipeline, shards, name, exit):
+    route = {"source-table": r"public.\.*", "sink-table": name, "replace-symbol": "<>"}
+    p = pipeline(source=shards.as_source(), sink=shards.as_sink(hostname="localhost"), route=[route])
+    assert ("source's own database" in p.run(exit=exit).stderr) == bool(exit)

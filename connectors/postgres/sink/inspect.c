@@ -192,6 +192,7 @@ static int inspect_all(inspection *self, const tr_table *const *tables, size_t c
                 PQparameterStatus(self->pg.raw, "server_version"));
         return 0;
     }
+    TR_TRY(tr_pg_home(&self->pg, self->sink->database.sink.home, TR_HOME_SIZE, error));
     TR_TRY(tr_pg_prepare_describing(&self->pg, error));
     self->role = tr_pg_identifier(&self->arena, PQuser(self->pg.raw));
     if (tr_same(PQparameterStatus(self->pg.raw, "in_hot_standby"), "on"))

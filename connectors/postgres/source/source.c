@@ -18,6 +18,7 @@ typedef struct {
     char *earlier_pid, *earlier_start;
     uint64_t target; /* of until_caught_up, which a new session does not move */
     int64_t wal_held;
+    char home[TR_HOME_SIZE];
     bool has_no_slot; /* the position has none, so one of that name is not the pipeline's */
 } postgres_source;
 
@@ -59,7 +60,15 @@ static int inspect(tr_source *source, bool offline, tr_survey *survey, tr_findin
     if (offline)
         return 0;
     TR_TRY(connect_to(self, &pg, error));
+    TR_TRY(tr_pg_home(&pg, self->home, sizeof self->home, error));
     return tr_pg_survey(&self->settings, &pg, survey, findings, error);
+}
+
+static bool reads(const tr_source *source, const char *home, const tr_table *table)
+{
+    const postgres_source *self = (const postgres_source *)source;
+    return *home && tr_same(home, self->home) &&
+           tr_pg_settings_select(&self->settings, table->schema ? table->schema : "public", table->name);
 }
 
 /* The server ends this connection, and so frees the lock, if the daemon dies in a query or is not heard from. */
@@ -233,6 +242,7 @@ const tr_source_type tr_postgres_source = {
     .config_size = sizeof(tr_pg_source_config),
     .create = create,
     .inspect = inspect,
+    .reads = reads,
     .acquire = acquire,
     .run = run,
     .shadow = shadow,
