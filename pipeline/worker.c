@@ -2,8 +2,10 @@
  * The middle stage: applies each table's rule to a batch, and does the views' work that needs no state.
  *
  * A rule may make far more bytes than it reads. So a worker takes as many rows at a time as should fit its budget, by
- * what the last ones came to, and once the budget is spent it waits for the writer before it goes on.
+ * what the last ones came to. If a batch takes several such slices, only their results are kept, and not the values
+ * on the way to them. Once those too have spent the budget, the worker waits for the writer before it goes on.
  */
+#include "core/compare.h"
 #include "pipeline/session.h"
 #include "pipeline/stage.h"
 
@@ -13,6 +15,7 @@ typedef struct {
     tr_session *session;
     size_t number;
     size_t slice;               /* how many changes to take next */
+    tr_arena scratch;           /* all that a slice computes, if it is one of several */
     TR_LIST(tr_plan *) touched; /* the plans that have rows among them */
 } worker;
 
@@ -40,9 +43,29 @@ static size_t sort_changes(worker *w, tr_parcel *parcel, size_t end)
     return rows;
 }
 
+static tr_value *keep_row(const tr_table *table, const tr_value *row, tr_arena *arena)
+{
+    tr_value *kept = row ? tr_arena_take(arena, table->column_count * sizeof *kept) : NULL;
+    for (uint32_t i = 0; kept && i < table->column_count; i++)
+        kept[i] = tr_value_copy(table->columns[i].type, &row[i], arena);
+    return kept;
+}
+
+static void keep_results(tr_parcel *parcel, const tr_lane *lane)
+{
+    for (size_t i = 0; i < lane->selection.count; i++) {
+        tr_change *change = &parcel->output.items[lane->selection.items[i]];
+        if (change->table) {
+            change->before = keep_row(change->table, change->before, &parcel->cells);
+            change->after = keep_row(change->table, change->after, &parcel->cells);
+        }
+    }
+}
+
 static int compute_slice(worker *w, tr_parcel *parcel, tr_error *error)
 {
-    size_t end = TR_MIN(parcel->to + w->slice, parcel->batch.changes.count), before = parcel->cells.size;
+    size_t end = TR_MIN(parcel->to + w->slice, parcel->batch.changes.count);
+    tr_arena *arena = w->slice >= parcel->batch.changes.count && !parcel->to ? &parcel->cells : &w->scratch;
     size_t rows = sort_changes(w, parcel, end);
     int result = 0;
     for (size_t i = 0; i < w->touched.count; i++) {
@@ -52,13 +75,16 @@ static int compute_slice(worker *w, tr_parcel *parcel, tr_error *error)
             result = tr_plan_open(plan, w->number, &w->session->definition->source_host, error);
         if (result == 0)
             result = tr_rule_apply(lane->runner, parcel->batch.changes.items, lane->selection.items,
-                                   lane->selection.count, parcel->output.items, &parcel->cells, error);
+                                   lane->selection.count, parcel->output.items, arena, error);
+        if (result == 0 && arena == &w->scratch)
+            keep_results(parcel, lane);
         lane->selection.count = 0;
     }
     if (rows) {
-        size_t fitting = rows * CELL_BUDGET / TR_MAX(parcel->cells.size - before, 1);
+        size_t fitting = rows * CELL_BUDGET / TR_MAX(arena->size, 1);
         w->slice = TR_MAX(TR_MIN(fitting, TR_MAX(w->slice, rows * SLICE_GROWTH)), 1);
     }
+    tr_arena_reset(&w->scratch);
     parcel->to = end;
     return result;
 }
@@ -98,4 +124,5 @@ void tr_session_work(tr_session *s, size_t number)
         while (work_on(&w, parcel, &clock) && tr_queue_resume_work(&s->queue, parcel)) {
         }
     free(w.touched.items);
+    tr_arena_free(&w.scratch);
 }
