@@ -238,7 +238,7 @@ ROWS = {
     "growing-table": partial(growth, loads.table, True),
     "random-keys": partial(apply, loads.random_keys, 150_000, None),
     "uuid-keys": partial(apply, loads.uuid_keys, 150_000, None),
-    "hot-keys": partial(apply, loads.hot_keys, 150_000, None),
+    "hot-keys": partial(apply, loads.hot_keys, 20_000, None),
     "wide-rows": partial(apply, loads.wide_rows, 40_000, None),
     "large-values": partial(apply, loads.large_values, 1_500, None),
     "many-tables": partial(apply, loads.many_tables, 100_000, None),
