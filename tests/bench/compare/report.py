@@ -51,8 +51,8 @@ def chart(rows):
         return round(left + width * (math.log2(ratio) - low) / (high - low), 1)
 
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 900 {bottom + 12}" font-family="sans-serif" font-size="12">',
-        '<rect width="100%" height="100%" fill="white"/>',
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="-40 0 940 {bottom + 12}" font-family="sans-serif" font-size="12">',
+        '<rect x="-40" width="100%" height="100%" fill="white"/>',
         '<text x="12" y="22" font-size="14">The peer\'s figure over tailrace\'s: more is better. A black mark is the target.</text>',
     ]
     for ratio in (2**power for power in range(low, high + 1)):
