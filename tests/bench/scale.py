@@ -47,7 +47,7 @@ def transaction(pipeline, source, sink):
     daemon.stop()
     stopping = time.monotonic() - began
     daemon = pipeline.start()
-    while daemon.alive() and not sink.sql("select from t where id = 5000000"):
+    while daemon.alive() and not sink.sql("select 1 from t where id = 5000000"):
         time.sleep(1)
     peak = peak_mib(daemon)
     expect_same(source, sink, "t")
@@ -76,10 +76,10 @@ def tables(pipeline, source, sink):
     began = time.monotonic()
     daemon = pipeline.start()
     daemon.wait_for(lambda: "the snapshot is done" in daemon.log(), timeout=300)
-    daemon.wait_for(lambda: not sink.sql("select from tailrace.positions where key = 'copying'"))
+    daemon.wait_for(lambda: not sink.sql("select 1 from tailrace.positions where key = 'copying'"))
     seconds = time.monotonic() - began
     source.sql(";".join(f"update t{n} set v = 'b'" for n in range(1000)))
-    daemon.wait_for(lambda: sink.sql("select from t999 where v = 'b'"))
+    daemon.wait_for(lambda: sink.sql("select 1 from t999 where v = 'b'"))
     return f"1,000 tables copied in {seconds:.1f} s, and followed in {peak_mib(daemon):.0f} MiB"
 
 
