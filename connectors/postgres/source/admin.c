@@ -40,9 +40,9 @@ static int add_tables(const tr_position *committed, json_t *facts, tr_error *err
     json_object_set_new(facts, "live_tables", json_integer(live));
     if (json_object_size(copies))
         json_object_set(facts, "copies", copies);
-    const char *snapshot = tr_position_get(committed, TR_PG_COPYING_KEY) ? "under way"
-                           : tr_position_count(committed)                ? "done"
-                                                                         : "not begun";
+    const char *snapshot = tr_position_get(committed, TR_POSITION_COPYING) ? "under way"
+                           : tr_position_count(committed)                  ? "done"
+                                                                           : "not begun";
     json_object_set_new(facts, "snapshot", json_string(snapshot));
     return 0;
 }

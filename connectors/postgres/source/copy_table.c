@@ -162,7 +162,7 @@ static int begin(copy *self, tr_error *error)
     tr_pg_save_progress(session, table);
     if (!progress->again && !session->snapshot_open) {
         session->snapshot_open = true;
-        tr_batch_record(session->feed->batch, TR_PG_COPYING_KEY, "1");
+        tr_batch_record(session->feed->batch, TR_POSITION_COPYING, "1");
     }
     tr_pg_add_copy_mark(session, table, TR_COPY_BEGIN, self->resumed);
     if (self->resumed)

@@ -15,7 +15,6 @@
 #include "core/position.h"
 
 #define TR_PG_TABLE_KEY "postgres:table:"
-#define TR_PG_COPYING_KEY "copying"
 
 typedef struct {
     bool exists;

@@ -26,7 +26,7 @@ static int has_same_tables(const tr_pg_session *session, const tr_position *comm
             shape->oid != table->shape->oid || shape->last_attnum < table->shape->last_attnum)
             return 0;
     }
-    return !tr_position_get(committed, TR_PG_COPYING_KEY);
+    return !tr_position_get(committed, TR_POSITION_COPYING);
 }
 
 /* Looks at the sink until it has all that this session has, and gives its place; or 0 if it never will. */

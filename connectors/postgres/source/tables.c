@@ -67,7 +67,7 @@ int tr_pg_load_tables(tr_pg_session *session, const tr_position *committed, uint
         for (size_t at = 0; at < table->progress.ranges.count; at++)
             *newest = TR_MAX(*newest, table->progress.ranges.items[at].lsn);
     }
-    session->snapshot_open = tr_position_get(committed, TR_PG_COPYING_KEY) != NULL;
+    session->snapshot_open = tr_position_get(committed, TR_POSITION_COPYING) != NULL;
     return 0;
 }
 
@@ -397,7 +397,7 @@ int tr_pg_reconcile(tr_pg_session *session, tr_error *error)
     }
     if (session->snapshot_open && !open) {
         session->snapshot_open = false;
-        tr_batch_record(session->feed->batch, TR_PG_COPYING_KEY, NULL);
+        tr_batch_record(session->feed->batch, TR_POSITION_COPYING, NULL);
         tr_log(TR_LOG_INFO, "the snapshot is done");
     }
     find_next_due(session);
