@@ -217,7 +217,7 @@ const tr_shape_column *tr_pg_resume_column(const tr_shape *shape);
 int tr_pg_stream(tr_pg_session *session, tr_error *error);
 /* Streams up to `lsn`, or to the first transaction that the catalog's snapshot does not see. */
 int tr_pg_stream_visible(tr_pg_session *session, uint64_t lsn, tr_error *error);
-void tr_pg_narrow_window(const tr_pg *stream);
+void tr_pg_fix_window(const tr_pg *stream);
 /* Confirms `durable` and ends the stream, so that the slot is free when this returns. */
 void tr_pg_end_stream(tr_pg_session *session, uint64_t durable);
 

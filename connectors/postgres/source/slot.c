@@ -267,7 +267,7 @@ static int connect_stream(tr_pg_session *session, tr_error *error)
 {
     const tr_pg_settings *settings = session->settings;
     TR_TRY(tr_pg_settings_connect(settings, &session->stream, TR_PG_REPLICATION, session->host->stop_fd, error));
-    tr_pg_narrow_window(&session->stream);
+    tr_pg_fix_window(&session->stream);
     /* The server's own limit may be shorter than a query of this daemon's may take. */
     return tr_pg_run(&session->stream, error, "SET wal_sender_timeout = %" PRId64, tr_pg_settings_lease_ms(settings));
 }

@@ -8,11 +8,13 @@
 enum {
     /* A sender whose reader takes each message at once spends half its time in the network stack. Left alone for this
      * long, its writes merge. That is worth it only when the changes are much older than the pause. */
-    REST_MS = 20,
+    REST_MS = 40,
     BEHIND_US = 200000,
     SHORT_READ_BYTES = 8192,
     SHORT_READS = 4,
-    LOCAL_WINDOW_BYTES = 24 << 10,
+    /* The kernel doubles this, to its own first size. Less would be under two of loopback's segments, and the sender
+     * would now and then stall until its 200 ms probe. */
+    LOCAL_WINDOW_BYTES = 64 << 10,
     /* Idle WAL that is worth a commit before the next heartbeat. */
     IDLE_BYTES = 16 << 20,
     UNSEEN_LIMIT = 1 << 16,
@@ -140,9 +142,9 @@ static int send_if_worthwhile(tr_pg_session *session, int64_t now, tr_error *err
                                                                                           : 0;
 }
 
-/* Writes merge only once the window is full, and the kernel would grow it to megabytes. A small one would limit a
+/* Writes merge only once the window is full, and the kernel would grow it to megabytes. A fixed one would limit a
  * connection with any delay, so this is for a server on the same machine. */
-void tr_pg_narrow_window(const tr_pg *stream)
+void tr_pg_fix_window(const tr_pg *stream)
 {
     struct sockaddr_in6 here = {0}, there = {0};
     socklen_t here_size = sizeof here, there_size = sizeof there;
