@@ -44,4 +44,11 @@ typedef struct {
     size_t partition_count;
     const char *source_type;
     void *source_detail; /* for a sink of the same type */
+    bool incumbent;      /* if shared: this process had the whole source until the others came */
 } tr_claim;
+
+/* For what cannot be shared: the daemon that came later gives up, and the one that was running waits for that. */
+static inline tr_error_kind tr_claim_refusal(const tr_claim *claim)
+{
+    return claim->incumbent ? TR_RETRY : TR_CONFIG;
+}

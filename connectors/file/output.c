@@ -193,7 +193,7 @@ int tr_output_claim(tr_sink *sink, const tr_claim *claim, tr_position *committed
     tr_output *output = (tr_output *)sink;
     output->fd = -1;
     if (claim->shared)
-        return tr_fail(error, TR_CONFIG,
+        return tr_fail(error, tr_claim_refusal(claim),
                        "the %s sink keeps its position to itself, so it cannot share a consumer group with other "
                        "daemons; run one, or use the kafka or postgres sink",
                        sink->type->name);
