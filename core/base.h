@@ -78,6 +78,11 @@ static inline bool tr_starts_with(const char *text, const char *prefix)
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
+static inline bool tr_is_digit(char c)
+{
+    return c >= '0' && c <= '9';
+}
+
 /* The same in every release, so it may be stored. */
 uint64_t tr_hash(const void *bytes, size_t length, uint64_t seed);
 

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "core/number.h"
+
 void tr_buffer_grow(tr_buffer *buffer, size_t more)
 {
     buffer->capacity = TR_MAX(buffer->capacity + buffer->capacity / 2, buffer->length + more + 128);
@@ -10,23 +12,8 @@ void tr_buffer_grow(tr_buffer *buffer, size_t more)
 
 void tr_buffer_add_int(tr_buffer *buffer, int64_t number)
 {
-    static const char pairs[] = "00010203040506070809101112131415161718192021222324252627282930313233343536373839"
-                                "40414243444546474849505152535455565758596061626364656667686970717273747576777879"
-                                "8081828384858687888990919293949596979899";
-    enum { WIDTH = 24 };
-    char digits[2 * WIDTH] = {0}, *first = digits + WIDTH;
-    uint64_t rest = number < 0 ? 0 - (uint64_t)number : (uint64_t)number;
-    do {
-        first -= 2;
-        memcpy(first, pairs + rest % 100 * 2, 2);
-        rest /= 100;
-    } while (rest);
-    first += *first == '0';
-    if (number < 0)
-        *--first = '-';
-    /* A copy of a fixed size needs no call. */
-    memcpy(tr_buffer_reserve(buffer, WIDTH), first, WIDTH);
-    buffer->length += (size_t)(digits + WIDTH - first);
+    char *end = tr_int_print(tr_buffer_reserve(buffer, TR_NUMBER_SIZE), number);
+    buffer->length = (size_t)(end - buffer->data);
 }
 
 void tr_buffer_add_quoted(tr_buffer *buffer, const char *text, char quote)

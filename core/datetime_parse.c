@@ -21,11 +21,6 @@ static char peek(const scanner *in)
     return in->at < in->end ? *in->at : 0;
 }
 
-static bool is_digit(char c)
-{
-    return c >= '0' && c <= '9';
-}
-
 static bool is_letter(char c)
 {
     return (c | 0x20) >= 'a' && (c | 0x20) <= 'z';
@@ -48,7 +43,7 @@ static void skip_spaces(scanner *in)
 static int read_number(scanner *in, int most, int32_t *number)
 {
     int digits = 0;
-    for (*number = 0; digits < most && is_digit(peek(in)); digits++)
+    for (*number = 0; digits < most && tr_is_digit(peek(in)); digits++)
         *number = *number * 10 + (*in->at++ - '0');
     return digits;
 }
@@ -119,7 +114,7 @@ static const char *read_date(scanner *in, tr_date *date)
     if (is_letter(peek(in))) {
         skip_weekday(in);
         if ((date->month = accept_month(in))) {
-            if (!read_number(in, 2, &date->day) || is_digit(peek(in)))
+            if (!read_number(in, 2, &date->day) || tr_is_digit(peek(in)))
                 return NOT_A_DATE;
             skip_separator(in);
             return read_final_year(in, date);
@@ -134,7 +129,7 @@ static const char *read_date(scanner *in, tr_date *date)
         *date = (tr_date){first / 10000, first / 100 % 100, first % 100};
         return NULL;
     }
-    if (digits == 0 || is_digit(separator) || (has_sign && digits < 4))
+    if (digits == 0 || tr_is_digit(separator) || (has_sign && digits < 4))
         return NOT_A_DATE;
     skip_separator(in);
     date->month = is_letter(peek(in)) ? accept_month(in) : 0;
@@ -147,18 +142,18 @@ static const char *read_date(scanner *in, tr_date *date)
     if (digits < 4)
         return "the order of its day, month and year is ambiguous: " NOT_A_DATE;
     date->year = negative ? -first : first;
-    return read_number(in, 2, &date->day) && !is_digit(peek(in)) ? NULL : NOT_A_DATE;
+    return read_number(in, 2, &date->day) && !tr_is_digit(peek(in)) ? NULL : NOT_A_DATE;
 }
 
 static int64_t read_fraction(scanner *in)
 {
-    if ((peek(in) != '.' && peek(in) != ',') || in->at + 1 == in->end || !is_digit(in->at[1]))
+    if ((peek(in) != '.' && peek(in) != ',') || in->at + 1 == in->end || !tr_is_digit(in->at[1]))
         return 0;
     in->at++;
     int32_t fraction;
     int digits = read_number(in, 9, &fraction);
     bool up = peek(in) >= '5' && peek(in) <= '9';
-    while (is_digit(peek(in)))
+    while (tr_is_digit(peek(in)))
         in->at++;
     return fraction * (int64_t)tr_powers_of_ten[9 - digits] + up;
 }
@@ -279,7 +274,7 @@ const char *tr_moment_parse(const char *text, size_t length, tr_moment *moment)
         return "it is empty";
     scanner in = {text, text + length};
     skip_spaces(&in);
-    if (!is_digit(peek(&in)) && accept_special(&in, moment))
+    if (!tr_is_digit(peek(&in)) && accept_special(&in, moment))
         return in.at == in.end ? NULL : "more text follows it";
 
     const char *fault = NULL;
@@ -291,8 +286,8 @@ const char *tr_moment_parse(const char *text, size_t length, tr_moment *moment)
         moment->has_date = true;
         accept(&in, ',');
         skip_spaces(&in);
-        in.at += (peek(&in) | 0x20) == 't' && in.at + 1 < in.end && is_digit(in.at[1]);
-        moment->has_time = is_digit(peek(&in));
+        in.at += (peek(&in) | 0x20) == 't' && in.at + 1 < in.end && tr_is_digit(in.at[1]);
+        moment->has_time = tr_is_digit(peek(&in));
     }
     if (moment->has_time && (fault = read_time(&in, &moment->nanos)))
         return fault;
@@ -427,7 +422,7 @@ static const char *read_duration(scanner *in, duration *total)
         after_t |= iso && (accept(in, 'T') || accept(in, 't'));
         const char *start = in->at, *fault;
         bool negative = accept(in, '-');
-        while (is_digit(peek(in)) || peek(in) == '.' || (in->at == start && peek(in) == '+'))
+        while (tr_is_digit(peek(in)) || peek(in) == '.' || (in->at == start && peek(in) == '+'))
             in->at++;
         tr_decimal amount;
         if (tr_decimal_parse(start, in->at - start, TR_BEST_SCALE, &amount) != TR_PARSED)

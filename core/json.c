@@ -196,17 +196,12 @@ static void add_nested(tr_buffer *out, const tr_type *type, const tr_value *valu
     tr_buffer_add_char(out, type->kind == TR_ARRAY ? ']' : '}');
 }
 
-static bool is_digit(char c)
-{
-    return c >= '0' && c <= '9';
-}
-
 /* The text form of most values is their JSON, or nearly. Returns false, with nothing written, for the others. */
 static bool add_undecoded(tr_buffer *out, tr_kind kind, const tr_value *cell, unsigned flags)
 {
     const char *text = cell->bytes;
     size_t length = cell->length;
-    if (length == 0 || !is_digit(text[length - 1]))
+    if (length == 0 || !tr_is_digit(text[length - 1]))
         return false; /* NaN, infinity, BC */
     if (tr_kind_is_number(kind)) {
         if (kind == TR_DECIMAL && flags & TR_JSON_QUOTE_DECIMALS)

@@ -77,6 +77,29 @@ uint64_t gather_digits(uint64_t digits)
     return uint32_t(fours * 10000 + (fours >> 32));
 }
 
+/* Of a number below EIGHT_DIGITS. Each step halves the groups, and divides them all by one multiplication. */
+uint64_t spread_digits(uint64_t number)
+{
+    uint64_t fours = number / 10000 | number % 10000 << 32;
+    uint64_t hundreds = (fours * 10486 >> 20) & 0x0000007f0000007f;
+    uint64_t pairs = hundreds | (fours - hundreds * 100) << 16;
+    uint64_t tens = (pairs * 103 >> 10) & 0x000f000f000f000f;
+    return tens | (pairs - tens * 10) << 8;
+}
+
+char *put_digits(char *out, uint64_t digits, int skipped)
+{
+    digits = (digits | ZEROS) >> 8 * skipped;
+    memcpy(out, &digits, sizeof digits);
+    return out + sizeof digits - skipped;
+}
+
+/* Apart, so that the usual case needs no stack frame. */
+__attribute__((noinline)) tr_parsed parse_unusual(const char *text, size_t length, int64_t *number)
+{
+    return parse(text, length, *number);
+}
+
 } // namespace
 
 tr_parsed tr_int_parse(const char *text, size_t length, int64_t *number)
@@ -84,20 +107,20 @@ tr_parsed tr_int_parse(const char *text, size_t length, int64_t *number)
     /* So few digits cannot overflow, which spares from_chars' check of each. */
     bool negative = length > 1 && *text == '-';
     if (length == 0 || length > 18)
-        return parse(text, length, *number);
+        return parse_unusual(text, length, number);
     int64_t value = 0;
     size_t i = negative;
     for (uint64_t digits = 0; i + sizeof digits <= length; i += sizeof digits) {
         memcpy(&digits, text + i, sizeof digits);
         digits ^= ZEROS;
         if ((digits | (digits + 0x0606060606060606)) & 0xf0f0f0f0f0f0f0f0)
-            return parse(text, length, *number);
+            return parse_unusual(text, length, number);
         value = int64_t(value * EIGHT_DIGITS + gather_digits(digits));
     }
     for (; i < length; i++) {
         unsigned digit = text[i] - '0';
         if (digit > 9)
-            return parse(text, length, *number);
+            return parse_unusual(text, length, number);
         value = value * 10 + digit;
     }
     *number = negative ? -value : value;
@@ -106,7 +129,16 @@ tr_parsed tr_int_parse(const char *text, size_t length, int64_t *number)
 
 char *tr_int_print(char *out, int64_t number)
 {
-    return std::to_chars(out, out + TR_NUMBER_SIZE, number).ptr;
+    uint64_t rest = number < 0 ? 0 - uint64_t(number) : number, groups[2];
+    int count = 0;
+    for (; rest >= EIGHT_DIGITS; rest /= EIGHT_DIGITS)
+        groups[count++] = rest % EIGHT_DIGITS;
+    *out = '-';
+    uint64_t first = spread_digits(rest);
+    out = put_digits(out + (number < 0), first, __builtin_ctzll(first | UINT64_C(1) << 56) / 8);
+    while (count)
+        out = put_digits(out, spread_digits(groups[--count]), 0);
+    return out;
 }
 
 tr_parsed tr_float_parse(const char *text, size_t length, bool single, double *number)

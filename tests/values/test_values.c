@@ -210,3 +210,25 @@ TEST(integers_of_every_length_are_checked_in_every_place)
         }
     }
 }
+
+static void check_printed(int64_t number)
+{
+    char printed[TR_NUMBER_SIZE], wanted[TR_NUMBER_SIZE];
+    *tr_int_print(printed, number) = 0;
+    snprintf(wanted, sizeof wanted, "%lld", (long long)number);
+    CHECK_TEXT(printed, wanted);
+}
+
+TEST(integers_print_as_in_c)
+{
+    for (int64_t group = 0; group < 10000; group++)
+        check_printed(group * 10001);
+    for (uint64_t power = 1, digits = 1; digits <= 19; power *= 10, digits++) {
+        for (int64_t step = -1; step <= 1; step++) {
+            check_printed((int64_t)power + step);
+            check_printed(step - (int64_t)power);
+        }
+    }
+    check_printed(INT64_MAX);
+    check_printed(INT64_MIN);
+}
