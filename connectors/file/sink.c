@@ -78,6 +78,7 @@ __attribute__((always_inline)) static inline void prefetch(const tr_change *chan
 
 static int write_changes(tr_sink *sink, const tr_change *changes, size_t count, tr_error *error)
 {
+    tr_encoder_read_clock(((file_sink *)sink)->encoder);
     for (size_t i = 0; i < count; i++) {
         prefetch(changes + i, count - i);
         TR_TRY(write_change((file_sink *)sink, &changes[i], error));

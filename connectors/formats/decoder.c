@@ -2,6 +2,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 
+#include "connectors/formats/frames.h"
 #include "connectors/formats/known_table.h"
 #include "core/log.h"
 #include "core/nearest.h"
@@ -17,6 +18,7 @@ struct tr_decoder {
     tr_map declared_by_id;
     tr_placeholder placeholder;
     tr_json_reader *value_reader, *key_reader;
+    tr_frames *frames; /* NULL in the other formats than Debezium's */
 
     /* A session's. */
     tr_feed *feed;
@@ -64,8 +66,10 @@ tr_decoder *tr_decoder_create(const tr_decoding *decoding, const tr_node *block,
     decoder->placeholder = tr_placeholder_make(decoding->modes.placeholder, &decoder->arena);
     decoder->value_reader = tr_json_reader_new();
     decoder->key_reader = tr_json_reader_new();
-    if (decoding->format == TR_DEBEZIUM_JSON)
+    if (decoding->format == TR_DEBEZIUM_JSON) {
         tr_json_reader_skip(decoder->value_reader, "schema");
+        decoder->frames = tr_frames_new(decoder->value_reader);
+    }
 
     check_metadata(decoder->decoding.metadata, block, findings);
     if (!decoding->modes.placeholder[0])
@@ -128,6 +132,7 @@ void tr_decoder_free(tr_decoder *decoder)
     if (!decoder)
         return;
     end_session(decoder);
+    tr_frames_free(decoder->frames);
     tr_json_reader_free(decoder->value_reader);
     tr_json_reader_free(decoder->key_reader);
     tr_map_free(&decoder->declared_by_id);
@@ -396,6 +401,22 @@ static int read_rows(tr_decoder *decoder, tr_known_table *known, const tr_event 
 
 /* Messages */
 
+static int read_event(tr_decoder *decoder, const char *text, size_t length, tr_event *event, tr_error *error)
+{
+    tr_arena *arena = &decoder->feed->batch->arena;
+    int framed = decoder->frames ? tr_frames_read(decoder->frames, text, length, arena, event, error) : 0;
+    if (framed)
+        return framed;
+    const tr_json *root = NULL;
+    if (tr_json_read(decoder->value_reader, tr_arena_copy(arena, text, length), length, arena, &root, error) < 0) {
+        const char *guess = tr_guess_foreign_format(text, length);
+        return guess ? tr_fail(error, TR_DATA, "the message is not JSON: %s", guess) : -1;
+    }
+    if (decoder->frames)
+        tr_frames_learn(decoder->frames, root);
+    return tr_event_read(decoder->decoding.format, root, event, error);
+}
+
 /* Sets `event->ignored` if there is nothing to add. */
 static int read_message(tr_decoder *decoder, const tr_message *message, tr_event *event, tr_error *error)
 {
@@ -419,13 +440,7 @@ static int read_message(tr_decoder *decoder, const tr_message *message, tr_event
         return 0;
     }
 
-    tr_arena *arena = &decoder->feed->batch->arena;
-    const tr_json *root = NULL;
-    if (tr_json_read(decoder->value_reader, tr_arena_copy(arena, text, length), length, arena, &root, error) < 0) {
-        const char *guess = tr_guess_foreign_format(text, length);
-        return guess ? tr_fail(error, TR_DATA, "the message is not JSON: %s", guess) : -1;
-    }
-    TR_TRY(tr_event_read(decoder->decoding.format, root, event, error));
+    TR_TRY(read_event(decoder, text, length, event, error));
     if (event->op != TR_DELETE || event->before || event->ignored)
         return 0;
     event->before = decoder->key.row = read_key(decoder, message->key);

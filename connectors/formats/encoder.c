@@ -130,6 +130,11 @@ bool tr_encoder_whole_rows(const tr_encoder *encoder)
            encoder->envelope.encoding.format != TR_DEBEZIUM_JSON;
 }
 
+void tr_encoder_read_clock(tr_encoder *encoder)
+{
+    encoder->envelope.now_us = tr_wall_us();
+}
+
 void tr_encoder_reset(tr_encoder *encoder)
 {
     tr_map_free(&encoder->plans);
@@ -253,7 +258,7 @@ static inline int write_member(tr_encoder *encoder, const tr_table_plan *plan, u
                                bool old, tr_buffer *out, tr_error *error)
 {
     const tr_planned_column *column = &plan->columns[index];
-    tr_buffer_add_bytes(out, column->label);
+    tr_add_planned(out, column->label);
     if (TR_UNLIKELY(cell->state == TR_ABSENT)) {
         if (!write_absent(encoder, &plan->table->columns[index], &column->shape, old, out)) {
             out->length -= column->label.length;
@@ -329,7 +334,7 @@ static int write_value(tr_encoder *encoder, const tr_table_plan *plan, const tr_
         return write_canal(encoder, plan, record, out, error);
     if (encoder->envelope.encoding.format == TR_PLAIN_JSON)
         return write_plain(encoder, plan, record, out, error);
-    tr_buffer_add_bytes(out, plan->value_start);
+    tr_add_planned(out, plan->value_start);
     TR_ADD_LITERAL(out, "{\"before\":");
     TR_TRY(write_row(encoder, plan, record->before, true, out, error));
     TR_ADD_LITERAL(out, ",\"after\":");
@@ -372,7 +377,7 @@ static int write_json_key(tr_encoder *encoder, const tr_table_plan *plan, const 
                           tr_error *error)
 {
     const tr_table *table = plan->table;
-    tr_buffer_add_bytes(out, plan->key_start);
+    tr_add_planned(out, plan->key_start);
     size_t start = out->length;
     tr_buffer_add_char(out, '{');
     if (encoder->envelope.style.compatibility == TR_FLINK_CDC) {
@@ -447,6 +452,7 @@ static inline int encode(tr_encoder *encoder, record_writer *write, const tr_cha
     if (encoder->writer.scratch.size)
         tr_arena_reset(&encoder->writer.scratch);
     encoder->writer.irregular = false;
+    tr_encoder_read_clock(encoder);
     int result = write(encoder, plan, record, out, error);
     if (TR_UNLIKELY(encoder->writer.irregular) && result == 0 && style->with_schema &&
         style->compatibility != TR_DEBEZIUM) {

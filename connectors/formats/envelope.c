@@ -1,7 +1,6 @@
 #include "connectors/formats/envelope.h"
 
 #include "connectors/formats/connect.h"
-#include "core/number.h"
 
 #define FIELD(type, optional, name) "{\"type\":\"" #type "\",\"optional\":" #optional ",\"field\":\"" #name "\"}"
 
@@ -134,18 +133,6 @@ void tr_envelope_plan(const tr_envelope *envelope, tr_table_plan *plan, tr_arena
     }
 }
 
-static inline void add_printed(tr_buffer *out, tr_printed *printed, int64_t value)
-{
-    if (printed->value != value || !printed->length) {
-        char digits[TR_NUMBER_SIZE];
-        printed->value = value;
-        printed->length = (size_t)(tr_int_print(digits, value) - digits);
-        memcpy(printed->digits, digits, printed->length);
-    }
-    memcpy(tr_buffer_reserve(out, sizeof printed->digits), printed->digits, sizeof printed->digits);
-    out->length += printed->length;
-}
-
 static void add_op(tr_buffer *out, const tr_change *record, bool reads_are_inserts)
 {
     static const char letters[] = {
@@ -161,17 +148,17 @@ static int64_t lsn_of(const tr_change *record, const tr_origin *origin)
     return (int64_t)(origin->lsn || origin->partition || !origin->connector ? origin->lsn : record->offset);
 }
 
-static void finish_native(tr_envelope *envelope, const tr_table_plan *plan, const tr_change *record,
+static void finish_native(const tr_envelope *envelope, const tr_table_plan *plan, const tr_change *record,
                           const tr_origin *origin, tr_buffer *out)
 {
-    tr_buffer_add_bytes(out, plan->naming);
+    tr_add_planned(out, plan->naming);
     if (origin->time_us) {
         TR_ADD_LITERAL(out, ",\"ts_ms\":");
-        add_printed(out, &envelope->time, origin->time_us / 1000);
+        tr_buffer_add_int(out, origin->time_us / 1000);
     }
     if (origin->transaction) {
         TR_ADD_LITERAL(out, ",\"txId\":");
-        add_printed(out, &envelope->transaction, (int64_t)origin->transaction);
+        tr_buffer_add_int(out, (int64_t)origin->transaction);
     }
     int64_t lsn = lsn_of(record, origin);
     if (lsn) {
@@ -181,7 +168,7 @@ static void finish_native(tr_envelope *envelope, const tr_table_plan *plan, cons
     tr_buffer_add_char(out, '}');
     add_op(out, record, false);
     TR_ADD_LITERAL(out, ",\"ts_ms\":");
-    add_printed(out, &envelope->now, tr_wall_us() / 1000);
+    tr_buffer_add_int(out, envelope->now_us / 1000);
 }
 
 static void add_known(tr_buffer *out, const char *label, const char *quote, int64_t number)
@@ -202,16 +189,16 @@ static void add_fine_times(tr_buffer *out, int64_t time_us)
     add_known(out, ",\"ts_ns\":", "", llabs(time_us) < INT64_MAX / 1000 ? time_us * 1000 : 0);
 }
 
-static void finish_debezium(tr_envelope *envelope, const tr_table_plan *plan, const tr_change *record,
+static void finish_debezium(const tr_envelope *envelope, const tr_table_plan *plan, const tr_change *record,
                             const tr_origin *origin, tr_buffer *out)
 {
-    int64_t now = tr_wall_us(), time = origin->time_us ? origin->time_us : now, lsn = lsn_of(record, origin);
+    int64_t now = envelope->now_us, time = origin->time_us ? origin->time_us : now, lsn = lsn_of(record, origin);
     const char *database = database_of(record->table);
     add_text(out, ",\"source\":{\"version\":\"" TR_VERSION "\",\"connector\":",
              origin->connector ? origin->connector : "postgresql");
     add_text(out, ",\"name\":", envelope->encoding.server);
     TR_ADD_LITERAL(out, ",\"ts_ms\":");
-    add_printed(out, &envelope->time, time / 1000);
+    tr_buffer_add_int(out, time / 1000);
     const char *snapshot = origin->snapshot ? origin->snapshot : "true";
     add_text(out, ",\"snapshot\":", record->op == TR_READ ? snapshot : "false");
     add_text(out, ",\"db\":", database ? database : "");
@@ -219,17 +206,17 @@ static void finish_debezium(tr_envelope *envelope, const tr_table_plan *plan, co
     add_known(out, ",", "\\\"", lsn);
     TR_ADD_LITERAL(out, "]\"");
     add_fine_times(out, time);
-    tr_buffer_add_bytes(out, plan->naming);
+    tr_add_planned(out, plan->naming);
     add_known(out, ",\"txId\":", "", (int64_t)origin->transaction);
     add_known(out, ",\"lsn\":", "", lsn);
     TR_ADD_LITERAL(out, ",\"xmin\":null},\"transaction\":null");
     add_op(out, record, false);
     TR_ADD_LITERAL(out, ",\"ts_ms\":");
-    add_printed(out, &envelope->now, now / 1000);
+    tr_buffer_add_int(out, now / 1000);
     add_fine_times(out, now);
 }
 
-static void finish_canal(tr_envelope *envelope, const tr_table_plan *plan, const tr_change *record,
+static void finish_canal(const tr_envelope *envelope, const tr_table_plan *plan, const tr_change *record,
                          const tr_origin *origin, tr_buffer *out)
 {
     static const char *const types[] = {
@@ -240,14 +227,14 @@ static void finish_canal(tr_envelope *envelope, const tr_table_plan *plan, const
         [TR_TRUNCATE] = ",\"type\":\"TRUNCATE\",\"isDdl\":true",
     };
     tr_buffer_add_string(out, types[record->op]);
-    tr_buffer_add_bytes(out, plan->naming);
+    tr_add_planned(out, plan->naming);
     if (origin->time_us && envelope->style.compatibility != TR_FLINK_CDC) {
         TR_ADD_LITERAL(out, ",\"es\":");
-        add_printed(out, &envelope->time, origin->time_us / 1000);
+        tr_buffer_add_int(out, origin->time_us / 1000);
     }
 }
 
-void tr_envelope_finish(tr_envelope *envelope, const tr_table_plan *plan, const tr_change *record, tr_buffer *out)
+void tr_envelope_finish(const tr_envelope *envelope, const tr_table_plan *plan, const tr_change *record, tr_buffer *out)
 {
     static const tr_origin unknown;
     const tr_origin *origin = record->origin ? record->origin : &unknown;
@@ -259,7 +246,7 @@ void tr_envelope_finish(tr_envelope *envelope, const tr_table_plan *plan, const 
         finish_debezium(envelope, plan, record, origin, out);
     } else {
         add_op(out, record, true);
-        tr_buffer_add_bytes(out, plan->naming);
+        tr_add_planned(out, plan->naming);
         tr_buffer_add_char(out, '}');
     }
     tr_buffer_add_char(out, '}');

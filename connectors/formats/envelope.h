@@ -17,27 +17,28 @@ struct tr_table_plan {
     tr_table_plan *as_text;          /* for records with an irregular value; made when one is first met */
 };
 
-/* The last time that was printed, and how. Many records in a row share one. */
-typedef struct {
-    int64_t value;
-    size_t length;
-    char digits[24];
-} tr_printed;
-
 typedef struct {
     tr_encoding encoding;
     tr_style style;
-    tr_printed now, time, transaction;
+    int64_t now_us;
 } tr_envelope;
 
 /* Fills in the plan's text from its table and columns. */
 void tr_envelope_plan(const tr_envelope *envelope, tr_table_plan *plan, tr_arena *arena);
 /* Appends what follows the rows, up to the brace that closes the payload. */
-void tr_envelope_finish(tr_envelope *envelope, const tr_table_plan *plan, const tr_change *record, tr_buffer *out);
+void tr_envelope_finish(const tr_envelope *envelope, const tr_table_plan *plan, const tr_change *record,
+                        tr_buffer *out);
 
-static inline void tr_buffer_add_bytes(tr_buffer *out, tr_bytes bytes)
+/* For text in a plan. That is in an arena, so a short piece can be copied at a fixed size, with no call. */
+static inline void tr_add_planned(tr_buffer *out, tr_bytes text)
 {
-    tr_buffer_add(out, bytes.data, bytes.length);
+    enum { SHORT = TR_ARENA_PADDING / 2 };
+    if (text.length > SHORT) {
+        tr_buffer_add(out, text.data, text.length);
+    } else if (text.length) {
+        memcpy(tr_buffer_reserve(out, SHORT), text.data, SHORT);
+        out->length += text.length;
+    }
 }
 
 #define TR_ADD_LITERAL(out, literal) tr_buffer_add(out, "" literal, sizeof(literal) - 1)

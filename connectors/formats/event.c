@@ -59,9 +59,9 @@ static const char *connector_of(const tr_json *node)
     return NULL;
 }
 
-static void read_source(const tr_json *source, tr_event *event)
+static void gather_source(const tr_json *source, tr_debezium_members *members, tr_event *event)
 {
-    const tr_json *milliseconds = NULL, *microseconds = NULL, *connector = NULL, *version = NULL;
+    const tr_json *connector = NULL, *version = NULL;
     TR_JSON_EACH(member, source)
     {
         if (TR_KEY_IS(member, "db"))
@@ -71,13 +71,13 @@ static void read_source(const tr_json *source, tr_event *event)
         else if (TR_KEY_IS(member, "table"))
             event->table = if_name(member);
         else if (TR_KEY_IS(member, "ts_ms"))
-            milliseconds = member;
+            members->source_ms = member;
         else if (TR_KEY_IS(member, "ts_us"))
-            microseconds = member;
+            members->source_us = if_kind(member, TR_JSON_NUMBER);
         else if (TR_KEY_IS(member, "txId"))
-            event->origin.transaction = (uint64_t)number_of(member);
+            members->transaction = member;
         else if (TR_KEY_IS(member, "lsn"))
-            event->origin.lsn = (uint64_t)number_of(member);
+            members->lsn = member;
         else if (TR_KEY_IS(member, "connector"))
             connector = member;
         else if (TR_KEY_IS(member, "version"))
@@ -85,8 +85,6 @@ static void read_source(const tr_json *source, tr_event *event)
         else if (TR_KEY_IS(member, "primary_keys"))
             event->key_names = if_kind(member, TR_JSON_ARRAY);
     }
-    event->origin.time_us =
-        if_kind(microseconds, TR_JSON_NUMBER) ? number_of(microseconds) : from_milliseconds(milliseconds);
     event->origin.connector = connector_of(connector);
     event->from_debezium = connector && version;
     event->from_postgres = event->from_debezium && tr_json_text_is(connector, "postgresql");
@@ -116,28 +114,35 @@ static int read_row(const tr_json *node, const char *name, const tr_json **row, 
     return 0;
 }
 
-static int read_debezium(const tr_json *payload, tr_event *event, tr_error *error)
+void tr_debezium_gather(const tr_json *payload, tr_debezium_members *members, tr_event *event)
 {
-    const tr_json *before = NULL, *after = NULL, *op = NULL, *time = NULL;
+    *members = (tr_debezium_members){0};
     event->before_is_exact = true;
     TR_JSON_EACH(member, payload)
     {
         if (TR_KEY_IS(member, "before"))
-            before = member;
+            members->before = member;
         else if (TR_KEY_IS(member, "after"))
-            after = member;
+            members->after = member;
         else if (TR_KEY_IS(member, "op"))
-            op = member;
+            members->op = member;
         else if (TR_KEY_IS(member, "ts_ms"))
-            time = member;
+            members->sent_ms = member;
         else if (TR_KEY_IS(member, "source") && member->kind == TR_JSON_OBJECT)
-            read_source(member, event);
+            gather_source(member, members, event);
     }
-    if (!op)
-        return refuse_debezium(payload, event, error);
-    if (!event->origin.time_us)
-        event->origin.time_us = from_milliseconds(time);
+}
 
+int tr_debezium_finish(const tr_debezium_members *members, tr_event *event, tr_error *error)
+{
+    tr_origin *origin = &event->origin;
+    origin->transaction = (uint64_t)number_of(members->transaction);
+    origin->lsn = (uint64_t)number_of(members->lsn);
+    origin->time_us = members->source_us ? number_of(members->source_us) : from_milliseconds(members->source_ms);
+    if (!origin->time_us)
+        origin->time_us = from_milliseconds(members->sent_ms);
+
+    const tr_json *op = members->op;
     static const char letters[] = {
         [TR_INSERT] = 'c', [TR_UPDATE] = 'u', [TR_DELETE] = 'd', [TR_READ] = 'r', [TR_TRUNCATE] = 't', 'm'};
     const char *letter = op->length == 1 ? memchr(letters, tolower((unsigned char)op->text[0]), sizeof letters) : NULL;
@@ -146,8 +151,8 @@ static int read_debezium(const tr_json *payload, tr_event *event, tr_error *erro
                        op->text);
     event->ignored = *letter == 'm'; /* pg_logical_emit_message() */
     event->op = (tr_op)(letter - letters);
-    TR_TRY(read_row(before, "before", &event->before, error));
-    TR_TRY(read_row(after, "after", &event->after, error));
+    TR_TRY(read_row(members->before, "before", &event->before, error));
+    TR_TRY(read_row(members->after, "after", &event->after, error));
     if (event->op == TR_INSERT || event->op == TR_READ)
         event->before = NULL;
     if (event->op == TR_DELETE || event->op == TR_TRUNCATE)
@@ -155,6 +160,13 @@ static int read_debezium(const tr_json *payload, tr_event *event, tr_error *erro
     else if (!event->after && !event->ignored)
         return tr_fail(error, TR_DATA, "an event with op %c needs a row in `after`", *letter);
     return 0;
+}
+
+static int read_debezium(const tr_json *payload, tr_event *event, tr_error *error)
+{
+    tr_debezium_members members;
+    tr_debezium_gather(payload, &members, event);
+    return members.op ? tr_debezium_finish(&members, event, error) : refuse_debezium(payload, event, error);
 }
 
 static bool lists_objects(const tr_json *list)

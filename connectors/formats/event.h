@@ -26,6 +26,17 @@ typedef struct {
 int tr_event_read(tr_message_format format, const tr_json *root, tr_event *event, tr_error *error);
 /* The payload, if this is Kafka Connect's {schema, payload}; else `root`. `schema` may be NULL. */
 const tr_json *tr_event_payload(const tr_json *root, const tr_json **schema);
+
+/* Debezium's format is read in two steps, so that frames.h can take the first once for many messages. */
+typedef struct {
+    const tr_json *before, *after, *op, *sent_ms;
+    const tr_json *source_ms, *source_us, *transaction, *lsn;
+} tr_debezium_members;
+
+void tr_debezium_gather(const tr_json *payload, tr_debezium_members *members, tr_event *event);
+/* `members->op` is not NULL. */
+int tr_debezium_finish(const tr_debezium_members *members, tr_event *event, tr_error *error);
+
 /* Says what bytes that are not JSON look like, or returns NULL. */
 const char *tr_guess_foreign_format(const char *text, size_t length);
 

@@ -79,6 +79,8 @@ typedef struct tr_encoder tr_encoder;
 tr_encoder *tr_encoder_create(const tr_encoding *encoding, const tr_node *block, const tr_host *, tr_findings *);
 /* The value for tr_sink.whole_rows. */
 bool tr_encoder_whole_rows(const tr_encoder *);
+/* Sets the time that records give as that of their writing. A sink calls it at the start of each `write`. */
+void tr_encoder_read_clock(tr_encoder *);
 /*
  * The records that stand for any change that a sink is given: none (the end of a copy, or a TRUNCATE that the format
  * cannot say), one (a repeated copy starts with a TR_TRUNCATE), or two (a change of key). Returns how many.

@@ -6,6 +6,7 @@ connector_sources += files(
   'encoder.c',
   'envelope.c',
   'event.c',
+  'frames.c',
   'known_table.c',
   'learn.c',
   'mysql_types.c',

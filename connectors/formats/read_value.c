@@ -175,7 +175,6 @@ static int read_count(const tr_reader *reader, const tr_shape *shape, const tr_j
     if (kind == TR_DATE) {
         valid &= tr_days_in_range(count);
         *cell = (tr_value){.i64 = count};
-
     } else if (kind == TR_TIME) {
         valid &= count >= 0 && count <= TR_SECONDS_PER_DAY * ticks;
         *cell = (tr_value){.i64 = valid ? count * nanos_per_tick : 0};
@@ -353,9 +352,8 @@ static int read_nested(const tr_reader *reader, const tr_shape *shape, const tr_
     return tr_json_decode(shape->type, node, reader->arena, cell, error);
 }
 
-/* Kept apart, so that plain strings and integers do not pay for its stack frame. */
-__attribute__((noinline)) static int read_other(const tr_reader *reader, const tr_shape *shape, const tr_json *node,
-                                                tr_value *cell, tr_error *error)
+int tr_shape_read_rest(const tr_reader *reader, const tr_shape *shape, const tr_json *node, tr_value *cell,
+                       tr_error *error)
 {
     const tr_type *type = shape->type;
     switch (type->kind) {
@@ -384,24 +382,4 @@ __attribute__((noinline)) static int read_other(const tr_reader *reader, const t
         break;
     }
     return tr_json_decode(type, node, reader->arena, cell, error);
-}
-
-int tr_shape_read(const tr_reader *reader, const tr_shape *shape, const tr_json *node, tr_value *cell, tr_error *error)
-{
-    tr_kind kind = shape->type->kind;
-    if (node->kind == TR_JSON_NULL) {
-        *cell = (tr_value){.state = TR_NULL};
-        return 0;
-    }
-    if (kind == TR_STRING) {
-        *cell = (tr_value){.bytes = node->text, .length = node->length};
-        if (shape->form < TR_FORM_BIT)
-            return 0;
-    } else if (kind == TR_INT || kind == TR_BIGINT) {
-        *cell = (tr_value){0};
-        if (tr_int_parse(node->text, node->length, &cell->i64) == TR_PARSED &&
-            (kind == TR_BIGINT || cell->i64 == (int32_t)cell->i64))
-            return 0;
-    }
-    return read_other(reader, shape, node, cell, error);
 }

@@ -4,6 +4,7 @@
 
 #include "connectors/formats/format.h"
 #include "core/json.h"
+#include "core/number.h"
 
 typedef enum {
     TR_FORM_PLAIN,  /* exact and readable, as in core/json.h */
@@ -85,8 +86,24 @@ static inline void tr_writer_free(tr_writer *writer)
     tr_buffer_free(&writer->text);
 }
 
-/* Appends a cell that is not absent. */
-int tr_shape_write(tr_writer *writer, const tr_shape *shape, const tr_value *cell, tr_buffer *out, tr_error *error);
+int tr_shape_write_any(tr_writer *writer, const tr_shape *shape, const tr_value *cell, tr_buffer *out, tr_error *error);
+
+/* Appends a cell that is not absent. Plain strings and numbers take the short way. */
+static inline int tr_shape_write(tr_writer *writer, const tr_shape *shape, const tr_value *cell, tr_buffer *out,
+                                 tr_error *error)
+{
+    tr_kind kind = shape->form == TR_FORM_PLAIN && cell->state != TR_NULL ? shape->type->kind : TR_UNTYPED;
+    if (kind == TR_STRING)
+        tr_json_add_string(out, cell->bytes, cell->length);
+    else if (cell->state == TR_SET && tr_kind_is_integer(kind))
+        tr_buffer_add_int(out, cell->i64);
+    else if (cell->state == TR_TEXT && tr_kind_is_number(kind) && cell->length &&
+             tr_is_digit(cell->bytes[cell->length - 1]))
+        tr_buffer_add(out, cell->bytes, cell->length);
+    else
+        return tr_shape_write_any(writer, shape, cell, out, error);
+    return 0;
+}
 
 /* Appends what Debezium makes up for a NOT NULL column that an old row lacks: its default if that is a constant, else
  * a zero. */
@@ -97,8 +114,30 @@ typedef struct {
     bool from_debezium; /* the message is Debezium's own, whose decimals are base64 unless it was told otherwise */
 } tr_reader;
 
+int tr_shape_read_rest(const tr_reader *reader, const tr_shape *shape, const tr_json *node, tr_value *cell,
+                       tr_error *error);
+
 /* The value may point where the node's text does. */
-int tr_shape_read(const tr_reader *reader, const tr_shape *shape, const tr_json *node, tr_value *cell, tr_error *error);
+static inline int tr_shape_read(const tr_reader *reader, const tr_shape *shape, const tr_json *node, tr_value *cell,
+                                tr_error *error)
+{
+    tr_kind kind = shape->type->kind;
+    if (node->kind == TR_JSON_NULL) {
+        *cell = (tr_value){.state = TR_NULL};
+        return 0;
+    }
+    if (kind == TR_STRING) {
+        *cell = (tr_value){.bytes = node->text, .length = node->length};
+        if (shape->form < TR_FORM_BIT)
+            return 0;
+    } else if (kind == TR_INT || kind == TR_BIGINT) {
+        *cell = (tr_value){0};
+        if (tr_int_parse(node->text, node->length, &cell->i64) == TR_PARSED &&
+            (kind == TR_BIGINT || cell->i64 == (int32_t)cell->i64))
+            return 0;
+    }
+    return tr_shape_read_rest(reader, shape, node, cell, error);
+}
 
 /* In plain JSON, marks a row that is gone, as Debezium's ExtractNewRecordState does. */
 #define TR_DELETED_MEMBER "__deleted"
@@ -115,11 +154,6 @@ enum {
     TR_DEBEZIUM_SNAPSHOT_LAST_DAY = -622191234,
     TR_DEBEZIUM_SNAPSHOT_FIRST_DAY = 622191232,
 };
-
-static inline bool tr_is_digit(char c)
-{
-    return c >= '0' && c <= '9';
-}
 
 static inline int64_t tr_form_ticks_per_second(tr_form form)
 {

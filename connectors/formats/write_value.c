@@ -52,21 +52,11 @@ static bool write_usual_timestamp(const tr_value *cell, bool instant, char separ
 static void write_plain(tr_writer *writer, const tr_type *type, const tr_value *cell, tr_buffer *out)
 {
     tr_kind kind = type->kind;
-    if (kind == TR_STRING) {
-        tr_json_add_string(out, cell->bytes, cell->length);
-    } else if (tr_kind_is_integer(kind) && cell->state == TR_SET) {
-        tr_buffer_add_int(out, cell->i64);
-    } else if (tr_kind_is_number(kind)) {
-        if (cell->state == TR_TEXT && cell->length && tr_is_digit(cell->bytes[cell->length - 1])) {
-            tr_buffer_add(out, cell->bytes, cell->length);
-        } else {
-            tr_json_add_value(out, type, cell, 0, &writer->scratch);
-            writer->irregular |= out->data[out->length - 1] == '"';
-        }
-    } else if ((kind != TR_TIMESTAMP && kind != TR_TIMESTAMP_LTZ) ||
-               !write_usual_timestamp(cell, kind == TR_TIMESTAMP_LTZ, 'T', out)) {
-        tr_json_add_value(out, type, cell, 0, &writer->scratch);
-    }
+    if ((kind == TR_TIMESTAMP || kind == TR_TIMESTAMP_LTZ) &&
+        write_usual_timestamp(cell, kind == TR_TIMESTAMP_LTZ, 'T', out))
+        return;
+    tr_json_add_value(out, type, cell, 0, &writer->scratch);
+    writer->irregular |= tr_kind_is_number(kind) && out->data[out->length - 1] == '"';
 }
 
 static void write_java_float(tr_writer *writer, double number, bool single, tr_buffer *out)
@@ -275,7 +265,7 @@ static int write_decoded(tr_writer *writer, const tr_shape *shape, const tr_valu
     return 0;
 }
 
-int tr_shape_write(tr_writer *writer, const tr_shape *shape, const tr_value *cell, tr_buffer *out, tr_error *error)
+int tr_shape_write_any(tr_writer *writer, const tr_shape *shape, const tr_value *cell, tr_buffer *out, tr_error *error)
 {
     if (cell->state == TR_NULL)
         tr_buffer_add(out, "null", 4);

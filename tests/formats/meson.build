@@ -1,0 +1,1 @@
+executable('test_frames', 'test_frames.c', dependencies: connectors_dep)
