@@ -4,7 +4,9 @@
 #include "connectors/postgres/sink/statements.h"
 
 enum {
-    COPY_FROM_ROWS = 256,  /* with fewer, the round trips of a COPY cost more than it saves */
+    /* With less of both, the round trips of a COPY cost more than it saves. */
+    COPY_FROM_ROWS = 256,
+    COPY_FROM_BYTES = 256 << 10,
     STATEMENT_ROWS = 2048, /* the server starts on one statement while the next is being encoded */
     PIECE_BYTES = 1 << 16,
 };
@@ -150,6 +152,17 @@ static int send_copy(tr_pg_wire *wire, const tr_pg_plan *plan, const tr_pg_step 
     return row ? copy_text(wire, step->target, plan->rows.items, row, data, error) : 0;
 }
 
+static bool is_worth_copying(const tr_pg_plan *plan, const tr_pg_step *step)
+{
+    if (step->count >= COPY_FROM_ROWS)
+        return true;
+    size_t bytes = 0;
+    for (uint32_t row = step->first; row; row = plan->rows.items[row].next)
+        for (uint32_t column = 0; column < step->target->table->column_count; column++)
+            bytes += plan->rows.items[row].after[column].length;
+    return bytes >= COPY_FROM_BYTES;
+}
+
 static bool needs_no_look(const tr_pg_step *step)
 {
     return tr_pg_finds_by_values(step->target->table) || tr_pg_is_loading(step->target);
@@ -168,7 +181,7 @@ static int send_step(tr_pg_wire *wire, const tr_pg_plan *plan, const tr_pg_step 
     if (step->action == TR_PG_REMOVE)
         return send_statement(wire, plan, step, TR_PG_DELETE, scratch, error);
     if (step->action == TR_PG_ADD && (needs_no_look(step) || tr_pg_step_is_hopeful(step))) {
-        if (step->count >= COPY_FROM_ROWS && target->relation.is_table && !step->shape)
+        if (target->relation.is_table && !step->shape && is_worth_copying(plan, step))
             return send_copy(wire, plan, step, scratch, error);
         return send_statement(wire, plan, step, TR_PG_INSERT, scratch, error);
     }
