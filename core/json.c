@@ -111,8 +111,7 @@ static void add_sorted_members(tr_buffer *out, const tr_json *object, unsigned f
     const tr_json *few[64];
     const tr_json **members = object->count <= TR_COUNT(few) ? few : tr_alloc(object->count * sizeof *members);
     size_t count = 0, written = 0;
-    TR_JSON_EACH(member, object)
-    {
+    TR_JSON_EACH (member, object) {
         members[count++] = member;
     }
     qsort(members, count, sizeof *members, compare_members);
@@ -135,8 +134,7 @@ void tr_json_add_node(tr_buffer *out, const tr_json *node, unsigned flags)
         if (node->kind == TR_JSON_OBJECT && flags & TR_JSON_SORT_KEYS) {
             add_sorted_members(out, node, flags);
         } else {
-            TR_JSON_EACH(child, node)
-            {
+            TR_JSON_EACH (child, node) {
                 add_child(out, child, child == node + 1, flags);
             }
         }

@@ -56,8 +56,7 @@ static int decode_map(const tr_type *type, const tr_json *node, tr_arena *arena,
 {
     tr_value *key = tr_arena_take(arena, 2 * sizeof *key * node->count);
     *value = (tr_value){.items = key, .length = node->count};
-    TR_JSON_EACH(entry, node)
-    {
+    TR_JSON_EACH (entry, node) {
         const tr_json *mapped = entry;
         if (node->kind == TR_JSON_OBJECT) {
             TR_TRY(decode_key(type->fields[0].type, entry, arena, key, error));
@@ -91,8 +90,7 @@ static int decode_row(const tr_type *type, const tr_json *node, tr_arena *arena,
     for (uint32_t i = 0; i < type->field_count; i++)
         fields[i] = (tr_value){.state = TR_NULL};
     int index = 0;
-    TR_JSON_EACH(member, node)
-    {
+    TR_JSON_EACH (member, node) {
         if (node->kind == TR_JSON_OBJECT && (index = find_field(type, member, index)) < 0) {
             TR_AUTO(tr_buffer) reason = {0};
             tr_buffer_add_string(&reason, "the type has no field ");
@@ -113,8 +111,7 @@ static int decode_array(const tr_type *type, const tr_json *node, tr_arena *aren
         return refuse(type, node, "it is an object", error);
     tr_value *item = tr_arena_take(arena, node->count * sizeof *item);
     *value = (tr_value){.items = item, .length = node->count};
-    TR_JSON_EACH(element, node)
-    {
+    TR_JSON_EACH (element, node) {
         TR_TRY(tr_json_decode(type->fields[0].type, element, arena, item++, error));
     }
     return 0;

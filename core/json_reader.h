@@ -70,8 +70,7 @@ static inline const tr_json *tr_json_member(const tr_json *object, const char *k
 {
     const tr_json *found = NULL;
     if (object && object->kind == TR_JSON_OBJECT) {
-        TR_JSON_EACH(member, object)
-        {
+        TR_JSON_EACH (member, object) {
             if (tr_json_key_is(member, key, length))
                 found = member;
         }

@@ -44,6 +44,50 @@ void tr_position_clear(tr_position *position)
     tr_map_free(&position->entries);
 }
 
+const char *tr_position_next(const tr_position *position, const char *prefix, size_t *cursor)
+{
+    while (*cursor < tr_position_count(position)) {
+        const char *key, *value;
+        tr_position_at(position, (*cursor)++, &key, &value);
+        if (value && tr_starts_with(key, prefix))
+            return key;
+    }
+    return NULL;
+}
+
+static int check_version(const char *key, int64_t found, int known, tr_error *error)
+{
+    if (found > known)
+        return tr_fail(error, TR_CONFIG, "the stored position (%s) was written by a newer tailrace; upgrade this one",
+                       key);
+    if (found < 1)
+        return tr_fail(error, TR_CONFIG, "the stored position (%s) is damaged; run `tailrace drop` to start over", key);
+    return 0;
+}
+
+int tr_position_read_json(const tr_position *position, const char *key, int version, json_t **record, tr_error *error)
+{
+    const char *text = tr_position_get(position, key);
+    TR_AUTO(json_t) *read = text ? json_loads(text, 0, NULL) : NULL;
+    if (text)
+        TR_TRY(check_version(key, tr_number_in(read, "version"), version, error));
+    *record = TR_TAKE(read);
+    return 0;
+}
+
+int tr_position_read_line(const tr_position *position, const char *key, int version, char **rest, tr_error *error)
+{
+    const char *text = tr_position_get(position, key);
+    *rest = NULL;
+    return text ? check_version(key, strtoll(text, rest, 10), version, error) : 0;
+}
+
+char *tr_position_print_json(json_t *record, int version)
+{
+    json_object_set_new(record, "version", json_integer(version));
+    return json_dumps(record, JSON_COMPACT);
+}
+
 static int load_entry(void *position, tr_bytes key, tr_bytes value, TR_UNUSED tr_error *error)
 {
     TR_AUTO(tr_buffer) name = {0};

@@ -4,8 +4,7 @@
  */
 #pragma once
 
-#include <jansson.h>
-
+#include "core/members.h"
 #include "core/type.h"
 
 typedef struct {
@@ -68,4 +67,3 @@ bool tr_table_equal(const tr_table *a, const tr_table *b);
 /* The stored form. Whoever stores it gives the enclosing record a version. */
 json_t *tr_table_to_json(const tr_table *table);
 int tr_table_from_json(const json_t *json, tr_arena *arena, tr_table **table, tr_error *error);
-TR_DEFINE_AUTO(json_t, json_decref)

@@ -71,12 +71,7 @@ json_t *tr_table_to_json(const tr_table *table)
 
 static const char *get_text(const json_t *object, const char *key, tr_arena *arena)
 {
-    return tr_arena_string(arena, json_string_value(json_object_get(object, key)));
-}
-
-static bool get_flag(const json_t *object, const char *key)
-{
-    return json_is_true(json_object_get(object, key));
+    return tr_arena_string(arena, tr_text_in(object, key));
 }
 
 static int fail_damaged(tr_error *error)
@@ -103,20 +98,20 @@ static int column_from_json(const json_t *json, tr_arena *arena, tr_column *colu
     static const tr_type json_text = {.kind = TR_STRING, .json = true};
     *column = (tr_column){
         .name = get_text(json, "name", arena),
-        .not_null = get_flag(json, "not_null"),
-        .in_old_row = get_flag(json, "in_old_row"),
-        .may_be_absent = get_flag(json, "may_be_absent"),
-        .number = (int32_t)json_integer_value(json_object_get(json, "number")),
+        .not_null = tr_flag_in(json, "not_null"),
+        .in_old_row = tr_flag_in(json, "in_old_row"),
+        .may_be_absent = tr_flag_in(json, "may_be_absent"),
+        .number = (int32_t)tr_number_in(json, "number"),
         .comment = get_text(json, "comment", arena),
         .default_text = get_text(json, "default", arena),
         .native = get_text(json, "native", arena),
         .native_detail = get_text(json, "native_detail", arena),
         .fill = get_text(json, "fill", arena),
     };
-    const char *type = json_string_value(json_object_get(json, "type"));
+    const char *type = tr_text_in(json, "type");
     if (!column->name || !type || tr_type_parse(type, arena, &column->type, NULL, error) < 0)
         return fail_damaged(error);
-    if (get_flag(json, "json"))
+    if (tr_flag_in(json, "json"))
         column->type = column->type->kind == TR_ARRAY ? tr_type_array(arena, &json_text) : &json_text;
     return 0;
 }
@@ -124,16 +119,15 @@ static int column_from_json(const json_t *json, tr_arena *arena, tr_column *colu
 int tr_table_from_json(const json_t *json, tr_arena *arena, tr_table **result, tr_error *error)
 {
     const json_t *columns = json_object_get(json, "columns");
-    const char *name = json_string_value(json_object_get(json, "name"));
+    const char *name = tr_text_in(json, "name");
     if (!name || !json_is_array(columns))
         return fail_damaged(error);
     tr_table *table = *result = TR_NEW(arena, tr_table, 1);
-    tr_table_set_name(table, arena, json_string_value(json_object_get(json, "namespace")),
-                      json_string_value(json_object_get(json, "schema")), name);
+    tr_table_set_name(table, arena, tr_text_in(json, "namespace"), tr_text_in(json, "schema"), name);
     table->database = get_text(json, "database", arena);
     table->comment = get_text(json, "comment", arena);
-    table->append_only = get_flag(json, "append_only");
-    table->key_deferrable = get_flag(json, "key_deferrable");
+    table->append_only = tr_flag_in(json, "append_only");
+    table->key_deferrable = tr_flag_in(json, "key_deferrable");
 
     table->column_count = (uint32_t)json_array_size(columns);
     tr_column *read = TR_NEW(arena, tr_column, table->column_count);

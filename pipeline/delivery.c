@@ -116,8 +116,8 @@ static int load_output(void *context, TR_UNUSED const char *id, const json_t *re
     TR_TRY(tr_table_from_json(json_object_get(record, "table"), &d->arena, &table, error));
     TR_TRY(find_output(d, table, &o, error));
     o->latest = table;
-    o->dropped = json_is_true(json_object_get(record, "dropped"));
-    o->incomplete = json_is_true(json_object_get(record, "incomplete"));
+    o->dropped = tr_flag_in(record, "dropped");
+    o->incomplete = tr_flag_in(record, "incomplete");
     if (o->incomplete)
         d->setup.want_copy(d->setup.context, table->id);
     return 0;

@@ -94,7 +94,7 @@ static int load_entry(void *context, const char *id, const json_t *record, tr_er
         return tr_fail(error, TR_CONFIG, "the stored record of table %s is damaged", id);
     entry *e = add_entry(ledger, id, json_deep_copy(record));
     e->edited = set(ledger, e, "recipe", recipe(ledger->definition, &table));
-    bool excluded = tr_same(json_string_value(json_object_get(e->record, "recipe")), "excluded");
+    bool excluded = tr_same(tr_text_in(e->record, "recipe"), "excluded");
     if (e->edited && !excluded && ledger->definition->copies_on_rule_change)
         set(ledger, e, "copy", json_true());
     return 0;
@@ -201,7 +201,7 @@ bool tr_ledger_owed(tr_ledger *ledger, const char *table_id)
 {
     pthread_mutex_lock(&ledger->lock);
     const entry *e = tr_map_get(&ledger->entries, table_id);
-    bool owed = e && json_is_true(json_object_get(e->record, "copy"));
+    bool owed = e && tr_flag_in(e->record, "copy");
     pthread_mutex_unlock(&ledger->lock);
     return owed;
 }

@@ -2,7 +2,6 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <jansson.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -46,8 +45,8 @@ void tr_requests_each(const char *state_directory, void (*visit)(void *context, 
             continue;
         TR_AUTO(char) *path = tr_format("%s/%s", folder, file->d_name);
         TR_AUTO(json_t) *request = json_load_file(path, 0, NULL);
-        const char *table_id = json_string_value(json_object_get(request, "table"));
-        if (table_id && json_integer_value(json_object_get(request, "version")) == FORMAT_VERSION)
+        const char *table_id = tr_text_in(request, "table");
+        if (table_id && tr_number_in(request, "version") == FORMAT_VERSION)
             visit(context, path, table_id);
         else
             tr_log(TR_LOG_WARNING, "%s is damaged or from a newer tailrace; remove it, and run resnapshot again", path);

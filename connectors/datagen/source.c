@@ -122,13 +122,10 @@ static int inspect(tr_source *source, bool offline TR_UNUSED, tr_survey *survey,
 /* Returns 0 if there is none. The text is "VERSION ROWS SEED". */
 static int read_position(const tr_position *committed, datagen_position *position, tr_error *error)
 {
-    const char *text = tr_position_get(committed, POSITION_KEY);
-    if (!text)
+    char *rest;
+    TR_TRY(tr_position_read_line(committed, POSITION_KEY, POSITION_VERSION, &rest, error));
+    if (!rest)
         return 0;
-    char *rest = NULL;
-    if (strtol(text, &rest, 10) != POSITION_VERSION)
-        return tr_fail(error, TR_CONFIG,
-                       "the datagen source's position was written by a newer tailrace; upgrade this one");
     position->rows = strtoull(rest, &rest, 10);
     position->seed = strtoull(rest, &rest, 10);
     return 1;

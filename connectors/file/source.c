@@ -93,13 +93,10 @@ typedef struct {
 /* Returns 0 if there is none. The text is "VERSION OFFSET LINES HASH PATH". */
 static int read_position(const tr_position *committed, file_position *position, tr_error *error)
 {
-    const char *text = tr_position_get(committed, POSITION_KEY);
-    if (!text)
+    char *rest;
+    TR_TRY(tr_position_read_line(committed, POSITION_KEY, POSITION_VERSION, &rest, error));
+    if (!rest)
         return 0;
-    char *rest = NULL;
-    if (strtol(text, &rest, 10) != POSITION_VERSION)
-        return tr_fail(error, TR_CONFIG,
-                       "the file source's position was written by a newer tailrace; upgrade this one");
     position->contents.length = strtoll(rest, &rest, 10);
     position->breaks = strtoll(rest, &rest, 10);
     position->contents.hash = strtoull(rest, &rest, 16);

@@ -110,8 +110,7 @@ static int read_struct(const schema_reader *reader, const tr_json *schema, int d
     tr_shape *children = TR_NEW(reader->arena, tr_shape, list->count);
     tr_field *fields = TR_NEW(reader->arena, tr_field, list->count);
     uint32_t i = 0;
-    TR_JSON_EACH(field, list)
-    {
+    TR_JSON_EACH (field, list) {
         const char *unused = NULL;
         TR_TRY(read_shape(reader, field, depth + 1, &children[i], &unused));
         fields[i] = (tr_field){string_of(field, "field", reader->arena), children[i].type};
@@ -221,8 +220,7 @@ static const tr_json *find_field(const tr_json *schema, const char *name)
     const tr_json *fields = tr_json_get(schema, "fields");
     if (!fields)
         return NULL;
-    TR_JSON_EACH(field, fields)
-    {
+    TR_JSON_EACH (field, fields) {
         const tr_json *label = tr_json_get(field, "field");
         if (label && label->length == strlen(name) && memcmp(label->text, name, label->length) == 0)
             return field;
@@ -240,8 +238,7 @@ int tr_connect_describe(const tr_json *schema, bool envelope, const tr_debezium_
     const schema_reader reader = {modes, arena, error};
     tr_described_column *columns = TR_NEW(arena, tr_described_column, fields->count);
     *description = (tr_description){columns, fields->count};
-    TR_JSON_EACH(field, fields)
-    {
+    TR_JSON_EACH (field, fields) {
         if (describe_field(&reader, field, columns++) < 0) {
             error->kind = TR_DATA;
             return tr_wrap(error, "the message's schema");

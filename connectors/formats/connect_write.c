@@ -78,7 +78,7 @@ static void add_member(tr_buffer *out, const char *key, const char *value)
 static bool is_builtin(const tr_column *column)
 {
     TR_AUTO(json_t) *detail = column->native_detail ? json_loads(column->native_detail, 0, NULL) : NULL;
-    return tr_same(json_string_value(json_object_get(detail, "kind")), "builtin") && !json_object_get(detail, "types");
+    return tr_same(tr_text_in(detail, "kind"), "builtin") && !json_object_get(detail, "types");
 }
 
 static void write_parameters(const tr_style *style, const tr_column *column, const tr_shape *shape, connect_type type,

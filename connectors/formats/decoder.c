@@ -2,13 +2,14 @@
 #include <ctype.h>
 #include <inttypes.h>
 
+#include "connectors/formats/descriptions.h"
 #include "connectors/formats/frames.h"
 #include "connectors/formats/known_table.h"
 #include "core/log.h"
 #include "core/nearest.h"
 
 #define POSITION_PREFIX "table:"
-enum { RECORD_VERSION = 1, DESCRIPTIONS_BYTES = 16 << 20, NAME_LIMIT = 1024 };
+enum { RECORD_VERSION = 1, NAME_LIMIT = 1024 };
 
 struct tr_decoder {
     tr_decoding decoding;
@@ -22,15 +23,10 @@ struct tr_decoder {
 
     /* A session's. */
     tr_feed *feed;
-    tr_map stored;       /* json_t, by id: what earlier sessions learnt */
-    tr_map tables;       /* tr_known_table, by id */
-    tr_map by_name;      /* the same, by all that messages call them */
-    tr_map descriptions; /* by their text */
-    tr_arena description_arena;
-    struct {
-        tr_bytes text;
-        const tr_description *description;
-    } last;
+    tr_map stored;  /* json_t, by id: what earlier sessions learnt */
+    tr_map tables;  /* tr_known_table, by id */
+    tr_map by_name; /* the same, by all that messages call them */
+    tr_descriptions descriptions;
     tr_buffer name;        /* the last that was sought in `by_name` */
     tr_known_table *named; /* what was found there */
 
@@ -107,9 +103,7 @@ static void forget_descriptions(tr_decoder *decoder)
     TR_MAP_EACH (entry, &decoder->tables) {
         tr_known_table_unbind(entry->value);
     }
-    tr_map_free(&decoder->descriptions);
-    tr_arena_free(&decoder->description_arena);
-    decoder->last.description = NULL;
+    tr_descriptions_clear(&decoder->descriptions);
 }
 
 static void end_session(tr_decoder *decoder)
@@ -147,17 +141,10 @@ int tr_decoder_start(tr_decoder *decoder, const tr_position *committed, tr_feed 
 {
     end_session(decoder);
     decoder->feed = feed;
-    for (size_t i = 0; i < tr_position_count(committed); i++) {
-        const char *key = NULL, *value = NULL;
-        tr_position_at(committed, i, &key, &value);
-        if (!value || !tr_starts_with(key, POSITION_PREFIX))
-            continue;
-        json_t *record = json_loads(value, 0, NULL);
-        key += strlen(POSITION_PREFIX);
-        tr_map_put(&decoder->stored, key, record);
-        if (json_integer_value(json_object_get(record, "version")) != RECORD_VERSION)
-            return tr_fail(error, TR_CONFIG,
-                           "the stored columns of %s were written by a newer tailrace; upgrade this one", key);
+    TR_POSITION_EACH (key, committed, POSITION_PREFIX) {
+        json_t *record;
+        TR_TRY(tr_position_read_json(committed, key, RECORD_VERSION, &record, error));
+        tr_map_put(&decoder->stored, key + strlen(POSITION_PREFIX), record);
     }
     return 0;
 }
@@ -252,40 +239,6 @@ static int find_table(tr_decoder *decoder, const tr_message *message, const tr_e
     return 0;
 }
 
-static int find_description(tr_decoder *decoder, const tr_json *node, const tr_description **found, tr_error *error)
-{
-    if (decoder->last.description && decoder->last.text.length == node->length &&
-        memcmp(decoder->last.text.data, node->text, node->length) == 0) {
-        *found = decoder->last.description;
-        return 0;
-    }
-    typedef struct {
-        tr_description description;
-        tr_bytes text;
-    } cached;
-    cached *entry = tr_map_find(&decoder->descriptions, node->text, node->length);
-    if (!entry) {
-        tr_arena *arena = &decoder->description_arena;
-        if (arena->size > DESCRIPTIONS_BYTES)
-            forget_descriptions(decoder);
-        const tr_json *schema = node;
-        entry = TR_NEW(arena, cached, 1);
-        if (decoder->decoding.format == TR_CANAL_JSON) {
-            TR_TRY(tr_mysql_describe(node, arena, &entry->description, error));
-        } else {
-            if (tr_json_parse(node->text, node->length, &decoder->scratch, &schema, error) < 0)
-                return tr_wrap(error, "the message's schema");
-            TR_TRY(tr_connect_describe(schema, decoder->decoding.format == TR_DEBEZIUM_JSON, &decoder->decoding.modes,
-                                       arena, &entry->description, error));
-        }
-        entry->text = (tr_bytes){tr_arena_copy(arena, node->text, node->length), node->length};
-        *tr_map_slot(&decoder->descriptions, node->text, node->length) = entry;
-    }
-    decoder->last.text = entry->text;
-    *found = decoder->last.description = &entry->description;
-    return 0;
-}
-
 /* A key that is not a JSON object says nothing of the table. */
 static const tr_json *read_key(tr_decoder *decoder, tr_bytes key)
 {
@@ -323,8 +276,7 @@ static bool list_key_names(tr_decoder *decoder, const tr_known_table *known, con
     const tr_json *list = event->key_names ? event->key_names : key->row ? key->row : read_key(decoder, key->bytes);
     if (!list)
         return true;
-    TR_JSON_EACH(item, list)
-    {
+    TR_JSON_EACH (item, list) {
         if (list->kind == TR_JSON_ARRAY)
             TR_PUSH(key->names, (tr_bytes){item->text, item->length});
         else if (item != list + 1 || !TR_KEY_IS(item, TR_FLINK_TABLE_MEMBER))
@@ -378,8 +330,11 @@ static int read_rows(tr_decoder *decoder, tr_known_table *known, const tr_event 
                      tr_error *error)
 {
     const tr_description *description = NULL;
+    if (tr_descriptions_full(&decoder->descriptions))
+        forget_descriptions(decoder);
     if (event->description)
-        TR_TRY(find_description(decoder, event->description, &description, error));
+        TR_TRY(
+            tr_descriptions_find(&decoder->descriptions, &decoder->decoding, event->description, &description, error));
     tr_row_reading reading = {
         .reader = {.arena = &decoder->feed->batch->arena, .from_debezium = event->from_debezium},
         .placeholder = decoder->decoding.format == TR_PLAIN_JSON ? NULL : &decoder->placeholder,
@@ -485,8 +440,7 @@ static int announce(tr_decoder *decoder, tr_known_table *known, tr_error *error)
     known->announced = known->delivered = true;
     known->recorded_whole = known->whole_old_rows;
     TR_AUTO(json_t) *record = tr_known_table_record(known);
-    json_object_set_new(record, "version", json_integer(RECORD_VERSION));
-    TR_AUTO(char) *text = json_dumps(record, JSON_COMPACT);
+    TR_AUTO(char) *text = tr_position_print_json(record, RECORD_VERSION);
     TR_AUTO(char) *key = tr_format(POSITION_PREFIX "%s", known->table->id);
     tr_batch_record(feed->batch, key, text);
     return 0;

@@ -1,99 +1,27 @@
 /* Turns changes into records, by a plan that is made once for each version of a table. */
-#include <ctype.h>
-#include <strings.h>
-
 #include "connectors/formats/envelope.h"
+#include "connectors/formats/flink_options.h"
+#include "connectors/formats/jackson.h"
 #include "connectors/formats/placeholder.h"
 #include "core/compare.h"
 #include "core/log.h"
 #include "core/map.h"
-#include "core/nearest.h"
 #include "core/text.h"
 
 struct tr_encoder {
     tr_envelope envelope;
     tr_writer writer;
-    bool omit_nulls;
 
     tr_arena arena; /* for the plans */
     tr_map plans;   /* by table */
     tr_table_plan *last;
 };
 
-/* Flink's JSON options */
-
-typedef struct {
-    const char *key, *choices;
-} flink_option;
-
-static const flink_option flink_options[] = {
-    {"timestamp-format.standard", "SQL|ISO-8601"},
-    {"map-null-key.mode", "FAIL|DROP|LITERAL"},
-    {"map-null-key.literal", NULL},
-    {"encode.decimal-as-plain-number", "true|false"},
-    {"encode.ignore-null-fields", "true|false"},
-    /* These are for reading, and have no effect on Flink's sinks either. */
-    {"ignore-parse-errors", "true|false"},
-    {"fail-on-missing-field", "true|false"},
-};
-
-static bool is_choice(const char *choices, const char *value)
-{
-    for (size_t length; *choices; choices += length + (choices[length] == '|')) {
-        length = strcspn(choices, "|");
-        if (length == strlen(value) && strncasecmp(choices, value, length) == 0)
-            return true;
-    }
-    return false;
-}
-
-static void check_flink_options(const char *prefix, tr_pairs pairs, const tr_node *block, tr_findings *findings)
-{
-    for (size_t i = 0; i < pairs.count; i++) {
-        const tr_pair *pair = &pairs.items[i];
-        TR_AUTO(char) *key = tr_format("%s%s", prefix, pair->key);
-        tr_nearest nearest = {.wanted = pair->key};
-        const flink_option *option = NULL;
-        for (size_t j = 0; j < TR_COUNT(flink_options); j++) {
-            tr_nearest_offer(&nearest, flink_options[j].key);
-            option = tr_same(pair->key, flink_options[j].key) ? &flink_options[j] : option;
-        }
-        tr_nearest_offer(&nearest, "include-schema.enabled");
-        if (!option)
-            tr_find(findings, TR_PROBLEM, tr_node_place(block, key), "unknown key %s%s", key,
-                    tr_nearest_hint(&nearest));
-        else if (option->choices && !is_choice(option->choices, pair->value))
-            tr_find(findings, TR_PROBLEM, tr_node_place(block, key), "%s must be one of %s", key, option->choices);
-    }
-}
-
-static bool flink_option_is(tr_pairs pairs, const char *key, const char *value)
-{
-    const char *given = tr_pairs_get(pairs, key);
-    return given && strcasecmp(given, value) == 0;
-}
-
-static void apply_flink_options(tr_encoder *encoder, tr_pairs pairs)
-{
-    tr_style *style = &encoder->envelope.style;
-    const char *literal = tr_pairs_get(pairs, "map-null-key.literal");
-    style->sql_timestamps = style->compatibility == TR_FLINK_CDC
-                                ? !flink_option_is(pairs, "timestamp-format.standard", "ISO-8601")
-                                : flink_option_is(pairs, "timestamp-format.standard", "SQL");
-    style->plain_decimals = flink_option_is(pairs, "encode.decimal-as-plain-number", "true");
-    style->drop_null_keys = flink_option_is(pairs, "map-null-key.mode", "DROP");
-    if (flink_option_is(pairs, "map-null-key.mode", "LITERAL"))
-        style->null_key = literal ? literal : "null";
-    encoder->omit_nulls = flink_option_is(pairs, "encode.ignore-null-fields", "true");
-}
-
 tr_encoder *tr_encoder_create(const tr_encoding *encoding, const tr_node *block, const tr_host *host,
                               tr_findings *findings)
 {
     size_t problems = findings->problems;
-    check_flink_options("debezium-json.", encoding->flink_debezium, block, findings);
-    check_flink_options("canal-json.", encoding->flink_canal, block, findings);
-    check_flink_options("json.", encoding->flink_json, block, findings);
+    tr_flink_options_check(encoding, block, findings);
     const tr_debezium_modes *modes = &encoding->modes;
     bool counted = modes->time != TR_TIME_ADAPTIVE || modes->binary != TR_BINARY_BYTES ||
                    (modes->decimal >= 0 && modes->decimal != TR_DECIMAL_STRING);
@@ -118,8 +46,7 @@ tr_encoder *tr_encoder_create(const tr_encoding *encoding, const tr_node *block,
         .modes = *modes,
         .with_schema = encoding->include_schema && encoding->format == TR_DEBEZIUM_JSON,
     };
-    const tr_pairs by_format[] = {encoding->flink_debezium, encoding->flink_canal, encoding->flink_json};
-    apply_flink_options(encoder, by_format[encoding->format]);
+    tr_flink_options_apply(encoding, &envelope->style);
     encoder->writer.style = &envelope->style;
     return encoder;
 }
@@ -286,7 +213,7 @@ static int write_row(tr_encoder *encoder, const tr_table_plan *plan, const tr_va
     }
     tr_buffer_add_char(out, '{');
     for (uint32_t i = 0; i < plan->table->column_count; i++) {
-        if (!encoder->omit_nulls || cells[i].state != TR_NULL)
+        if (!encoder->envelope.style.omit_nulls || cells[i].state != TR_NULL)
             TR_TRY(write_member(encoder, plan, i, &cells[i], old, out, error));
     }
     close_object(out);
@@ -352,27 +279,6 @@ static const tr_value *key_cell(const tr_change *record, uint32_t column)
     return in_new ? &record->after[column] : &record->before[column];
 }
 
-/* A key's bytes choose its partition, so they must be Java's: escapes in upper case, and for all beyond U+FFFF. */
-static void escape_as_jackson(tr_encoder *encoder, tr_buffer *out, size_t start)
-{
-    size_t length = out->length - start;
-    const uint8_t *at = (uint8_t *)tr_arena_copy(&encoder->writer.scratch, out->data + start, length),
-                  *end = at + length;
-    for (out->length = start; at < end;) {
-        if (*at >= 0xf0 && end - at >= 4) {
-            unsigned beyond = ((at[0] & 7U) << 18 | (at[1] & 63U) << 12 | (at[2] & 63U) << 6 | (at[3] & 63U)) - 0x10000;
-            tr_buffer_printf(out, "\\u%04X\\u%04X", 0xd800 + (beyond >> 10), 0xdc00 + (beyond & 0x3ff));
-            at += 4;
-            continue;
-        }
-        size_t size = *at != '\\' ? 1 : at[1] == 'u' ? 6 : 2;
-        tr_buffer_add(out, at, size);
-        if (size == 6)
-            out->data[out->length - 1] = (char)toupper(at[5]);
-        at += size;
-    }
-}
-
 static int write_json_key(tr_encoder *encoder, const tr_table_plan *plan, const tr_change *record, tr_buffer *out,
                           tr_error *error)
 {
@@ -390,35 +296,17 @@ static int write_json_key(tr_encoder *encoder, const tr_table_plan *plan, const 
             write_member(encoder, plan, table->key.items[i], key_cell(record, table->key.items[i]), true, out, error));
     close_object(out);
     if (encoder->envelope.style.compatibility != TR_NATIVE)
-        escape_as_jackson(encoder, out, start);
+        tr_jackson_respell(out, start, &encoder->writer.scratch);
     if (plan->key_start.length)
         tr_buffer_add_char(out, '}');
     return 0;
-}
-
-/* As Jackson does it: text is quoted if it is long, or has a character that sorts before the comma's successor. */
-static void write_csv_field(const char *text, size_t length, tr_buffer *out)
-{
-    enum { LONGEST_BARE = 24 };
-    bool quoted = length > LONGEST_BARE;
-    for (size_t i = 0; i < length; i++)
-        quoted |= (unsigned char)text[i] <= ',';
-    if (quoted)
-        tr_buffer_add_char(out, '"');
-    for (size_t i = 0; i < length; i++) {
-        if (text[i] == '"')
-            tr_buffer_add_char(out, '"');
-        tr_buffer_add_char(out, text[i]);
-    }
-    if (quoted)
-        tr_buffer_add_char(out, '"');
 }
 
 static int write_csv_key(tr_encoder *encoder, const tr_table_plan *plan, const tr_change *record, tr_buffer *out,
                          tr_error *error)
 {
     const tr_table *table = plan->table;
-    write_csv_field(table->id, strlen(table->id), out);
+    tr_jackson_add_csv_field(out, table->id, strlen(table->id));
     for (uint32_t i = 0; i < table->key.count; i++) {
         const tr_shape *shape = &plan->columns[table->key.items[i]].shape;
         const tr_value *cell = key_cell(record, table->key.items[i]);
@@ -426,7 +314,7 @@ static int write_csv_key(tr_encoder *encoder, const tr_table_plan *plan, const t
         if (cell->state == TR_NULL || cell->state == TR_ABSENT)
             continue;
         if (shape->type->kind == TR_STRING) {
-            write_csv_field(cell->bytes, cell->length, out);
+            tr_jackson_add_csv_field(out, cell->bytes, cell->length);
             continue;
         }
         size_t start = out->length;
@@ -434,7 +322,8 @@ static int write_csv_key(tr_encoder *encoder, const tr_table_plan *plan, const t
         if (strchr("\"[{", out->data[start])) {
             size_t quote = out->data[start] == '"', length = out->length - start - 2 * quote;
             out->length = start;
-            write_csv_field(tr_arena_copy(&encoder->writer.scratch, out->data + start + quote, length), length, out);
+            tr_jackson_add_csv_field(out, tr_arena_copy(&encoder->writer.scratch, out->data + start + quote, length),
+                                     length);
         }
     }
     return 0;

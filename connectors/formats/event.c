@@ -62,8 +62,7 @@ static const char *connector_of(const tr_json *node)
 static void gather_source(const tr_json *source, tr_debezium_members *members, tr_event *event)
 {
     const tr_json *connector = NULL, *version = NULL;
-    TR_JSON_EACH(member, source)
-    {
+    TR_JSON_EACH (member, source) {
         if (TR_KEY_IS(member, "db"))
             event->database = if_name(member);
         else if (TR_KEY_IS(member, "schema"))
@@ -118,8 +117,7 @@ void tr_debezium_gather(const tr_json *payload, tr_debezium_members *members, tr
 {
     *members = (tr_debezium_members){0};
     event->before_is_exact = true;
-    TR_JSON_EACH(member, payload)
-    {
+    TR_JSON_EACH (member, payload) {
         if (TR_KEY_IS(member, "before"))
             members->before = member;
         else if (TR_KEY_IS(member, "after"))
@@ -171,8 +169,7 @@ static int read_debezium(const tr_json *payload, tr_event *event, tr_error *erro
 
 static bool lists_objects(const tr_json *list)
 {
-    TR_JSON_EACH(row, list)
-    {
+    TR_JSON_EACH (row, list) {
         if (row->kind != TR_JSON_OBJECT)
             return false;
     }

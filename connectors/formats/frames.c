@@ -87,8 +87,7 @@ int tr_frames_read(tr_frames *frames, const char *text, size_t length, tr_arena 
     if (tr_json_read(frames->reader, copy, size + 1, arena, &rows, error) < 0 || !rows->count)
         return 0;
     tr_debezium_members members = self->members;
-    TR_JSON_EACH(member, rows)
-    {
+    TR_JSON_EACH (member, rows) {
         if (TR_KEY_IS(member, "before"))
             members.before = member;
         else if (TR_KEY_IS(member, "after"))

@@ -35,8 +35,8 @@ int tr_known_table_start(tr_known_table *known, tr_table *table, const tr_declar
         .declared = declared,
         .table = table,
         .delivered = record != NULL,
-        .described = json_is_true(json_object_get(record, "described")),
-        .whole_old_rows = json_is_true(json_object_get(record, "whole_old_rows")),
+        .described = tr_flag_in(record, "described"),
+        .whole_old_rows = tr_flag_in(record, "whole_old_rows"),
     };
     if (declared && !known->described) {
         table->columns = declared->table.columns;
@@ -48,7 +48,7 @@ int tr_known_table_start(tr_known_table *known, tr_table *table, const tr_declar
         return 0;
     tr_table *stored = NULL;
     TR_TRY(tr_table_from_json(json_object_get(record, "table"), arena, &stored, error));
-    if (json_is_true(json_object_get(record, "key_declared")))
+    if (tr_flag_in(record, "key_declared"))
         stored->key.count = 0;
     /* What old rows hold is learnt anew, since their source may have been mended. */
     for (uint32_t i = 0; i < stored->column_count; i++)

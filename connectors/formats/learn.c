@@ -44,8 +44,7 @@ bool tr_inferred_type_holds(const tr_type *type, const tr_json *node)
     case TR_ARRAY:
         if (node->kind != TR_JSON_ARRAY)
             return is_array_text(node);
-        TR_JSON_EACH(element, node)
-        {
+        TR_JSON_EACH (element, node) {
             if (!tr_inferred_type_holds(type->fields->type, element))
                 return false;
         }
@@ -63,8 +62,7 @@ static const tr_type *widen(const tr_type *type, const tr_json *node, bool from_
     bool fresh = type->kind == TR_UNTYPED;
     if (node->kind == TR_JSON_ARRAY && (fresh || type->kind == TR_ARRAY)) {
         const tr_type *inner = fresh ? type : type->fields->type;
-        TR_JSON_EACH(element, node)
-        {
+        TR_JSON_EACH (element, node) {
             const tr_type *wider =
                 element->kind == TR_JSON_ARRAY ? tr_type_of(TR_VARIANT) : widen(inner, element, from_debezium, arena);
             bool mixed = wider->kind == TR_STRING && element->kind != TR_JSON_NULL &&
@@ -154,8 +152,7 @@ static int learn_description(draft *self, const tr_description *description, tr_
 static int learn_row(draft *self, const tr_event *event, const tr_json *row, bool row_is_old,
                      const tr_placeholder *placeholder, tr_error *error)
 {
-    TR_JSON_EACH(member, row)
-    {
+    TR_JSON_EACH (member, row) {
         tr_column *column = tr_map_find(&self->by_name, member->key, member->key_length);
         if (!column && (event->description || !tr_known_table_find(self->known, row, member))) {
             if (!member->key_length || memchr(member->key, 0, member->key_length))

@@ -54,8 +54,7 @@ int tr_mysql_describe(const tr_json *types, tr_arena *arena, tr_description *des
         return tr_fail(error, TR_DATA, "mysqlType has more than the limit of %d columns", TR_MESSAGE_COLUMN_LIMIT);
     tr_described_column *columns = TR_NEW(arena, tr_described_column, types->count);
     *description = (tr_description){columns, types->count};
-    TR_JSON_EACH(member, types)
-    {
+    TR_JSON_EACH (member, types) {
         const tr_type *type = type_of(tr_arena_copy(arena, member->text, member->length), arena);
         *columns++ = (tr_described_column){
             .column = {.name = tr_arena_copy(arena, member->key, member->key_length), .type = type},

@@ -38,8 +38,7 @@ static bool has_text(const tr_json *node, tr_bytes text)
 /* In an array of integers, it is spelt byte by byte. */
 static bool spells(const tr_json *array, const char *text)
 {
-    TR_JSON_EACH(element, array)
-    {
+    TR_JSON_EACH (element, array) {
         int64_t byte = 0;
         if (tr_int_parse(element->text, element->length, &byte) != TR_PARSED || byte != *text++)
             return false;

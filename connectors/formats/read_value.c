@@ -257,8 +257,7 @@ static int read_decimal_array(const tr_reader *reader, const tr_shape *shape, co
 {
     tr_value *items = TR_NEW(reader->arena, tr_value, node->count), *item = items;
     size_t size = 2;
-    TR_JSON_EACH(element, node)
-    {
+    TR_JSON_EACH (element, node) {
         TR_TRY(tr_shape_read(reader, shape->children, element, item, error));
         if (item->state == TR_SET) {
             char *printed = tr_arena_take(reader->arena, TR_NUMBER_SIZE);
@@ -287,8 +286,7 @@ static int read_array(const tr_reader *reader, const tr_shape *shape, const tr_j
         return read_decimal_array(reader, shape, node, cell, error);
     tr_value *items = TR_NEW(reader->arena, tr_value, node->count);
     *cell = (tr_value){.items = items, .length = node->count};
-    TR_JSON_EACH(element, node)
-    {
+    TR_JSON_EACH (element, node) {
         TR_TRY(read_item(reader, shape->children, element, items++, error));
     }
     return 0;
@@ -300,8 +298,7 @@ static int read_map(const tr_reader *reader, const tr_shape *shape, const tr_jso
 {
     tr_value *key = TR_NEW(reader->arena, tr_value, (size_t)node->count * 2);
     *cell = (tr_value){.items = key, .length = node->count};
-    TR_JSON_EACH(entry, node)
-    {
+    TR_JSON_EACH (entry, node) {
         const tr_json *value = entry;
         if (node->kind == TR_JSON_OBJECT) {
             const tr_json name = {.kind = TR_JSON_STRING, .text = entry->key, .length = entry->key_length, .span = 1};

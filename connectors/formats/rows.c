@@ -47,8 +47,7 @@ static int read_members(tr_known_table *known, const tr_json *row, const tr_plac
                         tr_row_reading *reading, tr_value *cells, tr_error *error)
 {
     uint32_t *expected = &known->first, count = known->table->column_count;
-    TR_JSON_EACH(member, row)
-    {
+    TR_JSON_EACH (member, row) {
         const tr_column_reader *reader = &known->readers[*expected];
         if (TR_UNLIKELY(*expected == count || member->key_length != reader->name_length ||
                         !tr_names_equal(member->key, reader->name, reader->name_length))) {
@@ -98,8 +97,7 @@ static bool holds_only_key(tr_known_table *known, const tr_event *event, const t
     if (event->op != TR_DELETE || known->whole_old_rows || event->before_is_exact)
         return false;
     uint32_t others = 0, blank = 0;
-    TR_JSON_EACH(member, row)
-    {
+    TR_JSON_EACH (member, row) {
         const tr_column_reader *reader = tr_known_table_find(known, row, member);
         if (!reader || reader->in_key)
             continue;
@@ -121,8 +119,7 @@ static bool holds_only_key(tr_known_table *known, const tr_event *event, const t
 static int read_key_only(tr_known_table *known, const tr_json *row, tr_row_reading *reading, tr_value *cells,
                          tr_error *error)
 {
-    TR_JSON_EACH(member, row)
-    {
+    TR_JSON_EACH (member, row) {
         const tr_column_reader *reader = tr_known_table_find(known, row, member);
         int result = reader && reader->in_key ? read_cell(known, reader, member, NULL, reading, cells, error) : READ;
         if (result != READ)

@@ -110,8 +110,8 @@ static void choose_debezium_string(const tr_style *style, const json_t *detail, 
         {"oid", TR_FORM_OID, NULL},
         {"money", TR_FORM_MONEY, NULL},
     };
-    const char *base = json_string_value(json_object_get(detail, "base"));
-    if (tr_same(json_string_value(json_object_get(detail, "kind")), "enum")) {
+    const char *base = tr_text_in(detail, "base");
+    if (tr_same(tr_text_in(detail, "kind"), "enum")) {
         shape->name = "io.debezium.data.Enum";
         shape->allowed = joined_labels(json_object_get(detail, "labels"), arena);
         return;
@@ -123,7 +123,7 @@ static void choose_debezium_string(const tr_style *style, const json_t *detail, 
         }
     }
     if (shape->form == TR_FORM_BITS) {
-        shape->scale = (int32_t)json_integer_value(json_object_get(detail, "modifier"));
+        shape->scale = (int32_t)tr_number_in(detail, "modifier");
         if (shape->scale == 1)
             shape->form = TR_FORM_BIT;
     } else if (shape->form == TR_FORM_MONEY) {

@@ -62,7 +62,7 @@ typedef struct {
     tr_debezium_modes modes;
     bool with_schema;
     bool sql_timestamps, plain_decimals;
-    bool drop_null_keys;
+    bool omit_nulls, drop_null_keys;
     const char *null_key; /* stands for a MAP's NULL key; without it, that is an error */
 } tr_style;
 

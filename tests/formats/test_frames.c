@@ -74,7 +74,7 @@ static void try_every_edit(const char *text, bool has_frame)
         CHECK(!compare(frames, reader, text, length));
         CHECK_INT(compare(frames, reader, text, length), has_frame);
         for (const char *byte = "08\"\\,}{ x\xff"; *byte; byte++) {
-            memcpy(edited, text, length);
+            memcpy(edited, text, length + 1);
             edited[at] = *byte;
             hits += compare(frames, reader, edited, length);
             memcpy(edited + at + 1, text + at, length - at);

@@ -1,18 +1,12 @@
-/* The type that each column gets at the sink, and the source's own types that it needs (source/detail.h). */
+/* The type that each column gets at the sink, and the source's own types that it needs (../detail.h). */
+#include "connectors/postgres/detail.h"
 #include "connectors/postgres/sink/sink.h"
-#include "connectors/postgres/source/detail.h"
 #include "core/log.h"
 
 /* Only a composite type with this comment loses or renames attributes: another may be in use elsewhere. */
 #define OWN_TYPE_COMMENT "kept up to date by tailrace"
 
 enum { VARCHAR_LIMIT = 10485760 };
-
-static const char *member(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
-}
 
 /* Spelt as the server prints them. */
 static const char *plain_type(const tr_type *type, tr_arena *arena)
@@ -94,7 +88,7 @@ static bool has_row(const PGresult *result, const char *text)
 /* Labels are only ever added: rows that still have an old one are replaced by a copy. */
 static int update_enum(tr_pg_sink *self, const json_t *type, tr_arena *arena, tr_error *error)
 {
-    const char *name = member(type, "name");
+    const char *name = tr_string_in(type, "name");
     TR_AUTO(PGresult) *known = NULL;
     TR_TRY(query(self, "SELECT enumlabel FROM pg_enum WHERE enumtypid = $1::regtype ORDER BY enumsortorder",
                  TR_PG_PARAMETERS(name), &known, error));
@@ -121,7 +115,7 @@ static int update_enum(tr_pg_sink *self, const json_t *type, tr_arena *arena, tr
 static bool has_attribute(const json_t *attributes, const char *name)
 {
     for (size_t i = 0; i < json_array_size(attributes); i++)
-        if (tr_same(member(json_array_get(attributes, i), "name"), name))
+        if (tr_same(tr_string_in(json_array_get(attributes, i), "name"), name))
             return true;
     return false;
 }
@@ -129,7 +123,7 @@ static bool has_attribute(const json_t *attributes, const char *name)
 /* A composite value lists its fields in order, so the attributes must come to be the source's, in its order. */
 static int update_composite(tr_pg_sink *self, const json_t *type, bool own, tr_arena *arena, tr_error *error)
 {
-    const char *name = member(type, "name");
+    const char *name = tr_string_in(type, "name");
     TR_AUTO(PGresult) *known = NULL;
     TR_TRY(query(self,
                  "SELECT attname, atttypid FROM pg_attribute WHERE attnum > 0 AND NOT attisdropped"
@@ -144,16 +138,16 @@ static int update_composite(tr_pg_sink *self, const json_t *type, bool own, tr_a
         TR_AUTO(PGresult) *same = NULL;
         if (wanted)
             TR_TRY(query(self, "SELECT to_regtype($1)::oid = $2::oid",
-                         TR_PG_PARAMETERS(native_type(self, member(wanted, "type")), PQgetvalue(known, row, 1)), &same,
-                         error));
+                         TR_PG_PARAMETERS(native_type(self, tr_string_in(wanted, "type")), PQgetvalue(known, row, 1)),
+                         &same, error));
         bool fits = wanted && (!own || tr_pg_bool(same, 0, 0));
-        if (fits && tr_same(have, member(wanted, "name"))) {
+        if (fits && tr_same(have, tr_string_in(wanted, "name"))) {
             next++;
         } else if (!own) {
             return 0;
-        } else if (fits && !has_attribute(attributes, have) && !has_row(known, member(wanted, "name"))) {
+        } else if (fits && !has_attribute(attributes, have) && !has_row(known, tr_string_in(wanted, "name"))) {
             tr_buffer_printf(&sql, "ALTER TYPE %s RENAME ATTRIBUTE %s TO %s;", name, tr_pg_identifier(arena, have),
-                             tr_pg_identifier(arena, member(wanted, "name")));
+                             tr_pg_identifier(arena, tr_string_in(wanted, "name")));
             next++;
         } else {
             tr_buffer_printf(&sql, "ALTER TYPE %s DROP ATTRIBUTE %s;", name, tr_pg_identifier(arena, have));
@@ -162,7 +156,8 @@ static int update_composite(tr_pg_sink *self, const json_t *type, bool own, tr_a
     for (; next < json_array_size(attributes); next++) {
         const json_t *wanted = json_array_get(attributes, next);
         tr_buffer_printf(&sql, "ALTER TYPE %s ADD ATTRIBUTE %s %s;", name,
-                         tr_pg_identifier(arena, member(wanted, "name")), native_type(self, member(wanted, "type")));
+                         tr_pg_identifier(arena, tr_string_in(wanted, "name")),
+                         native_type(self, tr_string_in(wanted, "type")));
     }
     if (!sql.length)
         return 0;
@@ -175,7 +170,7 @@ static int update_composite(tr_pg_sink *self, const json_t *type, bool own, tr_a
 /* Returns false if the type cannot be made here. */
 static bool add_definition(const tr_pg_sink *self, tr_buffer *sql, const json_t *type, tr_arena *arena)
 {
-    const char *kind = member(type, "kind"), *name = member(type, "name");
+    const char *kind = tr_string_in(type, "kind"), *name = tr_string_in(type, "name");
     if (tr_same(kind, "enum")) {
         const json_t *labels = json_object_get(type, "labels");
         tr_buffer_printf(sql, "CREATE TYPE %s AS ENUM (", name);
@@ -184,19 +179,20 @@ static bool add_definition(const tr_pg_sink *self, tr_buffer *sql, const json_t 
                              tr_pg_literal(arena, json_string_value(json_array_get(labels, i))));
         tr_buffer_add_char(sql, ')');
     } else if (tr_same(kind, "domain")) {
-        tr_buffer_printf(sql, "CREATE DOMAIN %s AS %s", name, native_type(self, member(type, "base")));
+        tr_buffer_printf(sql, "CREATE DOMAIN %s AS %s", name, native_type(self, tr_string_in(type, "base")));
     } else if (tr_same(kind, "composite")) {
         const json_t *attributes = json_object_get(type, "attributes");
         tr_buffer_printf(sql, "CREATE TYPE %s AS (", name);
         for (size_t i = 0; i < json_array_size(attributes); i++) {
             const json_t *attribute = json_array_get(attributes, i);
-            tr_buffer_printf(sql, "%s%s %s", i ? ", " : "", tr_pg_identifier(arena, member(attribute, "name")),
-                             native_type(self, member(attribute, "type")));
+            tr_buffer_printf(sql, "%s%s %s", i ? ", " : "", tr_pg_identifier(arena, tr_string_in(attribute, "name")),
+                             native_type(self, tr_string_in(attribute, "type")));
         }
         tr_buffer_printf(sql, "); COMMENT ON TYPE %s IS '" OWN_TYPE_COMMENT "'", name);
-    } else if (tr_same(kind, "range") && native_type(self, member(type, "subtype")) == member(type, "subtype")) {
-        const char *multirange = member(type, "multirange");
-        tr_buffer_printf(sql, "CREATE TYPE %s AS RANGE (subtype = %s%s%s)", name, member(type, "subtype"),
+    } else if (tr_same(kind, "range") &&
+               native_type(self, tr_string_in(type, "subtype")) == tr_string_in(type, "subtype")) {
+        const char *multirange = tr_string_in(type, "multirange");
+        tr_buffer_printf(sql, "CREATE TYPE %s AS RANGE (subtype = %s%s%s)", name, tr_string_in(type, "subtype"),
                          *multirange ? ", multirange_type_name = " : "", multirange);
     }
     return sql->length > 0;
@@ -206,22 +202,22 @@ static int create_type(tr_pg_sink *self, const json_t *type, tr_arena *arena, tr
 {
     TR_AUTO(tr_buffer) sql = {0};
     if (!add_definition(self, &sql, type, arena)) {
-        tr_log(TR_LOG_INFO, "the sink has no type %s, so it stores such values as text", member(type, "name"));
-        tr_map_put(&self->types_lacking, member(type, "name"), self);
-        tr_map_put(&self->types_lacking, member(type, "multirange"), self);
+        tr_log(TR_LOG_INFO, "the sink has no type %s, so it stores such values as text", tr_string_in(type, "name"));
+        tr_map_put(&self->types_lacking, tr_string_in(type, "name"), self);
+        tr_map_put(&self->types_lacking, tr_string_in(type, "multirange"), self);
         return 0;
     }
     tr_pg *side;
     TR_TRY(tr_pg_open_side(self, &side, error));
-    TR_TRY(tr_pg_ensure_schema(side, member(type, "schema"), error));
-    if (tr_same(member(type, "kind"), "enum"))
-        return tr_pg_create_aside(self, member(type, "name"), tr_buffer_string(&sql), error);
-    return tr_pg_create_object(self, member(type, "name"), tr_buffer_string(&sql), error);
+    TR_TRY(tr_pg_ensure_schema(side, tr_string_in(type, "schema"), error));
+    if (tr_same(tr_string_in(type, "kind"), "enum"))
+        return tr_pg_create_aside(self, tr_string_in(type, "name"), tr_buffer_string(&sql), error);
+    return tr_pg_create_object(self, tr_string_in(type, "name"), tr_buffer_string(&sql), error);
 }
 
 static int ensure_type(tr_pg_sink *self, const json_t *type, tr_error *error)
 {
-    const char *kind = member(type, "kind"), *name = member(type, "name");
+    const char *kind = tr_string_in(type, "kind"), *name = tr_string_in(type, "name");
     TR_AUTO(char) *description = json_dumps(type, JSON_COMPACT);
     if (tr_same(tr_map_get(&self->types_seen, name), description))
         return 0;
@@ -262,11 +258,11 @@ int tr_pg_ensure_types(tr_pg_sink *self, const tr_column *column, tr_error *erro
     if (!column->native || !column->native_detail || self->database.rehearsing)
         return 0;
     TR_AUTO(json_t) *detail = json_loads(column->native_detail, 0, NULL);
-    if (json_integer_value(json_object_get(detail, "version")) > TR_POSTGRES_DETAIL_VERSION)
+    if (tr_number_in(detail, "version") > TR_POSTGRES_DETAIL_VERSION)
         return tr_fail(error, TR_CONFIG, "a newer tailrace described column %s: upgrade tailrace", column->name);
     const json_t *types = json_object_get(detail, "types");
     for (size_t i = 0; i < json_array_size(types); i++)
         if (ensure_type(self, json_array_get(types, i), error) < 0)
-            return tr_wrap(error, "type %s", member(json_array_get(types, i), "name"));
+            return tr_wrap(error, "type %s", tr_string_in(json_array_get(types, i), "name"));
     return 0;
 }

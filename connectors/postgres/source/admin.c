@@ -21,11 +21,7 @@ static int add_tables(const tr_position *committed, json_t *facts, tr_error *err
 {
     TR_AUTO(json_t) *copies = json_object();
     json_int_t live = 0;
-    for (size_t i = 0; i < tr_position_count(committed); i++) {
-        const char *key, *value;
-        tr_position_at(committed, i, &key, &value);
-        if (!value || !tr_starts_with(key, TR_PG_TABLE_KEY))
-            continue;
+    TR_POSITION_EACH (key, committed, TR_PG_TABLE_KEY) {
         key += strlen(TR_PG_TABLE_KEY);
         TR_AUTO(tr_pg_progress) progress = {0};
         TR_TRY(tr_pg_read_progress(committed, key, &progress, error));

@@ -70,16 +70,6 @@ const char *tr_pg_description_query(int server_version, tr_arena *arena)
         "pg_publication_namespace s ON (s.pnnspid, s.pnpubid) = (c.relnamespace, p.oid)");
 }
 
-static bool flag_in(const json_t *object, const char *key)
-{
-    return json_is_true(json_object_get(object, key));
-}
-
-static const char *text_in(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key));
-}
-
 /* The place of `value` in a list, from 1, or 0. */
 static int64_t place_in(const json_t *list, json_t *value)
 {
@@ -104,7 +94,7 @@ static void refuse(tr_pg_entry *entry, char *reason, char *mend)
 
 static bool is_leaf(const json_t *member)
 {
-    return !tr_same(text_in(member, "kind"), "p");
+    return !tr_same(tr_text_in(member, "kind"), "p");
 }
 
 /* Returns the publication whose settings apply to the table, or NULL. */
@@ -114,18 +104,18 @@ static const json_t *read_publications(tr_pg_entry *entry, const json_t *descrip
     const json_t *list = json_object_get(description, "publications"), *first = NULL;
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *each = json_array_get(list, i);
-        entry->published_in[flag_in(each, "inserts") ? TR_PUBLICATION_INSERTS : TR_PUBLICATION_CHANGES] = true;
-        tr_buffer_printf(&stamp, "%s%s", i ? " " : "", text_in(each, "stamp"));
-        entry->shape->through_root |= entry->shape->partitioned && flag_in(each, "root");
-        if (flag_in(description, "partition") && flag_in(each, "root"))
+        entry->published_in[tr_flag_in(each, "inserts") ? TR_PUBLICATION_INSERTS : TR_PUBLICATION_CHANGES] = true;
+        tr_buffer_printf(&stamp, "%s%s", i ? " " : "", tr_text_in(each, "stamp"));
+        entry->shape->through_root |= entry->shape->partitioned && tr_flag_in(each, "root");
+        if (tr_flag_in(description, "partition") && tr_flag_in(each, "root"))
             refuse(entry,
                    tr_strdup("is a partition, and its publication has publish_via_partition_root; name the "
                              "partitioned table in tables instead"),
                    NULL);
-        first = first && flag_in(each, "inserts") ? first : each;
+        first = first && tr_flag_in(each, "inserts") ? first : each;
     }
     tr_shape_set_text(&entry->shape->published, tr_buffer_string(&stamp));
-    tr_shape_set_text(&entry->shape->row_filter, text_in(first, "filter"));
+    tr_shape_set_text(&entry->shape->row_filter, tr_text_in(first, "filter"));
     return first;
 }
 
@@ -135,7 +125,7 @@ static void read_columns(tr_pg_entry *entry, const json_t *description, const js
     tr_shape *shape = entry->shape;
     const json_t *members = json_object_get(description, "members");
     size_t kept = 0;
-    entry->readable = flag_in(description, "usable");
+    entry->readable = tr_flag_in(description, "usable");
     for (size_t i = 0; i < shape->columns.count; i++) {
         tr_shape_column column = shape->columns.items[i];
         const json_t *described = json_array_get(json_object_get(description, "columns"), i);
@@ -143,11 +133,11 @@ static void read_columns(tr_pg_entry *entry, const json_t *description, const js
             tr_shape_column_clear(&column);
             continue;
         }
-        entry->readable &= flag_in(described, "readable");
-        column.computed = column.generated && !listed && (!streams_generated || flag_in(described, "virtual"));
+        entry->readable &= tr_flag_in(described, "readable");
+        column.computed = column.generated && !listed && (!streams_generated || tr_flag_in(described, "virtual"));
         for (size_t at = 0; at < json_array_size(members) && !column.fill; at++)
             tr_shape_set_text(&column.fill,
-                              text_in(json_object_get(json_array_get(members, at), "fills"), column.name));
+                              tr_text_in(json_object_get(json_array_get(members, at), "fills"), column.name));
         shape->columns.items[kept++] = column;
     }
     shape->columns.count = kept;
@@ -166,14 +156,14 @@ static bool identity_covers(const json_t *description, const json_t *names, tr_b
         for (size_t i = 0; i < json_array_size(names); i++)
             covers &= place_in(identity, json_incref(json_array_get(names, i))) != 0;
         any |= is_leaf(member);
-        if (!is_leaf(member) || covers || flag_in(member, "full"))
+        if (!is_leaf(member) || covers || tr_flag_in(member, "full"))
             continue;
         all = false;
         if (mend)
             tr_buffer_printf(mend, "%sALTER TABLE %s REPLICA IDENTITY FULL;", mend->length ? " " : "",
-                             text_in(member, "name"));
+                             tr_text_in(member, "name"));
     }
-    return any ? all : names || flag_in(description, "full");
+    return any ? all : names || tr_flag_in(description, "full");
 }
 
 static bool some_leaf_lacks_identity(const json_t *description, bool full_is_none)
@@ -181,7 +171,7 @@ static bool some_leaf_lacks_identity(const json_t *description, bool full_is_non
     const json_t *members = json_object_get(description, "members");
     for (size_t i = 0; i < json_array_size(members); i++) {
         const json_t *member = json_array_get(members, i);
-        if (is_leaf(member) && (flag_in(member, "full") ? full_is_none : !json_object_get(member, "identity")))
+        if (is_leaf(member) && (tr_flag_in(member, "full") ? full_is_none : !json_object_get(member, "identity")))
             return true;
     }
     return false;
@@ -192,7 +182,7 @@ static void read_key(tr_pg_entry *entry, const json_t *description, bool needs_i
     tr_shape *shape = entry->shape;
     const json_t *primary = json_object_get(description, "primary_key"), *key = primary;
     const json_t *identity = json_object_get(description, "identity");
-    bool full = identity_covers(description, NULL, NULL), deferrable = flag_in(description, "deferrable");
+    bool full = identity_covers(description, NULL, NULL), deferrable = tr_flag_in(description, "deferrable");
     if (!full && identity &&
         (!shape->partitioned || !primary || deferrable || !identity_covers(description, primary, NULL)))
         key = identity;
@@ -232,14 +222,14 @@ static void check_members(tr_pg_entry *entry, const json_t *description)
     const json_t *members = json_object_get(description, "members");
     for (size_t i = 0; i < json_array_size(members); i++) {
         const json_t *member = json_array_get(members, i);
-        const char *name = text_in(member, "name");
-        if (tr_same(text_in(member, "kind"), "f"))
+        const char *name = tr_text_in(member, "name");
+        if (tr_same(tr_text_in(member, "kind"), "f"))
             refuse(entry,
                    tr_format("has the foreign partition %s, whose changes are not in this server's WAL; name the other "
                              "partitions in tables instead",
                              name),
                    NULL);
-        else if (is_leaf(member) && !flag_in(member, "logged"))
+        else if (is_leaf(member) && !tr_flag_in(member, "logged"))
             refuse(entry,
                    tr_strdup("is unlogged, so its changes are not in the WAL; name it in tables.exclude, or run"),
                    tr_format("ALTER TABLE %s SET LOGGED;", name));
@@ -271,14 +261,14 @@ tr_pg_entry *tr_pg_entry_from_description(const tr_pg_catalog *catalog, int serv
     tr_pg_entry *entry = tr_alloc(sizeof *entry);
     tr_shape *shape = entry->shape = tr_shape_from_json(description);
     entry->key = tr_strdup(key);
-    entry->owned = flag_in(description, "owned");
-    entry->row_security = flag_in(description, "row_security");
+    entry->owned = tr_flag_in(description, "owned");
+    entry->row_security = tr_flag_in(description, "row_security");
     shape->append_only = tr_pg_settings_match(settings->append_only, shape->schema, shape->name);
 
     bool streams = tr_pg_settings_stream(settings), needs_identity = streams && !shape->append_only;
     const json_t *publication = streams ? read_publications(entry, description) : NULL;
     read_columns(entry, description, json_object_get(publication, "columns"),
-                 publication ? flag_in(publication, "generated") : server_version >= 180000);
+                 publication ? tr_flag_in(publication, "generated") : server_version >= 180000);
     if (streams)
         check_members(entry, description);
     read_key(entry, description, needs_identity);

@@ -77,11 +77,6 @@ static size_t fill(tr_batch *batch, const request *self, const PGresult *result,
     return widest;
 }
 
-static const char *text_in(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key));
-}
-
 static int compute(tr_pg_session *session, const tr_pg_table *table, uint32_t index, tr_error *error)
 {
     tr_batch *batch = session->feed->batch;
@@ -93,13 +88,13 @@ static int compute(tr_pg_session *session, const tr_pg_table *table, uint32_t in
     uint32_t *places = TR_NEW(&arena, uint32_t, json_array_size(inputs));
     for (size_t i = 0; i < json_array_size(inputs); i++) {
         const json_t *each = json_array_get(inputs, i);
-        const tr_shape_column *input = tr_shape_column_at(shape, json_integer_value(json_object_get(each, "attnum")));
-        const char *collation = text_in(each, "collation");
+        const tr_shape_column *input = tr_shape_column_at(shape, tr_number_in(each, "attnum"));
+        const char *collation = tr_text_in(each, "collation");
         if (!input)
             return 0;
         places[i] = (uint32_t)(input - shape->columns.items);
         tr_buffer_printf(&typed, ", column%zu::%s%s%s AS %s", i + 2, input->native, collation ? " COLLATE " : "",
-                         collation ? collation : "", tr_pg_identifier(&arena, text_in(each, "name")));
+                         collation ? collation : "", tr_pg_identifier(&arena, tr_text_in(each, "name")));
     }
     TR_AUTO(request) wanted = {0};
     for (size_t i = 0; i < session->lookups.count; i++) {

@@ -16,40 +16,17 @@ const char *tr_pg_state_name(tr_pg_table_state state)
     return state_names[state];
 }
 
-static int64_t number_in(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}
-
-static const char *text_in(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
-}
-
-static bool flag_in(const json_t *object, const char *key)
-{
-    return json_is_true(json_object_get(object, key));
-}
-
 /* Sets NULL if there is no such entry. */
 static int read_entry(const tr_position *position, const char *prefix, const char *name, json_t **json, tr_error *error)
 {
     TR_AUTO(char) *key = tr_format("%s%s", prefix, name);
-    const char *text = tr_position_get(position, key);
-    *json = text ? json_loads(text, 0, NULL) : NULL;
-    if (text && number_in(*json, "version") > VERSION)
-        return tr_fail(error, TR_CONFIG, "the stored position (%s) was written by a newer tailrace; upgrade", key);
-    if (text && number_in(*json, "version") < 1)
-        return tr_fail(error, TR_CONFIG, "the stored position (%s) is damaged; run `tailrace drop` to start over", key);
-    return 0;
+    return tr_position_read_json(position, key, VERSION, json, error);
 }
 
 /* Takes `json` over. */
 static void write_entry(tr_batch *batch, const char *prefix, const char *name, json_t *json)
 {
-    json_object_set_new(json, "version", json_integer(VERSION));
-    TR_AUTO(char) *key = tr_format("%s%s", prefix, name), *text = json ? json_dumps(json, JSON_COMPACT) : NULL;
+    TR_AUTO(char) *key = tr_format("%s%s", prefix, name), *text = json ? tr_position_print_json(json, VERSION) : NULL;
     json_decref(json);
     tr_batch_record(batch, key, text);
 }
@@ -60,14 +37,14 @@ int tr_pg_read_slot_record(const tr_position *position, tr_pg_slot_record *slot,
     TR_TRY(read_entry(position, SLOT_KEY, "", &json, error));
     *slot = (tr_pg_slot_record){
         .exists = json != NULL,
-        .ours = flag_in(json, "ours"),
-        .timeline = number_in(json, "timeline"),
-        .publications = {number_in(json, "publication_oid"), number_in(json, "inserts_oid")},
+        .ours = tr_flag_in(json, "ours"),
+        .timeline = tr_number_in(json, "timeline"),
+        .publications = {tr_number_in(json, "publication_oid"), tr_number_in(json, "inserts_oid")},
     };
-    snprintf(slot->name, sizeof slot->name, "%s", text_in(json, "name"));
-    snprintf(slot->database, sizeof slot->database, "%s", text_in(json, "database"));
-    snprintf(slot->publication, sizeof slot->publication, "%s", text_in(json, "publication"));
-    snprintf(slot->system, sizeof slot->system, "%s", text_in(json, "system"));
+    snprintf(slot->name, sizeof slot->name, "%s", tr_string_in(json, "name"));
+    snprintf(slot->database, sizeof slot->database, "%s", tr_string_in(json, "database"));
+    snprintf(slot->publication, sizeof slot->publication, "%s", tr_string_in(json, "publication"));
+    snprintf(slot->system, sizeof slot->system, "%s", tr_string_in(json, "system"));
     return 0;
 }
 
@@ -84,8 +61,8 @@ int tr_pg_read_place(const tr_position *position, tr_pg_place *place, tr_error *
 {
     TR_AUTO(json_t) *json = NULL;
     TR_TRY(read_entry(position, PLACE_KEY, "", &json, error));
-    *place = (tr_pg_place){tr_lsn_parse(text_in(json, "lsn")), tr_lsn_parse(text_in(json, "commit")),
-                           (uint64_t)number_in(json, "changes")};
+    *place = (tr_pg_place){tr_lsn_parse(tr_string_in(json, "lsn")), tr_lsn_parse(tr_string_in(json, "commit")),
+                           (uint64_t)tr_number_in(json, "changes")};
     return 0;
 }
 
@@ -120,19 +97,19 @@ int tr_pg_read_progress(const tr_position *position, const char *table, tr_pg_pr
     TR_TRY(read_entry(position, PROGRESS_KEY, table, &json, error));
     *progress = (tr_pg_progress){.state = TR_TABLE_LIVE,
                                  .delivered = true,
-                                 .again = flag_in(json, "again"),
-                                 .stale = flag_in(json, "stale"),
-                                 .rows = number_in(json, "rows"),
-                                 .expected_rows = number_in(json, "expected_rows")};
+                                 .again = tr_flag_in(json, "again"),
+                                 .stale = tr_flag_in(json, "stale"),
+                                 .rows = tr_number_in(json, "rows"),
+                                 .expected_rows = tr_number_in(json, "expected_rows")};
     for (size_t i = 0; i < TR_COUNT(state_names); i++)
-        if (tr_same(text_in(json, "state"), state_names[i]))
+        if (tr_same(tr_string_in(json, "state"), state_names[i]))
             progress->state = (tr_pg_table_state)i;
     const json_t *ranges = json_object_get(json, "ranges");
     for (size_t i = 0; i < json_array_size(ranges); i++) {
         const json_t *each = json_array_get(ranges, i);
-        tr_pg_range range = {.lsn = tr_lsn_parse(text_in(each, "lsn"))};
-        tr_shape_set_text(&range.last_key, json_string_value(json_object_get(each, "last_key")));
-        tr_pg_snapshot_set(&range.snapshot, text_in(each, "snapshot"));
+        tr_pg_range range = {.lsn = tr_lsn_parse(tr_string_in(each, "lsn"))};
+        tr_shape_set_text(&range.last_key, tr_text_in(each, "last_key"));
+        tr_pg_snapshot_set(&range.snapshot, tr_string_in(each, "snapshot"));
         TR_PUSH(progress->ranges, range);
     }
     return 0;

@@ -11,7 +11,7 @@ typedef struct {
     int64_t attnum;
     int64_t number; /* tr_column.number, which outlives a table that is replaced under the same name */
     int64_t type, modifier;
-    char *native, *detail; /* see detail.h */
+    char *native, *detail; /* see ../detail.h */
     char *comment, *default_text, *fill;
     int64_t changed_by; /* the transaction that last wrote the column's row of the catalog */
     int64_t default_id; /* ALTER TYPE makes a default anew, which VACUUM FULL does not */

@@ -53,11 +53,7 @@ void tr_pg_free_tables(tr_pg_session *session)
 
 int tr_pg_load_tables(tr_pg_session *session, const tr_position *committed, uint64_t *newest, tr_error *error)
 {
-    for (size_t i = 0; i < tr_position_count(committed); i++) {
-        const char *key, *value;
-        tr_position_at(committed, i, &key, &value);
-        if (!value || !tr_starts_with(key, TR_PG_TABLE_KEY))
-            continue;
+    TR_POSITION_EACH (key, committed, TR_PG_TABLE_KEY) {
         key += strlen(TR_PG_TABLE_KEY);
         tr_shape *shape;
         TR_TRY(tr_pg_read_shape(committed, key, &shape, error));

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "connectors/postgres/source/detail.h"
+#include "connectors/postgres/detail.h"
 
 /* "record" is the type's entry in a detail's "types", and "needs" are the types that must exist before it. */
 static const char type_query[] =
@@ -38,16 +38,6 @@ static const char type_query[] =
     "   WHEN 'c' THEN 'composite' WHEN 'r' THEN 'range' WHEN 'm' THEN 'multirange' ELSE 'extension' END END) k(kind)"
     " WHERE t.oid = $1";
 
-static int64_t number_in(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}
-
-static const char *text_in(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key));
-}
-
 /* `row` is borrowed, and NULL if there is no such type. */
 static int read_type(tr_pg_types *types, tr_pg *pg, int64_t oid, json_t **row, tr_error *error)
 {
@@ -59,8 +49,8 @@ static int read_type(tr_pg_types *types, tr_pg *pg, int64_t oid, json_t **row, t
     TR_TRY(tr_pg_query(pg, type_query, TR_PG_PARAMETERS(key), &result, error));
     *row = PQntuples(result) ? json_loads(PQgetvalue(result, 0, 0), 0, NULL) : NULL;
     tr_map_put(&types->rows, key, *row);
-    if (number_in(*row, "relation"))
-        tr_buffer_printf(&types->composites, ",%" PRId64, number_in(*row, "relation"));
+    if (tr_number_in(*row, "relation"))
+        tr_buffer_printf(&types->composites, ",%" PRId64, tr_number_in(*row, "relation"));
     return 0;
 }
 
@@ -70,9 +60,9 @@ static int list_types(tr_pg_types *types, tr_pg *pg, int64_t oid, json_t *list, 
     json_t *row, *each;
     size_t index;
     TR_TRY(read_type(types, pg, oid, &row, error));
-    if (number_in(row, "element"))
-        return list_types(types, pg, number_in(row, "element"), list, error);
-    if (!row || tr_same(text_in(row, "kind"), "builtin"))
+    if (tr_number_in(row, "element"))
+        return list_types(types, pg, tr_number_in(row, "element"), list, error);
+    if (!row || tr_same(tr_text_in(row, "kind"), "builtin"))
         return 0;
     json_t *record = json_object_get(row, "record");
     json_array_foreach (list, index, each)
@@ -80,7 +70,7 @@ static int list_types(tr_pg_types *types, tr_pg *pg, int64_t oid, json_t *list, 
             return 0;
     json_array_foreach (json_object_get(row, "needs"), index, each)
         TR_TRY(list_types(types, pg, json_integer_value(each), list, error));
-    if (!tr_same(text_in(row, "kind"), "multirange"))
+    if (!tr_same(tr_text_in(row, "kind"), "multirange"))
         json_array_append(list, record);
     return 0;
 }
@@ -88,11 +78,11 @@ static int list_types(tr_pg_types *types, tr_pg *pg, int64_t oid, json_t *list, 
 static int strip_domains(tr_pg_types *types, tr_pg *pg, int64_t oid, json_t **row, int64_t *modifier, tr_error *error)
 {
     TR_TRY(read_type(types, pg, oid, row, error));
-    if (!number_in(*row, "under"))
+    if (!tr_number_in(*row, "under"))
         return 0;
     if (*modifier < 0)
-        *modifier = number_in(*row, "modifier");
-    return strip_domains(types, pg, number_in(*row, "under"), row, modifier, error);
+        *modifier = tr_number_in(*row, "modifier");
+    return strip_domains(types, pg, tr_number_in(*row, "under"), row, modifier, error);
 }
 
 int tr_pg_types_describe(tr_pg_types *types, tr_pg *pg, int64_t oid, int64_t modifier, const char **detail,
@@ -105,7 +95,7 @@ int tr_pg_types_describe(tr_pg_types *types, tr_pg *pg, int64_t oid, int64_t mod
 
     json_t *base, *element = NULL;
     TR_TRY(strip_domains(types, pg, oid, &base, &modifier, error));
-    int64_t element_oid = number_in(base, "element");
+    int64_t element_oid = tr_number_in(base, "element");
     if (element_oid) {
         TR_TRY(read_type(types, pg, element_oid, &element, error));
         TR_TRY(strip_domains(types, pg, element_oid, &base, &modifier, error));
@@ -116,13 +106,13 @@ int tr_pg_types_describe(tr_pg_types *types, tr_pg *pg, int64_t oid, int64_t mod
     TR_AUTO(json_t) *list = json_array();
     TR_TRY(list_types(types, pg, oid, list, error));
     TR_AUTO(json_t) *json =
-        json_pack("{si ss ss sO*}", "version", TR_POSTGRES_DETAIL_VERSION, "base", text_in(base, "bare"), "kind",
-                  text_in(base, "kind"), "labels", json_object_get(json_object_get(base, "record"), "labels"));
+        json_pack("{si ss ss sO*}", "version", TR_POSTGRES_DETAIL_VERSION, "base", tr_text_in(base, "bare"), "kind",
+                  tr_text_in(base, "kind"), "labels", json_object_get(json_object_get(base, "record"), "labels"));
     if (modifier >= 0)
         json_object_set_new(json, "modifier", json_integer(modifier));
     if (element)
         json_object_set_new(json, "array", json_true());
-    if (element && (!json_is_true(json_object_get(element, "comma")) || number_in(base, "element")))
+    if (element && (!tr_flag_in(element, "comma") || tr_number_in(base, "element")))
         json_object_set_new(json, "opaque", json_true());
     if (json_array_size(list))
         json_object_set(json, "types", list);
@@ -194,9 +184,9 @@ const tr_type *tr_pg_type_of_detail(const char *detail, tr_arena *arena)
     TR_AUTO(json_t) *json = json_loads(detail, 0, NULL);
     if (json_object_get(json, "opaque"))
         return tr_type_of(TR_STRING);
-    int64_t modifier = json_object_get(json, "modifier") ? number_in(json, "modifier") : -1;
-    const tr_type *type = tr_same(text_in(json, "kind"), "builtin")
-                              ? builtin_type(text_in(json, "base"), modifier, arena)
+    int64_t modifier = json_object_get(json, "modifier") ? tr_number_in(json, "modifier") : -1;
+    const tr_type *type = tr_same(tr_text_in(json, "kind"), "builtin")
+                              ? builtin_type(tr_text_in(json, "base"), modifier, arena)
                               : tr_type_of(TR_STRING);
     return json_object_get(json, "array") ? tr_type_array(arena, type) : type;
 }
@@ -219,7 +209,7 @@ static bool keeps_attributes(const json_t *before, const json_t *after)
 {
     const json_t *old = json_object_get(before, "attributes"), *now = json_object_get(after, "attributes");
     for (size_t i = 0; i < json_array_size(old); i++)
-        if (number_in(json_array_get(old, i), "number") != number_in(json_array_get(now, i), "number"))
+        if (tr_number_in(json_array_get(old, i), "number") != tr_number_in(json_array_get(now, i), "number"))
             return false;
     return json_array_size(old) == json_array_size(now);
 }
@@ -242,7 +232,7 @@ bool tr_pg_detail_can_change(const json_t *detail)
 {
     const json_t *list = json_object_get(detail, "types");
     for (size_t i = 0; i < json_array_size(list); i++) {
-        const char *kind = text_in(json_array_get(list, i), "kind");
+        const char *kind = tr_text_in(json_array_get(list, i), "kind");
         if (tr_same(kind, "enum") || tr_same(kind, "composite"))
             return true;
     }
@@ -252,7 +242,7 @@ bool tr_pg_detail_can_change(const json_t *detail)
 const char *tr_pg_detail_operator_schema(const char *detail, tr_arena *arena)
 {
     TR_AUTO(json_t) *json = json_loads(detail, 0, NULL);
-    if (!tr_same(text_in(json, "kind"), "extension") || json_object_get(json, "array"))
+    if (!tr_same(tr_text_in(json, "kind"), "extension") || json_object_get(json, "array"))
         return "pg_catalog";
-    return tr_arena_string(arena, text_in(json_array_get(json_object_get(json, "types"), 0), "schema"));
+    return tr_arena_string(arena, tr_text_in(json_array_get(json_object_get(json, "types"), 0), "schema"));
 }

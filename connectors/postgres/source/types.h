@@ -1,4 +1,4 @@
-/* From the server's types to the details in detail.h, and from those to SQL types. */
+/* From the server's types to the details in ../detail.h, and from those to SQL types. */
 #pragma once
 
 #include "connectors/postgres/connection.h"

@@ -1,0 +1,42 @@
+#include "connectors/formats/descriptions.h"
+
+struct tr_cached_description {
+    tr_description description;
+    tr_bytes text;
+};
+
+static int describe(const tr_decoding *decoding, const tr_json *node, tr_arena *arena, tr_description *description,
+                    tr_error *error)
+{
+    if (decoding->format == TR_CANAL_JSON)
+        return tr_mysql_describe(node, arena, description, error);
+    TR_AUTO(tr_arena) scratch = {0};
+    const tr_json *schema;
+    if (tr_json_parse(node->text, node->length, &scratch, &schema, error) < 0)
+        return tr_wrap(error, "the message's schema");
+    return tr_connect_describe(schema, decoding->format == TR_DEBEZIUM_JSON, &decoding->modes, arena, description,
+                               error);
+}
+
+int tr_descriptions_find(tr_descriptions *self, const tr_decoding *decoding, const tr_json *node,
+                         const tr_description **found, tr_error *error)
+{
+    if (!self->last || self->last->text.length != node->length ||
+        memcmp(self->last->text.data, node->text, node->length) != 0)
+        self->last = tr_map_find(&self->by_text, node->text, node->length);
+    if (!self->last) {
+        tr_cached_description *entry = TR_NEW(&self->arena, tr_cached_description, 1);
+        TR_TRY(describe(decoding, node, &self->arena, &entry->description, error));
+        entry->text = (tr_bytes){tr_arena_copy(&self->arena, node->text, node->length), node->length};
+        self->last = *tr_map_slot(&self->by_text, node->text, node->length) = entry;
+    }
+    *found = &self->last->description;
+    return 0;
+}
+
+void tr_descriptions_clear(tr_descriptions *self)
+{
+    tr_map_free(&self->by_text);
+    tr_arena_free(&self->arena);
+    self->last = NULL;
+}
