@@ -59,7 +59,7 @@ static int open_consumer(tr_kafka_member *self, tr_error *error)
         {"partition.assignment.strategy", "roundrobin"},
         {"fetch.wait.max.ms", "100"},
         {"fetch.error.backoff.ms", "100"},
-        {"fetch.max.bytes", "4194304"},
+        {"fetch.max.bytes", "1048576"}, /* each answer is decompressed whole */
         {"queued.max.messages.kbytes", "8192"},
         {"queued.min.messages", "20000"},
         {0},

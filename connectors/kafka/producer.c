@@ -6,6 +6,20 @@
 #include "connectors/kafka/properties.h"
 
 enum { QUEUE_BYTES = 16 << 20, ABORT_MS = 3000 };
+enum { LANES = 32, LANE_RECORDS = 64, LANE_BYTES = 32 << 10 };
+
+/*
+ * Records on their way to one partition. librdkafka takes a run of them with one look at the clock and at the topic,
+ * and its copies then lie side by side for the thread that sends them. A partition always uses the same lane.
+ */
+struct tr_kafka_lane {
+    rd_kafka_topic_t *topic;
+    int32_t partition;
+    int count;
+    size_t used;
+    rd_kafka_message_t records[LANE_RECORDS];
+    char bytes[LANE_BYTES];
+};
 
 int64_t tr_kafka_record_limit(const tr_kafka_cluster *cluster)
 {
@@ -37,7 +51,7 @@ static void on_delivery(TR_UNUSED rd_kafka_t *handle, const rd_kafka_message_t *
                   "writing to topic %s partition %" PRId32, rd_kafka_topic_name(message->rkt), message->partition);
 }
 
-int tr_kafka_check_deliveries(tr_kafka_producer *producer, tr_error *error)
+static int check_deliveries(tr_kafka_producer *producer, tr_error *error)
 {
     rd_kafka_poll(producer->client.handle, 0);
     if (!producer->failure.kind)
@@ -49,7 +63,7 @@ int tr_kafka_check_deliveries(tr_kafka_producer *producer, tr_error *error)
 /* Between the slices of a wait. */
 static int check_progress(tr_kafka_producer *producer, tr_error *error)
 {
-    TR_TRY(tr_kafka_check_deliveries(producer, error));
+    TR_TRY(check_deliveries(producer, error));
     TR_TRY(tr_kafka_check_stop(&producer->client, error));
     return producer->client.down ? tr_kafka_reach(&producer->client, error) : 0;
 }
@@ -57,7 +71,7 @@ static int check_progress(tr_kafka_producer *producer, tr_error *error)
 /* A failed delivery is the cause of whatever fails after it, and says more. */
 static int fail(tr_kafka_producer *producer, const rd_kafka_error_t *failure, const char *doing, tr_error *error)
 {
-    TR_TRY(tr_kafka_check_deliveries(producer, error));
+    TR_TRY(check_deliveries(producer, error));
     return tr_kafka_fail(&producer->client, rd_kafka_error_code(failure), rd_kafka_error_string(failure), error, "%s",
                          doing);
 }
@@ -102,6 +116,7 @@ int tr_kafka_producer_open(tr_kafka_producer *producer, const tr_kafka_cluster *
         tr_kafka_set(conf, "max.in.flight", "1"); /* a retry must not overtake a later change of its key */
 
     *producer = (tr_kafka_producer){.client.owner = producer, .transactional = id != NULL};
+    producer->lanes = tr_alloc(LANES * sizeof *producer->lanes);
     TR_TRY(tr_kafka_open(&producer->client, cluster, RD_KAFKA_PRODUCER, conf, error));
     if (!id)
         return 0;
@@ -125,23 +140,60 @@ static int begin(tr_kafka_producer *producer, tr_error *error)
     return 0;
 }
 
-static rd_kafka_resp_err_t enqueue(rd_kafka_t *handle, rd_kafka_topic_t *topic, int32_t partition,
-                                   const tr_kafka_record *record)
+/* Returns 0 if librdkafka refused a record only because its queue was full, after waiting for room. */
+static int await_room(tr_kafka_producer *producer, rd_kafka_resp_err_t code, const tr_kafka_lane *lane, tr_error *error)
 {
-    if (!record->headers) {
-        int result = rd_kafka_produce(topic, partition, RD_KAFKA_MSG_F_COPY, (void *)record->value.data,
-                                      record->value.length, record->key.data, record->key.length, NULL);
-        return result < 0 ? rd_kafka_last_error() : RD_KAFKA_RESP_ERR_NO_ERROR;
+    if (code == RD_KAFKA_RESP_ERR__QUEUE_FULL) {
+        rd_kafka_poll(producer->client.handle, TR_KAFKA_SLICE_MS);
+        return check_progress(producer, error);
     }
-    rd_kafka_headers_t *headers = rd_kafka_headers_copy(record->headers);
-    rd_kafka_resp_err_t code = rd_kafka_producev(handle, RD_KAFKA_V_RKT(topic), RD_KAFKA_V_PARTITION(partition),
-                                                 RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY),
-                                                 RD_KAFKA_V_KEY(record->key.data, record->key.length),
-                                                 RD_KAFKA_V_VALUE((void *)record->value.data, record->value.length),
-                                                 RD_KAFKA_V_HEADERS(headers), RD_KAFKA_V_END);
-    if (code)
-        rd_kafka_headers_destroy(headers);
-    return code;
+    TR_TRY(check_deliveries(producer, error));
+    return tr_kafka_fail(&producer->client, code, NULL, error, "writing to topic %s partition %" PRId32,
+                         rd_kafka_topic_name(lane->topic), lane->partition);
+}
+
+static int submit_lane(tr_kafka_producer *producer, tr_kafka_lane *lane, tr_error *error)
+{
+    for (int done = 0; done < lane->count;) {
+        const rd_kafka_message_t *refused = lane->records + done;
+        done += rd_kafka_produce_batch(lane->topic, lane->partition, RD_KAFKA_MSG_F_COPY, lane->records + done,
+                                       lane->count - done);
+        if (done == lane->count)
+            break;
+        while (!refused->err)
+            refused++;
+        /* The rest may be offered again only if none of it was taken. */
+        bool hole = refused != lane->records + done && refused->err == RD_KAFKA_RESP_ERR__QUEUE_FULL;
+        TR_TRY(await_room(producer, hole ? RD_KAFKA_RESP_ERR__PARTIAL : refused->err, lane, error));
+    }
+    lane->count = 0;
+    lane->used = 0;
+    return 0;
+}
+
+static int submit_alone(tr_kafka_producer *producer, const tr_kafka_lane *lane, const tr_kafka_record *record,
+                        tr_error *error)
+{
+    for (;;) {
+        rd_kafka_headers_t *headers = record->headers ? rd_kafka_headers_copy(record->headers) : NULL;
+        rd_kafka_resp_err_t code = rd_kafka_producev(
+            producer->client.handle, RD_KAFKA_V_RKT(lane->topic), RD_KAFKA_V_PARTITION(lane->partition),
+            RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY), RD_KAFKA_V_KEY(record->key.data, record->key.length),
+            RD_KAFKA_V_VALUE((void *)record->value.data, record->value.length), RD_KAFKA_V_HEADERS(headers),
+            RD_KAFKA_V_END);
+        if (!code)
+            return 0;
+        if (headers)
+            rd_kafka_headers_destroy(headers);
+        TR_TRY(await_room(producer, code, lane, error));
+    }
+}
+
+static void *keep(tr_kafka_lane *lane, tr_bytes bytes)
+{
+    char *copy = bytes.data ? memcpy(lane->bytes + lane->used, bytes.data, bytes.length) : NULL;
+    lane->used += bytes.length;
+    return copy;
 }
 
 int tr_kafka_send(tr_kafka_producer *producer, rd_kafka_topic_t *topic, int32_t partition,
@@ -149,23 +201,37 @@ int tr_kafka_send(tr_kafka_producer *producer, rd_kafka_topic_t *topic, int32_t 
 {
     if (TR_UNLIKELY(producer->transactional && !producer->in_transaction))
         TR_TRY(begin(producer, error));
-    rd_kafka_resp_err_t code;
-    while ((code = enqueue(producer->client.handle, topic, partition, record)) == RD_KAFKA_RESP_ERR__QUEUE_FULL) {
-        rd_kafka_poll(producer->client.handle, TR_KAFKA_SLICE_MS);
-        TR_TRY(check_progress(producer, error));
-    }
-    if (!code)
-        return 0;
-    TR_TRY(tr_kafka_check_deliveries(producer, error));
-    return tr_kafka_fail(&producer->client, code, NULL, error, "writing to topic %s partition %" PRId32,
-                         rd_kafka_topic_name(topic), partition);
+    tr_kafka_lane *lane = &producer->lanes[((uintptr_t)topic % 1021 + (uint32_t)partition) % LANES];
+    size_t size = record->key.length + record->value.length;
+    if (lane->topic != topic || lane->partition != partition || lane->count == LANE_RECORDS ||
+        size > LANE_BYTES - lane->used || record->headers)
+        TR_TRY(submit_lane(producer, lane, error));
+    lane->topic = topic;
+    lane->partition = partition;
+    if (size > LANE_BYTES || record->headers)
+        return submit_alone(producer, lane, record, error);
+    lane->records[lane->count++] = (rd_kafka_message_t){
+        .key = keep(lane, record->key),
+        .key_len = record->key.length,
+        .payload = keep(lane, record->value),
+        .len = record->value.length,
+    };
+    return 0;
+}
+
+int tr_kafka_submit(tr_kafka_producer *producer, tr_error *error)
+{
+    for (int i = 0; i < LANES; i++)
+        TR_TRY(submit_lane(producer, &producer->lanes[i], error));
+    return check_deliveries(producer, error);
 }
 
 int tr_kafka_flush(tr_kafka_producer *producer, tr_error *error)
 {
+    TR_TRY(tr_kafka_submit(producer, error));
     while (rd_kafka_flush(producer->client.handle, TR_KAFKA_SLICE_MS))
         TR_TRY(check_progress(producer, error));
-    return tr_kafka_check_deliveries(producer, error);
+    return check_deliveries(producer, error);
 }
 
 int tr_kafka_send_offsets(tr_kafka_producer *producer, const tr_kafka_partitions *offsets,
@@ -188,6 +254,7 @@ int tr_kafka_commit(tr_kafka_producer *producer, tr_error *error)
 void tr_kafka_producer_close(tr_kafka_producer *producer)
 {
     rd_kafka_t *handle = producer->client.handle;
+    free(TR_TAKE(producer->lanes));
     if (!handle)
         return;
     /* If the abort fails, the id's next holder or the timeout ends the transaction; readers wait until then. */

@@ -3,8 +3,11 @@
 
 #include "connectors/kafka/client.h"
 
+typedef struct tr_kafka_lane tr_kafka_lane;
+
 typedef struct {
     tr_kafka_client client;
+    tr_kafka_lane *lanes;
     bool transactional, in_transaction;
     tr_error failure; /* of the first record that was not delivered */
 } tr_kafka_producer;
@@ -26,8 +29,9 @@ int tr_kafka_producer_open(tr_kafka_producer *, const tr_kafka_cluster *, const 
                            tr_error *);
 /* Queues a copy, and begins a transaction if none is open. Waits while the queue is full. */
 int tr_kafka_send(tr_kafka_producer *, rd_kafka_topic_t *, int32_t partition, const tr_kafka_record *, tr_error *);
-/* Fails if a record is known not to have arrived. To be called often, since it also frees those that have. */
-int tr_kafka_check_deliveries(tr_kafka_producer *, tr_error *);
+/* Starts all that is queued on its way. Fails if a record is known not to have arrived. To be called often, since it
+ * also frees those that have. */
+int tr_kafka_submit(tr_kafka_producer *, tr_error *);
 /* Waits until the brokers have all that was sent. */
 int tr_kafka_flush(tr_kafka_producer *, tr_error *);
 /* Adds a group's offsets to the open transaction. Fails unless `generation` is still the group's. */

@@ -380,7 +380,7 @@ static int kafka_write(tr_sink *sink, const tr_change *changes, size_t count, tr
             TR_TRY(open_outlet(self, changes[i].table, &to, error));
         TR_TRY(write_change(self, to, &changes[i], error));
     }
-    return tr_kafka_check_deliveries(&self->producer, error);
+    return tr_kafka_submit(&self->producer, error);
 }
 
 static void kafka_release(tr_sink *sink)
