@@ -53,7 +53,7 @@ int tr_sqlite_claim(tr_sink *sink, const tr_claim *claim, tr_position *committed
     tr_sqlite *sqlite = &self->sqlite;
     const tr_host *host = self->database.host;
     if (claim->shared)
-        return tr_fail(error, TR_CONFIG,
+        return tr_fail(error, tr_claim_refusal(claim),
                        "an SQLite file takes one writer, and other daemons share this pipeline's source: run only one, "
                        "or give each its own consumer group");
     if (getrandom(&self->owner, sizeof self->owner, 0) < 0)
@@ -111,6 +111,11 @@ int tr_sqlite_commit(tr_sink *sink, const tr_position *changes, tr_error *error)
                                    : "DELETE FROM tailrace_positions WHERE pipeline = %Q AND key = %Q",
                              pipeline, key, value));
     }
+    /* With a write-ahead log, SQLite would go on writing to a file that has no name any more. */
+    int moved = 0;
+    sqlite3_file_control(self->sqlite.raw, "main", SQLITE_FCNTL_HAS_MOVED, &moved);
+    if (moved)
+        return tr_fail(error, TR_RETRY, "%s was removed or replaced", self->path);
     tr_failpoint("sqlite-sink-before-commit");
     TR_TRY(tr_sqlite_run(&self->sqlite, error, "COMMIT"));
     tr_failpoint("sqlite-sink-after-commit");

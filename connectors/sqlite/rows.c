@@ -51,6 +51,13 @@ static void add_key_match(tr_buffer *sql, const row_change *self, bool old)
     }
 }
 
+static void add_pair(tr_buffer *names, tr_buffer *values, const char *name, uint32_t parameter)
+{
+    tr_buffer_add_string(names, names->length ? ", " : "");
+    tr_sqlite_add_name(names, name);
+    tr_buffer_printf(values, "%s?%u", values->length ? ", " : "", parameter);
+}
+
 static void add_old_match(tr_buffer *sql, const row_change *self)
 {
     const tr_table *table = self->table;
@@ -64,14 +71,13 @@ static void add_old_match(tr_buffer *sql, const row_change *self)
     /* Of two rows that share a deferrable key for now, the one that equals the old row. */
     add_key_match(sql, self, true);
     tr_buffer_add_string(sql, table->key.count ? " ORDER BY " : "");
-    for (uint32_t column = 0, count = 0; column < table->column_count; column++) {
-        if (!is_compared(self, column))
-            continue;
-        tr_buffer_add_string(sql, count++ ? " AND " : "");
-        tr_sqlite_add_name(sql, table->columns[column].name);
-        tr_buffer_printf(sql, " IS ?%u", table->column_count + column + 1);
-    }
-    tr_buffer_add_string(sql, table->key.count ? " DESC LIMIT 1)" : " LIMIT 1)");
+    /* As one row value, since SQLite takes a chain of at most 1000 ANDs. */
+    TR_AUTO(tr_buffer) names = {0}, values = {0};
+    for (uint32_t column = 0; column < table->column_count; column++)
+        if (is_compared(self, column))
+            add_pair(&names, &values, table->columns[column].name, table->column_count + column + 1);
+    tr_buffer_printf(sql, "(%s) IS (%s) %s LIMIT 1)", tr_buffer_string(&names), tr_buffer_string(&values),
+                     table->key.count ? "DESC" : "");
 }
 
 static bool is_set(const row_change *self, verb action, uint32_t column)
@@ -82,13 +88,9 @@ static bool is_set(const row_change *self, verb action, uint32_t column)
 static void add_insert_or_update(tr_buffer *sql, const row_change *self, verb action)
 {
     TR_AUTO(tr_buffer) names = {0}, values = {0};
-    for (uint32_t column = 0; column < self->table->column_count; column++) {
-        if (!is_set(self, action, column))
-            continue;
-        tr_buffer_add_string(&names, names.length ? ", " : "");
-        tr_sqlite_add_name(&names, self->table->columns[column].name);
-        tr_buffer_printf(&values, "%s?%u", values.length ? ", " : "", column + 1);
-    }
+    for (uint32_t column = 0; column < self->table->column_count; column++)
+        if (is_set(self, action, column))
+            add_pair(&names, &values, self->table->columns[column].name, column + 1);
     /* With nothing to set, an update must still say whether the row is there. */
     if (!names.length) {
         tr_sqlite_add_name(&names, self->table->columns[0].name);
@@ -153,6 +155,18 @@ static int statement_for(const row_change *self, verb action, sqlite3_stmt **sta
     return 0;
 }
 
+/* SQLite has one code for a table that has changed under a statement, and for an expression of the user's, in an index
+ * or a trigger, that fails on a row. Only after the second does the statement still compile. */
+static int blame_row(tr_sqlite *sqlite, sqlite3_stmt *statement, tr_error *error)
+{
+    if (sqlite3_errcode(sqlite->raw) != SQLITE_ERROR)
+        return -1;
+    TR_AUTO(char) *message = tr_strdup(sqlite3_errmsg(sqlite->raw));
+    TR_AUTO(sqlite3_stmt) *again = NULL;
+    TR_TRY(tr_sqlite_prepare(sqlite, &again, error, "%s", sqlite3_sql(statement)));
+    return tr_fail(error, TR_DATA, "%s", message);
+}
+
 /* Returns how many rows it changed. */
 static int run(const row_change *self, verb action, tr_error *error)
 {
@@ -167,7 +181,8 @@ static int run(const row_change *self, verb action, tr_error *error)
                                   error) < 0)
             return tr_wrap(error, "column %s", column->name);
     }
-    TR_TRY(tr_sqlite_step(&sink->sqlite, statement, error));
+    if (tr_sqlite_step(&sink->sqlite, statement, error) < 0)
+        return blame_row(&sink->sqlite, statement, error);
     int changed = sqlite3_changes(sink->sqlite.raw);
     if (!self->target->indexed &&
         sqlite3_stmt_status(statement, SQLITE_STMTSTATUS_FULLSCAN_STEP, 0) > INDEX_AFTER_STEPS)
@@ -223,6 +238,9 @@ static int apply(const row_change *self, tr_op op, tr_error *error)
 {
     if (!self->after)
         return run(self, DELETE, error);
+    int row_id = self->target->row_id;
+    if (row_id >= 0 && self->after[row_id].state == TR_NULL)
+        return tr_fail(error, TR_DATA, "column %s is NULL, and is the primary key", self->table->columns[row_id].name);
     if (self->before && by_values(self->table))
         return run(self, UPDATE_OLD, error);
     if (self->before && !same_key(self))

@@ -41,6 +41,7 @@ typedef struct {
     tr_sqlite_relation relation;
     const tr_sqlite_column **columns; /* for each of the table's */
     bool indexed;                     /* its key is the primary key, or it has the sink's own index */
+    int row_id;                       /* its INTEGER PRIMARY KEY, in which SQLite makes up a value for a NULL; or -1 */
     uint64_t serial;                  /* no other binding of the session has it */
 } tr_sqlite_target;
 

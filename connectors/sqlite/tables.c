@@ -178,11 +178,18 @@ static int bind(tr_sqlite_writer *self, tr_sqlite_target *target, const char *na
 
     target->serial = ++self->serials;
     target->columns = TR_NEW(arena, const tr_sqlite_column *, table->column_count);
-    for (uint32_t i = 0; i < table->column_count; i++)
-        target->columns[i] = tr_sqlite_column_named(relation, table->columns[i].name);
     target->indexed = table->key.count > 0;
-    for (size_t i = 0; i < relation->column_count; i++)
+    size_t primary = 0;
+    for (size_t i = 0; i < relation->column_count; i++) {
+        primary += relation->columns[i].in_primary_key;
         target->indexed &= relation->columns[i].in_primary_key == is_key_name(table, relation->columns[i].name);
+    }
+    target->row_id = -1;
+    for (uint32_t i = 0; i < table->column_count; i++) {
+        const tr_sqlite_column *column = target->columns[i] = tr_sqlite_column_named(relation, table->columns[i].name);
+        if (primary == 1 && column->in_primary_key && sqlite3_stricmp(column->type, "INTEGER") == 0)
+            target->row_id = (int)i;
+    }
     return 0;
 }
 

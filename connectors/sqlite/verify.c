@@ -42,11 +42,15 @@ static void make_pieces(pieces *self, const tr_table *table, const bool *compare
         tr_sqlite_add_name(&quoted, table->columns[column].name);
         tr_buffer_add_quoted(&literal, table->columns[column].name, '\'');
         const char *name = tr_buffer_string(&quoted), *text = tr_buffer_string(&literal);
+        /* SQLite takes a chain of at most 1000 operators, so each text is made in parts. */
+        if (column % 100 == 99) {
+            tr_buffer_add_string(&self->label, ") || (''");
+            tr_buffer_add_string(&self->differing, ") || (''");
+        }
         if (!compared[column])
             continue;
         if (table->key.count && !tr_column_set_has(table->key, column)) {
-            tr_buffer_printf(&self->differing, "%s iif(x.%s IS t.%s, '', ', ' || %s)",
-                             self->differing.length ? " ||" : "", name, name, text);
+            tr_buffer_printf(&self->differing, " || iif(x.%s IS t.%s, '', ', ' || %s)", name, name, text);
             continue;
         }
         tr_buffer_printf(
@@ -64,21 +68,22 @@ static void make_pieces(pieces *self, const tr_table *table, const bool *compare
 static int prepare_query(tr_sqlite *sqlite, const tr_table *table, const char *stand_in, const char *real, pieces *sql,
                          sqlite3_stmt **query, tr_error *error)
 {
-    const char *label = tr_buffer_string(&sql->label), *same_key = tr_buffer_string(&sql->same_key);
-    const char *differing = sql->differing.length ? tr_buffer_string(&sql->differing) : "''";
+    const char *same_key = tr_buffer_string(&sql->same_key);
+    TR_AUTO(char) *label = tr_format("(''%s)", tr_buffer_string(&sql->label));
+    TR_AUTO(char) *differing = tr_format("(''%s)", tr_buffer_string(&sql->differing));
     if (!table->key.count)
         return tr_sqlite_prepare(
             sqlite, query, error,
-            "SELECT iif(sum(tailrace_sign) > 0, %d, %d), substr(''%s, 3), NULL, abs(sum(tailrace_sign))"
+            "SELECT iif(sum(tailrace_sign) > 0, %d, %d), substr(%s, 3), NULL, abs(sum(tailrace_sign))"
             " FROM (SELECT 1 AS tailrace_sign%s FROM %s UNION ALL SELECT -1%s FROM \"%w\") AS x"
             " GROUP BY NULL%s HAVING sum(tailrace_sign)",
             TR_ROW_MISSING, TR_ROW_EXTRA, label, same_key, stand_in, same_key, real, same_key);
     return tr_sqlite_prepare(
         sqlite, query, error,
-        "SELECT iif(t.tailrace_found, %d, %d), substr(''%s, 3), iif(t.tailrace_found, substr(%s, 3), NULL), 1"
+        "SELECT iif(t.tailrace_found, %d, %d), substr(%s, 3), iif(t.tailrace_found, substr(%s, 3), NULL), 1"
         " FROM %s AS x LEFT JOIN (SELECT 1 AS tailrace_found, * FROM \"%w\") AS t ON true%s"
         " WHERE t.tailrace_found IS NULL OR %s <> ''"
-        " UNION ALL SELECT %d, substr(''%s, 3), NULL, 1 FROM \"%w\" AS x"
+        " UNION ALL SELECT %d, substr(%s, 3), NULL, 1 FROM \"%w\" AS x"
         " WHERE NOT EXISTS (SELECT 1 FROM %s AS t WHERE true%s)",
         TR_ROW_DIFFERS, TR_ROW_MISSING, label, differing, stand_in, real, same_key, differing, TR_ROW_EXTRA, label,
         real, stand_in, same_key);

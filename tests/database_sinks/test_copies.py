@@ -23,6 +23,13 @@ def stages(database):
     return {name for name in table_names(database) if "stage" in name}
 
 
+def test_a_stage_has_the_name_that_earlier_releases_gave_it(lite, connect):
+    writer = connect(lite)
+    writer.claim(T)
+    writer.commit(T.begin(AGAIN))
+    assert stages(lite) == {"tailrace_stage_ed028a9db8415a5c"}
+
+
 @pytest.mark.parametrize("key", ["id", ""])
 @pytest.mark.parametrize("own", [False, True])
 def test_a_new_copy_replaces_the_rows_at_its_end(database, connect, key, own):

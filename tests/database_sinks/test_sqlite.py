@@ -65,6 +65,53 @@ def test_a_rollback_by_the_users_constraint_is_no_dead_letter(lite, connect):
         writer.commit(table.insert(1, "undone too"), table.insert(2, None))
 
 
+def test_a_row_on_which_the_users_expression_fails_is_a_dead_letter(lite, connect):
+    lite.sql("create table t(id int primary key, doc text)", "create index by_name on t(json_extract(doc, '$.name'))")
+    table = Table("t", "id INT, doc STRING", key="id")
+    writer = connect(lite, on_error="dead-letter")
+    writer.claim(table)
+    writer.commit(table.insert(1, "{}"), table.insert(2, "{"), table.update(1, "["))
+    expect(lite, "t", (1, "{}"))
+    assert len(writer.rejected) == 2 and lite.value("pragma integrity_check") == "ok"
+    lite.sql("drop table t")
+    with pytest.raises(Refused, match=r"config: .*no such table"):
+        writer.commit(table.insert(3, "{}"))
+
+
+def test_a_null_key_is_not_made_up(lite, connect):
+    table = Table("t", "id INT, v STRING", key="id")
+    writer = connect(lite)
+    writer.claim(table)
+    with pytest.raises(Refused, match=r"data: .*NULL"):
+        writer.commit(table.insert(None, "a"))
+
+
+@pytest.mark.parametrize("key", ["", "c0"])
+def test_a_table_as_wide_as_postgres_allows(lite, connect, key):
+    table, row = Table("t", [column(f"c{n}", "INT") for n in range(1600)], key=key), tuple(range(1600))
+    writer = connect(lite)
+    writer.claim(table)
+    writer.commit(table.insert(*row), table.update(*row[:-1], None, old=row))
+    expect(lite, "t", (*row[:-1], None))
+    checker = connect(lite)
+    checker.call("rehearse")
+    checker.define(table)
+    checker.commit(table.insert(*row))
+    checker.call("freeze")
+    found = checker.call("compare", table=table.id, skipped=[False] * 1600)["differences"]
+    assert sorted(each[0] for each in found) == (["differs"] if key else ["extra", "missing"])
+
+
+def test_a_file_that_was_removed_takes_no_commit(lite, connect):
+    table = Table("t", "id INT", key="id")
+    writer = connect(lite)
+    writer.claim(table)
+    writer.commit(table.insert(1))
+    lite.path.unlink()
+    with pytest.raises(Refused, match=r"retry: .*removed or replaced"):
+        writer.commit(table.insert(2))
+
+
 def test_a_wrong_path_is_explained(tmp_path, connect):
     ((_, text),) = connect(Lite(tmp_path / "missing" / "sink.db")).inspect()["findings"]
     assert "No such file" in text
