@@ -14,6 +14,8 @@
 #include "core/text.h"
 #include "pipeline/directory.h"
 
+#define SERVERS "properties.bootstrap.servers"
+
 static const tr_metric_family dead_letters_total = {"tailrace_dead_letters_total", TR_COUNTER,
                                                     "Messages and rows that were kept as dead letters."};
 
@@ -264,8 +266,16 @@ static void add_setting(tr_node *block, const tr_node **items, const tr_node *li
 
 static bool says_how_to_connect(const char *key)
 {
-    return tr_same(key, "properties.bootstrap.servers") || tr_starts_with(key, "properties.security.") ||
-           tr_starts_with(key, "properties.ssl.") || tr_starts_with(key, "properties.sasl.");
+    static const char *const starts[] = {SERVERS,
+                                         "properties.metadata.broker.list",
+                                         "properties.security.",
+                                         "properties.ssl.",
+                                         "properties.sasl.",
+                                         "properties.enable."};
+    for (size_t i = 0; i < TR_COUNT(starts); i++)
+        if (tr_starts_with(key, starts[i]))
+            return true;
+    return false;
 }
 
 /* The block that a user would write for a Kafka sink on the dead-letter topic. */
@@ -290,12 +300,31 @@ static const tr_node *topic_block(tr_definition *d, const tr_node *settings, con
     return block;
 }
 
+static int check_topic(const tr_definition *d, const tr_node *block, tr_error *error)
+{
+    const tr_node *ours = tr_node_get(block, SERVERS), *theirs = tr_node_get(tr_node_get(d->root, "source"), SERVERS);
+    if (!ours && !tr_node_get(block, "properties.metadata.broker.list"))
+        return tr_fail_at(error, block->place, "dead-letter.topic needs dead-letter." SERVERS);
+    const tr_source *source = d->source;
+    if (ours && theirs && tr_same(ours->text, theirs->text) && source->type->reads &&
+        source->type->reads(source, "kafka", &(tr_table){.id = d->settings.dead_letter_topic}))
+        return tr_fail_at(error, block->place,
+                          "the source would read its own dead letters; give dead-letter.topic a name that the source "
+                          "does not match");
+    return 0;
+}
+
 static tr_sink *create_topic_sink(tr_definition *d, tr_host *host, const tr_node *settings, tr_findings *findings)
 {
     const tr_sink_type *const *type = tr_sink_types;
     while (*type && !tr_same((*type)->name, "kafka"))
         type++;
     const tr_node *block = topic_block(d, settings, tr_node_get(settings, "dead-letter.topic"));
+    tr_error error;
+    if (check_topic(d, block, &error) < 0) {
+        tr_find_error(findings, &error);
+        return NULL;
+    }
     void *config = *type ? tr_arena_zeroed(&d->arena, (*type)->config_size) : NULL;
     *host = d->sink_host;
     host->pipeline = tr_arena_format(&d->arena, "%s-dead-letters", d->settings.name);

@@ -33,12 +33,8 @@ int tr_kafka_count_partitions(tr_kafka_client *client, const char *topic, int32_
 /* librdkafka ends each admin request by itself, after socket.timeout.ms. */
 static int await_answer(tr_kafka_client *client, rd_kafka_queue_t *queue, rd_kafka_event_t **answer, tr_error *error)
 {
-    while (!(*answer = rd_kafka_queue_poll(queue, TR_KAFKA_SLICE_MS))) {
-        TR_TRY(tr_kafka_check_stop(client, error));
-        rd_kafka_poll(client->handle, 0);
-        if (client->down)
-            TR_TRY(tr_kafka_reach(client, error));
-    }
+    while (!(*answer = rd_kafka_queue_poll(queue, TR_KAFKA_SLICE_MS)))
+        TR_TRY(tr_kafka_tend(client, error));
     return 0;
 }
 

@@ -1,9 +1,12 @@
 #include "connectors/kafka/client.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <syslog.h>
 
 #include "core/log.h"
+
+enum { CLOSE_SECONDS = 3 };
 
 static void on_log(TR_UNUSED const rd_kafka_t *handle, int level, const char *facility, const char *text)
 {
@@ -18,6 +21,9 @@ static void on_error(TR_UNUSED rd_kafka_t *handle, int code, const char *text, v
         client->down = true;
         return;
     }
+    /* librdkafka connects again by itself, and meanwhile that broker's partitions stand still. */
+    if (client->reached && code != RD_KAFKA_RESP_ERR__FATAL)
+        tr_log(TR_LOG_WARNING, "Kafka: %s", text);
     client->fault = code;
     snprintf(client->fault_text, sizeof client->fault_text, "%s", text);
 }
@@ -36,6 +42,7 @@ rd_kafka_conf_t *tr_kafka_configure(const tr_kafka_cluster *cluster, const tr_pa
     tr_kafka_set(conf, "socket.keepalive.enable", "true");
     tr_kafka_set(conf, "socket.nagle.disable", "true");
     tr_kafka_set(conf, "reconnect.backoff.ms", "50");
+    tr_kafka_set(conf, "check.crcs", "true");
     for (; defaults && defaults->key; defaults++)
         tr_kafka_set(conf, defaults->key, defaults->value);
     for (size_t i = 0; i < cluster->settings.count; i++)
@@ -49,6 +56,9 @@ int tr_kafka_open(tr_kafka_client *client, const tr_kafka_cluster *cluster, rd_k
     if (!conf)
         conf = tr_kafka_configure(cluster, NULL);
     *client = (tr_kafka_client){.cluster = cluster, .owner = client->owner};
+    /* It limits only what is written, yet librdkafka refuses a fetch.max.bytes below it. */
+    if (type == RD_KAFKA_CONSUMER)
+        tr_kafka_set(conf, "message.max.bytes", "1000");
     rd_kafka_conf_set_opaque(conf, client);
     rd_kafka_conf_set_log_cb(conf, on_log);
     rd_kafka_conf_set_error_cb(conf, on_error);
@@ -58,14 +68,30 @@ int tr_kafka_open(tr_kafka_client *client, const tr_kafka_cluster *cluster, rd_k
         rd_kafka_conf_destroy(conf);
         return tr_fail(error, TR_CONFIG, "Kafka's properties.* cannot be used: %s", reason);
     }
-    return tr_kafka_reach(client, error);
+    TR_TRY(tr_kafka_reach(client, error));
+    client->reached = true;
+    return 0;
 }
 
+static void *destroy(void *handle)
+{
+    rd_kafka_destroy_flags(handle, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+    return NULL;
+}
+
+/* librdkafka may wait for its threads for ever, as 2.0 does once a topic that it read has been made again. The handle
+ * is then left behind; nothing polls it, so it calls nobody back. */
 void tr_kafka_close(tr_kafka_client *client)
 {
-    if (client->handle)
-        rd_kafka_destroy_flags(client->handle, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
-    client->handle = NULL;
+    rd_kafka_t *handle = TR_TAKE(client->handle);
+    if (!handle)
+        return;
+    pthread_t thread;
+    struct timespec deadline = {tr_wall_us() / 1000000 + CLOSE_SECONDS};
+    if (pthread_create(&thread, NULL, destroy, handle))
+        destroy(handle);
+    else if (pthread_timedjoin_np(thread, NULL, &deadline))
+        pthread_detach(thread);
 }
 
 int tr_kafka_check_stop(const tr_kafka_client *client, tr_error *error)
@@ -139,6 +165,19 @@ int tr_kafka_reach(tr_kafka_client *client, tr_error *error)
 {
     TR_AUTO(tr_kafka_metadata) *metadata = NULL;
     return fetch_metadata(client, false, NULL, &metadata, error);
+}
+
+int tr_kafka_tend(tr_kafka_client *client, tr_error *error)
+{
+    TR_TRY(tr_kafka_check_stop(client, error));
+    rd_kafka_poll(client->handle, 0);
+    /* On a connection that had been working, this is a record's size, and no other protocol's greeting. */
+    if (client->fault == RD_KAFKA_RESP_ERR__BAD_MSG && strstr(client->fault_text, "receive.message.max.bytes") &&
+        strstr(client->fault_text, "state UP"))
+        return tr_fail(error, TR_CONFIG,
+                       "a record is too large to fetch: %s; raise properties.receive.message.max.bytes",
+                       client->fault_text);
+    return client->down ? tr_kafka_reach(client, error) : 0;
 }
 
 int tr_kafka_describe(tr_kafka_client *client, const char *topic, tr_kafka_metadata **metadata, tr_error *error)
@@ -218,7 +257,7 @@ static const struct {
     {RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE, TR_DATA,
      "; raise the topic's max.message.bytes, or set properties.max.request.size to it so that the row is named"},
     {RD_KAFKA_RESP_ERR_INVALID_RECORD, TR_DATA,
-     "; a compacted topic takes no record without a key, such as a TRUNCATE or a row of a table that has none"},
+     "; a compacted topic takes no record without a key: give the table primary-keys, or another topic"},
     {RD_KAFKA_RESP_ERR__FENCED, TR_RETRY, TAKEN_OVER},
     {RD_KAFKA_RESP_ERR_PRODUCER_FENCED, TR_RETRY, TAKEN_OVER},
     {RD_KAFKA_RESP_ERR_INVALID_PRODUCER_EPOCH, TR_RETRY, TAKEN_OVER},

@@ -37,6 +37,7 @@ typedef struct {
     rd_kafka_t *handle;
     const tr_kafka_cluster *cluster;
     void *owner;               /* for the callbacks of whoever opened it */
+    bool reached;              /* a broker answered when it was opened */
     bool down;                 /* no broker could be reached, some time after the last tr_kafka_reach */
     rd_kafka_resp_err_t fault; /* the last failure of a connection, or 0 */
     char fault_text[600];
@@ -54,6 +55,8 @@ TR_DEFINE_AUTO_VALUE(tr_kafka_client, tr_kafka_close)
 
 /* Fails unless a broker answers. */
 int tr_kafka_reach(tr_kafka_client *, tr_error *);
+/* Between the slices of a wait: serves the callbacks, and fails on a stop or if the cluster is lost. */
+int tr_kafka_tend(tr_kafka_client *, tr_error *);
 /* Describes one topic, or all if `topic` is NULL. */
 int tr_kafka_describe(tr_kafka_client *, const char *topic, tr_kafka_metadata **, tr_error *);
 /* Replaces each `offset`, which is a time in milliseconds or RD_KAFKA_OFFSET_BEGINNING or _END, with the offset. */

@@ -1,11 +1,12 @@
 /* What the Kafka source and the Kafka sink must agree on. */
 #pragma once
 
-#include "connectors/kafka/client.h"
+#include "connectors/kafka/subscription.h"
 
 /* The `source_detail` of the source's claim. */
 typedef struct {
     char *cluster_id;
+    const tr_kafka_subscription *subscription;
     tr_kafka_partitions *partitions;                /* this member's, sorted */
     rd_kafka_consumer_group_metadata_t *generation; /* of the group when it assigned them */
     bool sink_commits_offsets;                      /* set by a sink that commits them in its transactions */

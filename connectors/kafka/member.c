@@ -38,6 +38,7 @@ static void on_rebalance(rd_kafka_t *handle, rd_kafka_resp_err_t event, tr_kafka
     } else {
         /* The answer is put off, which keeps the generation valid while the session commits what it has read. */
         self->revoked = true;
+        self->incumbent &= !rd_kafka_assignment_lost(handle);
         rd_kafka_yield(handle);
     }
 }
@@ -78,6 +79,7 @@ static int open_consumer(tr_kafka_member *self, tr_error *error)
         tr_kafka_close(&self->client);
         return -1;
     }
+    self->share.subscription = self->subscription;
     self->share.cluster_id = tr_kafka_cluster_id(&self->client);
     return 0;
 }
@@ -130,12 +132,9 @@ static int discover(tr_kafka_member *self, tr_error *error)
 
 int tr_kafka_member_tend(tr_kafka_member *self, tr_error *error)
 {
-    TR_TRY(tr_kafka_check_stop(&self->client, error));
     if (self->needs_waking)
         wake_fetchers(self);
-    rd_kafka_poll(self->client.handle, 0);
-    if (self->client.down)
-        TR_TRY(tr_kafka_reach(&self->client, error));
+    TR_TRY(tr_kafka_tend(&self->client, error));
     return tr_monotonic_ms() >= self->discover_at ? discover(self, error) : 0;
 }
 
@@ -169,6 +168,7 @@ static int survey_group(tr_kafka_member *self, tr_error *error)
     if (!same_partitions(self->share.partitions, self->all))
         TR_TRY(discover(self, error));
     self->alone = same_partitions(self->share.partitions, self->all);
+    self->incumbent |= self->alone;
     if (self->alone)
         return 0;
     size_t members = 0;

@@ -5,7 +5,6 @@
 #pragma once
 
 #include "connectors/kafka/handover.h"
-#include "connectors/kafka/subscription.h"
 
 typedef struct {
     /* The caller sets these and zeroes the rest. */
@@ -17,9 +16,10 @@ typedef struct {
     tr_kafka_client client;
     tr_kafka_partitions *all; /* that the group reads, sorted */
     tr_kafka_share share;
-    bool assigned; /* the share is what the group last gave */
-    bool revoked;  /* the group wants it back, and waits until the next tr_kafka_member_join */
-    bool alone;    /* no other member has a partition */
+    bool assigned;  /* the share is what the group last gave */
+    bool revoked;   /* the group wants it back, and waits until the next tr_kafka_member_join */
+    bool alone;     /* no other member has a partition */
+    bool incumbent; /* it has been alone, and the group has not given it up since */
     bool leaving;
     bool needs_waking;
     int64_t discover_at;

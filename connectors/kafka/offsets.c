@@ -13,10 +13,10 @@ void tr_kafka_offset_key(char key[TR_KAFKA_KEY_SIZE], const char *topic, int32_t
     snprintf(key, TR_KAFKA_KEY_SIZE, "kafka:%s:%" PRId32, topic, partition);
 }
 
-void tr_kafka_offset_record(tr_batch *batch, const char *key, int64_t next)
+void tr_kafka_offset_record(tr_batch *batch, const char *key, tr_kafka_place place)
 {
-    char value[32];
-    snprintf(value, sizeof value, "1 %" PRId64, next);
+    char value[64];
+    snprintf(value, sizeof value, "1 %" PRId64 " %" PRId64 " %" PRIx64, place.next, place.last, place.digest);
     tr_batch_record(batch, key, value);
 }
 
@@ -25,16 +25,31 @@ static int fail_newer(const char *key, tr_error *error)
     return tr_fail(error, TR_CONFIG, "the position %s was stored by a newer tailrace; upgrade this one", key);
 }
 
+/* `next` is RD_KAFKA_OFFSET_INVALID if nothing is stored. */
+static int load_place(const tr_position *position, const char *key, tr_kafka_place *place, tr_error *error)
+{
+    const char *value = tr_position_get(position, key);
+    *place = (tr_kafka_place){RD_KAFKA_OFFSET_INVALID, -1};
+    if (!value)
+        return 0;
+    if (!tr_starts_with(value, "1 "))
+        return fail_newer(key, error);
+    char *end;
+    place->next = strtoll(value + 2, &end, 10);
+    place->last = strtoll(end, &end, 10);
+    place->digest = strtoull(end, NULL, 16);
+    return 0;
+}
+
 int tr_kafka_offsets_load(const tr_position *position, tr_kafka_partitions *partitions, tr_error *error)
 {
     for (int i = 0; i < partitions->cnt; i++) {
         rd_kafka_topic_partition_t *each = &partitions->elems[i];
         char key[TR_KAFKA_KEY_SIZE];
         tr_kafka_offset_key(key, each->topic, each->partition);
-        const char *value = tr_position_get(position, key);
-        if (value && !tr_starts_with(value, "1 "))
-            return fail_newer(key, error);
-        each->offset = value ? strtoll(value + 2, NULL, 10) : RD_KAFKA_OFFSET_INVALID;
+        tr_kafka_place place;
+        TR_TRY(load_place(position, key, &place, error));
+        each->offset = place.next;
     }
     return 0;
 }
@@ -137,33 +152,40 @@ static int configured_start(tr_kafka_client *client, const tr_kafka_start *start
     return 0;
 }
 
-static int check_range(const tr_kafka_start *start, rd_kafka_topic_partition_t *at, int64_t first, int64_t end,
-                       tr_error *error)
+int tr_kafka_pass_gap(const tr_kafka_start *start, const char *gap, int64_t first, tr_kafka_place *place,
+                      tr_error *error)
 {
-    if (at->offset >= first && at->offset <= end)
-        return 0;
-    TR_AUTO(char) *gap =
-        at->offset < first
-            ? tr_format("topic %s partition %" PRId32 ": offsets %" PRId64 " to %" PRId64
-                        " expired before they were read",
-                        at->topic, at->partition, at->offset, first - 1)
-            : tr_format("topic %s partition %" PRId32 ": the pipeline is at offset %" PRId64
-                        ", but the partition ends at %" PRId64 ", so it was made again or has lost records",
-                        at->topic, at->partition, at->offset, end);
     if (!start->skip_expired)
         return tr_fail(error, TR_DATA,
                        "%s; to accept the gap and go on from offset %" PRId64
                        ", run once with scan.expired-offsets: skip, and have the producer send its tables again",
                        gap, first);
     tr_log(TR_LOG_WARNING, "%s; going on from offset %" PRId64, gap, first);
-    at->offset = first;
+    *place = (tr_kafka_place){first, -1};
     return 0;
 }
 
-int tr_kafka_find_start(tr_kafka_client *client, const tr_kafka_start *start, const tr_position *committed,
-                        const tr_kafka_partitions *all, tr_kafka_partitions *mine, tr_batch *batch, tr_error *error)
+static int check_range(const tr_kafka_start *start, const rd_kafka_topic_partition_t *in, tr_kafka_span *span,
+                       tr_error *error)
 {
-    TR_TRY(tr_kafka_offsets_load(committed, mine, error));
+    int64_t next = span->place.next;
+    if (next >= span->first && next <= span->end)
+        return 0;
+    TR_AUTO(char) *gap =
+        next < span->first
+            ? tr_format("topic %s partition %" PRId32 ": offsets %" PRId64 " to %" PRId64
+                        " expired before they were read",
+                        in->topic, in->partition, next, span->first - 1)
+            : tr_format("topic %s partition %" PRId32 ": the pipeline is at offset %" PRId64
+                        ", but the partition ends at %" PRId64 ", so it was made again or has lost records",
+                        in->topic, in->partition, next, span->end);
+    return tr_kafka_pass_gap(start, gap, span->first, &span->place, error);
+}
+
+int tr_kafka_find_start(tr_kafka_client *client, const tr_kafka_start *start, const tr_position *committed,
+                        const tr_kafka_partitions *all, const tr_kafka_partitions *mine, tr_kafka_span *spans,
+                        tr_batch *batch, tr_error *error)
+{
     TR_AUTO(tr_kafka_partitions) *firsts = NULL;
     TR_AUTO(tr_kafka_partitions) *ends = NULL;
     TR_AUTO(tr_kafka_partitions) *configured = NULL;
@@ -171,8 +193,12 @@ int tr_kafka_find_start(tr_kafka_client *client, const tr_kafka_start *start, co
     TR_TRY(tr_kafka_offsets_at(client, mine, RD_KAFKA_OFFSET_END, &ends, error));
 
     for (int i = 0; i < mine->cnt; i++) {
-        rd_kafka_topic_partition_t *each = &mine->elems[i];
-        int64_t stored = each->offset;
+        const rd_kafka_topic_partition_t *each = &mine->elems[i];
+        tr_kafka_place *place = &spans[i].place;
+        char key[TR_KAFKA_KEY_SIZE];
+        tr_kafka_offset_key(key, each->topic, each->partition);
+        TR_TRY(load_place(committed, key, place, error));
+        int64_t stored = place->next;
         if (stored < 0) {
             if (!configured) {
                 TR_TRY(configured_start(client, start, committed, all, ends, batch, &configured, error));
@@ -182,14 +208,13 @@ int tr_kafka_find_start(tr_kafka_client *client, const tr_kafka_start *start, co
             }
             const rd_kafka_topic_partition_t *found =
                 rd_kafka_topic_partition_list_find(configured, each->topic, each->partition);
-            each->offset = found && found->offset >= 0 ? found->offset : firsts->elems[i].offset;
+            place->next = found && found->offset >= 0 ? found->offset : firsts->elems[i].offset;
         }
-        TR_TRY(check_range(start, each, firsts->elems[i].offset, ends->elems[i].offset, error));
-        if (each->offset != stored) {
-            char key[TR_KAFKA_KEY_SIZE];
-            tr_kafka_offset_key(key, each->topic, each->partition);
-            tr_kafka_offset_record(batch, key, each->offset);
-        }
+        spans[i].first = firsts->elems[i].offset;
+        spans[i].end = ends->elems[i].offset;
+        TR_TRY(check_range(start, each, &spans[i], error));
+        if (place->next != stored)
+            tr_kafka_offset_record(batch, key, *place);
     }
     return 0;
 }

@@ -1,4 +1,4 @@
-/* The source's entries in a position, "kafka:TOPIC:PARTITION" = "1 NEXT_OFFSET", and where a partition starts. */
+/* The source's entries in a position, "kafka:TOPIC:PARTITION" = "1 NEXT LAST DIGEST", and where a partition starts. */
 #pragma once
 
 #include "connectors/kafka/client.h"
@@ -6,8 +6,15 @@
 
 enum { TR_KAFKA_KEY_SIZE = 280 };
 
+/* Nothing else tells a topic from one that was made again, so the last record is read once more, and compared. */
+typedef struct {
+    int64_t next;    /* the first offset whose changes are not in the feed */
+    int64_t last;    /* of the last record that was read, or -1 */
+    uint64_t digest; /* of that record */
+} tr_kafka_place;
+
 void tr_kafka_offset_key(char key[TR_KAFKA_KEY_SIZE], const char *topic, int32_t partition);
-void tr_kafka_offset_record(tr_batch *, const char *key, int64_t next);
+void tr_kafka_offset_record(tr_batch *, const char *key, tr_kafka_place);
 /* Sets each `offset` to the stored one, or to RD_KAFKA_OFFSET_INVALID. */
 int tr_kafka_offsets_load(const tr_position *, tr_kafka_partitions *, tr_error *);
 
@@ -28,12 +35,21 @@ typedef struct {
 
 /* Reads Flink's "partition:0,offset:42;partition:1,offset:300". NULL if that is not its form. */
 tr_kafka_partitions *tr_kafka_parse_offsets(const char *text, const char *topic);
+
+typedef struct {
+    tr_kafka_place place; /* where reading goes on */
+    int64_t first, end;   /* what the partition holds */
+} tr_kafka_span;
+
 /*
- * Sets the `offset` of each partition of `mine` to where reading goes on, or fails if records would be missed. `all`
- * is every partition that the group reads. What must be remembered of a first start goes into the batch.
+ * Gives a span for each partition of `mine`, or fails if records would be missed. `all` is every partition that the
+ * group reads. What must be remembered of a first start goes into the batch.
  */
 int tr_kafka_find_start(tr_kafka_client *, const tr_kafka_start *, const tr_position *committed,
-                        const tr_kafka_partitions *all, tr_kafka_partitions *mine, tr_batch *, tr_error *);
+                        const tr_kafka_partitions *all, const tr_kafka_partitions *mine, tr_kafka_span *, tr_batch *,
+                        tr_error *);
+/* Moves the place to the partition's first offset if scan.expired-offsets allows that; else fails. `gap` says why. */
+int tr_kafka_pass_gap(const tr_kafka_start *, const char *gap, int64_t first, tr_kafka_place *, tr_error *);
 /* A copy of the partitions with the offset that `when` stands for in each: see tr_kafka_look_up. */
 int tr_kafka_offsets_at(tr_kafka_client *, const tr_kafka_partitions *, int64_t when, tr_kafka_partitions **,
                         tr_error *);

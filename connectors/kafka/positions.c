@@ -78,10 +78,7 @@ static int read_records(reader *self, rd_kafka_topic_t *topic, bool settled, tr_
     for (;;) {
         TR_AUTO(rd_kafka_message_t) *record = rd_kafka_consume(topic, 0, TR_KAFKA_SLICE_MS);
         if (!record) {
-            TR_TRY(tr_kafka_check_stop(&self->client, error));
-            rd_kafka_poll(self->client.handle, 0);
-            if (self->client.down)
-                TR_TRY(tr_kafka_reach(&self->client, error));
+            TR_TRY(tr_kafka_tend(&self->client, error));
             if (tr_monotonic_ms() >= report_at) {
                 tr_log(TR_LOG_INFO, "waiting for another process's transaction on topic %s to end or time out",
                        self->topic);

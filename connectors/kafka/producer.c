@@ -31,6 +31,11 @@ int64_t tr_kafka_batch_limit(const tr_kafka_cluster *cluster)
     return tr_kafka_number(cluster->settings, "batch.size", 1000000);
 }
 
+int64_t tr_kafka_transaction_timeout(const tr_kafka_cluster *cluster)
+{
+    return tr_kafka_number(cluster->settings, "transaction.timeout.ms", 60000);
+}
+
 static void set_number(rd_kafka_conf_t *conf, const char *name, int64_t number)
 {
     char text[24];
@@ -38,24 +43,44 @@ static void set_number(rd_kafka_conf_t *conf, const char *name, int64_t number)
     tr_kafka_set(conf, name, text);
 }
 
+static bool is_purge(rd_kafka_resp_err_t code)
+{
+    return code == RD_KAFKA_RESP_ERR__PURGE_QUEUE || code == RD_KAFKA_RESP_ERR__PURGE_INFLIGHT;
+}
+
 static void on_delivery(TR_UNUSED rd_kafka_t *handle, const rd_kafka_message_t *message, void *opaque)
 {
     tr_kafka_client *client = opaque;
     tr_kafka_producer *producer = client->owner;
     /* Records behind the one that failed are purged, and may be reported before it. */
-    bool purged = message->err == RD_KAFKA_RESP_ERR__PURGE_QUEUE || message->err == RD_KAFKA_RESP_ERR__PURGE_INFLIGHT;
-    if (!message->err || (producer->failure.kind && (purged || producer->failure.kind != TR_RETRY)))
-        return;
-    bool fatal = purged && rd_kafka_fatal_error(client->handle, NULL, 0);
-    tr_kafka_fail(client, fatal ? RD_KAFKA_RESP_ERR__FATAL : message->err, NULL, &producer->failure,
-                  "writing to topic %s partition %" PRId32, rd_kafka_topic_name(message->rkt), message->partition);
+    if (is_purge(message->err))
+        producer->purged = true;
+    else if (message->err && (!producer->failure.kind || producer->failure.kind == TR_RETRY))
+        tr_kafka_fail(client, message->err, NULL, &producer->failure, "writing to topic %s partition %" PRId32,
+                      rd_kafka_topic_name(message->rkt), message->partition);
+}
+
+/* For a refusal that only says that something else went wrong. A transaction that has failed gives its cause in answer
+ * to any call, and this one can do nothing else while it is open. */
+static int fail_spoilt(tr_kafka_producer *producer, rd_kafka_resp_err_t code, tr_error *error)
+{
+    rd_kafka_t *handle = producer->client.handle;
+    TR_AUTO(rd_kafka_error_t) *cause = producer->in_transaction ? rd_kafka_begin_transaction(handle) : NULL;
+    const char *detail = NULL;
+    if (rd_kafka_fatal_error(handle, NULL, 0)) {
+        code = RD_KAFKA_RESP_ERR__FATAL;
+    } else if (rd_kafka_error_txn_requires_abort(cause)) {
+        code = rd_kafka_error_code(cause);
+        detail = rd_kafka_error_string(cause);
+    }
+    return tr_kafka_fail(&producer->client, code, detail, error, "writing to Kafka");
 }
 
 static int check_deliveries(tr_kafka_producer *producer, tr_error *error)
 {
     rd_kafka_poll(producer->client.handle, 0);
     if (!producer->failure.kind)
-        return 0;
+        return producer->purged ? fail_spoilt(producer, RD_KAFKA_RESP_ERR__PURGE_QUEUE, error) : 0;
     *error = producer->failure;
     return -1;
 }
@@ -64,8 +89,7 @@ static int check_deliveries(tr_kafka_producer *producer, tr_error *error)
 static int check_progress(tr_kafka_producer *producer, tr_error *error)
 {
     TR_TRY(check_deliveries(producer, error));
-    TR_TRY(tr_kafka_check_stop(&producer->client, error));
-    return producer->client.down ? tr_kafka_reach(&producer->client, error) : 0;
+    return tr_kafka_tend(&producer->client, error);
 }
 
 /* A failed delivery is the cause of whatever fails after it, and says more. */
@@ -91,8 +115,8 @@ static int complete(tr_kafka_producer *producer, rd_kafka_error_t *(*call)(rd_ka
     }
 }
 
-int tr_kafka_producer_open(tr_kafka_producer *producer, const tr_kafka_cluster *cluster, const char *id,
-                           int64_t batch_limit, tr_error *error)
+int tr_kafka_producer_connect(tr_kafka_producer *producer, const tr_kafka_cluster *cluster, const char *id,
+                              int64_t batch_limit, tr_error *error)
 {
     static const tr_pair defaults[] = {
         {"enable.idempotence", "true"},
@@ -110,14 +134,25 @@ int tr_kafka_producer_open(tr_kafka_producer *producer, const tr_kafka_cluster *
     rd_kafka_conf_set_dr_msg_cb(conf, on_delivery);
 
     const char *idempotence = tr_pairs_get(cluster->settings, "enable.idempotence");
-    if (id)
+    if (id) {
+        /* No record outlasts its transaction. Java's client takes a longer timeout, and librdkafka refuses it. */
+        int64_t longest = tr_kafka_transaction_timeout(cluster);
+        if (tr_kafka_number(cluster->settings, "message.timeout.ms", 0) > longest)
+            set_number(conf, "message.timeout.ms", longest);
         tr_kafka_set(conf, "transactional.id", id);
-    else if (idempotence && !strchr("tT1", *idempotence))
+    } else if (idempotence && !strchr("tT1", *idempotence)) {
         tr_kafka_set(conf, "max.in.flight", "1"); /* a retry must not overtake a later change of its key */
+    }
 
     *producer = (tr_kafka_producer){.client.owner = producer, .transactional = id != NULL};
     producer->lanes = tr_alloc(LANES * sizeof *producer->lanes);
-    TR_TRY(tr_kafka_open(&producer->client, cluster, RD_KAFKA_PRODUCER, conf, error));
+    return tr_kafka_open(&producer->client, cluster, RD_KAFKA_PRODUCER, conf, error);
+}
+
+int tr_kafka_producer_open(tr_kafka_producer *producer, const tr_kafka_cluster *cluster, const char *id,
+                           int64_t batch_limit, tr_error *error)
+{
+    TR_TRY(tr_kafka_producer_connect(producer, cluster, id, batch_limit, error));
     if (!id)
         return 0;
     TR_AUTO(char) *doing = tr_format("taking transactional id %s", id);
@@ -148,6 +183,8 @@ static int await_room(tr_kafka_producer *producer, rd_kafka_resp_err_t code, con
         return check_progress(producer, error);
     }
     TR_TRY(check_deliveries(producer, error));
+    if (code == RD_KAFKA_RESP_ERR__STATE)
+        return fail_spoilt(producer, code, error);
     return tr_kafka_fail(&producer->client, code, NULL, error, "writing to topic %s partition %" PRId32,
                          rd_kafka_topic_name(lane->topic), lane->partition);
 }

@@ -9,6 +9,7 @@ typedef struct {
     tr_kafka_client client;
     tr_kafka_lane *lanes;
     bool transactional, in_transaction;
+    bool purged;      /* librdkafka has dropped records, because of an earlier failure */
     tr_error failure; /* of the first record that was not delivered */
 } tr_kafka_producer;
 
@@ -18,12 +19,15 @@ typedef struct {
     const rd_kafka_headers_t *headers;
 } tr_kafka_record;
 
-enum { TR_KAFKA_TRANSACTION_TIMEOUT_MS = 60000 }; /* unless the user sets it */
-
 /* The largest record that the user's settings let through, and the size that several are batched up to. */
 int64_t tr_kafka_record_limit(const tr_kafka_cluster *);
 int64_t tr_kafka_batch_limit(const tr_kafka_cluster *);
+/* In milliseconds. */
+int64_t tr_kafka_transaction_timeout(const tr_kafka_cluster *);
 
+/* Only tries the settings that the next would use, and fences nobody. Close it even if this fails. */
+int tr_kafka_producer_connect(tr_kafka_producer *, const tr_kafka_cluster *, const char *id, int64_t batch_limit,
+                              tr_error *);
 /* With an `id` it is transactional, and this fences the id's earlier holder. Close it even if this fails. */
 int tr_kafka_producer_open(tr_kafka_producer *, const tr_kafka_cluster *, const char *id, int64_t batch_limit,
                            tr_error *);

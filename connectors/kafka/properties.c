@@ -181,6 +181,7 @@ static void jaas(translation *work, const rule *self, const char *value)
 
 static const rule rules[] = {
     {"max.request.size", renamed, "message.max.bytes"},
+    {"delivery.timeout.ms", renamed, "message.timeout.ms"},
     {"fetch.max.wait.ms", renamed, "fetch.wait.max.ms"},
     {"sasl.mechanisms", renamed, "sasl.mechanism"},
     {"metadata.broker.list", renamed, "bootstrap.servers"},
@@ -224,6 +225,7 @@ static const rule rules[] = {
     {"partitioner", refuse, "set partition.strategy"},
     {"partitioner.class", refuse, "set partition.strategy", "DefaultPartitioner"},
     {"partitioner.ignore.keys", refuse, "set partition.strategy", "false"},
+    {"queuing.strategy", refuse, "a key's changes must stay in order", "fifo"},
     {"transactional.id", refuse, "set sink.transactional-id-prefix"},
     {"isolation.level", refuse, "only committed records are read", "read_committed"},
     {"auto.offset.reset", refuse, "set scan.startup.mode, or scan.expired-offsets", "earliest|none|error"},

@@ -19,27 +19,30 @@ static int compare_partition(const void *wanted, const void *element)
     return order ? order : (a->number > b->number) - (a->number < b->number);
 }
 
-static void add_partitions(tr_kafka_reader *self, const tr_kafka_partitions *starts, const tr_kafka_partitions *ends)
+static void add_partitions(tr_kafka_reader *self, const tr_kafka_partitions *mine, const tr_kafka_span *spans)
 {
-    self->partitions = TR_NEW(&self->arena, tr_kafka_partition, starts->cnt);
-    self->partition_count = starts->cnt;
-    for (int i = 0; i < starts->cnt; i++) {
-        const rd_kafka_topic_partition_t *start = &starts->elems[i];
+    self->partitions = TR_NEW(&self->arena, tr_kafka_partition, mine->cnt);
+    self->partition_count = mine->cnt;
+    for (int i = 0; i < mine->cnt; i++) {
+        const rd_kafka_topic_partition_t *each = &mine->elems[i];
+        tr_kafka_place place = spans[i].place;
         char key[TR_KAFKA_KEY_SIZE];
-        tr_kafka_offset_key(key, start->topic, start->partition);
+        tr_kafka_offset_key(key, each->topic, each->partition);
         self->partitions[i] = (tr_kafka_partition){
-            .topic = tr_arena_string(&self->arena, start->topic),
-            .number = start->partition,
+            .topic = tr_arena_string(&self->arena, each->topic),
+            .number = each->partition,
             .key = tr_arena_string(&self->arena, key),
-            .label = tr_arena_format(&self->arena, "topic %s partition %" PRId32, start->topic, start->partition),
-            .next = start->offset,
-            .sent = start->offset,
-            .proposed = start->offset,
-            .durable = start->offset,
-            .goal = ends->elems[i].offset,
-            .lag = tr_metric_get(&lag_family, start->topic, strrchr(key, ':') + 1),
+            .label = tr_arena_format(&self->arena, "topic %s partition %" PRId32, each->topic, each->partition),
+            .place = place,
+            .unconfirmed = place.last >= spans[i].first,
+            .first = spans[i].first,
+            .sent = place.next,
+            .proposed = place.next,
+            .durable = place.next,
+            .goal = spans[i].end,
+            .lag = tr_metric_get(&lag_family, each->topic, strrchr(key, ':') + 1),
         };
-        tr_metric_set(self->partitions[i].lag, ends->elems[i].offset - start->offset);
+        tr_metric_set(self->partitions[i].lag, spans[i].end - place.next);
     }
     qsort(self->partitions, self->partition_count, sizeof *self->partitions, compare_partition);
 }
@@ -51,7 +54,8 @@ int tr_kafka_reader_fetch(tr_kafka_reader *self, tr_error *error)
         tr_kafka_partition *each = &self->partitions[i];
         each->at_end = false;
         if (!each->held_table)
-            rd_kafka_topic_partition_list_add(list, each->topic, each->number)->offset = each->next;
+            rd_kafka_topic_partition_list_add(list, each->topic, each->number)->offset =
+                each->unconfirmed ? each->place.last : each->place.next;
     }
     return tr_kafka_member_fetch(self->member, list, error);
 }
@@ -108,9 +112,9 @@ static int send_batch(tr_kafka_reader *self, bool wait, tr_error *error)
     tr_batch *batch = self->feed->batch;
     for (size_t i = 0; i < self->partition_count; i++) {
         tr_kafka_partition *each = &self->partitions[i];
-        if (each->next != each->sent)
-            tr_kafka_offset_record(batch, each->key, each->next);
-        each->sent = each->next;
+        if (each->place.next != each->sent)
+            tr_kafka_offset_record(batch, each->key, each->place);
+        each->sent = each->place.next;
     }
     if (!wait && batch->changes.count == 0 && batch->position.count == 0)
         return 0;
@@ -119,13 +123,34 @@ static int send_batch(tr_kafka_reader *self, bool wait, tr_error *error)
     return wait ? self->feed->sync(self->feed, error) : self->feed->send(self->feed, error);
 }
 
+static uint64_t digest_of(const rd_kafka_message_t *message)
+{
+    return tr_hash(message->payload, message->len, (uint64_t)rd_kafka_message_timestamp(message, NULL));
+}
+
+/* Takes a record from before the place. It can only be the last that was read, unless compaction has removed that. */
+static int confirm_place(tr_kafka_reader *self, tr_kafka_partition *from, const rd_kafka_message_t *message,
+                         tr_error *error)
+{
+    from->unconfirmed = false;
+    if (message->offset == from->place.last && digest_of(message) == from->place.digest)
+        return 0;
+    TR_AUTO(char) *gap = tr_format("%s, offset %" PRId64 ": this is not what the pipeline read there, so the topic was "
+                                   "made again, has lost records or is in another cluster",
+                                   from->label, message->offset);
+    TR_TRY(tr_kafka_pass_gap(self->start, gap, from->first, &from->place, error));
+    tr_kafka_offset_record(self->feed->batch, from->key, from->place);
+    return tr_kafka_reader_fetch(self, error);
+}
+
 static int take_message(tr_kafka_reader *self, tr_kafka_partition *from, const rd_kafka_message_t *message,
                         tr_error *error)
 {
     /* The end is past the markers of transactions. Stopping short of it would look like a gap once they expire. */
+    from->unconfirmed = false;
     from->at_end = message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF;
     if (from->at_end) {
-        from->next = message->offset;
+        from->place.next = message->offset;
         return 0;
     }
     int64_t time_ms = rd_kafka_message_timestamp(message, NULL);
@@ -140,12 +165,14 @@ static int take_message(tr_kafka_reader *self, tr_kafka_partition *from, const r
     };
     tr_batch *batch = self->feed->batch;
     size_t count = batch->changes.count;
-    from->next = message->offset;
+    from->place.next = message->offset;
     TR_TRY(tr_decode(self->decoder, &parts, error));
+    from->place.last = message->offset;
+    from->place.digest = digest_of(message);
     const tr_change *last = batch->changes.count > count ? &batch->changes.items[batch->changes.count - 1] : NULL;
     if (TR_UNLIKELY(!last || last->op == TR_TRUNCATE))
         return tr_kafka_truncate_arrive(self, from, message, last, error);
-    from->next++;
+    from->place.next++;
     return 0;
 }
 
@@ -168,8 +195,12 @@ static int fill_batch(tr_kafka_reader *self, tr_error *error)
             tr_kafka_partition wanted = {.topic = rd_kafka_topic_name(topic), .number = message->partition};
             from = bsearch(&wanted, self->partitions, self->partition_count, sizeof wanted, compare_partition);
         }
-        if (from && !from->held_table && message->offset >= from->next)
+        if (!from || from->held_table)
+            continue;
+        if (message->offset >= from->place.next)
             TR_TRY(take_message(self, from, message, error));
+        else if (from->unconfirmed && !message->err)
+            TR_TRY(confirm_place(self, from, message, error));
     }
     return 0;
 }
@@ -177,33 +208,31 @@ static int fill_batch(tr_kafka_reader *self, tr_error *error)
 static bool caught_up(const tr_kafka_reader *self)
 {
     for (size_t i = 0; i < self->partition_count; i++)
-        if (self->partitions[i].next < self->partitions[i].goal)
+        if (self->partitions[i].place.next < self->partitions[i].goal)
             return false;
     return true;
 }
 
-static int start_reading(tr_kafka_reader *self, const tr_kafka_start *start, const tr_position *committed,
-                         tr_error *error)
+static int start_reading(tr_kafka_reader *self, const tr_position *committed, tr_error *error)
 {
     tr_kafka_member *member = self->member;
-    TR_AUTO(tr_kafka_partitions) *starts = rd_kafka_topic_partition_list_copy(member->share.partitions);
-    TR_AUTO(tr_kafka_partitions) *ends = NULL;
-    TR_TRY(tr_kafka_find_start(&member->client, start, committed, member->all, starts, self->feed->batch, error));
-    TR_TRY(tr_kafka_offsets_at(&member->client, starts, RD_KAFKA_OFFSET_END, &ends, error));
-    add_partitions(self, starts, ends);
+    const tr_kafka_partitions *mine = member->share.partitions;
+    tr_kafka_span *spans = TR_NEW(&self->arena, tr_kafka_span, mine->cnt);
+    TR_TRY(tr_kafka_find_start(&member->client, self->start, committed, member->all, mine, spans, self->feed->batch,
+                               error));
+    add_partitions(self, mine, spans);
     TR_TRY(tr_decoder_start(self->decoder, committed, self->feed, error));
     TR_TRY(tr_kafka_reader_fetch(self, error));
     TR_TRY(send_batch(self, self->feed->batch->position.count > 0, error));
-    tr_log(TR_LOG_INFO, "reading %d of %d partitions in group %s", starts->cnt, member->all->cnt, member->group);
+    tr_log(TR_LOG_INFO, "reading %d of %d partitions in group %s", mine->cnt, member->all->cnt, member->group);
     return 0;
 }
 
-int tr_kafka_read(tr_kafka_reader *self, const tr_kafka_start *start, const tr_position *committed, tr_feed *feed,
-                  tr_error *error)
+int tr_kafka_read(tr_kafka_reader *self, const tr_position *committed, tr_feed *feed, tr_error *error)
 {
     tr_kafka_member *member = self->member;
     self->feed = feed;
-    TR_TRY(start_reading(self, start, committed, error));
+    TR_TRY(start_reading(self, committed, error));
     while (!member->cluster->host->until_caught_up || !caught_up(self)) {
         if (fill_batch(self, error) < 0) {
             /* The messages before a bad one are delivered, so that it is the first that the next run meets. */
@@ -237,5 +266,5 @@ void tr_kafka_reader_finish(tr_kafka_reader *self, uint64_t durable)
             tr_metric_set(self->partitions[i].lag, 0);
     }
     tr_arena_free(&self->arena);
-    *self = (tr_kafka_reader){self->member, self->decoder, self->truncate_mode};
+    *self = (tr_kafka_reader){self->member, self->decoder, self->start, self->truncate_mode};
 }

@@ -13,11 +13,13 @@ typedef struct {
     int32_t number;
     const char *key;   /* in the position */
     const char *label; /* "topic orders partition 3" */
-    int64_t next;      /* the first offset whose changes are not in the feed */
-    int64_t sent;      /* `next` as the last batch that was sent has it */
-    int64_t proposed;  /* `sent` as of the reader's proposed_mark */
-    int64_t durable;   /* the sink has committed at least this far */
-    int64_t goal;      /* under until_caught_up: its end when the session began */
+    tr_kafka_place place;
+    bool unconfirmed; /* the place's last record is still to be read again */
+    int64_t first;    /* its beginning when the session began */
+    int64_t sent;     /* `next` as the last batch that was sent has it */
+    int64_t proposed; /* `sent` as of the reader's proposed_mark */
+    int64_t durable;  /* the sink has committed at least this far */
+    int64_t goal;     /* under until_caught_up: its end when the session began */
     bool at_end;
     tr_metric *lag;
 
@@ -30,6 +32,7 @@ typedef struct {
     /* The caller sets these and zeroes the rest. */
     tr_kafka_member *member;
     tr_decoder *decoder;
+    const tr_kafka_start *start;
     tr_kafka_truncate_mode truncate_mode;
 
     tr_feed *feed;
@@ -41,7 +44,7 @@ typedef struct {
     int64_t stuck_since; /* when a held TRUNCATE last saw the other partitions come to their ends; 0 if none is */
 } tr_kafka_reader;
 
-int tr_kafka_read(tr_kafka_reader *, const tr_kafka_start *, const tr_position *committed, tr_feed *, tr_error *);
+int tr_kafka_read(tr_kafka_reader *, const tr_position *committed, tr_feed *, tr_error *);
 /* Brings the lag and the group's offsets up to date, at most once a second. */
 void tr_kafka_reader_report(tr_kafka_reader *);
 /* Ends the session, in which the sink committed up to the batch marked `durable`. */

@@ -25,6 +25,7 @@ enum {
 typedef struct {
     rd_kafka_topic_t *handle;
     int32_t partitions;
+    bool compacted;
     int64_t limit;          /* on a record's bytes */
     const char *limit_name; /* the setting that it comes from */
 } topic;
@@ -44,7 +45,6 @@ typedef struct {
     tr_encoder *encoder;
     int64_t batch_limit;
     int64_t truncate_stamp;
-    bool was_alone;
     tr_buffer keys[2], values[2];
 
     /* The session */
@@ -88,8 +88,7 @@ static tr_sink *kafka_create(const void *options, const tr_node *block, const tr
     self->sink = (tr_sink){.type = &tr_kafka_sink, .whole_rows = tr_encoder_whole_rows(self->encoder)};
     self->sink.commit_spacing_ms = config->commit_interval_ms;
     if (config->guarantee == TR_EXACTLY_ONCE)
-        self->sink.commit_within_ms =
-            tr_kafka_number(settings, "transaction.timeout.ms", TR_KAFKA_TRANSACTION_TIMEOUT_MS) / 4;
+        self->sink.commit_within_ms = tr_kafka_transaction_timeout(&self->cluster) / 4;
     return &self->sink;
 }
 
@@ -97,13 +96,15 @@ static int kafka_inspect(tr_sink *sink, const tr_table *const *tables, size_t co
                          tr_findings *findings, tr_error *error)
 {
     kafka_sink *self = (kafka_sink *)sink;
-    TR_AUTO(tr_kafka_client) client = {0};
-    TR_TRY(tr_kafka_open(&client, &self->cluster, RD_KAFKA_PRODUCER, NULL, error));
+    const tr_kafka_sink_config *config = &self->layout.config;
+    const char *id = config->guarantee == TR_EXACTLY_ONCE ? config->id_prefix : NULL;
+    TR_AUTO(tr_kafka_producer) producer = {0};
+    TR_TRY(tr_kafka_producer_connect(&producer, &self->cluster, id, self->batch_limit, error));
     for (size_t i = 0; i <= count; i++) {
-        TR_AUTO(char) *name = i < count ? tr_kafka_layout_topic(&self->layout, tables[i])
-                                        : tr_strdup(self->layout.config.positions_topic);
+        TR_AUTO(char) *name =
+            i < count ? tr_kafka_layout_topic(&self->layout, tables[i]) : tr_strdup(config->positions_topic);
         int32_t partitions;
-        if (tr_kafka_count_partitions(&client, name, &partitions, error) == 0)
+        if (tr_kafka_count_partitions(&producer.client, name, &partitions, error) == 0)
             continue;
         if (error->kind != TR_CONFIG)
             return -1;
@@ -152,12 +153,15 @@ static int choose_fence(kafka_sink *self, const tr_claim *claim, char **id, tr_e
     tr_kafka_share *share = NULL;
     TR_TRY(find_share(self, claim, &share, error));
     self->share = share;
+    if (share && tr_kafka_subscription_has(share->subscription, config->positions_topic))
+        return tr_fail(error, TR_CONFIG,
+                       "the source would read topic %s, which holds positions; set positions.topic to something that "
+                       "the source does not match",
+                       config->positions_topic);
     if (config->guarantee != TR_EXACTLY_ONCE)
         return 0;
-    /* The daemon that came later gives up, and the one that was running waits for that. */
-    self->was_alone |= !claim->shared;
     if (!share && claim->shared)
-        return tr_fail(error, self->was_alone ? TR_RETRY : TR_CONFIG,
+        return tr_fail(error, tr_claim_refusal(claim),
                        "several daemons share this pipeline, which is exactly once only if its source and sink are in "
                        "one Kafka cluster; run one daemon, or set sink.delivery-guarantee: at-least-once");
     if (!share) {
@@ -240,7 +244,9 @@ static int open_topic(kafka_sink *self, const char *name, topic **opened, tr_err
     new->handle = rd_kafka_topic_new(client->handle, name, NULL);
     TR_TRY(tr_kafka_ensure_topic(client, name, &self->layout.config.creation, &new->partitions, error));
 
-    TR_AUTO(char) *setting = NULL;
+    TR_AUTO(char) *policy = NULL, *setting = NULL;
+    TR_TRY(tr_kafka_topic_setting(client, name, "cleanup.policy", &policy, error));
+    new->compacted = policy &&strstr(policy, "compact");
     TR_TRY(tr_kafka_topic_setting(client, name, "max.message.bytes", &setting, error));
     int64_t ours = tr_kafka_record_limit(&self->cluster), theirs = setting ? strtoll(setting, NULL, 10) : INT64_MAX;
     new->limit = TR_MIN(ours, theirs);
@@ -262,12 +268,11 @@ static int open_outlet(kafka_sink *self, const tr_table *table, outlet **opened,
     if (tr_same(name, self->layout.config.positions_topic))
         return tr_fail(error, TR_CONFIG,
                        "table %s would be written to the topic that holds positions; set topic.prefix", table->id);
-    for (int i = 0; self->share && i < self->share->partitions->cnt; i++)
-        if (tr_same(name, self->share->partitions->elems[i].topic))
-            return tr_fail(error, TR_CONFIG,
-                           "table %s would be written to topic %s, which this pipeline reads; set topic or "
-                           "topic.prefix to something that the source does not match",
-                           table->id, name);
+    if (self->share && tr_kafka_subscription_has(self->share->subscription, name))
+        return tr_fail(error, TR_CONFIG,
+                       "table %s would be written to topic %s, which this pipeline reads; set topic or "
+                       "topic.prefix to something that the source does not match",
+                       table->id, name);
     topic *target;
     TR_TRY(open_topic(self, name, &target, error));
     outlet *new = *opened = tr_alloc(sizeof *new);
@@ -332,6 +337,12 @@ static int send_truncate(kafka_sink *self, const outlet *to, const tr_table *tab
     rd_kafka_headers_t *headers = rd_kafka_headers_copy(to->headers);
     rd_kafka_header_add(headers, TR_KAFKA_TRUNCATE_HEADER, -1, label, -1);
     record.headers = headers;
+    /* A compacted topic takes no record without a key. This one is a string, so that it is no row's. */
+    const char *form =
+        self->layout.config.encoding.include_schema ? "{\"schema\":{\"type\":\"string\"},\"payload\":" : "";
+    TR_AUTO(char) *key = tr_format("%s\"truncate %" PRId64 "\"%s", form, self->truncate_stamp, *form ? "}" : "");
+    if (to->topic->compacted)
+        record.key = tr_bytes_of(key);
     int result = 0;
     for (int32_t partition = 0; partition < to->topic->partitions && result == 0; partition++)
         result = tr_kafka_send(&self->producer, to->topic->handle, partition, &record, error);
@@ -375,6 +386,7 @@ static int kafka_write(tr_sink *sink, const tr_change *changes, size_t count, tr
 {
     kafka_sink *self = (kafka_sink *)sink;
     outlet *to = NULL;
+    tr_encoder_read_clock(self->encoder);
     for (size_t i = 0; i < count; i++) {
         if (i == 0 || changes[i].table != changes[i - 1].table)
             TR_TRY(open_outlet(self, changes[i].table, &to, error));

@@ -38,7 +38,8 @@ static const tr_option options[] = {
                 .doc = "How often to look for new topics and partitions; 0 is only at a start."),
     TR_CHOICE(config, expired_offsets, "scan.expired-offsets", .fallback = "stop",
               .choices = TR_CHOICES("stop", "skip"),
-              .doc = "What to do when records were removed before they were read. skip loses them."),
+              .doc = "What to do when records were removed before they were read, or the topic was made again. skip "
+                     "goes on from the partition's beginning."),
     TR_CHOICE(config, truncate_mode, "scan.truncate", .fallback = "align",
               .choices = TR_CHOICES("align", "apply", "ignore"),
               .doc = "align waits for a TRUNCATE in every partition and applies it once; apply applies each as it "
@@ -114,7 +115,7 @@ static tr_source *kafka_create(const void *options_read, const tr_node *block, c
     self->member = (tr_kafka_member){&self->cluster, self->subscription, group ? group : host->pipeline,
                                      given->discovery_ms ? given->discovery_ms : INT64_MAX / 2};
     self->reader = (tr_kafka_reader){&self->member, tr_decoder_create(&given->decoding, block, host, findings),
-                                     given->truncate_mode};
+                                     &self->start, given->truncate_mode};
     if (!self->reader.decoder || findings->problems > problems) {
         kafka_close(&self->source);
         return NULL;
@@ -154,6 +155,13 @@ static int kafka_inspect(tr_source *source, bool offline, tr_survey *survey, tr_
     return 0;
 }
 
+/* Which cluster is meant cannot be told offline, so only the home "kafka" counts, and stands for this one. */
+static bool kafka_reads(const tr_source *source, const char *home, const tr_table *table)
+{
+    return tr_same(home, tr_kafka_source.name) &&
+           tr_kafka_subscription_has(((const kafka_source *)source)->subscription, table->id);
+}
+
 static int kafka_acquire(tr_source *source, tr_claim *claim, tr_error *error)
 {
     kafka_source *self = (kafka_source *)source;
@@ -167,6 +175,7 @@ static int kafka_acquire(tr_source *source, tr_claim *claim, tr_error *error)
     }
     *claim = (tr_claim){
         .shared = !self->member.alone,
+        .incumbent = self->member.incumbent,
         .partitions = keys,
         .partition_count = mine->cnt,
         .source_type = tr_kafka_source.name,
@@ -178,7 +187,7 @@ static int kafka_acquire(tr_source *source, tr_claim *claim, tr_error *error)
 static int kafka_run(tr_source *source, const tr_position *committed, tr_feed *feed, tr_error *error)
 {
     kafka_source *self = (kafka_source *)source;
-    return tr_kafka_read(&self->reader, &self->start, committed, feed, error);
+    return tr_kafka_read(&self->reader, committed, feed, error);
 }
 
 /* Heartbeats have their own thread. A member whose sink stalls past max.poll.interval.ms gives its share up. */
@@ -250,6 +259,7 @@ const tr_source_type tr_kafka_source = {
     .config_size = sizeof(config),
     .create = kafka_create,
     .inspect = kafka_inspect,
+    .reads = kafka_reads,
     .acquire = kafka_acquire,
     .run = kafka_run,
     .keep_alive = kafka_keep_alive,

@@ -68,8 +68,10 @@ const char *tr_kafka_subscription_only(const tr_kafka_subscription *self)
     return self->names.count == 1 ? self->names.items[0] : NULL;
 }
 
-static bool matches(const tr_kafka_subscription *self, const char *topic)
+bool tr_kafka_subscription_has(const tr_kafka_subscription *self, const char *topic)
 {
+    if (!self->regex)
+        return names(self, topic);
     if (tr_starts_with(topic, "__") || tr_same(topic, TR_KAFKA_POSITIONS_TOPIC))
         return false;
     pcre2_match_data *match = pcre2_match_data_create(1, NULL);
@@ -105,7 +107,7 @@ int tr_kafka_subscription_resolve(const tr_kafka_subscription *self, tr_kafka_cl
         TR_TRY(tr_kafka_describe(client, NULL, &metadata, error));
         for (int i = 0; i < metadata->topic_cnt; i++) {
             const rd_kafka_metadata_topic_t *topic = &metadata->topics[i];
-            if (matches(self, topic->topic))
+            if (tr_kafka_subscription_has(self, topic->topic))
                 rd_kafka_topic_partition_list_add_range(found, topic->topic, 0, topic->partition_cnt - 1);
         }
         if (found->cnt == 0)

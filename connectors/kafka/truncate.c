@@ -59,7 +59,7 @@ static int check_copies(const tr_kafka_member *member, const tr_kafka_partition 
 static void move_on(tr_kafka_partition *partition)
 {
     free(TR_TAKE(partition->held_table));
-    partition->next++;
+    partition->place.next++;
 }
 
 static void pause_fetching(const tr_kafka_reader *reader, const tr_kafka_partition *partition)
@@ -171,5 +171,5 @@ int tr_kafka_truncate_check(tr_kafka_reader *reader, tr_error *error)
     return tr_fail(error, reader->member->cluster->host->until_caught_up ? TR_DATA : TR_RETRY,
                    "%s, offset %" PRId64 ": the TRUNCATE of %s has not come in the other partitions; if reading began "
                    "after it there, or it has expired, " CHOICES,
-                   stuck->label, stuck->next, stuck->held_table);
+                   stuck->label, stuck->place.next, stuck->held_table);
 }

@@ -1,9 +1,13 @@
+import os
 import random
 import re
 import signal
+import sqlite3
 import time
+from contextlib import closing
 
 import pytest
+from database_sinks.driver import Lite, table_names
 from support.daemon import wait_for
 
 from kafka.broker import Broker, declared, event
@@ -199,3 +203,29 @@ def test_a_view_keeps_to_one_member(broker, named, sink):
     assert "another member of the consumer group" in newcomer.log()
     counts = sorted((id, len(each)) for id, each in changes.histories().items())
     owner.wait_for(lambda: sink.sql("select id, n from v order by id") == counts)
+
+
+def test_a_sink_for_one_daemon_keeps_the_one_that_has_run_without_a_break(broker, named, tmp_path):
+    topic, name, path = broker.topic(2), broker.name(), tmp_path / "sink.db"
+    blocks = {"source": impatient(broker, topic, schema=declared()), "sink": {"type": "sqlite", "path": str(path)}}
+
+    def start():
+        return named(**blocks, settings={"name": name}).start()
+
+    first = start()
+    first.wait_for(lambda: last_share(first) == "2 of 2")
+    start().wait(exit=78)
+    first.wait_for(lambda: first.log().count("reading 2 of 2") > 1)
+
+    with closing(sqlite3.connect(path, timeout=90)) as other:
+        other.execute("begin immediate")  # so that it does not freeze with the file locked
+        first.process.send_signal(signal.SIGSTOP)
+        os.waitpid(first.process.pid, os.WUNTRACED)
+    second = start()
+    second.wait_for(lambda: last_share(second) == "2 of 2")
+    first.process.send_signal(signal.SIGCONT)
+    first.wait(exit=78)
+    assert "run only one" in first.log()
+    broker.send(topic, event("c", {"id": 1}))
+    second.wait_for(lambda: "t" in table_names(Lite(path)) and Lite(path).sql("select * from t") == [(1,)])
+    second.stop()

@@ -90,6 +90,15 @@ def test_every_problem_of_the_options_is_listed(pipeline):
         assert words in said
 
 
+def test_a_dead_letter_topic_needs_brokers_and_must_not_be_read_back(pipeline):
+    letters = {"on-error": "dead-letter", "dead-letter.topic": "shop.letters"}
+    made = pipeline(source={"type": "file", "path": "-"}, sink={"type": "stdout"}, pipeline=letters)
+    assert "needs dead-letter.properties.bootstrap.servers" in made.call("check", "--offline", exit=78).stderr
+    made = pipeline(source={**BASE, "topic-pattern": "shop.*"}, sink={"type": "stdout"}, pipeline=letters)
+    assert "its own dead letters" in made.call("check", "--offline", exit=78).stderr
+    made.edit(pipeline={"dead-letter.properties.bootstrap.servers": "127.0.0.1:10"}).call("check", "--offline")
+
+
 def test_an_unreachable_broker_is_named(pipeline):
     address = f"127.0.0.1:{free_port()}"
     source = {**BASE, "properties.bootstrap.servers": address, "topic": "in", "connect.max-retries": 0}

@@ -119,6 +119,7 @@ def test_a_positions_topic_that_expires_is_refused(broker, feed):
     assert "cleanup.policy=compact" in said
 
 
+@pytest.mark.threads
 def test_a_record_over_the_limit_is_named_and_can_be_a_dead_letter(broker, feed, tmp_path):
     topic = broker.topic(**{"max.message.bytes": "4000"})
     made = feed(*map(insert, range(100)), insert(100, "x" * 5000), insert(101), topic=topic)
@@ -157,14 +158,24 @@ def test_an_older_instance_is_fenced(broker, named):
     assert ids(broker.settled(topic)) == list(range(1, 1001))
 
 
-def test_a_pipeline_does_not_feed_on_its_own_output(broker, named):
+@pytest.mark.parametrize("key", ["topic", "positions.topic"])
+def test_a_pipeline_does_not_feed_on_its_own_output(broker, named, key):
     topic = broker.topic()
     broker.send(topic, insert(1))
-    said = named(source=broker.as_source(topic), sink=broker.endpoint(topic=topic)).run(exit=78).stderr
-    assert f"topic {topic}, which this pipeline reads" in said
-    assert ids(broker.settled(topic)) == [1]
+    source, sink = broker.as_source(**{"topic-pattern": f"{topic}.*"}), broker.endpoint(**{key: f"{topic}.out"})
+    said = named(source=source, sink=sink).run(exit=78).stderr
+    assert f"topic {topic}.out, which" in said and "the source does not match" in said
+    assert broker.partitions(f"{topic}.out") == 0
 
 
+def test_check_tries_the_producers_settings(broker, feed):
+    made = feed(insert(1), topic=broker.name(), **{"properties.max.in.flight.requests.per.connection": 9})
+    assert "max.in.flight" in made.call("check", exit=78).stderr
+    javas_defaults = {"properties.max.in.flight.requests.per.connection": 5, "properties.delivery.timeout.ms": 120000}
+    made.edit(sink=javas_defaults).run()
+
+
+@pytest.mark.threads
 def test_a_backlog_larger_than_the_queues_passes_whole(broker, named):
     first, second = broker.topic(3), broker.topic(3)
     small = {"properties.queue.buffering.max.messages": 500}

@@ -1,5 +1,6 @@
 import json
 import re
+import signal
 import time
 import urllib.request
 
@@ -147,6 +148,41 @@ def test_expired_offsets_stop_the_run(broker, printer):
     broker.send(broker.topic(name=topic), *inserts(5))
     said = made.edit(source={"scan.expired-offsets": "stop"}).run(exit=65).stderr
     assert "is at offset 4, but the partition ends at 1" in said
+
+
+def test_a_topic_that_was_made_again_is_noticed_even_if_it_has_grown(broker, printer):
+    topic = broker.topic(2)
+    broker.send(topic, *inserts(1, 2))
+    made = printer(topic, **{"scan.topic-partition-discovery.interval": "200ms"})
+    daemon = made.start()
+    daemon.wait_for(lambda: ids(daemon.output()) == [1, 2])
+    broker.admin.delete_topics([topic])[topic].result()
+    daemon.wait_for(lambda: "dealing its partitions out again" in daemon.log())
+    daemon.process.send_signal(signal.SIGSTOP)
+    broker.send(broker.topic(2, name=topic), *inserts(11, 12, 13))
+    daemon.process.send_signal(signal.SIGCONT)
+    daemon.wait(exit=65)
+    assert f"topic {topic} partition 0, offset 1: this is not what the pipeline read there" in daemon.log()
+    assert ids(made.edit(source={"scan.expired-offsets": "skip"}).run().stdout) == [11, 12, 13]
+
+
+def test_a_record_that_was_damaged_on_the_brokers_disk_is_not_delivered(broker, printer):
+    topic = broker.topic()
+    broker.send(topic, *inserts(777777))
+    (segment,) = (broker.folder / "log" / f"{topic}-0").glob("*.log")
+    with open(segment, "r+b") as file:
+        file.seek(file.read().index(b"777777"))
+        file.write(b"8")
+    done = printer(topic).edit(pipeline={"retry.max-attempts": 1}).run(exit=75)
+    assert f"topic {topic} partition 0" in done.stderr and "CRC" in done.stderr and done.stdout == ""
+
+
+def test_a_record_that_is_too_large_to_fetch_is_refused(broker, printer):
+    topic = broker.topic()
+    broker.send(topic, event("c", {"id": 1, "v": "x" * 500_000}))
+    made = printer(topic, **{"properties.fetch.max.bytes": 1000, "properties.receive.message.max.bytes": 100_000})
+    assert "raise properties.receive.message.max.bytes" in made.run(exit=78).stderr
+    assert ids(made.edit(source={"properties.receive.message.max.bytes": 600_000}).run().stdout) == [1]
 
 
 def test_lag_is_in_status_and_metrics_and_drop_waits_for_the_daemon(broker, named, sink):

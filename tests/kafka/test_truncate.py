@@ -39,6 +39,18 @@ def test_a_truncate_crosses_two_topics_and_is_applied_once(broker, named, source
     assert sink.rows("select * from t") == source.rows("select * from t")
 
 
+@pytest.mark.parametrize("with_schema", [False, True])
+def test_a_compacted_topic_takes_a_truncate(broker, named, with_schema):
+    first, second = broker.topic(), broker.topic(2, **{"cleanup.policy": "compact"})
+    broker.send(first, event("t"), event("c", {"id": 1}), event("t"), event("c", {"id": 2}))
+    sink = broker.endpoint(topic=second, **{"debezium-json.include-schema.enabled": with_schema})
+    named(source=broker.as_source(first, schema=declared()), sink=sink).run()
+    keys = [json.loads(record.key) for record in broker.settled(second) if record.headers]
+    assert len({key["payload"] if with_schema else key for key in keys}) == 2
+    output = named(source=broker.as_source(second), sink={"type": "stdout"}).run().stdout
+    assert printed(output)[-3:] == [1, "t", 2]
+
+
 def test_a_partition_is_held_through_a_restart_and_an_unfinished_truncate_is_passed(broker, named):
     topic = broker.topic(2)
     insert(broker, topic, 0, 1)
