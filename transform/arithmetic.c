@@ -3,11 +3,6 @@
 
 #include "transform/forms.h"
 
-int tr_division_by_zero(tr_invocation *call)
-{
-    return tr_fail(call->error, TR_DATA, "division by zero");
-}
-
 static inline int check_integer(tr_invocation *call, bool overflowed, const tr_value *result)
 {
     bool fits = !overflowed && tr_integer_wrap(result->i64, call->site->result->kind) == result->i64;

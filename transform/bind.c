@@ -61,17 +61,6 @@ const tr_expression *tr_make_binary(tr_binder *binder, const tr_ast *ast, tr_ker
     return tr_make_call(binder, ast, kernel, variant, result, (const tr_expression *[]){a, b}, 2);
 }
 
-int tr_out_of_range(tr_invocation *call)
-{
-    return tr_fail(call->error, TR_DATA, "%s out of range", tr_type_name(call->arena, call->site->result));
-}
-
-tr_value tr_scratch_value(tr_invocation *call)
-{
-    size_t length = call->scratch->length;
-    return (tr_value){.bytes = tr_arena_copy(call->arena, call->scratch->data, length), .length = (uint32_t)length};
-}
-
 static const tr_expression *make_literal(tr_binder *binder, const tr_ast *ast, const tr_type *type, tr_value value)
 {
     tr_expression *literal = tr_make_constant(binder, ast, type, value);

@@ -21,6 +21,7 @@
  */
 #pragma once
 
+#include "transform/json_cache.h"
 #include "transform/settings.h"
 
 typedef struct tr_zone tr_zone;
@@ -29,11 +30,12 @@ typedef struct tr_site tr_site;
 /* One thread's use of one call site. */
 typedef struct {
     const tr_site *site;
-    size_t count;       /* of arguments */
-    tr_arena *arena;    /* for results: it lives as long as the batch */
-    tr_buffer *scratch; /* shared by all calls: set its length to 0 before use */
-    int64_t now_us;     /* since 1970; one value for all calls over a set of rows */
-    void *state;        /* starts NULL and is kept between rows: a cache, say. See tr_site.close. */
+    size_t count;        /* of arguments */
+    tr_arena *arena;     /* for results: it lives as long as the batch */
+    tr_buffer *scratch;  /* shared by all calls: set its length to 0 before use */
+    tr_json_cache *json; /* shared by all calls too */
+    int64_t now_us;      /* since 1970; one value for all calls over a set of rows */
+    void *state;         /* starts NULL and is kept between rows: a cache, say. See tr_site.close. */
     tr_error *error;
 } tr_invocation;
 
@@ -73,6 +75,7 @@ enum {
     TR_BUILTIN_VOLATILE = 2,      /* the same arguments may give another result: NOW, UUID */
     TR_BUILTIN_STANDARD_ONLY = 4, /* the row exists in one dialect */
     TR_BUILTIN_FLINK_ONLY = 8,
+    TR_BUILTIN_DIGEST = 16, /* its result does not show its arguments, so it may be given a secret */
 };
 
 typedef struct {

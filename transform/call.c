@@ -242,9 +242,7 @@ static const tr_expression *bind_builtin(tr_binder *binder, const tr_ast *ast, c
     if (coerce_arguments(binder, ast, coerced, site->types, coerced) < 0)
         return NULL;
 
-    bool digests = is_among(row->name, TR_CHOICES("MD5", "SHA256", "HMAC_SHA256", "CHAR_LENGTH"));
-    const tr_kernel kernel = {site->eval, row->flags | (digests ? TR_KERNEL_DIGEST : 0)};
-    return tr_expression_call(binder->program, ast, site, kernel, coerced);
+    return tr_expression_call(binder->program, ast, site, (tr_kernel){site->eval, row->flags}, coerced);
 }
 
 const tr_expression *tr_bind_call(tr_binder *binder, const tr_ast *ast, const tr_expression **operands)

@@ -141,9 +141,8 @@ static int to_text(tr_invocation *call, const tr_value *from, tr_value *to)
             TR_TRY(tr_temporal_conversion(TR_TIMESTAMP_LTZ, TR_TIMESTAMP_TZ)(call, from, &shown));
             type = tr_type_of(TR_TIMESTAMP_TZ);
         }
-        call->scratch->length = 0;
-        tr_text_print(call->scratch, type, &shown);
-        text = tr_scratch_value(call);
+        tr_text_print(tr_scratch(call), type, &shown);
+        TR_TRY(tr_return_scratch(call, &text));
     }
     return text_to_text(call, &text, to);
 }
@@ -181,8 +180,7 @@ static int from_text(tr_invocation *call, const tr_value *from, tr_value *to)
     const char *wrong = tr_datetime_parse(type->kind, from->bytes, from->length, call->site->zone, call->arena, to);
     if (!wrong)
         return finish_temporal(call, to);
-    call->scratch->length = 0;
-    tr_text_excerpt(call->scratch, from->bytes, from->length);
+    tr_text_excerpt(tr_scratch(call), from->bytes, from->length);
     return tr_fail(call->error, TR_DATA, "%s is not a %s: %s", tr_buffer_string(call->scratch),
                    tr_type_name(call->arena, type), wrong);
 }
@@ -195,10 +193,8 @@ static int temporal_to_temporal(tr_invocation *call, const tr_value *from, tr_va
 
 static int to_variant(tr_invocation *call, const tr_value *from, tr_value *to)
 {
-    call->scratch->length = 0;
-    tr_json_add_value(call->scratch, call->site->types[0], from, 0, NULL);
-    *to = tr_scratch_value(call);
-    return 0;
+    tr_json_add_value(tr_scratch(call), call->site->types[0], from, 0, NULL);
+    return tr_return_scratch(call, to);
 }
 
 static int from_variant(tr_invocation *call, const tr_value *from, tr_value *to)

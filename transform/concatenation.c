@@ -7,9 +7,7 @@ static int concatenate(tr_invocation *call, const tr_value *operands, tr_value *
     size_t unit = (size_t)call->site->variant, length = 0;
     for (size_t i = 0; i < call->count; i++)
         length += operands[i].state == TR_SET ? operands[i].length : 0;
-    if (length * unit > TR_TEXT_BYTES_LIMIT)
-        return tr_fail(call->error, TR_DATA, "the result is larger than the limit of %d bytes", TR_TEXT_BYTES_LIMIT);
-
+    TR_TRY(tr_check_length(call, length * unit));
     char *out = tr_arena_take(call->arena, length * unit);
     *result = (tr_value){.bytes = out, .length = (uint32_t)length, .state = TR_NULL};
     for (size_t i = 0; i < call->count; i++) {

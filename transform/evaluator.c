@@ -42,6 +42,7 @@ struct tr_evaluator {
     size_t stack_used;
 
     tr_buffer scratch, user_arguments;
+    tr_json_cache json;
     tr_failures failures;
 };
 
@@ -402,7 +403,8 @@ int tr_evaluator_open(const tr_program *program, int stop_fd, tr_evaluator **ope
         working_state *state = &evaluator->states[i];
         state->operands = TR_NEW(&evaluator->fixed, tr_vector, expression->count);
         state->row = TR_NEW(&evaluator->fixed, tr_value, expression->count);
-        state->call = (tr_invocation){expression->site, expression->count, .scratch = &evaluator->scratch};
+        state->call = (tr_invocation){expression->site, expression->count, .scratch = &evaluator->scratch,
+                                      .json = &evaluator->json};
         if (expression->step == TR_STEP_USER_CALL)
             TR_TRY(tr_function_open(expression->function, stop_fd, &state->instance, error));
     }
@@ -424,6 +426,7 @@ void tr_evaluator_close(tr_evaluator *evaluator)
     free(evaluator->stack.items);
     free(evaluator->failures.items);
     tr_buffer_free(&evaluator->scratch);
+    tr_json_cache_free(&evaluator->json);
     tr_buffer_free(&evaluator->user_arguments);
     tr_arena_free(&evaluator->vectors);
     tr_arena_free(&evaluator->fixed);

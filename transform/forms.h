@@ -6,8 +6,7 @@
 
 #include "core/decimal.h"
 #include "transform/dialect.h"
-
-enum { TR_TEXT_BYTES_LIMIT = 1 << 30 }; /* of the result of || */
+#include "transform/kernel.h"
 
 static inline tr_arena *tr_binder_arena(const tr_binder *binder)
 {
@@ -39,18 +38,6 @@ static inline bool tr_kind_is_interval(tr_kind kind)
 {
     return kind == TR_INTERVAL_MONTHS || kind == TR_INTERVAL_SECONDS;
 }
-
-/* The low bits of a number that an integer kind holds. */
-static inline int64_t tr_integer_wrap(int64_t number, tr_kind kind)
-{
-    int unused_bits = 64 - (8 << (kind - TR_TINYINT));
-    return (int64_t)((uint64_t)number << unused_bits) >> unused_bits;
-}
-
-/* For kernels: fails the row, because the result does not fit its type. */
-int tr_out_of_range(tr_invocation *call);
-/* For kernels: the scratch buffer's contents, as a value. */
-tr_value tr_scratch_value(tr_invocation *call);
 
 /* bind.c */
 
@@ -121,7 +108,6 @@ const tr_expression *tr_standard_arithmetic(tr_binder *, const tr_ast *, char sy
                                             const tr_expression *b);
 /* The DECIMAL type that holds the values of an integer or a decimal. */
 const tr_type *tr_decimal_type_for(tr_arena *arena, const tr_type *type);
-int tr_division_by_zero(tr_invocation *call);
 
 /* temporal.c */
 

@@ -12,6 +12,8 @@ transform_sources = files(
   'flink/casts.c',
   'flink/operators.c',
   'flink/warnings.c',
+  'json_cache.c',
+  'kernel.c',
   'lexer.c',
   'logic.c',
   'nested.c',

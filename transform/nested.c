@@ -112,37 +112,21 @@ static int read_field(tr_invocation *call, const tr_value *operands, tr_value *r
 /* The operands are a document and the subscripts to follow in it, so that it is read once. */
 static int read_json(tr_invocation *call, const tr_value *operands, tr_value *result)
 {
-    if (!call->state)
-        call->state = tr_json_reader_new();
-    tr_buffer *padded = call->scratch;
-    padded->length = 0;
-    tr_buffer_add(padded, operands[0].bytes, operands[0].length);
-    memset(tr_buffer_reserve(padded, TR_ARENA_PADDING), 0, TR_ARENA_PADDING);
     const tr_json *node;
-    TR_TRY(tr_json_read(call->state, padded->data, padded->length, call->arena, &node, call->error));
-
+    TR_TRY(tr_json_cache_read(call->json, &operands[0], &node, call->error));
     for (size_t i = 1; i < call->count; i++) {
         if (call->site->types[i]->kind == TR_STRING)
             node = tr_json_member(node, operands[i].bytes, operands[i].length);
         else
             node = operands[i].i64 < 1 ? NULL : tr_json_element(node, operands[i].i64 - 1);
     }
-    if (!node) {
-        *result = tr_null_value();
-    } else if (node->kind != TR_JSON_STRING) {
-        *result = (tr_value){.bytes = tr_arena_copy(call->arena, node->text, node->length), .length = node->length};
-    } else {
-        const char *text = tr_arena_copy(call->arena, node->text, node->length);
-        call->scratch->length = 0;
-        tr_json_add_string(call->scratch, text, node->length);
-        *result = tr_scratch_value(call);
+    if (node && node->kind == TR_JSON_STRING) {
+        tr_json_add_string(tr_scratch(call), node->text, node->length);
+        return tr_return_scratch(call, result);
     }
+    *result =
+        node ? tr_bytes_value(tr_arena_copy(call->arena, node->text, node->length), node->length) : tr_null_value();
     return 0;
-}
-
-static void close_reader(void *reader)
-{
-    tr_json_reader_free(reader);
 }
 
 static const tr_expression *bind_json_step(tr_binder *binder, const tr_ast *ast, const tr_expression *document,
@@ -153,9 +137,7 @@ static const tr_expression *bind_json_step(tr_binder *binder, const tr_ast *ast,
     const tr_expression **operands = TR_NEW(tr_binder_arena(binder), const tr_expression *, count);
     memcpy(operands, continues ? document->operands : &document, (count - 1) * sizeof *operands);
     operands[count - 1] = step;
-    tr_site *site = tr_site_new(binder->program, tr_type_of(TR_VARIANT), operands, count);
-    site->close = close_reader;
-    return tr_expression_call(binder->program, ast, site, (tr_kernel){read_json}, operands);
+    return tr_make_call(binder, ast, (tr_kernel){read_json}, 0, tr_type_of(TR_VARIANT), operands, count);
 }
 
 static bool holds_json(const tr_type *type)

@@ -147,8 +147,9 @@ static void fold(tr_program *program, tr_expression *expression)
         operands[i] = expression->operands[i]->value;
 
     TR_AUTO(tr_buffer) scratch = {0};
+    TR_AUTO(tr_json_cache) json = {0};
     tr_error error;
-    tr_invocation call = {expression->site, expression->count, &program->arena, &scratch, .error = &error};
+    tr_invocation call = {expression->site, expression->count, &program->arena, &scratch, &json, .error = &error};
     if (tr_call_row(expression, &call, operands, &result) == 0)
         become_constant(expression, result);
     if (call.state && expression->site->close)
@@ -168,7 +169,7 @@ tr_expression *tr_expression_call(tr_program *program, const tr_ast *ast, tr_sit
         expression->never_null = true;
     if (expression->never_null)
         expression->meets_nulls = false;
-    if (kernel.flags & TR_KERNEL_DIGEST)
+    if (kernel.flags & TR_BUILTIN_DIGEST)
         expression->shows_secret = false;
 
     if (kernel.flags & TR_BUILTIN_VOLATILE)

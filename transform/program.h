@@ -33,7 +33,6 @@ typedef size_t tr_kernel_loop(tr_invocation *call, const tr_vector *operands, co
 enum {
     TR_KERNEL_TOTAL = 1 << 8,     /* gives NULL only for a NULL operand, and never if it sees NULLs */
     TR_KERNEL_FORGIVING = 1 << 9, /* a row for which it fails is NULL */
-    TR_KERNEL_DIGEST = 1 << 10,   /* its result does not show its operands */
 };
 
 typedef struct {

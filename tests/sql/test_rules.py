@@ -2,10 +2,12 @@
 
 import hmac
 import json
+import os
 import re
+import subprocess
 
 import pytest
-from support.daemon import functions, tailrace
+from support.daemon import BINARY, functions, tailrace
 
 COLUMNS = {"id": "INT NOT NULL", "name": "STRING", "qty": "INT"}
 UNAVAILABLE = "__debezium_unavailable_value"
@@ -268,3 +270,17 @@ def test_only_a_pipeline_that_names_no_dialect_is_warned_of_flink(job):
     del made.blocks["pipeline"]["sql-dialect"]
     assert "in Flink CDC this is TRUE for a NULL" in made.edit().call("check").stderr
     assert changes(made.edit(pipeline={"compatibility": "flink-cdc"}).run().stdout) == ["INSERT [1, null, 1]"]
+
+
+def test_many_reads_of_a_large_document_take_the_memory_of_one(job):
+    def peak_mib(reads):
+        items = [f"JSON_VALUE(name, '$[{n}]') AS c{n}" for n in range(reads)]
+        made = job({"projection": ", ".join(["id", *items])}, insert(1, document, 0), name=f"reads{reads}")
+        with subprocess.Popen([BINARY, *made.arguments("run")], cwd=made.folder, stdout=subprocess.PIPE) as process:
+            output = process.stdout.read().decode()
+            usage = os.wait4(process.pid, 0)[2]
+        assert changes(output) == [f"INSERT {[1, *range(reads)]}"]
+        return usage.ru_maxrss / 1024
+
+    document = json.dumps([n % 100 for n in range(200_000)])
+    assert peak_mib(40) < peak_mib(1) + 100

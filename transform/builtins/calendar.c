@@ -333,7 +333,7 @@ int tr_builtin_difference(tr_invocation *call, const tr_value *arguments, tr_val
     int64_t seconds = to.local - from.local - (unit->part < TR_DAY ? to.offset - from.offset : 0);
     tr_int128 count = ((tr_int128)seconds * TR_NANOS_PER_SECOND + to.nanos - from.nanos) / unit->nanos;
     if (count != (int64_t)count)
-        return tr_fail(call->error, TR_DATA, "the result is out of range for BIGINT");
+        return tr_out_of_range(call);
     return tr_return_integer(result, (int64_t)count);
 }
 

@@ -22,24 +22,12 @@ int tr_site_refuse(tr_site *site, size_t index, const char *wanted, tr_error *er
                    tr_type_name(site->arena, site->given[index]));
 }
 
-int tr_return_scratch(tr_invocation *call, tr_value *result)
-{
-    const tr_buffer *text = call->scratch;
-    if (text->length > TR_LENGTH_LIMIT)
-        return tr_fail(call->error, TR_DATA, "the result is past the limit of %d GiB", TR_LENGTH_LIMIT >> 30);
-    *result =
-        (tr_value){.bytes = tr_arena_copy(call->arena, text->data, text->length), .length = (uint32_t)text->length};
-    return 0;
-}
-
 int tr_check_growth(tr_invocation *call, const tr_value *source, uint64_t length)
 {
     if (length > (uint64_t)source->length + TR_GROWTH_LIMIT)
         return tr_fail(call->error, TR_DATA, "the text would grow by more than the limit of %d MiB",
                        TR_GROWTH_LIMIT >> 20);
-    if (length > TR_LENGTH_LIMIT)
-        return tr_fail(call->error, TR_DATA, "the result is past the limit of %d GiB", TR_LENGTH_LIMIT >> 30);
-    return 0;
+    return tr_check_length(call, length);
 }
 
 int64_t tr_text_search(const tr_value *text, size_t from, const tr_value *needle)

@@ -5,12 +5,9 @@
 #pragma once
 
 #include "core/text.h"
-#include "transform/builtin.h"
+#include "transform/kernel.h"
 
-enum {
-    TR_GROWTH_LIMIT = 16 << 20, /* bytes by which REPEAT, LPAD, REPLACE and the like may lengthen a text */
-    TR_LENGTH_LIMIT = 1 << 30,  /* bytes in any computed text */
-};
+enum { TR_GROWTH_LIMIT = 16 << 20 }; /* bytes by which REPEAT, LPAD, REPLACE and the like may lengthen a text */
 
 /* Flags, short enough for a table. */
 enum {
@@ -18,6 +15,7 @@ enum {
     FLINK = TR_BUILTIN_FLINK_ONLY,
     SEES_NULLS = TR_BUILTIN_SEES_NULLS,
     VOLATILE = TR_BUILTIN_VOLATILE,
+    DIGEST = TR_BUILTIN_DIGEST,
 };
 
 extern const tr_builtin tr_math_builtins[], tr_text_builtins[], tr_case_builtins[], tr_like_builtins[],
@@ -62,14 +60,6 @@ static inline int tr_return_slice(tr_value *result, const tr_value *text, size_t
     return 0;
 }
 
-/* The call's scratch buffer, emptied, and then its contents as the result. */
-static inline tr_buffer *tr_scratch(tr_invocation *call)
-{
-    call->scratch->length = 0;
-    return call->scratch;
-}
-
-int tr_return_scratch(tr_invocation *call, tr_value *result);
 /* Fails if a result of `length` bytes, made from `source`, is past a limit. */
 int tr_check_growth(tr_invocation *call, const tr_value *source, uint64_t length);
 

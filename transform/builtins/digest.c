@@ -153,11 +153,11 @@ static int text_from_base64(tr_invocation *call, const tr_value *arguments, tr_v
 
 /* clang-format off */
 const tr_builtin tr_digest_builtins[] = {
-    {"MD5", "(ANY data) -> STRING", md5, 0, "The MD5 hash of a STRING's UTF-8, or of BYTES, in hex.",
+    {"MD5", "(ANY data) -> STRING", md5, DIGEST, "The MD5 hash of a STRING's UTF-8, or of BYTES, in hex.",
      {"MD5('abc')", "900150983cd24fb0d6963f7d28e17f72"}, bind_bytes},
-    {"SHA256", "(ANY data) -> STRING", sha256, 0, "The SHA-256 hash, likewise.",
+    {"SHA256", "(ANY data) -> STRING", sha256, DIGEST, "The SHA-256 hash, likewise.",
      {"LEFT(SHA256('abc'), 16)", "ba7816bf8f01cfea"}, bind_bytes},
-    {"HMAC_SHA256", "(ANY data, ANY key) -> STRING", hmac_sha256, 0,
+    {"HMAC_SHA256", "(ANY data, ANY key) -> STRING", hmac_sha256, DIGEST,
      "The keyed hash, likewise. Use it with `SECRET('NAME')` as the key to mask personal data: a plain hash of a "
      "phone number or an address can be undone by trying them all.",
      {"LEFT(HMAC_SHA256('what do ya want for nothing?', 'Jefe'), 16)", "5bdcc146bf60754e"}, bind_hmac},

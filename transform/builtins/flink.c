@@ -235,7 +235,8 @@ const tr_builtin tr_flink_builtins[] = {
     {"ROUND", "(T number, BIGINT places) -> T", tr_builtin_round, FLINK, NULL,
      {"ROUND(CAST(2.5 AS DECIMAL(2, 1)), 3)", "2.5"}, bind_round, TR_HALF_UP | TR_WRAPS},
 
-    {"CHAR_LENGTH", "(STRING text) -> INT", char_length, FLINK, "Counts UTF-16 units.", {"CHAR_LENGTH('a🙂')", "3"}},
+    {"CHAR_LENGTH", "(STRING text) -> INT", char_length, FLINK | DIGEST, "Counts UTF-16 units.",
+     {"CHAR_LENGTH('a🙂')", "3"}},
     {"CHARACTER_LENGTH", "(STRING text) -> INT", char_length, FLINK},
     {"SUBSTRING", "(STRING text, BIGINT start) -> STRING", substring, FLINK,
      "Counts UTF-16 units. A negative start counts from the end, and 0 means 1.",

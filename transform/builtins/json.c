@@ -3,46 +3,18 @@
 #include "core/number.h"
 #include "transform/builtins/common.h"
 
-typedef struct {
-    tr_json_reader *reader;
-    tr_buffer copy;
-} document_reader;
-
-static void close_reader(void *state)
-{
-    document_reader *own = state;
-    tr_json_reader_free(own->reader);
-    tr_buffer_free(&own->copy);
-    free(own);
-}
-
 int tr_bind_json_text(tr_site *site, TR_UNUSED tr_error *error)
 {
-    site->close = close_reader;
     if (site->types[0]->kind != TR_STRING && site->types[0]->kind != TR_VARIANT)
         site->types[0] = tr_type_of(TR_STRING);
     return 0;
-}
-
-/* Reads a padded copy: an argument may lie at the very end of a user function's own memory. */
-static int read_document(tr_invocation *call, const tr_value *text, const tr_json **root)
-{
-    document_reader *own = call->state;
-    if (!own) {
-        own = call->state = tr_alloc(sizeof *own);
-        own->reader = tr_json_reader_new();
-    }
-    own->copy.length = 0;
-    tr_buffer_add(&own->copy, text->bytes, text->length);
-    tr_buffer_reserve(&own->copy, TR_ARENA_PADDING);
-    return tr_json_read(own->reader, own->copy.data, text->length, call->arena, root, call->error);
 }
 
 int tr_builtin_parse_json(tr_invocation *call, const tr_value *arguments, tr_value *result)
 {
     intptr_t how = call->site->variant;
     const tr_json *root;
-    if (read_document(call, &arguments[0], &root) < 0)
+    if (tr_json_cache_read(call->json, &arguments[0], &root, call->error) < 0)
         return how & TR_BAD_JSON_IS_NULL ? tr_return_null(result) : -1;
 
     tr_json_add_node(tr_scratch(call), root, TR_JSON_SORT_KEYS);
@@ -52,7 +24,7 @@ int tr_builtin_parse_json(tr_invocation *call, const tr_value *arguments, tr_val
 
     /* Sorting drops the earlier of two members with one key, which leaves fewer nodes. */
     uint32_t nodes = root->span;
-    TR_TRY(read_document(call, result, &root));
+    TR_TRY(tr_json_cache_read(call->json, result, &root, call->error));
     if (root->span == nodes)
         return 0;
     if (how & TR_BAD_JSON_IS_NULL)
@@ -141,7 +113,7 @@ static int json_value(tr_invocation *call, const tr_value *arguments, tr_value *
     if (!path)
         TR_TRY(read_path(&arguments[1], call->arena, path = &own, call->error));
     const tr_json *node;
-    if (read_document(call, &arguments[0], &node) < 0)
+    if (tr_json_cache_read(call->json, &arguments[0], &node, call->error) < 0)
         return tr_json_is_malformed(call->error) ? tr_return_null(result) : -1;
     for (const path_step *step = path->steps; step < path->steps + path->count; step++)
         node = step->key ? tr_json_member(node, step->key, step->length) : tr_json_element(node, step->index);

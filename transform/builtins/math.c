@@ -10,17 +10,10 @@ int tr_bind_number(tr_site *site, tr_error *error)
     return tr_kind_is_number(site->types[0]->kind) ? 0 : tr_site_refuse(site, 0, "a number", error);
 }
 
-static int out_of_range(tr_invocation *call)
-{
-    return tr_fail(call->error, TR_DATA, "the result is out of range for %s",
-                   tr_type_name(call->arena, call->site->result));
-}
-
 static int return_whole(tr_invocation *call, tr_int128 number, tr_value *result)
 {
-    int spare = 64 - (8 << (call->site->result->kind - TR_TINYINT));
-    result->i64 = (int64_t)((uint64_t)number << spare) >> spare;
-    return result->i64 == number || call->site->variant & TR_WRAPS ? 0 : out_of_range(call);
+    result->i64 = tr_integer_wrap((int64_t)number, call->site->result->kind);
+    return result->i64 == number || call->site->variant & TR_WRAPS ? 0 : tr_out_of_range(call);
 }
 
 int tr_builtin_abs(tr_invocation *call, const tr_value *arguments, tr_value *result)
@@ -73,12 +66,12 @@ int tr_builtin_round(tr_invocation *call, const tr_value *arguments, tr_value *r
     }
     if (type->kind != TR_DECIMAL) {
         result->f64 = round_float(arguments[0].f64, type->kind == TR_FLOAT, places, rounding);
-        return isinf(result->f64) && isfinite(arguments[0].f64) ? out_of_range(call) : 0;
+        return isinf(result->f64) && isfinite(arguments[0].f64) ? tr_out_of_range(call) : 0;
     }
     if (type->precision != TR_UNBOUNDED)
         places = TR_MIN(places, type->scale);
     if (!tr_decimal_round(arguments[0].decimal, places, rounding, &rounded))
-        return out_of_range(call);
+        return tr_out_of_range(call);
     *result = tr_decimal_value(call->arena, rounded);
     return 0;
 }
@@ -138,7 +131,7 @@ static int power(tr_invocation *call, const tr_value *arguments, tr_value *resul
         return tr_fail(call->error, TR_DATA, "a negative number has no fractional power");
     result->f64 = pow(base, exponent);
     bool lost = isinf(result->f64) || (result->f64 == 0 && base != 0);
-    return lost && isfinite(base) && isfinite(exponent) ? out_of_range(call) : 0;
+    return lost && isfinite(base) && isfinite(exponent) ? tr_out_of_range(call) : 0;
 }
 
 static int square_root(tr_invocation *call, const tr_value *arguments, tr_value *result)

@@ -244,10 +244,6 @@ int tr_bind_as_text(tr_site *site, TR_UNUSED tr_error *error)
 
 static int bind_concat(tr_site *site, tr_error *error)
 {
-    for (size_t i = 0; i < site->count; i++) {
-        if (!site->variant && site->constants[i] && site->constants[i]->state == TR_NULL)
-            site->in_flink = "CONCAT turns a NULL into the text 'null'";
-    }
     TR_TRY(tr_bind_as_text(site, error));
     /* PostgreSQL joins a boolean as t or f, unlike its cast. */
     for (size_t i = 0; i < site->count; i++) {
@@ -276,7 +272,7 @@ int tr_builtin_concat(tr_invocation *call, const tr_value *arguments, tr_value *
 
 /* clang-format off */
 const tr_builtin tr_text_builtins[] = {
-    {"CHAR_LENGTH", "(STRING text) -> INT", length, STANDARD, "The number of characters (Unicode code points).",
+    {"CHAR_LENGTH", "(STRING text) -> INT", length, STANDARD | DIGEST, "The number of characters (Unicode code points).",
      {"CHAR_LENGTH('naïve 🙂')", "7"}},
     {"CHARACTER_LENGTH", "(STRING text) -> INT", length, STANDARD, "The same as CHAR_LENGTH.",
      {"CHARACTER_LENGTH('')", "0"}},

@@ -9,10 +9,8 @@
 
 static int display(tr_invocation *call, const tr_value *from, tr_value *to)
 {
-    call->scratch->length = 0;
-    tr_text_display(call->scratch, call->site->types[0], from, NULL);
-    *to = tr_scratch_value(call);
-    return 0;
+    tr_text_display(tr_scratch(call), call->site->types[0], from, NULL);
+    return tr_return_scratch(call, to);
 }
 
 const tr_expression *tr_flink_to_text(tr_binder *binder, const tr_ast *ast, const tr_expression *operand)
@@ -137,8 +135,7 @@ static int require_iso(tr_invocation *call, const tr_value *from, tr_value *to)
     *to = *from;
     if (fits)
         return 0;
-    call->scratch->length = 0;
-    tr_text_excerpt(call->scratch, from->bytes, from->length);
+    tr_text_excerpt(tr_scratch(call), from->bytes, from->length);
     return tr_fail(call->error, TR_DATA,
                    "%s is not written like 2031-04-05T06:07:08, as Flink CDC's CAST wants; TO_TIMESTAMP reads other "
                    "patterns",
