@@ -11,7 +11,7 @@ instrument="-fsanitize=fuzzer-no-link,$sanitizers -fno-sanitize-recover=all"
     meson setup $build -Dtests=true -Djava=disabled -Db_lundef=false --buildtype=debugoptimized -Doptimization=1
 archives=(tests/sql/libfuzz_expression.a transform/libtransform.a udf/libudf.a core/libcore.a)
 ninja -C $build "${archives[@]}"
-read -ra libraries < <(pkg-config --libs jansson simdjson libpcre2-8 libutf8proc libcrypto libxxhash)
+read -ra libraries < <(pkg-config --libs jansson simdjson libpcre2-8 libutf8proc libcrypto libxxhash libzip)
 clang++ -fsanitize=fuzzer,$sanitizers "${archives[@]/#/$build/}" "${libraries[@]}" -o $build/fuzz_expression
 
 # Each test case and each built-in's name is a seed.
