@@ -13,7 +13,8 @@
  *     TR_PLUGIN({.name = "AddOne", .signature = "(BIGINT) -> BIGINT", .flags = TR_PURE, .eval = add_one})
  *
  * Compatibility: a library built against one release loads in every later one. The values are frozen. Every other
- * struct has its size recorded, and only grows at the end.
+ * struct has its size recorded, and only grows at the end; a new member that is zero means what its absence did. Enums
+ * may gain numbers, so a function that takes ANY should fail on a tr_kind that it does not know.
  *
  * Errors: a callback returns 0, or the -1 of tr_call_fail. A failure costs only the row that caused it.
  *
@@ -34,6 +35,9 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+
+/* Rises with each release that adds to this header. A tailrace refuses a library that was built against a later one. */
+#define TR_UDF_VERSION 1
 
 typedef struct tr_type tr_type; /* an SQL type, read through the tr_call_type_* functions; valid until `close` */
 typedef struct tr_call tr_call;
@@ -112,6 +116,7 @@ typedef struct {
 /* What a library exports as tr_plugin_v1. TR_PLUGIN writes it. */
 typedef struct {
     size_t size;
+    size_t version; /* TR_UDF_VERSION */
     size_t descriptor_size;
     size_t count;
     const tr_descriptor *descriptors;
@@ -126,7 +131,7 @@ typedef struct {
 #define TR_PLUGIN(...)                                                                                                 \
     static const tr_descriptor tr_descriptors_[] = {__VA_ARGS__};                                                      \
     TR_PLUGIN_LINKAGE __attribute__((visibility("default"))) const tr_plugin tr_plugin_v1;                             \
-    const tr_plugin tr_plugin_v1 = {sizeof(tr_plugin), sizeof(tr_descriptor),                                          \
+    const tr_plugin tr_plugin_v1 = {sizeof(tr_plugin), TR_UDF_VERSION, sizeof(tr_descriptor),                          \
                                     sizeof tr_descriptors_ / sizeof(tr_descriptor), tr_descriptors_};
 
 /* The host's side of the tr_call_* functions below. */

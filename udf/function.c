@@ -80,6 +80,25 @@ const tr_value *const *tr_constants_convert(const tr_value *const *constants, co
     return converted;
 }
 
+int tr_key_choose(tr_bound_function *bound, const char *names, const tr_type *row, tr_arena *arena, tr_error *error)
+{
+    if (!names || !row)
+        return 0;
+    uint32_t *key = TR_NEW(arena, uint32_t, strlen(names));
+    char *rest = NULL;
+    for (char *name = strtok_r(tr_arena_string(arena, names), ", ", &rest); name; name = strtok_r(NULL, ", ", &rest)) {
+        uint32_t field = 0;
+        while (field < row->field_count && !tr_same(row->fields[field].name, name))
+            field++;
+        if (field == row->field_count)
+            return tr_fail(error, TR_CONFIG, "the key of function %s names %s, which is not a field of %s", bound->name,
+                           name, tr_type_name(arena, row));
+        key[bound->key_count++] = field;
+    }
+    bound->key = key;
+    return 0;
+}
+
 int tr_function_bind(const tr_function *function, const tr_type *const *arguments, const tr_value *const *constants,
                      uint32_t count, tr_arena *arena, const tr_bound_function **out, tr_error *error)
 {

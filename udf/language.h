@@ -88,6 +88,9 @@ struct tr_language {
 const tr_value *const *tr_constants_convert(const tr_value *const *constants, const tr_type *const *from,
                                             const tr_type *const *to, uint32_t count, tr_arena *arena);
 
+/* Sets bound->key to the fields of `row` that `names` lists, between commas. With either NULL, there is no key. */
+int tr_key_choose(tr_bound_function *bound, const char *names, const tr_type *row, tr_arena *arena, tr_error *error);
+
 extern const tr_language tr_c_language;
 /* The languages that run in worker processes, in the order in which they are tried after C. Ends with NULL. */
 extern const tr_language *const tr_hosted_languages[];

@@ -15,6 +15,12 @@
 #include "core/map.h"
 #include "udf/native.h"
 
+/* As the first release had them. */
+enum {
+    FIRST_PLUGIN_SIZE = offsetof(tr_plugin, descriptors) + sizeof(void *),
+    FIRST_DESCRIPTOR_SIZE = offsetof(tr_descriptor, start) + sizeof(void *),
+};
+
 typedef struct {
     void *handle;
     int copy; /* its number is in the name that dlopen knows the library by */
@@ -80,11 +86,12 @@ static int load_library(const char *path, library **out, tr_error *error)
     const tr_plugin *plugin = dlsym(loaded->handle, "tr_plugin_v1");
     if (!plugin)
         return tr_fail(error, TR_CONFIG, "%s does not export tr_plugin_v1; list its functions with TR_PLUGIN", path);
-    if (plugin->size < sizeof *plugin || plugin->descriptor_size < offsetof(tr_descriptor, start) + sizeof(void *))
-        return tr_fail(error, TR_CONFIG, "%s has a malformed tr_plugin_v1; write it with TR_PLUGIN", path);
-    if (plugin->size > sizeof *plugin || plugin->descriptor_size > sizeof(tr_descriptor))
+    if (plugin->version > TR_UDF_VERSION)
         return tr_fail(error, TR_CONFIG, "%s was built for a newer tailrace; upgrade, or build it against this one",
                        path);
+    if (plugin->size < FIRST_PLUGIN_SIZE || plugin->descriptor_size < FIRST_DESCRIPTOR_SIZE ||
+        plugin->descriptor_size > sizeof(tr_descriptor))
+        return tr_fail(error, TR_CONFIG, "%s has a malformed tr_plugin_v1; write it with TR_PLUGIN", path);
 
     /* An older library's descriptors are shorter. */
     loaded->descriptors = tr_alloc((plugin->count + 1) * sizeof(tr_descriptor));
@@ -241,24 +248,6 @@ static int find(const tr_registration *registration, TR_UNUSED const void *confi
                    tr_nearest_hint(search->nearest));
 }
 
-static int read_key(const char *names, tr_arena *arena, tr_bound_function *bound, tr_error *error)
-{
-    const tr_type *row = bound->result;
-    uint32_t *key = TR_NEW(arena, uint32_t, strlen(names));
-    char *rest = NULL;
-    for (char *name = strtok_r(tr_arena_string(arena, names), ", ", &rest); name; name = strtok_r(NULL, ", ", &rest)) {
-        uint32_t field = 0;
-        while (field < row->field_count && !tr_same(row->fields[field].name, name))
-            field++;
-        if (field == row->field_count)
-            return tr_fail(error, TR_CONFIG, "the key of %s is %s, but it returns %s, which has no such field",
-                           bound->name, name, tr_type_name(arena, row));
-        key[bound->key_count++] = field;
-    }
-    bound->key = key;
-    return 0;
-}
-
 static bool same_layout(const tr_type *a, const tr_type *b)
 {
     if (tr_kind_is_integer(a->kind))
@@ -298,7 +287,7 @@ static int bind(const tr_function *function, const tr_type *const *arguments, tr
                        tr_type_name(arena, bound->result), tr_type_name(arena, declared));
     if (!bound->result)
         bound->result = declared;
-    return descriptor->key && bound->result ? read_key(descriptor->key, arena, bound, error) : 0;
+    return tr_key_choose(bound, descriptor->key, bound->result, arena, error);
 }
 
 static void free_libraries(void *shared)

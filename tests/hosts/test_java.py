@@ -201,7 +201,7 @@ def test_check_names_each_call_that_does_not_fit(table, jars):
         "no overload of last takes (INT, INT, INT); it takes (INT) or (STRING, STRING)",
         "the type must be a literal",
         "function count does not say what it returns",
-        "key-fields of function keyed names word, which is not a field of ROW<`f0` STRING>",
+        "the key of function keyed names word, which is not a field of ROW<`f0` STRING>",
         "varies is not deterministic",
     ):
         assert message in problems

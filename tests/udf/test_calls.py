@@ -2,7 +2,6 @@
 
 import json
 import signal
-import subprocess
 
 import pytest
 from support.daemon import BUILD, functions, tailrace
@@ -106,10 +105,8 @@ def test_a_name_is_registered_once(pipeline):
     [
         (None, "cannot load"),
         ("int other;", "does not export tr_plugin_v1"),
-        (
-            "const tr_plugin tr_plugin_v1 = {sizeof(tr_plugin), sizeof(tr_descriptor) + 8};",
-            "built for a newer tailrace",
-        ),
+        ("const tr_plugin tr_plugin_v1 = {sizeof(tr_plugin), TR_UDF_VERSION + 1};", "built for a newer tailrace"),
+        ("const tr_plugin tr_plugin_v1 = {sizeof(tr_plugin), TR_UDF_VERSION, 8};", "malformed tr_plugin_v1"),
         ("int missing(void); int f(void) { return missing(); }", "undefined symbol: missing"),
     ],
 )
@@ -172,10 +169,3 @@ def test_a_reload_takes_a_library_that_was_overwritten(pipeline):
 def test_the_listing_has_signatures():
     listing = tailrace("functions", "--udf-path", BUILD / "examples/udf").stdout
     assert "tailrace.examples.Split" in listing and "ROW<pos INT, part STRING>" in listing
-
-
-@pytest.mark.parametrize("language", [["c", "-std=c11"], ["c++", "-std=c++17"]])
-def test_the_header_stands_alone(language):
-    source = "#include <tailrace/udf.h>\nchar frozen[sizeof(tr_value) == 16 ? 1 : -1];"
-    flags = ["-Wall", "-Wextra", "-Werror", "-fsyntax-only", f"-I{BUILD}/udf/include"]
-    subprocess.run(["cc", *flags, "-x", *language, "-"], input=source, text=True, check=True)

@@ -157,26 +157,6 @@ static bool is_deterministic(const tr_hosted_function *function, const tr_bound_
     return function->base.kind != TR_SCALAR;
 }
 
-static int find_key(tr_bound_function *bound, const char *names, tr_arena *arena, tr_error *error)
-{
-    const tr_type *declared = bound->function->registration->return_type, *row = declared ? declared : bound->result;
-    if (!names || !row)
-        return 0;
-    uint32_t *key = TR_NEW(arena, uint32_t, strlen(names));
-    char *rest = NULL;
-    for (char *name = strtok_r(tr_arena_string(arena, names), ", ", &rest); name; name = strtok_r(NULL, ", ", &rest)) {
-        uint32_t field = 0;
-        while (field < row->field_count && !tr_same(row->fields[field].name, name))
-            field++;
-        if (field == row->field_count)
-            return tr_fail(error, TR_CONFIG, "key-fields of function %s names %s, which is not a field of %s",
-                           bound->name, name, tr_type_name(arena, row));
-        key[bound->key_count++] = field;
-    }
-    bound->key = key;
-    return 0;
-}
-
 int tr_hosted_complete(tr_bound_function *bound, tr_arena *arena, tr_error *error)
 {
     const tr_hosted_function *function = (const tr_hosted_function *)bound->function;
@@ -185,5 +165,6 @@ int tr_hosted_complete(tr_bound_function *bound, tr_arena *arena, tr_error *erro
     bound->can_retract = function->can_retract;
     bound->can_merge = function->can_merge;
     bound->state_version = function->state_version;
-    return find_key(bound, function->settings.key_fields, arena, error);
+    const tr_type *declared = bound->function->registration->return_type;
+    return tr_key_choose(bound, function->settings.key_fields, declared ? declared : bound->result, arena, error);
 }
