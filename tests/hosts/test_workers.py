@@ -19,6 +19,7 @@ CLASSPATHS = {
     "tally": ("probe.Flink$Tally", "probes.Tally"),
     "crowd": ("probe.Async$Crowd", "probes.Crowd"),
     "flaky": ("probe.Async$Flaky", "probes.flaky"),
+    "recovering": ("probe.Async$Recovering", "probes.Recovering"),
     "upto": ("probe.Async$Upto", "probes.upto"),
 }
 
@@ -71,6 +72,10 @@ def test_a_batch_is_tried_again_when_its_worker_hangs(using):
     t = using(fragile={"worker.timeout": "2s", "worker.retries": 9}).insert([], [], [])
     assert t.compute("fragile(id, 2, 'hang', 1)") == [[10], [20], [30]]
     assert "made no progress for 2 s" in t.log
+
+
+def test_a_forked_child_does_not_answer_for_its_worker(table):
+    assert table({}, {"forking": "probes.forking"}).insert([], []).compute("forking(id)") == [[1], [2]]
 
 
 def test_a_slow_batch_is_not_a_hung_one(table):
@@ -165,6 +170,11 @@ def test_async_calls_are_retried_and_time_out(using):
     assert t.insert([0], [1], [2], [-1], []).compute("flaky(id, failures)") == [[1], [2], [None]]
     assert "attempt 2" in t.causes()[3]
     assert "timed out after 1000 ms" in t.causes()[4]
+
+
+def test_async_retries_wait_for_an_outage_to_pass(using):
+    t = using({"millis": "INT"}, recovering={"async.retries": 6})
+    assert t.insert([400]).compute("recovering(millis)") == [[400]]
 
 
 def test_async_table_functions(using):

@@ -8,6 +8,7 @@
 
 enum {
     CLOSING_PATIENCE_MS = 20000,
+    LONGEST_PAUSE_MS = 5000, /* before a host tries a lookup again */
     /* Inputs of one batch that may each be found to end the worker, before the function as a whole is given up. */
     FATAL_INPUT_LIMIT = 3,
 };
@@ -69,7 +70,8 @@ static bool may_retry(const instance *self, int64_t losses, const tr_error *erro
 static int64_t patience(const instance *self)
 {
     bool async = self->function->base.kind == TR_ASYNC_SCALAR || self->function->base.kind == TR_ASYNC_TABLE;
-    return self->function->settings.timeout_ms + (async ? self->function->base.registration->async_timeout_ms : 0);
+    int64_t waiting_ms = TR_MAX(self->function->base.registration->async_timeout_ms, LONGEST_PAUSE_MS);
+    return self->function->settings.timeout_ms + (async ? waiting_ms : 0);
 }
 
 /* An input on which every attempt lost its worker fails like any other bad row, and the batch goes on without it. */

@@ -164,6 +164,13 @@ def slow(number: int) -> int:
     return number
 
 
+def forking(number: int) -> int:
+    if os.fork() == 0:
+        sys.exit()
+    os.wait()
+    return number
+
+
 def worker_of(number: int) -> int:
     return os.getpid()
 
@@ -244,6 +251,18 @@ async def flaky(key: int, failures: int) -> int:
         raise RuntimeError(f"attempt {attempts[key]}")
     await asyncio.sleep(1000 if failures < 0 else 0)
     return attempts[key]
+
+
+class Recovering:
+    """Fails until `millis` have passed since its first call."""
+
+    first = None
+
+    async def eval(self, millis: int) -> int:
+        self.first = self.first or clock.monotonic()
+        if clock.monotonic() - self.first < millis / 1000:
+            raise ConnectionError
+        return millis
 
 
 async def upto(limit: int) -> AsyncIterator[int]:

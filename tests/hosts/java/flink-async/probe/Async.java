@@ -47,6 +47,19 @@ public final class Async {
         }
     }
 
+    /** Fails until {@code millis} have passed since its first call. */
+    public static class Recovering extends AsyncScalarFunction {
+        private Long first;
+
+        public void eval(CompletableFuture<Integer> result, int millis) {
+            first = first == null ? System.nanoTime() : first;
+            if (System.nanoTime() - first < millis * 1_000_000L) {
+                throw new IllegalStateException("not yet");
+            }
+            result.complete(millis);
+        }
+    }
+
     @DataTypeHint("ROW<n INT>")
     public static class Upto extends AsyncTableFunction<Row> {
         public void eval(CompletableFuture<Collection<Row>> result, Integer limit) {

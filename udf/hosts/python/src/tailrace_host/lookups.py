@@ -10,6 +10,8 @@ from typing import Any
 from tailrace_host.errors import Refusal, explain
 from tailrace_host.functions import EMIT_LIMIT, TOO_MANY_ROWS, Function, Inputs, Row
 
+FIRST_PAUSE_MS, LONGEST_PAUSE_MS = 50, 5000
+
 loop = asyncio.new_event_loop()
 asyncio.set_event_loop(loop)
 
@@ -66,18 +68,22 @@ class Lookup(Function):
         return results
 
     async def attempt(self, start: Callable[[Row], Awaitable[Any]], row: Row) -> Any:
-        for _ in range(self.definition.entry.retries):
+        for tries in range(self.definition.entry.retries):
             try:
                 return await self.in_time(start(row))
             except Exception:
-                continue
+                await asyncio.sleep(min(FIRST_PAUSE_MS << tries, LONGEST_PAUSE_MS) / 1000)
+                self.tick()
         return await self.in_time(start(row))
+
+    def tick(self) -> None:
+        self.progress[1] = (self.progress[1] + 1) & 0x3FFFFFFF
 
     async def in_time(self, work: Awaitable[Any]) -> Any:
         timeout_ms = self.definition.entry.timeout_ms
         task = asyncio.ensure_future(work)
         done, _ = await asyncio.wait([task], timeout=timeout_ms / 1000)
-        self.progress[1] = (self.progress[1] + 1) & 0x3FFFFFFF
+        self.tick()
         if not done:
             task.cancel()
             raise Refusal(f"it timed out after {timeout_ms} ms (see async.timeout)")

@@ -102,10 +102,12 @@ def serve(paths: list[str]) -> None:
     del sys.argv[1:]
     for descriptor in (REQUESTS, REPLIES, PROGRESS, LIFELINE):
         os.set_inheritable(descriptor, False)
-    server = Server()
+    server, worker = Server(), os.getpid()
     with open(REQUESTS, "rb") as requests, open(REPLIES, "wb", 1 << 16) as replies:
         while header := requests.read(U32.size):
             reply = server.answer(Reader(requests.read(U32.unpack(header)[0])))
+            if os.getpid() != worker:
+                os._exit(0)  # a function's forked child, whose reply would be taken for the next batch's
             replies.write(U32.pack(len(reply)))
             replies.write(reply)
             replies.flush()

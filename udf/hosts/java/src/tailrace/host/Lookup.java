@@ -11,11 +11,15 @@ import java.util.concurrent.TimeoutException;
 
 /** An async function. As in Flink, `eval` is only ever called from one thread, and any thread may complete a future. */
 final class Lookup extends OpenFunction {
+    private static final long FIRST_PAUSE_MILLIS = 50;
+    private static final long LONGEST_PAUSE_MILLIS = 5000;
+
     private static final class Attempt {
         final int row;
         final int number;
         Object value;
         Throwable error;
+        boolean isStarted;
 
         Attempt(int row, int number) {
             this.row = row;
@@ -23,7 +27,8 @@ final class Lookup extends OpenFunction {
         }
     }
 
-    private final BlockingQueue<Attempt> finished = new LinkedBlockingQueue<>();
+    /** Attempts that have ended, and retries whose pause has. */
+    private final BlockingQueue<Attempt> ready = new LinkedBlockingQueue<>();
 
     Lookup(Definition definition, Binding binding, SqlType result, ByteBuffer progress) {
         super(definition, binding, result, progress);
@@ -73,9 +78,13 @@ final class Lookup extends OpenFunction {
                 continue;
             }
             Thread.interrupted(); // a function may have left the flag set
-            Attempt attempt = finished.take();
+            Attempt attempt = ready.take();
+            if (!attempt.isStarted) {
+                start(columns, attempt);
+                continue;
+            }
             if (attempt.error != null && attempt.number < entry.retries) {
-                start(columns, new Attempt(attempt.row, attempt.number + 1));
+                retryLater(attempt);
                 continue;
             }
             running--;
@@ -87,6 +96,12 @@ final class Lookup extends OpenFunction {
         return values;
     }
 
+    private void retryLater(Attempt failed) {
+        long pause = Math.min(FIRST_PAUSE_MILLIS << Math.min(failed.number, 10), LONGEST_PAUSE_MILLIS);
+        CompletableFuture.delayedExecutor(pause, TimeUnit.MILLISECONDS, Runnable::run)
+                .execute(() -> ready.add(new Attempt(failed.row, failed.number + 1)));
+    }
+
     private String explain(Throwable error) {
         boolean isOurs = error.getClass() == TimeoutException.class && error.getMessage() == null;
         return isOurs
@@ -95,11 +110,12 @@ final class Lookup extends OpenFunction {
     }
 
     private void start(Object[][] columns, Attempt attempt) {
+        attempt.isStarted = true;
         CompletableFuture<Object> future = new CompletableFuture<>();
         future.orTimeout(definition.entry.timeoutMillis, TimeUnit.MILLISECONDS).whenComplete((value, error) -> {
             attempt.value = value;
             attempt.error = error;
-            finished.add(attempt);
+            ready.add(attempt);
         });
         workOn(attempt.row);
         try {
