@@ -159,7 +159,7 @@ static const tr_expression *bind_sign(tr_binder *binder, const tr_ast *ast, char
 
 static bool yields(const tr_expression *operand)
 {
-    return operand->type->kind == TR_UNTYPED || (operand->literal && operand->type->kind == TR_STRING);
+    return operand->type->kind == TR_UNTYPED || tr_is_written_text(operand);
 }
 
 static bool is_temporal(const tr_expression *operand)

@@ -243,12 +243,15 @@ const tr_expression *tr_bind(tr_binder *binder, const tr_ast *ast)
 
     /* Every operand is tried, so that one check lists all their problems. */
     const tr_expression **operands = TR_NEW(tr_binder_arena(binder), const tr_expression *, ast->count);
+    const tr_ast_path path = {ast, binder->within};
+    binder->within = &path;
     bool bound = true;
     for (uint32_t i = 0; i < ast->count; i++) {
         if ((operands[i] = tr_bind(binder, ast->children[i])))
             operands[i] = binder->program->dialect->operand(binder, ast->children[i], operands[i]);
         bound = bound && operands[i];
     }
+    binder->within = path.outer;
     if (!bound)
         return NULL;
     tr_flink_review(binder, ast, operands);

@@ -174,7 +174,7 @@ static bool choose_reading_text(const tr_ast *ast, const tr_signature *signature
     enum { MOST_TEXTS = 4 };
     uint32_t texts[MOST_TEXTS], text_count = 0;
     for (uint32_t i = 0; i < ast->count && text_count < MOST_TEXTS; i++) {
-        if (operands[i]->literal && operands[i]->type->kind == TR_STRING)
+        if (tr_is_written_text(operands[i]))
             texts[text_count++] = i;
     }
     tr_error ignored;

@@ -11,12 +11,6 @@
 #include "core/text.h"
 #include "transform/forms.h"
 
-static int unchanged(tr_invocation *call TR_UNUSED, const tr_value *from, tr_value *to)
-{
-    *to = *from;
-    return 0;
-}
-
 static int store_integer(tr_invocation *call, int64_t number, tr_value *to)
 {
     to->i64 = number;
@@ -82,7 +76,7 @@ static int decimal_to_decimal(tr_invocation *call, const tr_value *from, tr_valu
     const tr_type *type = call->site->result;
     tr_int128 limit = tr_powers_of_ten[type->precision], unscaled = from->decimal->unscaled;
     if (from->decimal->scale == type->scale && unscaled < limit && unscaled > -limit)
-        return unchanged(call, from, to);
+        return tr_unchanged(call, from, to);
     return store_decimal(call, from->decimal, to);
 }
 
@@ -236,16 +230,16 @@ static tr_builtin_eval *number_conversion(const tr_type *from, const tr_type *to
     bool is_integer = tr_kind_is_integer(from->kind), is_float = tr_kind_is_float(from->kind);
     if (tr_kind_is_integer(to->kind)) {
         if (is_integer)
-            return from->kind <= to->kind ? unchanged : integer_to_integer;
+            return from->kind <= to->kind ? tr_unchanged : integer_to_integer;
         return is_float ? float_to_integer : decimal_to_integer;
     }
     if (tr_kind_is_float(to->kind)) {
         if (is_float)
-            return from->kind <= to->kind ? unchanged : double_to_float;
+            return from->kind <= to->kind ? tr_unchanged : double_to_float;
         return is_integer ? integer_to_float : decimal_to_float;
     }
     if (from->kind == TR_DECIMAL)
-        return to->precision ? decimal_to_decimal : unchanged;
+        return to->precision ? decimal_to_decimal : tr_unchanged;
     return is_integer ? integer_to_decimal : float_to_decimal;
 }
 
@@ -255,19 +249,19 @@ static tr_builtin_eval *scalar_conversion(const tr_type *from, const tr_type *to
     if (tr_kind_is_number(from->kind) && tr_kind_is_number(to->kind))
         return number_conversion(from, to);
     if (to->kind == TR_STRING && (from->kind == TR_STRING || from->kind == TR_VARIANT))
-        return cuts ? text_to_text : unchanged;
+        return cuts ? text_to_text : tr_unchanged;
     if (to->kind == TR_STRING)
         return to_text;
     if (from->kind == TR_STRING)
         return to->kind == TR_BYTES ? text_to_bytes : from_text;
     if (from->kind == to->kind && to->kind == TR_BYTES)
-        return cuts ? bytes_to_bytes : unchanged;
+        return cuts ? bytes_to_bytes : tr_unchanged;
     if (from->kind == to->kind)
-        return conversion == TR_CASTING && tr_kind_has_time(to->kind) ? temporal_to_temporal : unchanged;
+        return conversion == TR_CASTING && tr_kind_has_time(to->kind) ? temporal_to_temporal : tr_unchanged;
     if (from->kind == TR_VARIANT || to->kind == TR_VARIANT)
         return to->kind == TR_VARIANT ? to_variant : from_variant;
     if (from->kind == TR_BOOLEAN && tr_kind_is_integer(to->kind))
-        return unchanged;
+        return tr_unchanged;
     if (to->kind == TR_BOOLEAN && tr_kind_is_integer(from->kind))
         return integer_to_boolean;
     return tr_temporal_conversion(from->kind, to->kind) ? temporal_to_temporal : NULL;
@@ -277,7 +271,7 @@ static tr_builtin_eval *scalar_conversion(const tr_type *from, const tr_type *to
 static bool plan(tr_site *site)
 {
     const tr_type *from = site->types[0], *to = site->result;
-    site->eval = unchanged;
+    site->eval = tr_unchanged;
     if (from->kind == TR_UNTYPED)
         return true;
     if (to->kind == TR_UNTYPED)
@@ -295,7 +289,7 @@ static bool plan(tr_site *site)
         fields[i].result = to->fields[i].type;
         if (!plan(&fields[i]))
             return false;
-        if (fields[i].eval != unchanged)
+        if (fields[i].eval != tr_unchanged)
             site->eval = nested_to_nested;
     }
     site->prepared = fields;
@@ -326,7 +320,7 @@ const tr_expression *tr_convert(tr_binder *binder, const tr_ast *ast, const tr_e
     if (!plan(site))
         return tr_bind_fail(binder, ast, "%s cannot be cast to %s", tr_type_name_of(binder, operand),
                             tr_type_name(tr_binder_arena(binder), type));
-    if (site->eval == unchanged)
+    if (site->eval == tr_unchanged)
         return retype(binder, ast, operand, type);
     if (site->eval != from_variant && conversion != TR_FITTING_OR_NULL)
         flags |= TR_KERNEL_TOTAL;
@@ -338,10 +332,18 @@ const tr_expression *tr_standard_cast(tr_binder *binder, const tr_ast *ast, cons
     return tr_convert(binder, ast, operand, ast->type, TR_CASTING, trying ? TR_KERNEL_FORGIVING : 0);
 }
 
+const tr_expression *tr_make_unpadded(tr_binder *binder, const tr_ast *ast, const tr_expression *text)
+{
+    const tr_kernel kernel = {without_padding, TR_KERNEL_TOTAL};
+    tr_expression *unpadded = (tr_expression *)tr_make_unary(binder, ast, kernel, 0, tr_type_of(TR_STRING), text);
+    unpadded->was_char = true;
+    return unpadded;
+}
+
 /* The spaces that pad a CHAR column mean nothing. */
 const tr_expression *tr_standard_operand(tr_binder *binder, const tr_ast *ast, const tr_expression *operand)
 {
     if (operand->type->kind != TR_STRING || !operand->type->fixed)
         return operand;
-    return tr_make_unary(binder, ast, (tr_kernel){without_padding, TR_KERNEL_TOTAL}, 0, tr_type_of(TR_STRING), operand);
+    return tr_make_unpadded(binder, ast, operand);
 }

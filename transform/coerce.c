@@ -1,11 +1,6 @@
 /* Conversions that nobody writes: to a common type, to a parameter's, and to a column's. */
 #include "transform/forms.h"
 
-static bool is_written_text(const tr_expression *expression)
-{
-    return expression->literal && expression->type->kind == TR_STRING;
-}
-
 static bool is_exact(tr_kind kind)
 {
     return tr_kind_is_integer(kind) || kind == TR_DECIMAL;
@@ -46,7 +41,7 @@ static bool find_common(tr_binder *binder, tr_purpose purpose, const tr_expressi
     for (int texts = 0; texts < 2; texts++) {
         for (uint32_t i = 0; i < count; i++) {
             *clash = operands[i];
-            if (is_written_text(operands[i]) != texts)
+            if (tr_is_written_text(operands[i]) != texts)
                 continue;
             const tr_type *common =
                 texts ? type_for_text(*type) : common_pair(binder, purpose, *type, operands[i]->type);

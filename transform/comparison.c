@@ -52,6 +52,14 @@ static bool has_order(const tr_type *type)
 static const tr_type *unify_ordered(tr_binder *binder, const tr_ast *ast, tr_purpose purpose, bool by_order,
                                     const tr_expression **operands, uint32_t count)
 {
+    /* Text as written takes the type of a CHAR that it meets, so its padding means nothing either. */
+    bool meets_char = false;
+    for (uint32_t i = 0; i < count; i++)
+        meets_char |= operands[i]->was_char;
+    for (uint32_t i = 0; meets_char && i < count; i++) {
+        if (tr_is_written_text(operands[i]))
+            operands[i] = tr_make_unpadded(binder, ast, operands[i]);
+    }
     const tr_type *type = tr_unify(binder, ast, purpose, "the values to compare", operands, count);
     if (type && by_order && !has_order(type)) {
         tr_bind_fail(binder, ast, "values of %s have no order", tr_type_name(tr_binder_arena(binder), type));

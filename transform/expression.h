@@ -20,6 +20,12 @@ tr_arena *tr_program_arena(tr_program *program);
 void tr_program_free(tr_program *program);
 TR_DEFINE_AUTO(tr_program, tr_program_free)
 
+/* A tree that is being bound, and the ones around it. */
+typedef struct tr_ast_path {
+    const tr_ast *ast;
+    const struct tr_ast_path *outer;
+} tr_ast_path;
+
 typedef struct tr_binder tr_binder;
 struct tr_binder {
     tr_program *program;
@@ -31,6 +37,7 @@ struct tr_binder {
      */
     int (*resolve)(tr_binder *binder, const tr_ast *ast, const tr_expression **expression);
     void *context;
+    const tr_ast_path *within; /* starts as NULL */
 };
 
 /* Each of these gives NULL after listing a problem, and passes on a NULL operand. */
@@ -47,8 +54,6 @@ const tr_expression *tr_bind_fail(tr_binder *binder, const tr_ast *ast, const ch
 
 /* Cell `index` of each row, decoded when it is first read. `name` is for messages. */
 const tr_expression *tr_expression_input(tr_program *program, uint32_t index, const char *name, const tr_type *type);
-/* Borrows what the value points to. */
-const tr_expression *tr_expression_constant(tr_program *program, const tr_type *type, tr_value value);
 /* The same values, computed at most once a row however many expressions use them. */
 const tr_expression *tr_expression_shared(tr_program *program, const tr_expression *expression);
 

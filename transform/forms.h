@@ -18,6 +18,11 @@ static inline const char *tr_type_name_of(const tr_binder *binder, const tr_expr
     return tr_type_name(tr_binder_arena(binder), expression->type);
 }
 
+static inline bool tr_is_written_text(const tr_expression *expression)
+{
+    return expression->literal && expression->type->kind == TR_STRING;
+}
+
 static inline bool tr_kind_is_float(tr_kind kind)
 {
     return kind == TR_FLOAT || kind == TR_DOUBLE;
@@ -100,6 +105,8 @@ typedef enum {
 const tr_expression *tr_convert(tr_binder *binder, const tr_ast *ast, const tr_expression *operand, const tr_type *type,
                                 tr_conversion conversion, unsigned flags);
 const tr_expression *tr_standard_cast(tr_binder *, const tr_ast *, const tr_expression *, bool trying);
+/* Text without the spaces at its end. */
+const tr_expression *tr_make_unpadded(tr_binder *binder, const tr_ast *ast, const tr_expression *text);
 const tr_expression *tr_standard_operand(tr_binder *, const tr_ast *, const tr_expression *);
 
 /* arithmetic.c */

@@ -1,5 +1,11 @@
 #include "transform/kernel.h"
 
+int tr_unchanged(tr_invocation *call TR_UNUSED, const tr_value *operands, tr_value *result)
+{
+    *result = operands[0];
+    return 0;
+}
+
 int tr_out_of_range(tr_invocation *call)
 {
     return tr_fail(call->error, TR_DATA, "%s out of range", tr_type_name(call->arena, call->site->result));

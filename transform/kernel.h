@@ -13,6 +13,9 @@ static inline int64_t tr_integer_wrap(int64_t number, tr_kind kind)
     return (int64_t)((uint64_t)number << unused_bits) >> unused_bits;
 }
 
+/* Gives its first operand. */
+tr_builtin_eval tr_unchanged;
+
 /* These fail the row. */
 int tr_out_of_range(tr_invocation *call);
 int tr_division_by_zero(tr_invocation *call);

@@ -184,7 +184,7 @@ static const tr_expression *bind_row_subscript(tr_binder *binder, const tr_ast *
                                                const tr_expression *index)
 {
     const tr_value *constant = tr_expression_value(index);
-    if (index->literal && index->type->kind == TR_STRING)
+    if (tr_is_written_text(index))
         return bind_field_named(binder, ast, row, constant->bytes, false);
     if (constant && constant->state == TR_SET && tr_kind_is_integer(index->type->kind) && constant->i64 >= 1 &&
         constant->i64 <= row->type->field_count)

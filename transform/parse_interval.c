@@ -88,6 +88,16 @@ static int read_with_units(tr_parser *parser, tr_ast *ast, const tr_token *amoun
     return 0;
 }
 
+/* Whether one of its units is days or weeks, however that is spelt: '3 days', '1 w', 'P1D'. */
+static bool names_days(const char *text)
+{
+    for (const char *letter = text; (letter = strpbrk(letter, "dDwW")); letter++) {
+        if (letter > text && !isalpha((unsigned char)letter[-1]))
+            return true;
+    }
+    return false;
+}
+
 static int read_in_words(tr_parser *parser, tr_ast *ast, const tr_token *amount, __int128 *total)
 {
     if (amount->kind != TR_TOKEN_STRING)
@@ -95,7 +105,7 @@ static int read_in_words(tr_parser *parser, tr_ast *ast, const tr_token *amount,
     tr_value value = {0};
     if (!tr_interval_parse(TR_INTERVAL_SECONDS, amount->text, amount->length, &value)) {
         ast->type = tr_type_of(TR_INTERVAL_SECONDS);
-        ast->in_days = strcasestr(amount->text, "day") || strcasestr(amount->text, "week");
+        ast->in_days = names_days(amount->text);
         *total = (__int128)value.i64 * TR_NANOS_PER_SECOND + value.nanos;
     } else if (!tr_interval_parse(TR_INTERVAL_MONTHS, amount->text, amount->length, &value)) {
         ast->type = tr_type_of(TR_INTERVAL_MONTHS);

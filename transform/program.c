@@ -104,18 +104,14 @@ static void become_constant(tr_expression *expression, tr_value value)
     expression->never_null = value.state != TR_NULL;
 }
 
-const tr_expression *tr_expression_constant(tr_program *program, const tr_type *type, tr_value value)
-{
-    tr_expression *constant = tr_expression_new(program, TR_STEP_CONSTANT, type, NULL, NULL, 0);
-    become_constant(constant, value);
-    return constant;
-}
-
 const tr_expression *tr_expression_shared(tr_program *program, const tr_expression *expression)
 {
     if (!expression || expression->step <= TR_STEP_SHARED)
         return expression;
-    return tr_expression_new(program, TR_STEP_SHARED, expression->type, expression->ast, &expression, 1);
+    tr_expression *shared =
+        tr_expression_new(program, TR_STEP_SHARED, expression->type, expression->ast, &expression, 1);
+    shared->was_char = expression->was_char;
+    return shared;
 }
 
 tr_site *tr_site_new(tr_program *program, const tr_type *result, const tr_expression *const *operands, uint32_t count)

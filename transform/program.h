@@ -80,6 +80,7 @@ struct tr_expression {
     bool never_null;   /* for certain */
     bool meets_nulls;  /* NULL is to be expected: from a nullable column, say */
     bool in_days;      /* an interval whose days are days of the calendar, not 24 hours */
+    bool was_char;     /* text from a CHAR(n), without its padding */
     bool java_double;  /* a DECIMAL that Flink CDC computes as a double */
     bool shows_secret; /* a SECRET could be read from its values */
 };

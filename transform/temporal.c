@@ -77,16 +77,10 @@ static int to_zoned(tr_invocation *call, const tr_value *from, tr_value *to)
     return convert_to(call, TR_TIMESTAMP_TZ, from, to);
 }
 
-static int to_same_kind(tr_invocation *call TR_UNUSED, const tr_value *from, tr_value *to)
-{
-    *to = *from;
-    return 0;
-}
-
 tr_builtin_eval *tr_temporal_conversion(tr_kind from, tr_kind to)
 {
     if (from == to)
-        return to_same_kind;
+        return tr_unchanged;
     if (!tr_kind_has_date(from) || !(tr_kind_has_date(to) || (to == TR_TIME && from != TR_DATE)))
         return NULL;
     return to == TR_TIMESTAMP_TZ ? to_zoned : to_result_kind;
@@ -207,7 +201,7 @@ static int add_to_timestamp(tr_invocation *call, const tr_value *operands, tr_va
 {
     tr_kind kind = call->site->result->kind;
     if (is_infinite(kind, &operands[0]))
-        return to_same_kind(call, operands, result);
+        return tr_unchanged(call, operands, result);
     tr_int128 start = operand_amount(call, operands, 0), change = sign_of(call) * operand_amount(call, operands, 1);
     if (call->site->types[1]->kind == TR_INTERVAL_MONTHS) {
         if (change)
@@ -224,7 +218,7 @@ static int add_to_timestamp(tr_invocation *call, const tr_value *operands, tr_va
     return 0;
 }
 
-/* The variant is * or /. A result that is not exact is rounded to microseconds, or cut to whole months. */
+/* The variant is * or /. A result that is not exact is rounded to microseconds; months must come out whole. */
 static int scale_interval(tr_invocation *call, const tr_value *operands, tr_value *result)
 {
     tr_int128 amount = operand_amount(call, operands, 0);
@@ -240,8 +234,11 @@ static int scale_interval(tr_invocation *call, const tr_value *operands, tr_valu
     long double scaled = divides ? (long double)amount / factor : (long double)amount * factor;
     if (!(fabsl(scaled) < 0x1p100L))
         return tr_out_of_range(call);
-    bool in_months = call->site->result->kind == TR_INTERVAL_MONTHS;
-    return store_amount(call, in_months ? (tr_int128)scaled : (tr_int128)rintl(scaled / 1000) * 1000, result);
+    if (call->site->result->kind == TR_INTERVAL_SECONDS)
+        return store_amount(call, (tr_int128)rintl(scaled / 1000) * 1000, result);
+    if (fabsl(scaled - rintl(scaled)) > 1e-9L)
+        return tr_fail(call->error, TR_DATA, "the result is not a whole number of months; use an interval of days");
+    return store_amount(call, (tr_int128)rintl(scaled), result);
 }
 
 static const tr_expression *make(tr_binder *binder, const tr_ast *ast, tr_builtin_eval *row, intptr_t variant,
@@ -282,7 +279,10 @@ static const tr_expression *bind_difference(tr_binder *binder, const tr_ast *ast
     if (type->kind == TR_DATE)
         return make(binder, ast, days_between, 0, tr_type_of(TR_INT), operands[0], operands[1]);
     const tr_type *result = tr_kind_is_interval(type->kind) ? type : tr_type_of(TR_INTERVAL_SECONDS);
-    return make(binder, ast, add_amounts, -ADDED, result, operands[0], operands[1]);
+    tr_expression *difference =
+        (tr_expression *)make(binder, ast, add_amounts, -ADDED, result, operands[0], operands[1]);
+    difference->in_days |= tr_kind_has_date(type->kind);
+    return difference;
 }
 
 /* Orders the operands of + and *: a date or timestamp, a time, an interval, anything else. */

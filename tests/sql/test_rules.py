@@ -68,6 +68,7 @@ def test_a_star_does_not_silently_undo_a_mask(job):
     rule, row = {"projection": "id, MD5(name) AS name, *"}, insert(1, "a", 2)
     refused = job(rule, row).run(exit=78)
     assert "* replaces the name before it" in refused.stderr and not refused.stdout
+    assert "* replaces the name before it" in job({"projection": "id, MD5(name) AS NAME, *"}, row).run(exit=78).stderr
     warned = job(rule, row, sql_dialect="flink-cdc").run()
     assert "* replaces the name before it" in warned.stderr and changes(warned.stdout) == ["INSERT [1, a, 2]"]
 

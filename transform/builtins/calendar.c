@@ -320,7 +320,7 @@ static int64_t whole_months(const tr_clock *from, const tr_clock *to)
 }
 
 /* Days and longer units are counted on the calendar, and shorter ones in time that passed. */
-int tr_builtin_difference(tr_invocation *call, const tr_value *arguments, tr_value *result)
+static int difference(tr_invocation *call, const tr_value *arguments, tr_value *result)
 {
     const tr_site *site = call->site;
     const tr_time_unit *unit = site->prepared;
@@ -444,10 +444,10 @@ const tr_builtin tr_calendar_builtins[] = {
     {"TIMESTAMPADD", "(STRING unit, BIGINT count, T moment) -> T", tr_builtin_add_time, STANDARD,
      "Moved by `count` units. Days and longer units keep the time on the clock, and stop at a month's last day.",
      {"TIMESTAMPADD(MONTH, 1, DATE '2031-01-31')", "2031-02-28"}, tr_bind_add_time},
-    {"TIMESTAMPDIFF", "(STRING unit, ANY earlier, ANY later) -> BIGINT", tr_builtin_difference, STANDARD,
+    {"TIMESTAMPDIFF", "(STRING unit, ANY earlier, ANY later) -> BIGINT", difference, STANDARD,
      "The whole units from the first to the second; negative if the second comes first.",
      {"TIMESTAMPDIFF(MONTH, DATE '2031-01-31', DATE '2031-03-30')", "1"}, bind_whole_difference},
-    {"TIMESTAMP_DIFF", "(STRING unit, ANY earlier, ANY later) -> BIGINT", tr_builtin_difference, STANDARD,
+    {"TIMESTAMP_DIFF", "(STRING unit, ANY earlier, ANY later) -> BIGINT", difference, STANDARD,
      "The same as TIMESTAMPDIFF.",
      {"TIMESTAMP_DIFF('MINUTE', TIME '06:00:00', TIME '07:30:59')", "90"}, bind_whole_difference},
     {"FLOOR", "(T moment, STRING unit) -> T", round_time, 0, "The start of the unit that it lies in. A week starts on Monday.",

@@ -59,7 +59,7 @@ typedef struct {
 extern const tr_time_unit tr_time_units[];
 
 /* calendar.c. These keep the unit in site->prepared. */
-tr_builtin_eval tr_builtin_now, tr_builtin_part, tr_builtin_difference, tr_builtin_add_time;
+tr_builtin_eval tr_builtin_now, tr_builtin_part, tr_builtin_add_time;
 int tr_bind_extract(tr_site *site, tr_error *error);
 int tr_bind_difference(tr_site *site, tr_error *error);
 int tr_bind_add_time(tr_site *site, tr_error *error);

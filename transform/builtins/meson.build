@@ -13,6 +13,7 @@ transform_sources += files(
   'regexp.c',
   'text.c',
   'time_pattern.c',
+  'time_pattern_print.c',
   'time_pattern_read.c',
   'time_text.c',
 )

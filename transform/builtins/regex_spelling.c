@@ -60,6 +60,9 @@ static void add_item(speller *s, bool in_class)
     if (looks_at(s, "\\u") && rest >= 6) {
         tr_buffer_printf(s->out, "\\x{%.4s}", s->at + 2);
         s->at += 6;
+    } else if (!s->java && looks_at(s, "\\Z")) {
+        tr_buffer_add_string(s->out, "\\z");
+        s->at += 2;
     } else if (looks_at(s, "\\Q")) {
         close = memmem(s->at, rest, "\\E", 2);
         copy(s, close ? (size_t)(close + 2 - s->at) : rest);

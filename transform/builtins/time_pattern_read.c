@@ -234,6 +234,8 @@ const char *tr_time_pattern_read(const tr_time_pattern *pattern, const tr_value 
 
     if (in.half_day && in.hour <= 12)
         in.hour = in.hour % 12 + (in.afternoon ? 12 : 0);
+    if (in.afternoon && in.hour > 0 && in.hour < 12)
+        return "with PM, the pattern's hour is written hh, not HH";
     *moment = (tr_moment){
         .has_date = true,
         .has_time = true,

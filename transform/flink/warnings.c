@@ -39,6 +39,30 @@ void tr_flink_review_truth(tr_binder *binder, const tr_expression *condition)
         tr_flink_review_truth(binder, condition->operands[i]);
 }
 
+/* Whether a term of an AND or OR decides it alone, in both dialects, when `value` is NULL. */
+static bool settles_null(tr_ast_kind logic, const tr_ast *term, const tr_ast *value)
+{
+    bool tests_null = term->kind == TR_AST_IS && tr_same(term->text, "NULL");
+    bool settles = tests_null ? term->negated == (logic == TR_AST_AND)
+                              : logic == TR_AST_AND && is_comparison(term) && !is_inequality(term);
+    return settles && tr_ast_equal(term->children[0], value);
+}
+
+/* As in `x IS NULL OR x <> 1`, and `x > 0 AND x <> 1`. */
+static bool is_guarded(const tr_ast_path *within, const tr_ast *value)
+{
+    enum { MOST_TERMS = 100 }; /* or a long run would take quadratic time */
+    for (; within; within = within->outer) {
+        const tr_ast *run = within->ast;
+        for (uint32_t i = 0; (run->kind == TR_AST_AND || run->kind == TR_AST_OR) && i < TR_MIN(run->count, MOST_TERMS);
+             i++) {
+            if (settles_null(run->kind, run->children[i], value))
+                return true;
+        }
+    }
+    return false;
+}
+
 static const char *equality_difference(const tr_expression *a, const tr_expression *b)
 {
     if (!tr_flink_comparable(a, b))
@@ -68,7 +92,7 @@ static const char *cast_difference(const tr_type *from, const tr_type *to)
     return NULL;
 }
 
-static const char *difference_of(const tr_ast *ast, const tr_expression *const *operands)
+static const char *difference_of(const tr_binder *binder, const tr_ast *ast, const tr_expression *const *operands)
 {
     if (ast->kind == TR_AST_CAST)
         return cast_difference(operands[0]->type, ast->type);
@@ -77,7 +101,7 @@ static const char *difference_of(const tr_ast *ast, const tr_expression *const *
     bool equates =
         is_operator(ast, "=") || is_operator(ast, "<>") || ast->kind == TR_AST_DISTINCT || ast->kind == TR_AST_IN;
     for (uint32_t i = 0; i < ast->count; i++) {
-        meets_nulls |= operands[i]->meets_nulls;
+        meets_nulls = meets_nulls || (operands[i]->meets_nulls && !is_guarded(binder->within, ast->children[i]));
         if (i > 0 && (equates || (simple_case && i % 2 == 1 && i + 1 < ast->count)) &&
             equality_difference(operands[0], operands[i]))
             return equality_difference(operands[0], operands[i]);
@@ -104,7 +128,7 @@ void tr_flink_review(tr_binder *binder, const tr_ast *ast, const tr_expression *
 {
     if (!binder->program->settings->warn_of_flink)
         return;
-    const char *difference = difference_of(ast, operands);
+    const char *difference = difference_of(binder, ast, operands);
     if (difference)
         tr_flink_warn(binder, ast, difference);
     if (ast->kind == TR_AST_NOT || (ast->kind == TR_AST_IS && !tr_same(ast->text, "TRUE")))

@@ -22,6 +22,7 @@ static const pseudo_column pseudo_columns[] = {
 typedef struct {
     const tr_expression *expression;
     bool names_table; /* it is a bare pseudo-column that names the table */
+    bool any_case;    /* its name stands for a column in any letter case */
 } output_detail;
 
 typedef struct {
@@ -148,9 +149,9 @@ static int resolve(tr_binder *binder, const tr_ast *ast, const tr_expression **e
 }
 
 /* A name that is already there is given the new column in its place. */
-static void add_column(binding *state, tr_column column, bool any_case, output_detail detail)
+static void add_column(binding *state, tr_column column, output_detail detail)
 {
-    int index = tr_find_column(state->output, column.name, any_case);
+    int index = tr_find_column(state->output, column.name, detail.any_case);
     if (index < 0)
         index = (int)state->output->column_count++;
     else
@@ -162,16 +163,20 @@ static void add_column(binding *state, tr_column column, bool any_case, output_d
 /* In `MD5(email) AS email, *` the star would put the plain value back. */
 static void guard_earlier_column(binding *state, uint32_t input_index)
 {
-    const char *name = state->bound->input->columns[input_index].name;
-    int index = tr_table_find(state->output, name);
-    const tr_expression *earlier = index < 0 ? NULL : state->details[index].expression;
+    const tr_table *input = state->bound->input;
+    const char *name = input->columns[input_index].name;
+    int index = tr_find_column(state->output, name, true);
+    if (index < 0 ||
+        tr_find_column(input, state->columns[index].name, state->details[index].any_case) != (int)input_index)
+        return;
+    const tr_expression *earlier = state->details[index].expression;
     if (!earlier || tr_expression_input_index(earlier) == (int32_t)input_index)
         return;
     bool refused = state->bound->program->dialect->guards_masks;
     tr_find(state->binder.findings, refused ? TR_PROBLEM : TR_WARNING,
             tr_node_place(state->bound->rule->entry, "projection"),
             "* replaces the %s before it with the plain column of %s; put * first, or write * EXCEPT (%s)", name,
-            state->bound->input->id, name);
+            input->id, name);
     state->failed |= refused;
 }
 
@@ -192,7 +197,7 @@ static void add_star(binding *state, const tr_ast *except, const bool *hidden)
         if (left_out[i] || (hidden && hidden[i]))
             continue;
         guard_earlier_column(state, i);
-        add_column(state, input->columns[i], false, (output_detail){input_column(state, i)});
+        add_column(state, input->columns[i], (output_detail){input_column(state, i)});
     }
 }
 
@@ -223,8 +228,8 @@ static void add_expression(binding *state, const tr_projected *item)
     }
     if (item->alias)
         column.name = item->alias;
-    add_column(state, column, item->alias && !item->alias_quoted && state->bound->program->dialect->names_in_any_case,
-               detail);
+    detail.any_case = item->alias && !item->alias_quoted && state->bound->program->dialect->names_in_any_case;
+    add_column(state, column, detail);
 }
 
 static tr_computed describe_computed(binding *state, const tr_expression *expression, tr_column *column, bool *whole)
