@@ -14,9 +14,10 @@ ninja -C $build "${archives[@]}"
 read -ra libraries < <(pkg-config --libs jansson simdjson libpcre2-8 libutf8proc libcrypto libxxhash libzip)
 clang++ -fsanitize=fuzzer,$sanitizers "${archives[@]/#/$build/}" "${libraries[@]}" -o $build/fuzz_expression
 
-# Each test case and each built-in's name is a seed.
+# Each test case is a seed, and each built-in's name a word of the dictionary.
 mkdir -p $build/expression-corpus
-sed -n 's/^\([^#].*\) => .*/\1/p' tests/sql/cases/*.txt | split -l 1 -a 3 - $build/expression-corpus/case-
+sed -n 's/^\([^#].*\) => .*/\1/p' tests/sql/cases/*.txt tests/values/edges.txt | grep -v repeat |
+    split -l 1 -a 3 - $build/expression-corpus/case-
 grep -ohE '\{"[A-Z_0-9]+",' transform/builtins/*.c | tr -d '{,' | sort -u >$build/expression.dict
 exec $build/fuzz_expression -max_total_time="${1:-60}" -max_len=400 -timeout=10 -dict=$build/expression.dict \
     -artifact_prefix=$build/ "${@:2}" $build/expression-corpus
