@@ -15,6 +15,7 @@ core_sources = files(
   'json_reader.cpp',
   'log.c',
   'map.c',
+  'metadata.c',
   'metric.c',
   'nearest.c',
   'node.c',

@@ -270,3 +270,21 @@ const char *tr_pairs_get(tr_pairs pairs, const char *key)
             return pairs.items[i - 1].value;
     return NULL;
 }
+
+tr_strings tr_strings_split(tr_strings strings, tr_arena *arena)
+{
+    size_t most = 0, count = 0;
+    for (size_t i = 0; i < strings.count; i++)
+        most += strlen(strings.items[i]);
+    const char **items = TR_NEW(arena, const char *, most);
+    for (size_t i = 0; i < strings.count; i++) {
+        for (const char *at = strings.items[i]; *(at += strspn(at, ", \t\n\v\f\r")); at += strcspn(at, ",")) {
+            size_t length = strcspn(at, ",");
+            while (isspace((unsigned char)at[length - 1]))
+                length--;
+            size_t quote = length > 2 && at[0] == '`' && at[length - 1] == '`';
+            items[count++] = tr_arena_copy(arena, at + quote, length - 2 * quote);
+        }
+    }
+    return (tr_strings){items, count};
+}

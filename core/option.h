@@ -22,6 +22,9 @@ typedef struct {
     size_t count;
 } tr_strings;
 
+/* Splits each of the strings at its commas, and takes spaces and backquotes off the pieces. */
+tr_strings tr_strings_split(tr_strings strings, tr_arena *arena);
+
 /* The first row that matches a key takes it. The key of a harmless or refused row is a prefix if it ends in a dot. */
 typedef struct {
     tr_option_kind kind;

@@ -179,8 +179,9 @@ static void read_sink(tr_definition *d, const tr_node *block, tr_findings *findi
     if (end.exclude_tables &&
         tr_pattern_compile(end.exclude_tables, tr_node_place(block, "tables.exclude"), &d->sink_exclude, &error) < 0)
         tr_find_error(findings, &error);
-    d->policy = tr_policy_make(d->sink_host.compatibility, d->settings.behavior, block, end.include_changes,
-                               end.exclude_changes, findings);
+    d->policy = tr_policy_make(d->sink_host.compatibility, d->settings.behavior, block,
+                               tr_strings_split(end.include_changes, &d->arena),
+                               tr_strings_split(end.exclude_changes, &d->arena), findings);
 }
 
 static size_t count_entries(const tr_node *list, tr_findings *findings)

@@ -73,7 +73,7 @@ const tr_option tr_pipeline_options[] = {
               .doc = "A Kafka topic for dead letters, in place of the file."),
     TR_PREFIX(tr_pipeline_settings, dead_letter_properties, "dead-letter.properties.", .secret = true,
               .doc = "Kafka properties for that topic. The default is the Kafka sink's, else the source's, "
-                     "bootstrap.servers and security settings."),
+                     "connection settings."),
     TR_BOOL(tr_pipeline_settings, dead_letter_key_only, "dead-letter.key-only", .fallback = "false",
             .doc = "Keep only the key and the position, not the row or the cause, which may quote it."),
     TR_HARMLESS("sink.partitioning.strategy", "one writer keeps the order of all changes"),

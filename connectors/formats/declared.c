@@ -1,7 +1,5 @@
 #include "connectors/formats/declared.h"
 
-#include <ctype.h>
-
 #include "connectors/formats/format.h"
 #include "core/nearest.h"
 
@@ -27,24 +25,6 @@ const tr_option tr_declared_table_options[] = {
               .doc = "Whether rows are only ever added."),
     {0},
 };
-
-tr_strings tr_strings_split(tr_strings strings, tr_arena *arena)
-{
-    size_t most = 0, count = 0;
-    for (size_t i = 0; i < strings.count; i++)
-        most += strlen(strings.items[i]);
-    const char **items = TR_NEW(arena, const char *, most);
-    for (size_t i = 0; i < strings.count; i++) {
-        for (const char *at = strings.items[i]; *(at += strspn(at, ", \t\n")); at += strcspn(at, ",")) {
-            size_t length = strcspn(at, ",");
-            while (isspace((unsigned char)at[length - 1]))
-                length--;
-            size_t quote = length > 2 && at[0] == '`' && at[length - 1] == '`';
-            items[count++] = tr_arena_copy(arena, at + quote, length - 2 * quote);
-        }
-    }
-    return (tr_strings){items, count};
-}
 
 void tr_table_set_source_id(tr_table *table, const char *id, bool include_database, tr_arena *arena)
 {

@@ -26,5 +26,3 @@ int tr_declared_tables_read(const tr_node *schema, bool include_database, tr_are
                             tr_findings *findings);
 /* Sets a table's name from an id of any number of parts, in the same way. */
 void tr_table_set_source_id(tr_table *table, const char *id, bool include_database, tr_arena *arena);
-/* Splits each of the strings at its commas. */
-tr_strings tr_strings_split(tr_strings strings, tr_arena *arena);

@@ -35,29 +35,13 @@ struct tr_decoder {
     tr_message_key key;
 };
 
-static void check_metadata(tr_strings names, const tr_node *block, tr_findings *findings)
-{
-    static const char *const known[] = {"op_ts", "table_name", "schema_name", "database_name", "row_kind"};
-    for (size_t i = 0; i < names.count; i++) {
-        tr_nearest nearest = {.wanted = names.items[i]};
-        bool found = false;
-        for (size_t j = 0; j < TR_COUNT(known); j++) {
-            tr_nearest_offer(&nearest, known[j]);
-            found |= tr_same(names.items[i], known[j]);
-        }
-        if (!found)
-            tr_find(findings, TR_PROBLEM, tr_node_place(block, "metadata.list"), "there is no metadata %s%s",
-                    names.items[i], tr_nearest_hint(&nearest));
-    }
-}
-
 tr_decoder *tr_decoder_create(const tr_decoding *decoding, const tr_node *block, const tr_host *host,
                               tr_findings *findings)
 {
     size_t problems = findings->problems;
     tr_decoder *decoder = tr_alloc(sizeof *decoder);
     decoder->decoding = *decoding;
-    decoder->decoding.metadata = tr_strings_split(decoding->metadata, &decoder->arena);
+    decoder->decoding.metadata = tr_metadata_read(decoding->metadata, block, &decoder->arena, findings);
     decoder->host = host;
     decoder->placeholder = tr_placeholder_make(decoding->modes.placeholder, &decoder->arena);
     decoder->value_reader = tr_json_reader_new();
@@ -67,7 +51,6 @@ tr_decoder *tr_decoder_create(const tr_decoding *decoding, const tr_node *block,
         decoder->frames = tr_frames_new(decoder->value_reader);
     }
 
-    check_metadata(decoder->decoding.metadata, block, findings);
     if (!decoding->modes.placeholder[0])
         tr_find(findings, TR_PROBLEM, tr_node_place(block, "debezium-json.unavailable.value.placeholder"),
                 "the placeholder must not be empty");

@@ -341,7 +341,6 @@ static inline int encode(tr_encoder *encoder, record_writer *write, const tr_cha
     if (encoder->writer.scratch.size)
         tr_arena_reset(&encoder->writer.scratch);
     encoder->writer.irregular = false;
-    tr_encoder_read_clock(encoder);
     int result = write(encoder, plan, record, out, error);
     if (TR_UNLIKELY(encoder->writer.irregular) && result == 0 && style->with_schema &&
         style->compatibility != TR_DEBEZIUM) {

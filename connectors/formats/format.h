@@ -1,6 +1,7 @@
 /* The message formats that Kafka and files share: changes to bytes, and bytes to changes. One thread at a time. */
 #pragma once
 
+#include "core/metadata.h"
 #include "core/source.h"
 
 typedef enum { TR_DEBEZIUM_JSON, TR_CANAL_JSON, TR_PLAIN_JSON } tr_message_format;
@@ -113,8 +114,7 @@ typedef struct {
                 .doc = "Declares tables: a list of {table, columns, primary-keys, comments, defaults}."),              \
         TR_BOOL(config, member.include_database, "table-id.include-database", .fallback = "false",                     \
                 .doc = "Names tables database.schema.table."),                                                         \
-        TR_STRINGS(config, member.metadata, "metadata.list",                                                           \
-                   .doc = "More pseudo-columns: op_ts, table_name, schema_name, database_name, row_kind."),            \
+        TR_METADATA_OPTION(config, member.metadata),                                                                   \
         TR_DEBEZIUM_MODE_OPTIONS(config, member.modes, "Where a message does not say: ")
 
 enum {

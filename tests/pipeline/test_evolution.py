@@ -84,7 +84,9 @@ def test_try_evolve_goes_on_where_evolve_stops(started, source, sink):
     assert rows(sink)[1] == {"id": 2, "a": "x", "gone": None, "n": 20}
 
 
-@pytest.mark.parametrize("keys", [{"exclude.schema.changes": ["drop"]}, {"include.schema.changes": ["add.column"]}])
+@pytest.mark.parametrize(
+    "keys", [{"exclude.schema.changes": ["drop"]}, {"include.schema.changes": "add.column, create"}]
+)
 def test_the_lists_choose_the_changes(started, source, sink, keys):
     p = started(sink_keys=keys)
     source.sql("alter table t drop gone, add fresh int; insert into t values (2, 'x', 20, 8)")

@@ -40,7 +40,7 @@ def test_flinks_keys_are_translated_or_accepted_with_one_warning(pipeline):
         "heartbeat.interval": "30s",
         "connect.timeout": "30s",
         "connect.max-retries": 3,
-        "metadata.list": "op_ts, table_name,row_kind",
+        "metadata.list": ["OP_TS", "table_name,row_kind"],
         "debezium.snapshot.mode": "never",
         "debezium.publication.name": "given",
         "debezium.database.sslmode": "require",

@@ -22,6 +22,7 @@ connector_sources += files(
   'source.c',
   'stream.c',
   'tables.c',
+  'translation.c',
   'types.c',
 )
 source_types += 'postgres'

@@ -14,7 +14,8 @@ typedef enum {
 /* As the option table fills it. */
 typedef struct {
     tr_pg_config connection;
-    const char *tables, *exclude, *append_only, *slot, *publication, *metadata;
+    const char *tables, *exclude, *append_only, *slot, *publication;
+    tr_strings metadata;
     int startup, plugin;
     bool database_in_id, failover;
     int64_t heartbeat_ms, connect_timeout_ms, silence_ms, retries;

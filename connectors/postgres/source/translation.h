@@ -1,0 +1,9 @@
+/* Debezium's and JDBC's keys in the source's block: each is translated, accepted with a warning, or refused. */
+#pragma once
+
+#include "connectors/postgres/source/settings.h"
+
+#define TR_PG_NO_CHUNKS "a table is read by one COPY, which resumes by key"
+
+/* Sets the connection's properties, and whatever else those keys stand for. */
+void tr_pg_translate_keys(tr_pg_settings *settings, const tr_pg_source_config *config, tr_findings *findings);
