@@ -1,5 +1,6 @@
 #include "bag.h"
 
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -8,31 +9,22 @@ tr_value bag_bytes(const bag *self, size_t index)
     return tr_bytes_value(self->bytes + self->items[index].offset, self->items[index].length);
 }
 
-static int compare(const bag *self, size_t index, int64_t number, tr_value bytes)
+static int compare_values(const bag_item *a, const bag_item *b, const char *bytes)
 {
-    const bag_item *item = &self->items[index];
-    if (item->number != number)
-        return item->number < number ? -1 : 1;
-    size_t shared = item->length < bytes.length ? item->length : bytes.length;
-    int order = shared ? memcmp(self->bytes + item->offset, bytes.bytes, shared) : 0;
-    return order ? order : (item->length > bytes.length) - (item->length < bytes.length);
+    if (a->number != b->number)
+        return a->number < b->number ? -1 : 1;
+    int order = memcmp(bytes + a->offset, bytes + b->offset, a->length < b->length ? a->length : b->length);
+    return order ? order : (a->length > b->length) - (a->length < b->length);
 }
 
-/* The index of the first item that is greater. */
-static size_t place_after(const bag *self, int64_t number, tr_value bytes)
+/* A value is added before it is taken out. */
+static int compare_changes(const void *a, const void *b, void *bytes)
 {
-    size_t low = 0, high = self->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (compare(self, middle, number, bytes) <= 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    int order = compare_values(a, b, bytes);
+    return order ? order : ((const bag_item *)b)->sign - ((const bag_item *)a)->sign;
 }
 
-static int insert(tr_call *call, bag *self, size_t index, int64_t number, tr_value bytes)
+static int append(tr_call *call, bag *self, int64_t number, tr_value bytes, int32_t sign)
 {
     if (self->count == self->capacity) {
         bag_item *items = realloc(self->items, (self->capacity * 2 + 8) * sizeof *items);
@@ -48,9 +40,7 @@ static int insert(tr_call *call, bag *self, size_t index, int64_t number, tr_val
         self->bytes = larger;
         self->room = self->room * 2 + bytes.length + 64;
     }
-    memmove(&self->items[index + 1], &self->items[index], (self->count - index) * sizeof(bag_item));
-    self->items[index] = (bag_item){self->used, bytes.length, number};
-    self->count++;
+    self->items[self->count++] = (bag_item){self->used, bytes.length, sign, number};
     if (bytes.length)
         memcpy(self->bytes + self->used, bytes.bytes, bytes.length);
     self->used += bytes.length;
@@ -59,17 +49,40 @@ static int insert(tr_call *call, bag *self, size_t index, int64_t number, tr_val
 
 int bag_add(tr_call *call, bag *self, int64_t number, tr_value bytes)
 {
-    return insert(call, self, place_after(self, number, bytes), number, bytes);
+    return append(call, self, number, bytes, 1);
 }
 
 /* The item's bytes stay behind until the bag is saved. */
 int bag_remove(tr_call *call, bag *self, int64_t number, tr_value bytes)
 {
-    size_t after = place_after(self, number, bytes);
-    if (after == 0 || compare(self, after - 1, number, bytes) != 0)
-        return tr_call_fail(call, "a value was retracted that was never added");
-    memmove(&self->items[after - 1], &self->items[after], (self->count - after) * sizeof(bag_item));
-    self->count--;
+    return append(call, self, number, bytes, -1);
+}
+
+int bag_sort(tr_call *call, const bag *unsorted)
+{
+    bag *self = (bag *)unsorted;
+    if (self->sorted == self->count)
+        return 0;
+    bag_item *merged = malloc(self->count * sizeof *merged);
+    if (!merged)
+        return tr_call_fail(call, "out of memory");
+    const bag_item *old = self->items, *middle = old + self->sorted, *change = middle, *end = old + self->count;
+    qsort_r(&self->items[self->sorted], self->count - self->sorted, sizeof *merged, compare_changes, self->bytes);
+    size_t count = 0;
+    while (old < middle || change < end) {
+        bool takes_old = change == end || (old < middle && compare_values(old, change, self->bytes) <= 0);
+        const bag_item *next = takes_old ? old++ : change++;
+        if (next->sign > 0) {
+            merged[count++] = *next;
+        } else if (!count || compare_values(&merged[--count], next, self->bytes) != 0) {
+            free(merged);
+            return tr_call_fail(call, "a value was retracted that was never added");
+        }
+    }
+    free(self->items);
+    self->items = merged;
+    self->capacity = self->count;
+    self->count = self->sorted = count;
     return 0;
 }
 
@@ -77,7 +90,7 @@ int bag_merge(tr_call *call, void *accumulator, const void *other)
 {
     const bag *from = other;
     for (size_t i = 0; i < from->count; i++)
-        if (bag_add(call, accumulator, from->items[i].number, bag_bytes(from, i)) < 0)
+        if (append(call, accumulator, from->items[i].number, bag_bytes(from, i), from->items[i].sign) < 0)
             return -1;
     return 0;
 }
@@ -85,6 +98,8 @@ int bag_merge(tr_call *call, void *accumulator, const void *other)
 int bag_save(tr_call *call, const void *accumulator)
 {
     const bag *self = accumulator;
+    if (bag_sort(call, self) < 0)
+        return -1;
     for (const bag_item *item = self->items; item && item < self->items + self->count; item++) {
         tr_call_write(call, &item->number, sizeof item->number);
         tr_call_write(call, &item->length, sizeof item->length);
@@ -102,10 +117,11 @@ int bag_load(tr_call *call, void *accumulator, const void *bytes, size_t length)
         at += sizeof item.number;
         memcpy(&item.length, at, sizeof item.length);
         at += sizeof item.length;
-        if (insert(call, self, self->count, item.number, tr_bytes_value(at, item.length)) < 0)
+        if (bag_add(call, self, item.number, tr_bytes_value(at, item.length)) < 0)
             return -1;
         at += item.length;
     }
+    self->sorted = self->count;
     return 0;
 }
 

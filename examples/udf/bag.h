@@ -6,19 +6,25 @@
 typedef struct {
     size_t offset;
     uint32_t length;
+    int32_t sign; /* -1 takes an equal item out */
     int64_t number;
 } bag_item;
 
-/* Items sort by their number, then by their bytes, and may repeat. Zeroed is empty. */
+/*
+ * Items sort by their number, then by their bytes, and may repeat. Changes wait at the end until bag_sort, since
+ * putting each in its place would move half of a large bag. Zeroed is empty.
+ */
 typedef struct {
     bag_item *items;
-    size_t count, capacity;
+    size_t count, sorted, capacity;
     char *bytes;
     size_t used, room;
 } bag;
 
 int bag_add(tr_call *call, bag *self, int64_t number, tr_value bytes);
 int bag_remove(tr_call *call, bag *self, int64_t number, tr_value bytes);
+/* Must precede reading. What the bag holds stays the same, so it counts as const. */
+int bag_sort(tr_call *call, const bag *self);
 tr_value bag_bytes(const bag *self, size_t index);
 
 int bag_merge(tr_call *call, void *accumulator, const void *other);

@@ -17,6 +17,8 @@ int concat_agg_retract(tr_call *call, void *accumulator, const tr_value *args)
 int concat_agg_value(tr_call *call, const void *accumulator, tr_value *result)
 {
     const bag *texts = accumulator;
+    if (bag_sort(call, texts) < 0)
+        return -1;
     if (texts->used + texts->count > INT32_MAX)
         return tr_call_fail(call, "the result would be longer than 2 GiB");
     char *joined = tr_call_alloc(call, texts->used + texts->count);

@@ -32,6 +32,8 @@ int top_n_value(tr_call *call, const void *accumulator, tr_value *result)
 {
     (void)result;
     const bag *values = accumulator;
+    if (bag_sort(call, values) < 0)
+        return -1;
     for (int64_t rank = 1; rank <= call->constants[1]->i64 && rank <= (int64_t)values->count; rank++) {
         size_t index = values->count - (size_t)rank;
         tr_value row[3] = {tr_integer_value(rank), tr_integer_value(values->items[index].number)};
