@@ -3,8 +3,9 @@
  *
  *     - name: customer_name
  *       classpath: tailrace.lookup.Postgres
- *       options: {connection: "host=crm user=app password=${CRM_PASSWORD}", query: SELECT name FROM customers WHERE id
- * = $1}
+ *       options:
+ *         connection: host=crm user=app password=${CRM_PASSWORD}
+ *         query: SELECT name FROM customers WHERE id = $1
  */
 #include <libpq-fe.h>
 #include <pthread.h>
@@ -27,7 +28,9 @@ typedef struct {
     pool *owner;
     pthread_t thread;
     PGconn *connection;
-    PGcancel *cancel; /* under the lock; NULL unless a query is running */
+    /* Under the lock. */
+    PGcancel *cancel; /* NULL while there is no connection */
+    bool busy;
 } worker;
 
 struct pool {
@@ -40,11 +43,32 @@ struct pool {
     worker workers[MOST_CONNECTIONS];
 };
 
+static void reconnect(worker *self)
+{
+    PQreset(self->connection);
+    pthread_mutex_lock(&self->owner->lock);
+    PQfreeCancel(self->cancel);
+    self->cancel = PQgetCancel(self->connection);
+    pthread_mutex_unlock(&self->owner->lock);
+}
+
+/* Only a query shows that the server has closed an idle connection, and that must not fail the row. */
+static PGresult *ask(worker *self, const char *key)
+{
+    PGresult *result = PQexecParams(self->connection, self->owner->query, 1, NULL, &key, NULL, NULL, 0);
+    if (PQstatus(self->connection) == CONNECTION_OK)
+        return result;
+    PQclear(result);
+    reconnect(self);
+    if (PQstatus(self->connection) != CONNECTION_OK)
+        return NULL;
+    return PQexecParams(self->connection, self->owner->query, 1, NULL, &key, NULL, NULL, 0);
+}
+
 /* The first column of the first row, or NULL if there is none. */
 static void answer(worker *self, request *asked)
 {
-    const char *key = asked->key;
-    PGresult *result = PQexecParams(self->connection, self->owner->query, 1, NULL, &key, NULL, NULL, 0);
+    PGresult *result = ask(self, asked->key);
     if (PQresultStatus(result) == PGRES_TUPLES_OK) {
         tr_value value = tr_null_value();
         if (PQntuples(result) && PQnfields(result) && !PQgetisnull(result, 0, 0))
@@ -62,18 +86,14 @@ static void *serve(void *context)
     worker *self = context;
     pool *shared = self->owner;
     for (;;) {
-        if (PQstatus(self->connection) != CONNECTION_OK)
-            PQreset(self->connection);
         pthread_mutex_lock(&shared->lock);
-        PQfreeCancel(self->cancel);
-        self->cancel = NULL;
+        self->busy = false;
         while (!shared->first && !shared->closing)
             pthread_cond_wait(&shared->changed, &shared->lock);
         request *asked = shared->closing ? NULL : shared->first;
         if (asked && !(shared->first = asked->next))
             shared->end = &shared->first;
-        if (asked)
-            self->cancel = PQgetCancel(self->connection);
+        self->busy = asked != NULL;
         pthread_mutex_unlock(&shared->lock);
         if (!asked)
             return NULL;
@@ -108,12 +128,13 @@ static void close_pool(tr_call *call)
     pthread_mutex_lock(&shared->lock);
     shared->closing = true;
     for (int i = 0; i < shared->count; i++)
-        if (shared->workers[i].cancel)
+        if (shared->workers[i].busy && shared->workers[i].cancel)
             PQcancel(shared->workers[i].cancel, ignored, sizeof ignored);
     pthread_cond_broadcast(&shared->changed);
     pthread_mutex_unlock(&shared->lock);
     for (int i = 0; i < shared->count; i++) {
         pthread_join(shared->workers[i].thread, NULL);
+        PQfreeCancel(shared->workers[i].cancel);
         PQfinish(shared->workers[i].connection);
     }
     for (request *asked = shared->first, *next; asked; asked = next) {
@@ -130,6 +151,7 @@ static int add_worker(tr_call *call, pool *shared, const char *address)
     const char *const values[] = {"10", address, "UTF8", NULL};
     worker *added = &shared->workers[shared->count];
     *added = (worker){.owner = shared, .connection = PQconnectdbParams(keys, values, 1)};
+    added->cancel = PQgetCancel(added->connection);
     if (PQstatus(added->connection) != CONNECTION_OK) {
         const char *cause = PQerrorMessage(added->connection);
         tr_call_fail(call, "%.*s", (int)strcspn(cause, "\n"), cause);
@@ -139,6 +161,7 @@ static int add_worker(tr_call *call, pool *shared, const char *address)
         shared->count++;
         return 0;
     }
+    PQfreeCancel(added->cancel);
     PQfinish(added->connection);
     return -1;
 }

@@ -96,3 +96,21 @@ def test_the_postgres_lookup(pipeline, source):
     assert "out of range for type integer" in causes(made)[0]
     options["connection"] += "_missing"
     assert "does not exist" in projecting(pipeline, "f(n)", [1], entry).run(exit=78).stderr
+
+
+def test_the_postgres_lookup_outlives_its_connections(pipeline, source):
+    source.sql("create table t(id int primary key); insert into t values (1)")
+    options = {"connection": f"{source.url}?application_name=pool", "query": "select 'found ' || $1", "pool-size": 2}
+    daemon = pipeline(
+        source=source.as_source(),
+        transform=[{"source-table": "public.t", "projection": "id, f(id) AS r"}],
+        sink={"type": "stdout"},
+        pipeline={
+            "user-defined-function": [{"name": "f", "classpath": "tailrace.lookup.Postgres", "options": options}]
+        },
+    ).start()
+    daemon.wait_for(lambda: "found 1" in daemon.output())
+    assert source.sql("select pg_terminate_backend(pid, 60000) from pg_stat_activity where application_name = 'pool'")
+    source.sql("insert into t values (2)")
+    daemon.wait_for(lambda: "found 2" in daemon.output())
+    daemon.stop()
