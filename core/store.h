@@ -12,7 +12,10 @@ typedef struct {
 /* Returns 0 to go on, 1 to end the scan, or -1 on an error. The bytes are borrowed until it returns. */
 typedef int tr_store_visitor(void *context, tr_bytes key, tr_bytes value, tr_error *error);
 
-/* Reads see the writes that are not committed yet. Writes spill to disk, so a transaction may be of any size. */
+/*
+ * Reads see the writes that are not committed yet. Writes spill to disk, so a transaction may be of any size, but a key
+ * and its value must stay under 1 GB. An error may have undone all that was not committed: only `close` may follow it.
+ */
 typedef struct tr_store tr_store;
 struct tr_store {
     /* Returns 1 and replaces the contents of `value`, or 0 if the key is not there. */
@@ -26,6 +29,11 @@ struct tr_store {
     /* Discards what is not committed. */
     void (*close)(tr_store *);
 };
+
+static inline tr_bytes tr_buffer_bytes(const tr_buffer *buffer)
+{
+    return (tr_bytes){buffer->data, buffer->length};
+}
 
 static inline tr_bytes tr_bytes_of(const char *text)
 {

@@ -90,7 +90,8 @@ static int claim_and_run(tr_session *s, tr_error *error)
     TR_TRY(tr_delivery_open(&setup, &committed, &s->delivery, error));
     if (d->views)
         TR_TRY(tr_views_open(d->views, &d->source_host, d->source, &claim, &committed, count_workers(d),
-                             (tr_views_output){emit, s->delivery}, &s->views, error));
+                             (tr_views_output){emit, s->delivery, !(d->policy.events & TR_EVENT_TRUNCATE)}, &s->views,
+                             error));
     else
         tr_views_retire(&committed, &s->pending);
     s->progress->phase = TR_PHASE_RUNNING;

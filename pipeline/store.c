@@ -62,7 +62,8 @@ typedef struct {
 static int fail(const sqlite_store *store, tr_error *error)
 {
     int code = sqlite3_errcode(store->database) & 0xFF;
-    bool passes = code == SQLITE_BUSY || code == SQLITE_FULL || code == SQLITE_IOERR || code == SQLITE_NOMEM;
+    bool passes = code == SQLITE_BUSY || code == SQLITE_PROTOCOL || code == SQLITE_FULL || code == SQLITE_IOERR ||
+                  code == SQLITE_NOMEM;
     return tr_fail(error, passes ? TR_RETRY : TR_CONFIG, "%s: %s", store->path, sqlite3_errmsg(store->database));
 }
 
@@ -89,7 +90,7 @@ static tr_bytes range_end(sqlite_store *store, tr_bytes prefix)
     else
         for (size_t i = 0; i < prefix.length + 256; i++)
             tr_buffer_add_char(end, (char)0xFF);
-    return (tr_bytes){end->data, end->length};
+    return tr_buffer_bytes(end);
 }
 
 static int execute(sqlite_store *store, int which, tr_error *error)
@@ -179,7 +180,7 @@ static int visit_row(sqlite_store *store, sqlite3_stmt *row, tr_store_visitor *v
         return visit(context, key, column_bytes(row, 1), error);
     TR_AUTO(tr_buffer) value = {0};
     TR_TRY(read_value(store, GET_LARGE, key, &value, error));
-    return visit(context, key, (tr_bytes){value.data, value.length}, error);
+    return visit(context, key, tr_buffer_bytes(&value), error);
 }
 
 static int store_scan(tr_store *base, tr_bytes prefix, bool reverse, tr_store_visitor *visit, void *context,
@@ -237,8 +238,14 @@ static int read_version(sqlite_store *store, int *version, tr_error *error)
 
 static int set_up(sqlite_store *store, int version, tr_error *error)
 {
-    const char *settings = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -16384;"
-                           "PRAGMA journal_size_limit = 67108864";
+    /*
+     * Large states are cached by their user and read in order of key, so few pages are kept here; at 8 KiB, a
+     * write-back takes half the system calls. EXTRA is FULL under a WAL, and stays durable where the file system cannot
+     * have one. Without FAST, Debian's SQLite writes zeros over every page that is freed.
+     */
+    const char *settings = "PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; PRAGMA synchronous = EXTRA;"
+                           "PRAGMA cache_size = -2048; PRAGMA journal_size_limit = 67108864;"
+                           "PRAGMA secure_delete = FAST";
     TR_AUTO(char) *create = tr_format("BEGIN; CREATE TABLE entries (key BLOB PRIMARY KEY, value BLOB) WITHOUT ROWID;"
                                       "CREATE TABLE large (key BLOB UNIQUE, value BLOB NOT NULL);"
                                       "PRAGMA user_version = %d; COMMIT",

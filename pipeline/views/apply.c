@@ -81,8 +81,11 @@ static int take_schema(tr_views_run *run, tr_view_run *view, const tr_view_segme
     TR_TRY(announce(run, view, replaced, segment->changes[0], error));
     if (status->phase != TR_VIEW_EMPTY)
         return open_groups(run, view, error);
-    if (emptied)
-        TR_TRY(send(run, view, TR_TRUNCATE, 0, segment->changes[0], error));
+    /* A copy of nothing empties a database's table even where TRUNCATE is left out. */
+    if (emptied) {
+        TR_TRY(send(run, view, TR_COPY_BEGIN, TR_COPY_AGAIN, segment->changes[0], error));
+        TR_TRY(send(run, view, TR_COPY_END, TR_COPY_AGAIN, segment->changes[0], error));
+    }
     if (view->entry->grouped)
         note_sent(view);
     return start_over(run, view, TR_VIEW_CURRENT, error);
@@ -122,7 +125,11 @@ static int end_copy(tr_views_run *run, tr_view_run *view, const tr_change *chang
 
 static int truncate_view(tr_views_run *run, tr_view_run *view, const tr_change *change, tr_error *error)
 {
-    if (!view->entry->grouped || view->status.phase != TR_VIEW_COPYING)
+    bool silent = view->entry->grouped && view->status.phase == TR_VIEW_COPYING;
+    /* Rows that outlived their groups would be sent a second time, and never deleted. */
+    if (!silent && view->aggregator && run->output.leaves_out_truncate)
+        TR_TRY(tr_aggregator_delete_all(view->aggregator, change, error));
+    else if (!silent)
         TR_TRY(send(run, view, TR_TRUNCATE, 0, change, error));
     return start_over(run, view, view->status.phase, error);
 }

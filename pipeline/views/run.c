@@ -22,12 +22,9 @@ static int refuse_sharing(const tr_views *views, const tr_claim *claim, tr_error
 
 static bool has_source_entries(const tr_position *position)
 {
-    for (size_t i = 0; i < tr_position_count(position); i++) {
-        const char *key, *value;
-        tr_position_at(position, i, &key, &value);
-        if (value && !tr_starts_with(key, "pipeline:"))
+    TR_POSITION_EACH (key, position, "")
+        if (!tr_starts_with(key, "pipeline:"))
             return true;
-    }
     return false;
 }
 
@@ -51,12 +48,10 @@ static int plan_rebuild(const tr_views_run *run, const tr_view_entry *entry, con
 static int open_view(tr_views_run *run, tr_view_run *view, const tr_position *committed, bool intact, tr_error *error)
 {
     const tr_view_entry *entry = view->entry;
-    const char *stored = tr_position_get(committed, view->key);
-    tr_view_status old = {.shape = ""};
-    if (stored)
-        TR_TRY(tr_view_status_read(view->key, stored, &run->arena, &old, error));
+    tr_view_status old;
+    TR_TRY(tr_view_status_read(committed, view->key, &run->arena, &old, error));
     int64_t fingerprint = (int64_t)tr_view_fingerprint(&entry->view);
-    bool lost = old.generation && !intact, same = stored && old.fingerprint == fingerprint;
+    bool lost = old.generation && !intact, same = old.fingerprint == fingerprint;
     view->status = old;
     if (same && !lost && (old.phase != TR_VIEW_WANTED || (run->source->can_copy && !entry->starts_empty)))
         return 0;
@@ -95,13 +90,11 @@ static int retire_others(tr_views_run *run, const tr_position *committed, bool i
                          tr_error *error)
 {
     TR_AUTO(tr_arena) arena = {0};
-    for (size_t i = 0; i < tr_position_count(committed); i++) {
-        const char *key, *value;
-        tr_position_at(committed, i, &key, &value);
-        tr_view_status status;
-        if (!value || !tr_starts_with(key, TR_VIEW_STATUS_PREFIX) || in_file(run, key))
+    TR_POSITION_EACH (key, committed, TR_VIEW_STATUS_PREFIX) {
+        if (in_file(run, key))
             continue;
-        TR_TRY(tr_view_status_read(key, value, &arena, &status, error));
+        tr_view_status status;
+        TR_TRY(tr_view_status_read(committed, key, &arena, &status, error));
         if (intact && status.generation)
             TR_TRY(tr_view_state_retire(run->state, status.generation, error));
         tr_view_status stale = tr_view_status_stale(&status);

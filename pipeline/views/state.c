@@ -9,10 +9,15 @@
 
 #include "core/failpoint.h"
 #include "core/metric.h"
+#include "pipeline/views/cache.h"
 #include "transform/view/index.h"
 #include "udf/pack.h"
 
-enum { VERSION = 1, CACHE_BYTES = 48 << 20, CHUNK_BYTES = 256 << 10, REDO_CHUNK_LIMIT = 128 };
+enum { VERSION = 1, CHUNK_BYTES = 256 << 10, SLICE_ENTRIES = 8192, ENTRY_BYTE_LIMIT = 512 << 20 };
+/* The redo log is read at each start. Every commit adds a chunk at least, and one large value makes a large chunk. */
+enum { REDO_CHUNK_LIMIT = 1024, REDO_BYTE_LIMIT = 64 << 20 };
+/* Dirty entries are listed by how their keys start, so that a scan has only its own kind to write back. */
+enum { DIRTY_LISTS = 256 };
 
 /* A packed generation starts with a greater byte than these do. */
 #define HEADER_KEY "\001"
@@ -22,26 +27,18 @@ enum { VERSION = 1, CACHE_BYTES = 48 << 20, CHUNK_BYTES = 256 << 10, REDO_CHUNK_
 static const tr_metric_family size_family = {"tailrace_view_state_bytes", TR_GAUGE,
                                              "Bytes in the keys and values of the views' state."};
 
-typedef struct {
-    tr_index_key key;
-    char *value; /* NULL if the key is not there */
-    uint32_t length, room;
-    uint32_t saved_in; /* the epoch whose undo record has it */
-    bool dirty;
-    bool unlogged; /* it has changed since the last commit or write-back */
-} entry;
-
 /* Images of entries, stored in numbered chunks. */
 typedef struct {
     const char *prefix;
     int64_t chunks;
+    size_t bytes; /* in the chunks that have been written or loaded */
     tr_buffer next;
 } image_log;
 
-typedef TR_LIST(int64_t) generation_list;
+typedef TR_LIST(uint32_t) place_list;
 
 struct tr_view_state {
-    tr_store cache;
+    tr_store front;
     tr_store *store;
 
     /* The header. */
@@ -49,131 +46,140 @@ struct tr_view_state {
     int64_t bytes, previous_bytes;
     int64_t last_generation;
     image_log undo, redo;
-    generation_list retired;
+    TR_LIST(int64_t) retired;
 
-    bool changed;   /* since the last commit, whose undo record and retired generations are then gone */
-    uint32_t epoch; /* counts commits, from 1 */
-    tr_arena arena;
-    tr_index entries;
-    TR_LIST(entry *) dirty, unlogged;
+    bool changed; /* since the last commit, whose undo record and retired generations are then gone */
+    tr_view_cache cache;
+    place_list dirty[DIRTY_LISTS]; /* the store does not have these yet */
+    place_list unlogged;           /* changed since the last commit: in the undo log, and not yet in the redo log */
     tr_buffer key, value;
 };
-
-static tr_bytes bytes_of(const tr_buffer *buffer)
-{
-    return (tr_bytes){buffer->data, buffer->length};
-}
-
-static tr_bytes key_of(const entry *cached)
-{
-    return (tr_bytes){cached->key.bytes, cached->key.length};
-}
 
 static tr_bytes numbered_key(tr_view_state *self, const char *prefix, int64_t number)
 {
     self->key.length = 0;
     tr_buffer_add_string(&self->key, prefix);
     tr_pack_integer(&self->key, number);
-    return bytes_of(&self->key);
+    return tr_buffer_bytes(&self->key);
 }
 
 static int clear_log(tr_view_state *self, image_log *log, tr_error *error)
 {
     bool empty = !log->chunks;
     log->chunks = 0;
+    log->bytes = 0;
     return empty ? 0 : self->store->remove_prefix(self->store, tr_bytes_of(log->prefix), error);
 }
 
 static int end_chunk(tr_view_state *self, image_log *log, tr_error *error)
 {
     if (log->next.length)
-        TR_TRY(
-            self->store->put(self->store, numbered_key(self, log->prefix, log->chunks++), bytes_of(&log->next), error));
+        TR_TRY(self->store->put(self->store, numbered_key(self, log->prefix, log->chunks++),
+                                tr_buffer_bytes(&log->next), error));
+    log->bytes += log->next.length;
     log->next.length = 0;
     return 0;
 }
 
-static int log_image(tr_view_state *self, image_log *log, const entry *cached, tr_error *error)
+static int log_image(tr_view_state *self, image_log *log, const tr_cached *entry, tr_error *error)
 {
-    tr_pack_blob(&log->next, key_of(cached));
-    tr_pack_integer(&log->next, cached->value != NULL);
-    tr_pack_blob(&log->next, (tr_bytes){cached->value, cached->length});
+    tr_pack_blob(&log->next, tr_cached_key(entry));
+    tr_pack_integer(&log->next, entry->exists);
+    tr_pack_blob(&log->next, tr_cached_value(entry));
     return log->next.length < CHUNK_BYTES ? 0 : end_chunk(self, log, error);
 }
 
-static int compare_entries(const void *a, const void *b)
+static int commit_with_header(tr_view_state *self, tr_error *error)
 {
-    return tr_bytes_order(key_of(*(entry *const *)a), key_of(*(entry *const *)b));
+    int64_t fields[] = {VERSION,           self->token,          self->previous_token,
+                        self->bytes,       self->previous_bytes, self->last_generation,
+                        self->undo.chunks, self->redo.chunks};
+    self->value.length = 0;
+    for (size_t i = 0; i < TR_COUNT(fields); i++)
+        tr_pack_integer(&self->value, fields[i]);
+    for (size_t i = 0; i < self->retired.count; i++)
+        tr_pack_integer(&self->value, self->retired.items[i]);
+    TR_TRY(self->store->put(self->store, tr_bytes_of(HEADER_KEY), tr_buffer_bytes(&self->value), error));
+    tr_metric_set(tr_metric_get(&size_family), self->bytes);
+    return self->store->commit(self->store, error);
 }
 
-/* In order of key, so that each page of the store is visited once. */
-static int write_back(tr_view_state *self, tr_error *error)
+static place_list *dirty_list(tr_view_state *self, tr_bytes key)
 {
-    if (self->dirty.count > 1)
-        qsort(self->dirty.items, self->dirty.count, sizeof *self->dirty.items, compare_entries);
-    for (size_t i = 0; i < self->dirty.count; i++) {
-        entry *cached = self->dirty.items[i];
-        TR_TRY(cached->value
-                   ? self->store->put(self->store, key_of(cached), (tr_bytes){cached->value, cached->length}, error)
-                   : self->store->remove(self->store, key_of(cached), error));
-        cached->dirty = cached->unlogged = false;
+    const uint8_t *start = key.data;
+    return &self->dirty[(start[0] * 31 + start[1]) % DIRTY_LISTS];
+}
+
+static int compare_places(const void *a, const void *b, void *cache)
+{
+    return tr_bytes_order(tr_cached_key(tr_view_cache_at(cache, *(const uint32_t *)a)),
+                          tr_cached_key(tr_view_cache_at(cache, *(const uint32_t *)b)));
+}
+
+/*
+ * In order of key, so that each page of the store is visited once. Between commits the redo log has all that is dirty,
+ * so the store may commit any part of it: slices keep the store's own log short, and in the processor's cache.
+ */
+static int write_list(tr_view_state *self, place_list *list, tr_error *error)
+{
+    tr_store *store = self->store;
+    if (list->count > 1)
+        qsort_r(list->items, list->count, sizeof *list->items, compare_places, &self->cache);
+    for (size_t i = 0; i < list->count; i++) {
+        tr_cached *entry = tr_view_cache_at(&self->cache, list->items[i]);
+        if (entry->dirty)
+            TR_TRY(entry->exists ? store->put(store, tr_cached_key(entry), tr_cached_value(entry), error)
+                                 : store->remove(store, tr_cached_key(entry), error));
+        entry->dirty = false;
+        if (!self->changed && (i + 1) % SLICE_ENTRIES == 0)
+            TR_TRY(commit_with_header(self, error));
     }
-    self->dirty.count = self->unlogged.count = 0;
-    return clear_log(self, &self->redo, error);
-}
-
-static void set_value(tr_view_state *self, entry *cached, const tr_bytes *value)
-{
-    if (value && (!cached->value || value->length > cached->room)) {
-        cached->room = (uint32_t)(value->length | 15);
-        cached->value = tr_arena_take(&self->arena, cached->room);
-    }
-    if (value && value->length)
-        memcpy(cached->value, value->data, value->length);
-    cached->value = value ? cached->value : NULL;
-    cached->length = value ? (uint32_t)value->length : 0;
-}
-
-static void mark_dirty(tr_view_state *self, entry *cached)
-{
-    if (!cached->dirty)
-        TR_PUSH(self->dirty, cached);
-    cached->dirty = true;
-}
-
-/* A full cache is emptied whole, which costs a key in use one more read. */
-static int make_room(tr_view_state *self, tr_error *error)
-{
-    enum { INDEX_BYTES_EACH = 40 };
-    if (self->arena.size + self->entries.entries.count * INDEX_BYTES_EACH <= CACHE_BYTES)
-        return 0;
-    TR_TRY(write_back(self, error));
-    tr_index_clear(&self->entries);
-    tr_arena_reset(&self->arena);
+    free(list->items);
+    *list = (place_list){0};
     return 0;
 }
 
-static entry *add_entry(tr_view_state *self, tr_index_key key)
+static int write_back(tr_view_state *self, tr_error *error)
 {
-    entry *added = tr_arena_take(&self->arena, sizeof *added + key.length);
-    key.bytes = memcpy(added + 1, key.bytes, key.length);
-    *added = (entry){key};
-    tr_index_add(&self->entries, &added->key);
-    return added;
+    for (size_t i = 0; i < DIRTY_LISTS; i++)
+        TR_TRY(write_list(self, &self->dirty[i], error));
+    while (self->unlogged.count)
+        tr_view_cache_at(&self->cache, self->unlogged.items[--self->unlogged.count])->unlogged = false;
+    return clear_log(self, &self->redo, error);
 }
 
-/* The entry lasts until the next call. */
-static int fetch(tr_view_state *self, tr_bytes key, entry **cached, tr_error *error)
+/* Returns the entry's new place. */
+static uint32_t set_dirty(tr_view_state *self, uint32_t place, tr_bytes key, const tr_bytes *value)
+{
+    place = tr_view_cache_set(&self->cache, place, key, value);
+    tr_cached *entry = tr_view_cache_at(&self->cache, place);
+    place_list *list = dirty_list(self, key);
+    if (!entry->dirty)
+        TR_PUSH(*list, place);
+    entry->dirty = true;
+    return place;
+}
+
+/* A full cache is emptied whole, which costs a key in use one more read. That is cheaper between commits. */
+static int make_room(tr_view_state *self, tr_error *error)
+{
+    if (tr_view_cache_percent(&self->cache) < (self->changed ? 100 : 92))
+        return 0;
+    TR_TRY(write_back(self, error));
+    tr_view_cache_clear(&self->cache);
+    return 0;
+}
+
+/* The place lasts until the next call. */
+static int fetch(tr_view_state *self, tr_bytes key, uint32_t *place, tr_error *error)
 {
     TR_TRY(make_room(self, error));
-    tr_index_key wanted = tr_index_key_of(key.data, key.length);
-    if ((*cached = tr_index_find(&self->entries, wanted)))
+    if ((*place = tr_view_cache_find(&self->cache, key)))
         return 0;
     int found = self->store->get(self->store, key, &self->value, error);
     TR_TRY(found);
-    *cached = add_entry(self, wanted);
-    tr_bytes value = bytes_of(&self->value);
-    set_value(self, *cached, found ? &value : NULL);
+    tr_bytes value = tr_buffer_bytes(&self->value);
+    *place = tr_view_cache_set(&self->cache, 0, key, found ? &value : NULL);
     return 0;
 }
 
@@ -188,6 +194,9 @@ static int begin_change(tr_view_state *self, tr_error *error)
 {
     if (self->changed)
         return 0;
+    if (self->redo.chunks >= REDO_CHUNK_LIMIT || self->redo.bytes >= REDO_BYTE_LIMIT)
+        TR_TRY(write_back(self, error));
+    self->changed = true;
     TR_TRY(clear_log(self, &self->undo, error));
     for (size_t i = 0; i < self->retired.count; i++) {
         TR_TRY(write_back(self, error));
@@ -197,53 +206,55 @@ static int begin_change(tr_view_state *self, tr_error *error)
     }
     self->retired.count = 0;
     self->previous_bytes = self->bytes;
-    self->changed = true;
     return 0;
 }
 
 static int change(tr_view_state *self, tr_bytes key, const tr_bytes *value, tr_error *error)
 {
-    entry *cached;
+    size_t size = value ? key.length + value->length : 0;
+    if (size > ENTRY_BYTE_LIMIT)
+        return tr_fail(error, TR_DATA, "a group's state is larger than the limit of %d MiB", ENTRY_BYTE_LIMIT >> 20);
+    uint32_t place;
     TR_TRY(begin_change(self, error));
-    TR_TRY(fetch(self, key, &cached, error));
-    if (cached->saved_in != self->epoch) {
-        cached->saved_in = self->epoch;
-        TR_TRY(log_image(self, &self->undo, cached, error));
-    }
-    self->bytes +=
-        (int64_t)(value ? key.length + value->length : 0) - (int64_t)(cached->value ? key.length + cached->length : 0);
-    set_value(self, cached, value);
-    mark_dirty(self, cached);
-    if (!cached->unlogged)
-        TR_PUSH(self->unlogged, cached);
-    cached->unlogged = true;
+    TR_TRY(fetch(self, key, &place, error));
+    tr_cached *entry = tr_view_cache_at(&self->cache, place);
+    if (!entry->unlogged)
+        TR_TRY(log_image(self, &self->undo, entry, error));
+    self->bytes += (int64_t)size - (int64_t)(entry->exists ? key.length + entry->length : 0);
+    place = set_dirty(self, place, key, value);
+    entry = tr_view_cache_at(&self->cache, place);
+    if (!entry->unlogged)
+        TR_PUSH(self->unlogged, place);
+    entry->unlogged = true;
     return 0;
 }
 
-static int cache_get(tr_store *cache, tr_bytes key, tr_buffer *value, tr_error *error)
+static int cache_get(tr_store *front, tr_bytes key, tr_buffer *value, tr_error *error)
 {
-    entry *cached;
-    TR_TRY(fetch((tr_view_state *)cache, key, &cached, error));
+    tr_view_state *self = (tr_view_state *)front;
+    uint32_t place;
+    TR_TRY(fetch(self, key, &place, error));
+    const tr_cached *entry = tr_view_cache_at(&self->cache, place);
     value->length = 0;
-    tr_buffer_add(value, cached->value, cached->length);
-    return cached->value != NULL;
+    tr_buffer_add(value, tr_cached_value(entry).data, entry->length);
+    return entry->exists;
 }
 
-static int cache_put(tr_store *cache, tr_bytes key, tr_bytes value, tr_error *error)
+static int cache_put(tr_store *front, tr_bytes key, tr_bytes value, tr_error *error)
 {
-    return change((tr_view_state *)cache, key, &value, error);
+    return change((tr_view_state *)front, key, &value, error);
 }
 
-static int cache_remove(tr_store *cache, tr_bytes key, tr_error *error)
+static int cache_remove(tr_store *front, tr_bytes key, tr_error *error)
 {
-    return change((tr_view_state *)cache, key, NULL, error);
+    return change((tr_view_state *)front, key, NULL, error);
 }
 
-static int cache_scan(tr_store *cache, tr_bytes prefix, bool reverse, tr_store_visitor *visit, void *context,
+static int cache_scan(tr_store *front, tr_bytes prefix, bool reverse, tr_store_visitor *visit, void *context,
                       tr_error *error)
 {
-    tr_view_state *self = (tr_view_state *)cache;
-    TR_TRY(write_back(self, error));
+    tr_view_state *self = (tr_view_state *)front;
+    TR_TRY(write_list(self, dirty_list(self, prefix), error));
     return self->store->scan(self->store, prefix, reverse, visit, context, error);
 }
 
@@ -252,7 +263,7 @@ static int read_header(tr_view_state *self, const tr_host *host, tr_error *error
     int found = self->store->get(self->store, tr_bytes_of(HEADER_KEY), &self->value, error);
     if (found <= 0)
         return found;
-    tr_bytes header = bytes_of(&self->value);
+    tr_bytes header = tr_buffer_bytes(&self->value);
     if (tr_unpack_integer(&header) != VERSION)
         return tr_fail(error, TR_CONFIG, "the views' state in %s was written by a newer tailrace; upgrade this one",
                        host->state_directory);
@@ -265,30 +276,16 @@ static int read_header(tr_view_state *self, const tr_host *host, tr_error *error
     return 0;
 }
 
-static int commit_with_header(tr_view_state *self, tr_error *error)
-{
-    int64_t fields[] = {VERSION,           self->token,          self->previous_token,
-                        self->bytes,       self->previous_bytes, self->last_generation,
-                        self->undo.chunks, self->redo.chunks};
-    self->value.length = 0;
-    for (size_t i = 0; i < TR_COUNT(fields); i++)
-        tr_pack_integer(&self->value, fields[i]);
-    for (size_t i = 0; i < self->retired.count; i++)
-        tr_pack_integer(&self->value, self->retired.items[i]);
-    TR_TRY(self->store->put(self->store, tr_bytes_of(HEADER_KEY), bytes_of(&self->value), error));
-    tr_metric_set(tr_metric_get(&size_family), self->bytes);
-    return self->store->commit(self->store, error);
-}
-
 /* Puts one chunk's images in the cache, from the first or from the last. */
-static int load_chunk(tr_view_state *self, const image_log *log, int64_t number, bool backwards, tr_error *error)
+static int load_chunk(tr_view_state *self, image_log *log, int64_t number, bool backwards, tr_error *error)
 {
     int found = self->store->get(self->store, numbered_key(self, log->prefix, number), &self->value, error);
     if (found <= 0)
         return found ? -1
                      : tr_fail(error, TR_CONFIG, "the views' state is damaged; remove it to have them built again");
+    log->bytes += self->value.length;
     TR_LIST(tr_bytes) images = {0};
-    for (tr_bytes rest = bytes_of(&self->value); rest.length; tr_unpack_blob(&rest)) {
+    for (tr_bytes rest = tr_buffer_bytes(&self->value); rest.length; tr_unpack_blob(&rest)) {
         TR_PUSH(images, rest);
         tr_unpack_blob(&rest);
         tr_unpack_integer(&rest);
@@ -297,19 +294,16 @@ static int load_chunk(tr_view_state *self, const image_log *log, int64_t number,
         tr_bytes *image = &images.items[backwards ? images.count - 1 - i : i], key = tr_unpack_blob(image);
         bool exists = tr_unpack_integer(image);
         tr_bytes value = tr_unpack_blob(image);
-        tr_index_key wanted = tr_index_key_of(key.data, key.length);
-        entry *cached = tr_index_find(&self->entries, wanted);
-        cached = cached ? cached : add_entry(self, wanted);
-        set_value(self, cached, exists ? &value : NULL);
-        mark_dirty(self, cached);
+        set_dirty(self, tr_view_cache_find(&self->cache, key), key, exists ? &value : NULL);
     }
     free(images.items);
     return 0;
 }
 
-/* A key is in the undo log again if the cache was emptied in between, so the earliest image must come last. */
+/* A key is in the undo log again if it was written back in between, so the earliest image must come last. */
 static int take_back(tr_view_state *self, tr_error *error)
 {
+    self->changed = true;
     for (int64_t number = self->undo.chunks; number-- > 0;) {
         TR_TRY(make_room(self, error));
         TR_TRY(load_chunk(self, &self->undo, number, true, error));
@@ -320,6 +314,7 @@ static int take_back(tr_view_state *self, tr_error *error)
     self->previous_token = 0;
     self->bytes = self->previous_bytes;
     self->retired.count = 0;
+    self->changed = false;
     tr_failpoint("views-taking-back");
     return commit_with_header(self, error);
 }
@@ -345,8 +340,7 @@ static int recover(tr_view_state *self, const tr_host *host, int64_t token, bool
 int tr_view_state_open(const tr_host *host, int64_t token, tr_view_state **state, bool *intact, tr_error *error)
 {
     tr_view_state *self = tr_alloc(sizeof *self);
-    self->cache = (tr_store){.get = cache_get, .put = cache_put, .remove = cache_remove, .scan = cache_scan};
-    self->epoch = 1;
+    self->front = (tr_store){.get = cache_get, .put = cache_put, .remove = cache_remove, .scan = cache_scan};
     self->undo.prefix = UNDO_PREFIX;
     self->redo.prefix = REDO_PREFIX;
     if (recover(self, host, token, intact, error) < 0) {
@@ -359,7 +353,7 @@ int tr_view_state_open(const tr_host *host, int64_t token, tr_view_state **state
 
 tr_store *tr_view_state_store(tr_view_state *self)
 {
-    return &self->cache;
+    return &self->front;
 }
 
 int tr_view_state_renew(tr_view_state *self, int64_t *generation, tr_error *error)
@@ -380,8 +374,10 @@ int tr_view_state_retire(tr_view_state *self, int64_t generation, tr_error *erro
 static int log_changes(tr_view_state *self, tr_error *error)
 {
     for (size_t i = 0; i < self->unlogged.count; i++) {
-        TR_TRY(log_image(self, &self->redo, self->unlogged.items[i], error));
-        self->unlogged.items[i]->unlogged = false;
+        tr_cached *entry = tr_view_cache_at(&self->cache, self->unlogged.items[i]);
+        if (entry->unlogged)
+            TR_TRY(log_image(self, &self->redo, entry, error));
+        entry->unlogged = false;
     }
     self->unlogged.count = 0;
     return end_chunk(self, &self->redo, error);
@@ -397,13 +393,12 @@ int tr_view_state_commit(tr_view_state *self, int64_t *token, tr_error *error)
         return tr_fail_errno(error, "cannot make a token for the views' state");
     self->previous_token = self->token;
     self->token = (int64_t)(random >> 1 | 1);
-    TR_TRY(self->redo.chunks < REDO_CHUNK_LIMIT ? log_changes(self, error) : write_back(self, error));
+    TR_TRY(log_changes(self, error));
     TR_TRY(end_chunk(self, &self->undo, error));
     tr_failpoint("views-before-commit");
     TR_TRY(commit_with_header(self, error));
     tr_failpoint("views-after-commit");
     self->changed = false;
-    self->epoch++;
     *token = self->token;
     return 0;
 }
@@ -414,9 +409,9 @@ void tr_view_state_close(tr_view_state *self)
         return;
     if (self->store)
         self->store->close(self->store);
-    tr_arena_free(&self->arena);
-    tr_index_free(&self->entries);
-    free(self->dirty.items);
+    tr_view_cache_free(&self->cache);
+    for (size_t i = 0; i < DIRTY_LISTS; i++)
+        free(self->dirty[i].items);
     free(self->retired.items);
     free(self->unlogged.items);
     tr_buffer_free(&self->undo.next);

@@ -23,8 +23,9 @@ typedef struct {
     bool replaces;      /* while copying: the view's own copy is a TR_COPY_AGAIN */
 } tr_view_status;
 
-/* `shape` is put in the arena. */
-int tr_view_status_read(const char *key, const char *text, tr_arena *arena, tr_view_status *status, tr_error *error);
+/* `shape` is put in the arena. A missing entry reads as zeros. */
+int tr_view_status_read(const tr_position *position, const char *key, tr_arena *arena, tr_view_status *status,
+                        tr_error *error);
 void tr_view_status_write(tr_position *changes, const char *key, const tr_view_status *status);
 /* What is left of a view that no longer follows its table. */
 tr_view_status tr_view_status_stale(const tr_view_status *status);

@@ -29,6 +29,7 @@ bool tr_views_vary(const tr_views *views, const char *view_id, const tr_table *s
 typedef struct {
     int (*emit)(void *context, const tr_change *changes, size_t count, tr_error *);
     void *context;
+    bool leaves_out_truncate;
 } tr_views_output;
 
 /* After the sink is claimed: opens the state, and brings it into line with the sink's position. */

@@ -72,10 +72,16 @@ def groups(folder, count, changes):
 
 
 def one_group(folder, count):
+    """What a value costs in one group, against the same number of values in a thousand."""
     query = "SELECT g, count(DISTINCT v), max(v), sum(v) FROM s.t GROUP BY g"
-    sizes = count // 4, count
-    small, large = (measure(viewing(folder / str(n), query, generated(n, 1)))[0] / n * 1e6 for n in sizes)
-    print(f"one group: {small:.1f} CPU µs a change up to {count // 4:,} values, {large:.1f} up to {count:,}")
+    for size in count // 25, count // 5, count:
+        (one, _, peak), (spread, _, _) = (
+            measure(viewing(folder / f"{size}-{n}", query, generated(size, n))) for n in (1, 1000)
+        )
+        print(
+            f"one group of {size:,} values in {peak:.0f} MiB: {one / size * 1e6:.1f} CPU µs a change, "
+            f"which is {one / spread:.2f}x the same values in 1,000 groups"
+        )
 
 
 def lookups(folder, count):
@@ -97,7 +103,7 @@ ROWS = {
     "split": (split, 1_000_000),
     "groups": (groups, 1_000_000, 2_000_000),
     "many-groups": (groups, 10_000_000, 2_000_000),
-    "one-group": (one_group, 2_000_000),
+    "one-group": (one_group, 5_000_000),
     "async": (lookups, 40_000),
 }
 

@@ -1,5 +1,7 @@
 """Rows that a view cannot take."""
 
+import re
+
 import pytest
 from udf.probe import causes, probe, tallied
 
@@ -26,6 +28,16 @@ def test_a_skipped_row_leaves_the_state_as_it_was_until_its_next_change(pipeline
     assert table.put(5, g="b", n=13).put(7, g="a", n=10).rows() == [("a", 5, 10, 5, 23)]
     assert table.put(5, n=20).delete(2).put(4, n=1).rows() == [("a", 5, 10, 4, 18), ("b", 1, 20, 1, 20)]
     assert len(causes(table.pipeline)) == 3
+
+
+def test_skipped_rows_that_look_alike_each_give_back_their_own_value(pipeline):
+    table = Table(pipeline, "SELECT count(*), f(n) FROM t", probe("f", "Total"), skipping=True)
+    for id in range(300):
+        table.put(id, n=100 + id).put(id, n=13)
+    assert table.put(300, n=13).rows() == [(300, sum(range(100, 400)))]
+    for id in range(301):
+        table.put(id, n=1)
+    assert table.rows() == [(301, 301)]
 
 
 def test_a_value_that_fails_is_laid_to_the_row_that_caused_it(pipeline):
@@ -56,11 +68,11 @@ def test_a_table_function_that_fails_gives_no_rows(pipeline, n, words):
     assert "id=2" in cause and words in cause
 
 
-@pytest.mark.parametrize("aggregate", ["count(*)", "max(n)"])
+@pytest.mark.parametrize("aggregate", ["count(*)", "max(n)", "top_n(n, 1)"])
 def test_a_row_that_was_never_added_is_not_retracted(pipeline, aggregate):
-    table = Table(pipeline, f"SELECT g, {aggregate} FROM t GROUP BY g").put(1, g="a", n=1)
+    table = Table(pipeline, f"SELECT g, {aggregate} FROM t GROUP BY g").put(1, g="a", n=1).put(2, g="a", n=1)
     table.send("d", {"id": 9, "g": "b" if aggregate == "count(*)" else "a", "n": 2, "at": None, "list": None})
-    assert "never got" in table.pipeline.run(exit=65).stderr
+    assert re.search("id=9.* never (got|added)", table.pipeline.run(exit=65).stderr)
 
 
 def test_an_update_without_its_old_row_says_what_is_needed(pipeline):

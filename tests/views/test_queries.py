@@ -28,6 +28,14 @@ def test_the_whole_table_has_a_row_even_when_empty(pipeline):
     assert table.truncate().rows() == [(0, None, None, None)]
 
 
+@pytest.mark.parametrize("keys", ["()", "g"])
+def test_groups_are_deleted_where_truncate_is_left_out(pipeline, keys):
+    table = Table(pipeline, f"SELECT min(g), count(*) FROM t GROUP BY {keys}", compatibility="flink-cdc")
+    table.put(1, g="a").put(2, g="b").rows()
+    assert table.put(3, g="a").put(4, g="c").truncate().put(1, g="a").rows() == [("a", 1)]
+    assert "t" not in [change["op"] for change in table.changes()]
+
+
 @pytest.mark.parametrize(
     "query",
     [

@@ -2,7 +2,9 @@
 
 import json
 import re
+import resource
 import shutil
+import signal
 import sqlite3
 from contextlib import closing
 
@@ -191,3 +193,36 @@ def test_a_star_follows_its_table(copying, source, sink):
         assert sink.rows("table v") == source.rows(query)
     source.sql("alter table t drop g", "insert into t values (0)")
     assert "no column g" in copying.run(exit=78).stderr
+
+
+@pytest.mark.parametrize("kind", ["postgres", "sqlite"])
+def test_a_view_that_starts_empty_does_so_where_truncate_is_left_out(pipeline, sink, kind):
+    def rows():
+        table.pipeline.run()
+        if kind == "postgres":
+            return sink.sql("select g, n from s.v")
+        with closing(sqlite3.connect(table.pipeline.folder / "out.db")) as database:
+            ((name,),) = database.execute("select name from sqlite_master where type = 'table' and name glob '*v'")
+            return database.execute(f'select g, n from "{name}"').fetchall()
+
+    query = "SELECT g, count(*) AS n FROM t GROUP BY g"
+    table = Table(pipeline, query, compatibility="debezium").put(1, g="a")
+    table.pipeline.blocks["sink"] = {}
+    table.pipeline.edit(sink=sink.as_sink() if kind == "postgres" else {"type": "sqlite", "path": "out.db"})
+    assert rows() == [("a", 1)]
+    table.pipeline.edit(view=[{"name": "s.v", "query": query + " HAVING count(*) > 0", "rebuild": "empty"}])
+    table.put(2, g="b")
+    assert rows() == [("b", 1)]
+
+
+def test_a_full_disk_loses_nothing(pipeline):
+    def limit_files():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
+
+    table = Table(pipeline, "SELECT count(DISTINCT REPEAT(g, 10000)) FROM t", **{"retry.max-attempts": 1}).put(0, g="0")
+    table.rows()
+    for id in range(1, 200):
+        table.put(id, g=str(id))
+    assert "views.db" in table.pipeline.run(exit=75, preexec_fn=limit_files).stderr
+    assert table.delete(0).rows() == [(199,)]

@@ -6,9 +6,9 @@
 #include "udf/pack.h"
 
 /* Together, more than the cache holds. */
-enum { KEYS = 2600, VALUE_BYTES = 20000 };
+enum { KEYS = 3600, VALUE_BYTES = 20000 };
 
-static char directory[] = "/tmp/tailrace-state-XXXXXX";
+static char directory[64];
 static tr_error error;
 static tr_buffer key, value;
 
@@ -24,6 +24,11 @@ static int remove_path(const char *path, TR_UNUSED const struct stat *facts, TR_
                        TR_UNUSED struct FTW *walk)
 {
     return remove(path);
+}
+
+static void make_directory(void)
+{
+    CHECK(mkdtemp(strcpy(directory, "/tmp/tailrace-state-XXXXXX")));
 }
 
 static tr_bytes key_of(int64_t generation, int number)
@@ -72,7 +77,7 @@ static bool reopen(tr_view_state **state, int64_t token)
 
 TEST(a_commit_larger_than_the_cache_is_taken_back)
 {
-    CHECK(mkdtemp(directory));
+    make_directory();
     tr_view_state *state = NULL;
     int64_t first = 0;
     CHECK(!reopen(&state, 0));
@@ -115,5 +120,93 @@ TEST(a_commit_larger_than_the_cache_is_taken_back)
     CHECK_INT(store->commit(store, &error), 0);
     store->close(store);
     CHECK(tr_view_state_open(&host, kept, &state, &intact, &error) < 0 && strstr(error.message, "newer tailrace"));
+    nftw(directory, remove_path, 8, FTW_DEPTH | FTW_PHYS);
+}
+
+/* Enough keys of each kind for a write-back in slices. A key's value is `length` times `letter`; 0 is none. */
+enum { KINDS = 2, NUMBERS = 12000, LONGEST = 300 };
+
+typedef struct {
+    struct {
+        uint16_t length;
+        char letter;
+    } values[KINDS][NUMBERS];
+} model;
+
+static tr_bytes modelled_key(int kind, int number)
+{
+    key_of(1, kind);
+    if (number >= 0)
+        tr_pack_integer(&key, number);
+    return (tr_bytes){key.data, key.length};
+}
+
+static void change_at_random(tr_view_state *state, model *wanted, int changes, unsigned *seed)
+{
+    static char bytes[LONGEST];
+    tr_store *store = tr_view_state_store(state);
+    while (changes--) {
+        int kind = rand_r(seed) % KINDS, number = rand_r(seed) % NUMBERS;
+        size_t length = rand_r(seed) % 8 ? (size_t)rand_r(seed) % (kind ? 40 : LONGEST) : 0;
+        wanted->values[kind][number].length = (uint16_t)length;
+        memset(bytes, wanted->values[kind][number].letter = (char)rand_r(seed), length);
+        CHECK_INT(length ? store->put(store, modelled_key(kind, number), (tr_bytes){bytes, length}, &error)
+                         : store->remove(store, modelled_key(kind, number), &error),
+                  0);
+    }
+}
+
+static int add_length(void *total, TR_UNUSED tr_bytes found_key, tr_bytes found, TR_UNUSED tr_error *failure)
+{
+    *(int64_t *)total += (int64_t)found.length;
+    return 0;
+}
+
+static void expect_kind(tr_view_state *state, const model *wanted, int kind)
+{
+    tr_store *store = tr_view_state_store(state);
+    int64_t total = 0, scanned = 0, wrong = 0;
+    CHECK_INT(store->scan(store, modelled_key(kind, -1), false, add_length, &scanned, &error), 0);
+    for (int number = 0; number < NUMBERS; number++) {
+        size_t length = wanted->values[kind][number].length;
+        total += (int64_t)length;
+        wrong += store->get(store, modelled_key(kind, number), &value, &error) != (length > 0) ||
+                 value.length != length || (length && value.data[length - 1] != wanted->values[kind][number].letter);
+    }
+    CHECK_INT(wrong, 0);
+    CHECK_INT(scanned, total);
+}
+
+TEST(random_changes_scans_and_restarts)
+{
+    static model now, at_sink;
+    make_directory();
+    tr_view_state *state = NULL;
+    int64_t token = 0;
+    unsigned seed = 1;
+    reopen(&state, 0);
+    for (int round = 0; round < 6; round++) {
+        change_at_random(state, &now, 24000, &seed);
+        if (round % 2)
+            expect_kind(state, &now, 1);
+        /* The process dies before the state's commit, before the sink's, or after both, or goes on. */
+        int fate = round % 6;
+        int64_t made = fate == 3 ? 0 : commit(state);
+        if (fate == 3 || fate == 4) {
+            now = at_sink;
+        } else {
+            at_sink = now;
+            token = made;
+        }
+        if (fate < 3)
+            continue;
+        CHECK(reopen(&state, token));
+        expect_kind(state, &now, 0);
+        expect_kind(state, &now, 1);
+    }
+    tr_store *store = tr_view_state_store(state);
+    CHECK(store->put(store, modelled_key(0, 0), (tr_bytes){"", 1 << 29}, &error) < 0 &&
+          strstr(error.message, "512 MiB"));
+    tr_view_state_close(state);
     nftw(directory, remove_path, 8, FTW_DEPTH | FTW_PHYS);
 }

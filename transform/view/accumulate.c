@@ -86,8 +86,7 @@ static tr_bytes next_extreme(tr_aggregator *self, const tr_aggregate *aggregate,
     return best ? tr_bytes_copy(&self->arena, best->value) : gone ? must_look : extreme;
 }
 
-/* What COUNT, SUM, AVG and a user's aggregate are given: each record, or under DISTINCT each value that comes or goes.
- */
+/* The input of COUNT, SUM, AVG or a user's aggregate: each record, or under DISTINCT each value that comes or goes. */
 typedef struct {
     tr_aggregator *self;
     const tr_aggregate *aggregate;

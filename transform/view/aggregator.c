@@ -83,17 +83,12 @@ void tr_groups_take_fold(tr_aggregator *self, size_t index, tr_slot *const *slot
     }
 }
 
-static int write_value_counts(tr_aggregator *self, tr_error *error)
+static int write_count(tr_aggregator *self, tr_bytes key, int64_t count, tr_error *error)
 {
     tr_store *store = self->setup.store;
-    for (const tr_value_count *write = self->writes.items; write && write < self->writes.items + self->writes.count;
-         write++) {
-        self->value.length = 0;
-        tr_pack_integer(&self->value, write->count);
-        TR_TRY(write->count ? store->put(store, write->key, tr_buffer_bytes(&self->value), error)
-                            : store->remove(store, write->key, error));
-    }
-    return 0;
+    self->value.length = 0;
+    tr_pack_integer(&self->value, count);
+    return count ? store->put(store, key, tr_buffer_bytes(&self->value), error) : store->remove(store, key, error);
 }
 
 static void update_group(tr_aggregator *self, tr_group *group, const tr_group_share *share, const tr_slot *slots)
@@ -146,7 +141,8 @@ static int change_groups(tr_aggregator *self, const tr_grouping *grouping, tr_gr
     }
     if (trial)
         return APPLIED;
-    TR_TRY(write_value_counts(self, error));
+    for (size_t i = 0; i < self->writes.count; i++)
+        TR_TRY(write_count(self, self->writes.items[i].key, self->writes.items[i].count, error));
     for (size_t i = 0; i < grouping->count; i++)
         update_group(self, groups[i], &grouping->shares[i], slots[i]);
     return APPLIED;
@@ -185,44 +181,48 @@ static int try_steps(tr_aggregator *self, const tr_view_step *steps, size_t coun
     return change_in_parts(self, all, groups, latest, false, error) == APPLIED ? APPLIED : -1;
 }
 
-/* Reads the stand-ins for one of a change's images into self->value, which is left empty if there are none. */
-static int read_stand_ins(tr_aggregator *self, const tr_change *change, bool before, tr_error *error)
+/* Counts the stand-ins for one of a change's images, and leaves the key of that count in self->key. */
+static int count_stand_ins(tr_aggregator *self, const tr_change *change, bool before, int64_t *count, tr_error *error)
 {
     tr_store *store = self->setup.store;
+    *count = 0;
+    if (before && (!self->has_stand_ins || (change->op != TR_UPDATE && change->op != TR_DELETE)))
+        return 0;
     tr_groups_key(self, TR_KEY_STAND_IN, (tr_bytes){0});
     tr_view_pack_image(&self->key, self->plan, change, before, &self->step_arena);
     int found = store->get(store, tr_buffer_bytes(&self->key), &self->value, error);
-    if (found <= 0)
-        self->value.length = 0;
-    return found;
+    tr_bytes stored = tr_buffer_bytes(&self->value);
+    if (found > 0)
+        *count = tr_unpack_integer(&stored);
+    return found < 0 ? -1 : 0;
 }
 
-static int has_stand_in(tr_aggregator *self, const tr_change *change, tr_error *error)
-{
-    bool retracts = change->op == TR_UPDATE || change->op == TR_DELETE;
-    return self->has_stand_ins && retracts ? read_stand_ins(self, change, true, error) : 0;
-}
-
-/* Takes out the first of the stand-ins that were just read. */
-static int take_stand_in(tr_aggregator *self, tr_records *records, tr_error *error)
+/* Takes out the last of the stand-ins that were just counted. */
+static int take_stand_in(tr_aggregator *self, int64_t number, tr_records *records, tr_error *error)
 {
     tr_store *store = self->setup.store;
     size_t width = self->plan->record.count;
-    tr_bytes rest = tr_bytes_copy(&self->step_arena, tr_buffer_bytes(&self->value));
-    uint32_t count = (uint32_t)tr_unpack_integer(&rest);
+    TR_TRY(write_count(self, tr_buffer_bytes(&self->key), number - 1, error));
+    tr_pack_integer(&self->key, number);
+    TR_TRY(store->get(store, tr_buffer_bytes(&self->key), &self->value, error));
+    tr_bytes stored = tr_bytes_copy(&self->step_arena, tr_buffer_bytes(&self->value));
+    uint32_t count = (uint32_t)tr_unpack_integer(&stored);
     tr_value *cells = TR_NEW(&self->step_arena, tr_value, count * width);
     for (size_t i = 0; i < count * width; i++)
-        cells[i] = tr_unpack(&rest, tr_record_type(self->plan, i % width), &self->step_arena);
+        cells[i] = tr_unpack(&stored, tr_record_type(self->plan, i % width), &self->step_arena);
     *records = (tr_records){cells, count};
-    tr_bytes key = tr_buffer_bytes(&self->key);
-    return rest.length ? store->put(store, key, rest, error) : store->remove(store, key, error);
+    return store->remove(store, tr_buffer_bytes(&self->key), error);
 }
 
 static int add_stand_in(tr_aggregator *self, const tr_change *change, tr_records records, tr_error *error)
 {
     tr_store *store = self->setup.store;
     size_t width = self->plan->record.count;
-    TR_TRY(read_stand_ins(self, change, false, error));
+    int64_t count;
+    TR_TRY(count_stand_ins(self, change, false, &count, error));
+    TR_TRY(write_count(self, tr_buffer_bytes(&self->key), ++count, error));
+    tr_pack_integer(&self->key, count);
+    self->value.length = 0;
     tr_pack_integer(&self->value, records.count);
     for (size_t i = 0; i < records.count * width; i++)
         tr_pack(&self->value, tr_record_type(self->plan, i % width), &records.cells[i]);
@@ -232,10 +232,10 @@ static int add_stand_in(tr_aggregator *self, const tr_change *change, tr_records
 
 static int apply_one(tr_aggregator *self, tr_view_step step, tr_error *error)
 {
-    int stands_in = has_stand_in(self, step.change, error);
-    TR_TRY(stands_in);
-    if (stands_in)
-        TR_TRY(take_stand_in(self, &step.before, error));
+    int64_t stand_ins;
+    TR_TRY(count_stand_ins(self, step.change, true, &stand_ins, error));
+    if (stand_ins)
+        TR_TRY(take_stand_in(self, stand_ins, &step.before, error));
     const char *cause = step.after.failure ? step.after.failure : step.before.failure;
     if (!cause) {
         int status = try_steps(self, &step, 1, NULL, error);
@@ -256,9 +256,10 @@ static int apply_one(tr_aggregator *self, tr_view_step step, tr_error *error)
 static int count_plain(tr_aggregator *self, const tr_view_step *steps, size_t limit, size_t *count, tr_error *error)
 {
     for (*count = 0; *count < limit && !steps[*count].before.failure && !steps[*count].after.failure; ++*count) {
-        int stands_in = has_stand_in(self, steps[*count].change, error);
-        if (stands_in != 0)
-            return stands_in < 0 ? -1 : 0;
+        int64_t stand_ins;
+        TR_TRY(count_stand_ins(self, steps[*count].change, true, &stand_ins, error));
+        if (stand_ins)
+            break;
     }
     return 0;
 }

@@ -34,6 +34,8 @@ int tr_aggregator_publish(tr_aggregator *aggregator, const tr_change *latest, bo
 int tr_aggregator_settle(tr_aggregator *aggregator, tr_error *error);
 /* After settling: sends every row as a TR_READ, and ends the silence. */
 int tr_aggregator_send_all(tr_aggregator *aggregator, tr_error *error);
+/* Sends a TR_DELETE for every row that was sent. The aggregator can then only be closed. */
+int tr_aggregator_delete_all(tr_aggregator *aggregator, const tr_change *cause, tr_error *error);
 /* Discards what is not published. */
 void tr_aggregator_close(tr_aggregator *aggregator);
 

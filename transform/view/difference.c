@@ -17,7 +17,7 @@ static tr_bytes pack_row(tr_buffer *out, const tr_table *table, const tr_value *
         uint32_t column = key_only ? table->key.items[i] : i;
         tr_pack(out, table->columns[column].type, &row[column]);
     }
-    return (tr_bytes){out->data, out->length};
+    return tr_buffer_bytes(out);
 }
 
 static bool same(tr_differ *self, const tr_table *table, const tr_value *a, const tr_value *b, bool key_only)

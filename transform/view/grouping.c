@@ -78,6 +78,12 @@ static tr_group_share *share_of(tr_grouper *self, const tr_value *record, tr_gro
     return share;
 }
 
+static int compare_shares(const void *a, const void *b)
+{
+    return tr_bytes_order(tr_key_bytes(((const tr_group_share *)a)->key),
+                          tr_key_bytes(((const tr_group_share *)b)->key));
+}
+
 tr_grouping tr_grouper_sort(tr_grouper *self, const tr_view_step *steps, size_t count, tr_arena *arena)
 {
     size_t total = 0, width = self->plan->record.count;
@@ -107,6 +113,8 @@ tr_grouping tr_grouper_sort(tr_grouper *self, const tr_view_step *steps, size_t 
     }
     for (next = found; next < found + total; next++)
         next->share->records[next->share->count++] = next->record;
+    if (grouping.count > 1)
+        qsort(grouping.shares, grouping.count, sizeof *grouping.shares, compare_shares);
     return grouping;
 }
 

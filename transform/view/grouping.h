@@ -19,7 +19,7 @@ typedef struct {
 } tr_group_share;
 
 typedef struct {
-    tr_group_share *shares;
+    tr_group_share *shares; /* in order of key, in which the store reads them fastest */
     size_t count;
 } tr_grouping;
 

@@ -5,7 +5,8 @@
  *                             rows that were sent last
  *     v AGGREGATE KEY VALUE   how often a value is in the group, for DISTINCT, MIN, MAX and LISTAGG
  *     p KEY                   a group that is put off
- *     s IMAGE                 what stands in the groups for rows that were rejected
+ *     s IMAGE                 how many rows with this image were rejected
+ *     s IMAGE NUMBER          what stands in the groups for one of them, from 1
  */
 #pragma once
 
@@ -46,7 +47,7 @@ struct tr_aggregator {
     const tr_view_plan *plan;
     tr_aggregator_setup setup;
     bool silent;
-    bool has_stand_ins, has_put_off; /* known, because a scan makes the store write its cache back */
+    bool has_stand_ins, has_put_off; /* known, to save a look in the store for each change or commit */
     bool costly;                     /* a group's rows take time in proportion to its size */
     tr_grouper grouper;
     tr_evaluator *evaluator;
@@ -84,17 +85,7 @@ int tr_groups_builtin_value(tr_aggregator *self, size_t aggregate, tr_group *gro
 #define TR_NEVER_ADDED                                                                                                 \
     "it changes or deletes a row that the view never got; the source must send each row from its insert on"
 
-static inline tr_bytes tr_buffer_bytes(const tr_buffer *buffer)
-{
-    return (tr_bytes){buffer->data, buffer->length};
-}
-
 static inline tr_bytes tr_bytes_copy(tr_arena *arena, tr_bytes bytes)
 {
     return (tr_bytes){tr_arena_copy(arena, bytes.data, bytes.length), bytes.length};
-}
-
-static inline tr_bytes tr_key_bytes(tr_index_key key)
-{
-    return (tr_bytes){key.bytes, key.length};
 }

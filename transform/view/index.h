@@ -21,6 +21,11 @@ static inline tr_index_key tr_index_key_of(const void *bytes, size_t length)
     return (tr_index_key){bytes, (uint32_t)length, (uint32_t)tr_hash(bytes, length, 0)};
 }
 
+static inline tr_bytes tr_key_bytes(tr_index_key key)
+{
+    return (tr_bytes){key.bytes, key.length};
+}
+
 /* The entry, or NULL. */
 void *tr_index_find(const tr_index *index, tr_index_key key);
 /* The key must not be there yet. */

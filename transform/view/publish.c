@@ -218,7 +218,6 @@ static int publish(tr_aggregator *self, const tr_change *latest, bool whole, boo
         if (group->changed)
             work.outcomes[work.count++] = (outcome){group, .put_off = !whole && self->costly && exists(plan, group)};
     }
-    /* All reading comes before all writing, since a scan of the store costs more after a write. */
     TR_TRY(complete_values(&work, error));
     for (outcome *result = work.outcomes; result < work.outcomes + work.count; result++)
         if (exists(plan, result->group) && !result->put_off)
@@ -287,14 +286,20 @@ int tr_aggregator_settle(tr_aggregator *self, tr_error *error)
     return 0;
 }
 
+typedef struct {
+    tr_aggregator *self;
+    tr_change model; /* a TR_READ or a TR_DELETE */
+} sending;
+
 static int send_group(void *context, TR_UNUSED tr_bytes key, tr_bytes stored, tr_error *error)
 {
-    tr_aggregator *self = context;
-    const tr_table *table = self->plan->output;
+    const sending *work = context;
+    tr_aggregator *self = work->self;
     tr_group group = {0};
     tr_group_read(self->plan, stored, &self->arena, &group);
-    tr_differ_run(&self->differ, &(tr_change){.op = TR_READ, .table = table}, (tr_records){0},
-                  unpack_sent(table, group.sent, &self->arena), &self->changes);
+    tr_records rows = unpack_sent(self->plan->output, group.sent, &self->arena), none = {0};
+    bool deletes = work->model.op == TR_DELETE;
+    tr_differ_run(&self->differ, &work->model, deletes ? rows : none, deletes ? none : rows, &self->changes);
     if (self->changes.count < TR_BATCH_CHANGES && self->arena.size < TR_BATCH_BYTES)
         return 0;
     TR_TRY(send_changes(self, error));
@@ -302,10 +307,22 @@ static int send_group(void *context, TR_UNUSED tr_bytes key, tr_bytes stored, tr
     return 0;
 }
 
-int tr_aggregator_send_all(tr_aggregator *self, tr_error *error)
+static int send_groups(tr_aggregator *self, tr_change model, tr_error *error)
 {
     tr_store *store = self->setup.store;
-    self->silent = false;
-    TR_TRY(store->scan(store, tr_groups_key(self, TR_KEY_GROUP, (tr_bytes){0}), false, send_group, self, error));
+    model.table = self->plan->output;
+    tr_bytes prefix = tr_groups_key(self, TR_KEY_GROUP, (tr_bytes){0});
+    TR_TRY(store->scan(store, prefix, false, send_group, &(sending){self, model}, error));
     return send_changes(self, error);
+}
+
+int tr_aggregator_send_all(tr_aggregator *self, tr_error *error)
+{
+    self->silent = false;
+    return send_groups(self, (tr_change){.op = TR_READ}, error);
+}
+
+int tr_aggregator_delete_all(tr_aggregator *self, const tr_change *cause, tr_error *error)
+{
+    return send_groups(self, (tr_change){.op = TR_DELETE, .origin = cause->origin, .offset = cause->offset}, error);
 }
