@@ -54,7 +54,7 @@ static void on_delivery(TR_UNUSED rd_kafka_t *handle, const rd_kafka_message_t *
     tr_kafka_producer *producer = client->owner;
     /* Records behind the one that failed are purged, and may be reported before it. */
     if (is_purge(message->err))
-        producer->purged = true;
+        tr_map_put(&producer->purged, rd_kafka_topic_name(message->rkt), producer);
     else if (message->err && (!producer->failure.kind || producer->failure.kind == TR_RETRY))
         tr_kafka_fail(client, message->err, NULL, &producer->failure, "writing to topic %s partition %" PRId32,
                       rd_kafka_topic_name(message->rkt), message->partition);
@@ -73,14 +73,20 @@ static int fail_spoilt(tr_kafka_producer *producer, rd_kafka_resp_err_t code, tr
         code = rd_kafka_error_code(cause);
         detail = rd_kafka_error_string(cause);
     }
-    return tr_kafka_fail(&producer->client, code, detail, error, "writing to Kafka");
+    /* librdkafka does not say which topic it was, but reports the records that it drops. */
+    rd_kafka_flush(handle, ABORT_MS);
+    TR_AUTO(tr_buffer) topics = {0};
+    TR_MAP_EACH (entry, &producer->purged)
+        tr_buffer_printf(&topics, "%s%s", topics.length ? " or " : "topic ", entry->key);
+    return tr_kafka_fail(&producer->client, code, detail, error, "writing to %s",
+                         topics.length ? tr_buffer_string(&topics) : "Kafka");
 }
 
 static int check_deliveries(tr_kafka_producer *producer, tr_error *error)
 {
     rd_kafka_poll(producer->client.handle, 0);
     if (!producer->failure.kind)
-        return producer->purged ? fail_spoilt(producer, RD_KAFKA_RESP_ERR__PURGE_QUEUE, error) : 0;
+        return producer->purged.entries.count ? fail_spoilt(producer, RD_KAFKA_RESP_ERR__PURGE_QUEUE, error) : 0;
     *error = producer->failure;
     return -1;
 }
@@ -299,5 +305,6 @@ void tr_kafka_producer_close(tr_kafka_producer *producer)
         rd_kafka_error_destroy(rd_kafka_abort_transaction(handle, ABORT_MS));
     rd_kafka_purge(handle, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT);
     rd_kafka_poll(handle, 0);
+    tr_map_free(&producer->purged);
     tr_kafka_close(&producer->client);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "connectors/kafka/client.h"
+#include "core/map.h"
 
 typedef struct tr_kafka_lane tr_kafka_lane;
 
@@ -9,7 +10,7 @@ typedef struct {
     tr_kafka_client client;
     tr_kafka_lane *lanes;
     bool transactional, in_transaction;
-    bool purged;      /* librdkafka has dropped records, because of an earlier failure */
+    tr_map purged;    /* the topics whose records librdkafka has dropped, because of an earlier failure */
     tr_error failure; /* of the first record that was not delivered */
 } tr_kafka_producer;
 

@@ -26,7 +26,7 @@ def secure(broker, user="app", **keys):
 
 
 def test_tls_and_sasl_with_the_documented_rights(broker, named):
-    source, target = broker.topic(2), broker.name()
+    source, target, locked = broker.topic(2), broker.name(), broker.topic()
     made = named(source=secure(broker, topic=source), sink=secure(broker, topic=target))
     java.run(
         "Acls",
@@ -35,12 +35,17 @@ def test_tls_and_sasl_with_the_documented_rights(broker, named):
         f"TOPIC {source} READ",
         f"GROUP {made.name} READ",
         f"TOPIC {target} WRITE CREATE DESCRIBE_CONFIGS",
+        f"TOPIC {locked} READ DESCRIBE_CONFIGS",
         "TOPIC tailrace.positions READ WRITE CREATE DESCRIBE_CONFIGS",
         f"TRANSACTIONAL_ID tailrace.{made.name} WRITE",
     )
     broker.send(source, event("c", {"id": 1}), partition=1)
     assert PASSWORD not in made.run(env={"KAFKA_PASSWORD": PASSWORD}).stderr
     assert [record.json()["after"] for record in broker.settled(target)] == [{"id": 1}]
+
+    broker.send(source, event("c", {"id": 2}))
+    said = made.edit(sink={"topic": locked}).run(exit=78, env={"KAFKA_PASSWORD": PASSWORD}).stderr
+    assert locked in said and "ACLs" in said
 
 
 @pytest.mark.parametrize(
