@@ -121,6 +121,12 @@ static inline tr_stage *tr_database_stages(const tr_database *self, const tr_tab
     return tr_map_get(&self->stages, table->id);
 }
 
+/* Whether an update or a delete means the row that equals its old row, since no key singles one out. */
+static inline bool tr_finds_by_values(const tr_table *table)
+{
+    return !table->key.count || table->key_deferrable;
+}
+
 /* A cell that tells rows apart, and that only one of an update's rows has, did not change: this gives it to both. */
 void tr_complete_update(const tr_table *table, tr_value *before, tr_value *after);
 /* A table whose key cannot be NULL gets a primary key; any other, a unique index. */

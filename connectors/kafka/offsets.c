@@ -5,6 +5,8 @@
 
 #include "core/log.h"
 
+enum { VERSION = 1 };
+
 /* Under latest-offset: where every partition ended when the pipeline first ran, as JSON. */
 #define FIRST_START "kafka-start"
 
@@ -16,26 +18,19 @@ void tr_kafka_offset_key(char key[TR_KAFKA_KEY_SIZE], const char *topic, int32_t
 void tr_kafka_offset_record(tr_batch *batch, const char *key, tr_kafka_place place)
 {
     char value[64];
-    snprintf(value, sizeof value, "1 %" PRId64 " %" PRId64 " %" PRIx64, place.next, place.last, place.digest);
+    snprintf(value, sizeof value, "%d %" PRId64 " %" PRId64 " %" PRIx64, VERSION, place.next, place.last, place.digest);
     tr_batch_record(batch, key, value);
-}
-
-static int fail_newer(const char *key, tr_error *error)
-{
-    return tr_fail(error, TR_CONFIG, "the position %s was stored by a newer tailrace; upgrade this one", key);
 }
 
 /* `next` is RD_KAFKA_OFFSET_INVALID if nothing is stored. */
 static int load_place(const tr_position *position, const char *key, tr_kafka_place *place, tr_error *error)
 {
-    const char *value = tr_position_get(position, key);
-    *place = (tr_kafka_place){RD_KAFKA_OFFSET_INVALID, -1};
-    if (!value)
-        return 0;
-    if (!tr_starts_with(value, "1 "))
-        return fail_newer(key, error);
     char *end;
-    place->next = strtoll(value + 2, &end, 10);
+    *place = (tr_kafka_place){RD_KAFKA_OFFSET_INVALID, -1};
+    TR_TRY(tr_position_read_line(position, key, VERSION, &end, error));
+    if (!end)
+        return 0;
+    place->next = strtoll(end, &end, 10);
     place->last = strtoll(end, &end, 10);
     place->digest = strtoull(end, NULL, 16);
     return 0;
@@ -97,11 +92,9 @@ static int first_ends(tr_kafka_client *client, const tr_position *committed, con
                       tr_batch *batch, tr_kafka_partitions **ends, tr_error *error)
 {
     char key[TR_KAFKA_KEY_SIZE];
-    const char *stored = tr_position_get(committed, FIRST_START);
-    if (stored) {
-        TR_AUTO(json_t) *record = json_loads(stored, 0, NULL);
-        if (json_integer_value(json_object_get(record, "version")) != 1)
-            return fail_newer(FIRST_START, error);
+    TR_AUTO(json_t) *record = NULL;
+    TR_TRY(tr_position_read_json(committed, FIRST_START, VERSION, &record, error));
+    if (record) {
         *ends = rd_kafka_topic_partition_list_copy(all);
         for (int i = 0; i < all->cnt; i++) {
             tr_kafka_offset_key(key, all->elems[i].topic, all->elems[i].partition);
@@ -111,12 +104,12 @@ static int first_ends(tr_kafka_client *client, const tr_position *committed, con
         return 0;
     }
     TR_TRY(tr_kafka_offsets_at(client, all, RD_KAFKA_OFFSET_END, ends, error));
-    TR_AUTO(json_t) *record = json_pack("{si}", "version", 1);
+    record = json_object();
     for (int i = 0; i < all->cnt; i++) {
         tr_kafka_offset_key(key, all->elems[i].topic, all->elems[i].partition);
         json_object_set_new(record, key, json_integer((*ends)->elems[i].offset));
     }
-    TR_AUTO(char) *text = json_dumps(record, JSON_COMPACT);
+    TR_AUTO(char) *text = tr_position_print_json(record, VERSION);
     tr_batch_record(batch, FIRST_START, text);
     return 0;
 }

@@ -428,12 +428,8 @@ static int remove_position(kafka_sink *self, tr_error *error)
     TR_AUTO(tr_position) committed = {0};
     TR_AUTO(tr_position) removals = {0};
     TR_TRY(kafka_claim(&self->sink, &(tr_claim){0}, &committed, error));
-    for (size_t i = 0; i < tr_position_count(&committed); i++) {
-        const char *key, *value;
-        tr_position_at(&committed, i, &key, &value);
-        if (value)
-            tr_position_set(&removals, key, NULL);
-    }
+    TR_POSITION_EACH (key, &committed, "")
+        tr_position_set(&removals, key, NULL);
     return kafka_commit(&self->sink, &removals, error);
 }
 

@@ -17,29 +17,8 @@ static int is_stopped(void *context)
     return tr_readable(((const tr_sqlite *)context)->stop_fd, 0);
 }
 
-int tr_sqlite_open(tr_sqlite *self, const char *path, int flags, int stop_fd, tr_error *error)
-{
-    *self = (tr_sqlite){.path = path, .stop_fd = stop_fd};
-    /* Some names, such as ":memory:" and "file:x", would otherwise not be files. */
-    TR_AUTO(char) *file = tr_format("%s%s", *path == '/' ? "" : "./", path);
-    if (sqlite3_open_v2(file, &self->raw, flags | SQLITE_OPEN_NOMUTEX, NULL) != SQLITE_OK) {
-        tr_sqlite_fail(self, error);
-        tr_sqlite_close(self);
-        return -1;
-    }
-    sqlite3_busy_handler(self->raw, wait_while_busy, self);
-    sqlite3_progress_handler(self->raw, STEPS_BETWEEN_LOOKS, is_stopped, self);
-    /* A quoted name that is no column must be an error, and not a string. */
-    sqlite3_db_config(self->raw, SQLITE_DBCONFIG_DQS_DML, 0, NULL);
-    return 0;
-}
-
-void tr_sqlite_close(tr_sqlite *self)
-{
-    sqlite3_close_v2(TR_TAKE(self->raw));
-}
-
-int tr_sqlite_fail(const tr_sqlite *self, tr_error *error)
+/* The last call's result code decides the kind of error. */
+static int fail(const tr_sqlite *self, tr_error *error)
 {
     const char *message = sqlite3_errmsg(self->raw);
     switch (sqlite3_errcode(self->raw) & 0xff) {
@@ -64,6 +43,28 @@ int tr_sqlite_fail(const tr_sqlite *self, tr_error *error)
     }
 }
 
+int tr_sqlite_open(tr_sqlite *self, const char *path, int flags, int stop_fd, tr_error *error)
+{
+    *self = (tr_sqlite){.path = path, .stop_fd = stop_fd};
+    /* Some names, such as ":memory:" and "file:x", would otherwise not be files. */
+    TR_AUTO(char) *file = tr_format("%s%s", *path == '/' ? "" : "./", path);
+    if (sqlite3_open_v2(file, &self->raw, flags | SQLITE_OPEN_NOMUTEX, NULL) != SQLITE_OK) {
+        fail(self, error);
+        tr_sqlite_close(self);
+        return -1;
+    }
+    sqlite3_busy_handler(self->raw, wait_while_busy, self);
+    sqlite3_progress_handler(self->raw, STEPS_BETWEEN_LOOKS, is_stopped, self);
+    /* A quoted name that is no column must be an error, and not a string. */
+    sqlite3_db_config(self->raw, SQLITE_DBCONFIG_DQS_DML, 0, NULL);
+    return 0;
+}
+
+void tr_sqlite_close(tr_sqlite *self)
+{
+    sqlite3_close_v2(TR_TAKE(self->raw));
+}
+
 int tr_sqlite_run(tr_sqlite *self, tr_error *error, const char *format, ...)
 {
     va_list arguments;
@@ -74,7 +75,7 @@ int tr_sqlite_run(tr_sqlite *self, tr_error *error, const char *format, ...)
         return tr_fail(error, TR_RETRY, "%s: out of memory", self->path);
     int status = sqlite3_exec(self->raw, sql, NULL, NULL, NULL);
     sqlite3_free(sql);
-    return status == SQLITE_OK ? 0 : tr_sqlite_fail(self, error);
+    return status == SQLITE_OK ? 0 : fail(self, error);
 }
 
 int tr_sqlite_prepare(tr_sqlite *self, sqlite3_stmt **statement, tr_error *error, const char *format, ...)
@@ -87,7 +88,7 @@ int tr_sqlite_prepare(tr_sqlite *self, sqlite3_stmt **statement, tr_error *error
         return tr_fail(error, TR_RETRY, "%s: out of memory", self->path);
     int status = sqlite3_prepare_v2(self->raw, sql, -1, statement, NULL);
     sqlite3_free(sql);
-    return status == SQLITE_OK ? 0 : tr_sqlite_fail(self, error);
+    return status == SQLITE_OK ? 0 : fail(self, error);
 }
 
 int tr_sqlite_step(tr_sqlite *self, sqlite3_stmt *statement, tr_error *error)
@@ -95,7 +96,7 @@ int tr_sqlite_step(tr_sqlite *self, sqlite3_stmt *statement, tr_error *error)
     int status = sqlite3_step(statement);
     if (status == SQLITE_ROW)
         return 1;
-    status = status == SQLITE_DONE ? 0 : tr_sqlite_fail(self, error);
+    status = status == SQLITE_DONE ? 0 : fail(self, error);
     sqlite3_reset(statement);
     return status;
 }

@@ -19,8 +19,6 @@ int tr_sqlite_open(tr_sqlite *self, const char *path, int flags, int stop_fd, tr
 void tr_sqlite_close(tr_sqlite *self);
 TR_DEFINE_AUTO_VALUE(tr_sqlite, tr_sqlite_close)
 
-/* Fills `error` from the last call's result code, which decides the kind. Returns -1. */
-int tr_sqlite_fail(const tr_sqlite *self, tr_error *error);
 /* The format is sqlite3_mprintf's: "%w" inside double quotes for a name, %Q for a text. */
 int tr_sqlite_run(tr_sqlite *self, tr_error *error, const char *format, ...);
 int tr_sqlite_prepare(tr_sqlite *self, sqlite3_stmt **statement, tr_error *error, const char *format, ...);

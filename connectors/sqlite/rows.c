@@ -23,11 +23,6 @@ typedef struct {
     const tr_value *before, *after;
 } row_change;
 
-static bool by_values(const tr_table *table)
-{
-    return !table->key.count || table->key_deferrable;
-}
-
 static bool is_written(const row_change *self, uint32_t column)
 {
     return self->after[column].state != TR_ABSENT && !self->target->columns[column]->generated;
@@ -36,7 +31,7 @@ static bool is_written(const row_change *self, uint32_t column)
 static bool is_compared(const row_change *self, uint32_t column)
 {
     return tr_column_set_has(self->table->key, column) ||
-           (by_values(self->table) && self->before[column].state != TR_ABSENT &&
+           (tr_finds_by_values(self->table) && self->before[column].state != TR_ABSENT &&
             !self->target->columns[column]->generated);
 }
 
@@ -61,7 +56,7 @@ static void add_pair(tr_buffer *names, tr_buffer *values, const char *name, uint
 static void add_old_match(tr_buffer *sql, const row_change *self)
 {
     const tr_table *table = self->table;
-    if (!by_values(table)) {
+    if (!tr_finds_by_values(table)) {
         add_key_match(sql, self, true);
         return;
     }
@@ -241,7 +236,7 @@ static int apply(const row_change *self, tr_op op, tr_error *error)
     int row_id = self->target->row_id;
     if (row_id >= 0 && self->after[row_id].state == TR_NULL)
         return tr_fail(error, TR_DATA, "column %s is NULL, and is the primary key", self->table->columns[row_id].name);
-    if (self->before && by_values(self->table))
+    if (self->before && tr_finds_by_values(self->table))
         return run(self, UPDATE_OLD, error);
     if (self->before && !same_key(self))
         return move(self, error);
