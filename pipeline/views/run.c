@@ -3,20 +3,16 @@
 #include "core/log.h"
 #include "core/number.h"
 
-/* Whether this process has had all of a source's partitions. It then outlasts a second member, which gives up. */
-static bool was_alone;
-
 static int refuse_sharing(const tr_views *views, const tr_claim *claim, tr_error *error)
 {
     for (size_t i = 0; claim->shared && i < views->count; i++)
         if (views->entries[i].grouped)
             return tr_fail(
-                error, was_alone ? TR_RETRY : TR_CONFIG,
+                error, tr_claim_refusal(claim),
                 "view %s aggregates, and another member of the consumer group has some of the partitions, so "
                 "each would see only part of the rows; run one daemon, or move the view to a pipeline of its "
                 "own",
                 views->entries[i].view.name);
-    was_alone |= !claim->shared;
     return 0;
 }
 
