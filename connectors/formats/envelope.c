@@ -133,6 +133,16 @@ void tr_envelope_plan(const tr_envelope *envelope, tr_table_plan *plan, tr_arena
     }
 }
 
+static inline void add_printed(tr_buffer *out, tr_printed *printed, int64_t value)
+{
+    if (printed->value != value || !printed->length) {
+        printed->value = value;
+        printed->length = (size_t)(tr_int_print(printed->digits, value) - printed->digits);
+    }
+    memcpy(tr_buffer_reserve(out, sizeof printed->digits), printed->digits, sizeof printed->digits);
+    out->length += printed->length;
+}
+
 static void add_op(tr_buffer *out, const tr_change *record, bool reads_are_inserts)
 {
     static const char letters[] = {
@@ -148,17 +158,17 @@ static int64_t lsn_of(const tr_change *record, const tr_origin *origin)
     return (int64_t)(origin->lsn || origin->partition || !origin->connector ? origin->lsn : record->offset);
 }
 
-static void finish_native(const tr_envelope *envelope, const tr_table_plan *plan, const tr_change *record,
+static void finish_native(tr_envelope *envelope, const tr_table_plan *plan, const tr_change *record,
                           const tr_origin *origin, tr_buffer *out)
 {
     tr_add_planned(out, plan->naming);
     if (origin->time_us) {
         TR_ADD_LITERAL(out, ",\"ts_ms\":");
-        tr_buffer_add_int(out, origin->time_us / 1000);
+        add_printed(out, &envelope->time, origin->time_us / 1000);
     }
     if (origin->transaction) {
         TR_ADD_LITERAL(out, ",\"txId\":");
-        tr_buffer_add_int(out, (int64_t)origin->transaction);
+        add_printed(out, &envelope->transaction, (int64_t)origin->transaction);
     }
     int64_t lsn = lsn_of(record, origin);
     if (lsn) {
@@ -168,7 +178,7 @@ static void finish_native(const tr_envelope *envelope, const tr_table_plan *plan
     tr_buffer_add_char(out, '}');
     add_op(out, record, false);
     TR_ADD_LITERAL(out, ",\"ts_ms\":");
-    tr_buffer_add_int(out, envelope->now_us / 1000);
+    add_printed(out, &envelope->now, envelope->now_us / 1000);
 }
 
 static void add_known(tr_buffer *out, const char *label, const char *quote, int64_t number)
@@ -189,7 +199,7 @@ static void add_fine_times(tr_buffer *out, int64_t time_us)
     add_known(out, ",\"ts_ns\":", "", llabs(time_us) < INT64_MAX / 1000 ? time_us * 1000 : 0);
 }
 
-static void finish_debezium(const tr_envelope *envelope, const tr_table_plan *plan, const tr_change *record,
+static void finish_debezium(tr_envelope *envelope, const tr_table_plan *plan, const tr_change *record,
                             const tr_origin *origin, tr_buffer *out)
 {
     int64_t now = envelope->now_us, time = origin->time_us ? origin->time_us : now, lsn = lsn_of(record, origin);
@@ -198,7 +208,7 @@ static void finish_debezium(const tr_envelope *envelope, const tr_table_plan *pl
              origin->connector ? origin->connector : "postgresql");
     add_text(out, ",\"name\":", envelope->encoding.server);
     TR_ADD_LITERAL(out, ",\"ts_ms\":");
-    tr_buffer_add_int(out, time / 1000);
+    add_printed(out, &envelope->time, time / 1000);
     const char *snapshot = origin->snapshot ? origin->snapshot : "true";
     add_text(out, ",\"snapshot\":", record->op == TR_READ ? snapshot : "false");
     add_text(out, ",\"db\":", database ? database : "");
@@ -212,11 +222,11 @@ static void finish_debezium(const tr_envelope *envelope, const tr_table_plan *pl
     TR_ADD_LITERAL(out, ",\"xmin\":null},\"transaction\":null");
     add_op(out, record, false);
     TR_ADD_LITERAL(out, ",\"ts_ms\":");
-    tr_buffer_add_int(out, now / 1000);
+    add_printed(out, &envelope->now, now / 1000);
     add_fine_times(out, now);
 }
 
-static void finish_canal(const tr_envelope *envelope, const tr_table_plan *plan, const tr_change *record,
+static void finish_canal(tr_envelope *envelope, const tr_table_plan *plan, const tr_change *record,
                          const tr_origin *origin, tr_buffer *out)
 {
     static const char *const types[] = {
@@ -230,11 +240,11 @@ static void finish_canal(const tr_envelope *envelope, const tr_table_plan *plan,
     tr_add_planned(out, plan->naming);
     if (origin->time_us && envelope->style.compatibility != TR_FLINK_CDC) {
         TR_ADD_LITERAL(out, ",\"es\":");
-        tr_buffer_add_int(out, origin->time_us / 1000);
+        add_printed(out, &envelope->time, origin->time_us / 1000);
     }
 }
 
-void tr_envelope_finish(const tr_envelope *envelope, const tr_table_plan *plan, const tr_change *record, tr_buffer *out)
+void tr_envelope_finish(tr_envelope *envelope, const tr_table_plan *plan, const tr_change *record, tr_buffer *out)
 {
     static const tr_origin unknown;
     const tr_origin *origin = record->origin ? record->origin : &unknown;

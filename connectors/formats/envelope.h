@@ -17,17 +17,24 @@ struct tr_table_plan {
     tr_table_plan *as_text;          /* for records with an irregular value; made when one is first met */
 };
 
+/* The last number that was printed in one place, and how. Many records in a row share one. */
+typedef struct {
+    int64_t value;
+    size_t length;
+    char digits[TR_NUMBER_SIZE];
+} tr_printed;
+
 typedef struct {
     tr_encoding encoding;
     tr_style style;
     int64_t now_us;
+    tr_printed now, time, transaction;
 } tr_envelope;
 
 /* Fills in the plan's text from its table and columns. */
 void tr_envelope_plan(const tr_envelope *envelope, tr_table_plan *plan, tr_arena *arena);
 /* Appends what follows the rows, up to the brace that closes the payload. */
-void tr_envelope_finish(const tr_envelope *envelope, const tr_table_plan *plan, const tr_change *record,
-                        tr_buffer *out);
+void tr_envelope_finish(tr_envelope *envelope, const tr_table_plan *plan, const tr_change *record, tr_buffer *out);
 
 /* For text in a plan. That is in an arena, so a short piece can be copied at a fixed size, with no call. */
 static inline void tr_add_planned(tr_buffer *out, tr_bytes text)

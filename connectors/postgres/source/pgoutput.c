@@ -203,16 +203,16 @@ int tr_pgoutput_read_row(const char **cursor, const char *end, const uint32_t *p
         return malformed(error, "row");
     for (uint32_t i = 0; i < count; i++) {
         char kind = take_byte(&in);
-        tr_value cell = {.state = kind == 'n' ? TR_NULL : TR_ABSENT};
+        tr_value *cell = &cells[places[i]];
         if (kind == 't') {
-            cell.state = TR_TEXT;
-            cell.length = take_32(&in);
-            cell.bytes = take(&in, cell.length);
-        } else if (kind != 'n' && kind != 'u') {
+            uint32_t length = take_32(&in);
+            *cell = (tr_value){.bytes = take(&in, length), .length = length, .state = TR_TEXT};
+        } else if (kind == 'n' || kind == 'u') {
+            *cell = (tr_value){.state = kind == 'n' ? TR_NULL : TR_ABSENT};
+        } else {
             return malformed(error, "row");
         }
-        states |= 1 << cell.state;
-        cells[places[i]] = cell;
+        states |= 1 << cell->state;
     }
     *cursor = in.next;
     return in.failed ? malformed(error, "row") : states;
