@@ -89,6 +89,21 @@ def test_the_script_of_check_sets_a_plain_role_up(source, sink, copy):
     expect_same(source, sink, "t", "history")
 
 
+def test_the_script_of_check_is_for_one_database_at_a_time(source, sink, copy):
+    role = f"plain_{sink.name}"
+    sink.sql(f"create role {role} login")
+    source.sql("create table keyless(n int); insert into keyless values (1)")
+    pipeline = copy(sink={"username": role})
+    script = pipeline.call("check", "--sql").stdout
+    assert "\n-- CREATE SCHEMA tailrace" in script
+    source.sql(script)
+    assert source.sql("select 1 from pg_namespace where nspname = 'tailrace'") == []
+
+    sink.sql(pipeline.call("check", "--sql").stdout)
+    pipeline.run()
+    expect_same(source, sink, "keyless")
+
+
 def test_a_given_publication_is_used_as_it_is(source, sink, copy):
     source.sql("create table t(id int primary key, ssn text); insert into t values (1, 'x'), (-1, 'y')")
     source.sql("create table u(id int primary key); create publication given for table t")

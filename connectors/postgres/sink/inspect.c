@@ -203,6 +203,18 @@ static int inspect_all(inspection *self, const tr_table *const *tables, size_t c
     return 0;
 }
 
+/* The whole may be piped into one server, so after statements for the source these are only comments. */
+static void add_script(tr_buffer *sql, const tr_buffer *script)
+{
+    bool commented = sql->length;
+    tr_buffer_printf(sql, "-- In the sink's database%s:\n", commented ? ", once the above is done" : "");
+    for (size_t i = 0; i < script->length; i++) {
+        if (commented && (!i || script->data[i - 1] == '\n' || script->data[i - 1] == '\r'))
+            tr_buffer_add_string(sql, "-- ");
+        tr_buffer_add_char(sql, script->data[i]);
+    }
+}
+
 int tr_pg_inspect(tr_sink *sink, const tr_table *const *tables, size_t count, tr_buffer *sql, tr_findings *findings,
                   tr_error *error)
 {
@@ -210,7 +222,7 @@ int tr_pg_inspect(tr_sink *sink, const tr_table *const *tables, size_t count, tr
     inspection self = {.sink = (tr_pg_sink *)sink, .script = sql ? &script : NULL, .findings = findings};
     int status = inspect_all(&self, tables, count, error);
     if (script.length)
-        tr_buffer_printf(sql, "-- In the sink's database:\n%s", tr_buffer_string(&script));
+        add_script(sql, &script);
     tr_pg_close(&self.pg);
     tr_arena_free(&self.arena);
     tr_map_free(&self.schemas);
