@@ -107,12 +107,12 @@ void tr_log(tr_log_level level, const char *format, ...)
 
     pthread_mutex_lock(&lock);
     if (level != TR_LOG_WARNING || admit(&text)) {
-        if (line_format == TR_LOG_JSON) {
+        if (line_format == TR_LOG_JOURNAL || line_format == TR_LOG_JOURNAL_JSON)
+            tr_buffer_printf(&line, "<%d>", level);
+        if (line_format == TR_LOG_JSON || line_format == TR_LOG_JOURNAL_JSON) {
             add_json(&line, level, tr_buffer_string(&text));
         } else {
-            if (line_format == TR_LOG_JOURNAL)
-                tr_buffer_printf(&line, "<%d>", level);
-            else if (level != TR_LOG_INFO)
+            if (line_format == TR_LOG_PLAIN && level != TR_LOG_INFO)
                 tr_buffer_printf(&line, "%s: ", level_name(level));
             add_text(&line, tr_buffer_string(&text));
         }

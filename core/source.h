@@ -66,11 +66,12 @@ typedef struct tr_source_type tr_source_type;
 /* The first member of each source's own struct. `create` fills it in. */
 typedef struct {
     const tr_source_type *type;
-    bool can_copy;       /* it can send a table's rows again */
-    bool shares_work;    /* its claims are shared */
-    bool one_shot;       /* its input cannot be read again, so there is no second session */
-    int first_retries;   /* retries before the first connection, after which the run exits with 75 */
-    tr_strings metadata; /* metadata.list: more pseudo-columns for expressions */
+    bool can_copy;        /* it can send a table's rows again */
+    bool shares_work;     /* its claims are shared */
+    bool one_shot;        /* its input cannot be read again, so there is no second session */
+    int first_retries;    /* retries before the first connection, after which the run exits with 75 */
+    _Atomic bool standby; /* `acquire` sets it once it waits only because others have all the work; the run clears it */
+    tr_strings metadata;  /* metadata.list: more pseudo-columns for expressions */
 } tr_source;
 
 struct tr_source_type {

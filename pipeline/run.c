@@ -133,7 +133,8 @@ void tr_run_abandon(tr_run *run)
 
 int64_t tr_run_stuck_ms(tr_run *run)
 {
-    int64_t now = tr_monotonic_ms(), longest = 0;
+    int64_t in_views = run->progress.in_views_since_ms, now = tr_monotonic_ms();
+    int64_t longest = in_views ? now - in_views : 0;
     for (int64_t i = 0; i < run->definition->settings.parallelism; i++) {
         int64_t since = run->progress.working_since_ms[i];
         longest = since ? TR_MAX(longest, now - since) : longest;

@@ -26,6 +26,7 @@ static void *run_writer(void *argument)
     stage *writer = argument;
     pthread_setname_np(pthread_self(), "writer");
     writer->result = tr_session_write(writer->session, &writer->error);
+    writer->session->progress->in_views_since_ms = 0;
     if (writer->result < 0)
         eventfd_write(writer->session->definition->source_host.stop_fd, 1);
     tr_queue_abort(&writer->session->queue);
@@ -69,9 +70,14 @@ static void owe_copy(void *session, const char *table_id)
         s->owes_late_copy = true;
 }
 
-static int emit(void *delivery, const tr_change *changes, size_t count, tr_error *error)
+/* Time at the sink does not count towards a stuck function. */
+static int emit(void *session, const tr_change *changes, size_t count, tr_error *error)
 {
-    return tr_delivery_write(delivery, changes, count, error);
+    tr_session *s = session;
+    bool timed = atomic_exchange(&s->progress->in_views_since_ms, 0);
+    int result = tr_delivery_write(s->delivery, changes, count, error);
+    s->progress->in_views_since_ms = timed ? tr_monotonic_ms() : 0;
+    return result;
 }
 
 static int claim_and_run(tr_session *s, tr_error *error)
@@ -80,8 +86,9 @@ static int claim_and_run(tr_session *s, tr_error *error)
     tr_claim claim = {.source_type = d->source->type->name};
     TR_AUTO(tr_position) committed = {0};
     s->progress->phase = TR_PHASE_WAITING;
-    if (d->source->type->acquire)
-        TR_TRY(d->source->type->acquire(d->source, &claim, error));
+    int acquired = d->source->type->acquire ? d->source->type->acquire(d->source, &claim, error) : 0;
+    d->source->standby = false;
+    TR_TRY(acquired);
     TR_TRY(d->sink->type->claim(d->sink, &claim, &committed, error));
     s->claimed = true;
 
@@ -90,8 +97,7 @@ static int claim_and_run(tr_session *s, tr_error *error)
     TR_TRY(tr_delivery_open(&setup, &committed, &s->delivery, error));
     if (d->views)
         TR_TRY(tr_views_open(d->views, &d->source_host, d->source, &claim, &committed, count_workers(d),
-                             (tr_views_output){emit, s->delivery, !(d->policy.events & TR_EVENT_TRUNCATE)}, &s->views,
-                             error));
+                             (tr_views_output){emit, s, !(d->policy.events & TR_EVENT_TRUNCATE)}, &s->views, error));
     else
         tr_views_retire(&committed, &s->pending);
     s->progress->phase = TR_PHASE_RUNNING;

@@ -19,6 +19,7 @@ typedef struct {
     _Atomic bool stopping;
     _Atomic int64_t pending_since_us;  /* the source's time of the oldest change that the writer holds, or 0 */
     _Atomic int64_t worst_lag_us;      /* of the commits since the watcher last cleared it */
+    _Atomic int64_t in_views_since_ms; /* when the writer entered the views, or they last heard from the sink; or 0 */
     _Atomic int64_t *working_since_ms; /* for each worker: when it took the batch that it has, or 0 */
 } tr_progress;
 

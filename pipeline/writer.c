@@ -53,8 +53,11 @@ static int deliver(writer *w, tr_parcel *parcel, tr_error *error)
     w->inside_batch = !tr_parcel_is_complete(parcel);
     if (w->inside_batch)
         return 0;
-    if (s->views)
+    if (s->views) {
+        s->progress->in_views_since_ms = tr_monotonic_ms();
         TR_TRY(tr_views_apply(s->views, batch, parcel->prepared, error));
+        s->progress->in_views_since_ms = 0;
+    }
     for (size_t i = 0; i < batch->position.count; i++)
         tr_position_set(&s->pending, batch->position.items[i].key, batch->position.items[i].value);
     w->sequence = parcel->sequence;
@@ -87,8 +90,11 @@ static int commit(writer *w, bool durably, tr_error *error)
 {
     tr_session *s = w->session;
     int64_t started_ns = tr_monotonic_ns();
-    if (s->views)
+    if (s->views) {
+        s->progress->in_views_since_ms = tr_monotonic_ms();
         TR_TRY(tr_views_commit(s->views, &s->pending, error));
+        s->progress->in_views_since_ms = 0;
+    }
     if (s->definition->dead_letters)
         TR_TRY(tr_dead_letters_flush(s->definition->dead_letters, error));
     if (tr_delivery_take_news(s->delivery) || tr_position_count(&s->pending) || w->published_since_ms) {

@@ -9,8 +9,6 @@ const tr_metric_family tr_pg_blocker_metric = {
     TR_GAUGE,
     "The server process whose transaction a new slot or a copy waits for; -1 for a prepared one, 0 for none.",
     {"slot"}};
-const tr_metric_family tr_pg_standby_metric = {
-    "tailrace_postgres_standby", TR_GAUGE, "1 while another daemon has the slot.", {"slot"}};
 const tr_metric_family tr_pg_copied_rows_metric = {
     "tailrace_postgres_snapshot_rows", TR_GAUGE, "Rows read by the table's latest copy.", {"table"}};
 const tr_metric_family tr_pg_expected_rows_metric = {"tailrace_postgres_snapshot_expected_rows",

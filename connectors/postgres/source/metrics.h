@@ -4,7 +4,7 @@
 #include "core/metric.h"
 
 /* By slot. */
-extern const tr_metric_family tr_pg_wal_held_metric, tr_pg_lag_metric, tr_pg_blocker_metric, tr_pg_standby_metric;
+extern const tr_metric_family tr_pg_wal_held_metric, tr_pg_lag_metric, tr_pg_blocker_metric;
 /* By table. */
 extern const tr_metric_family tr_pg_copied_rows_metric, tr_pg_expected_rows_metric, tr_pg_copies_metric,
     tr_pg_read_back_metric;

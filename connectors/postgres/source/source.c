@@ -106,11 +106,15 @@ static int acquire(tr_source *source, tr_claim *claim, tr_error *error)
     const char *slot = self->settings.slot;
     *claim = (tr_claim){.source_type = "postgres"};
     TR_TRY(open_session(self, error));
-    tr_metric *standby = tr_metric_get(&tr_pg_standby_metric, slot);
+    /* While the sink is down the stream never starts, and the slot holds more at each attempt. */
+    int64_t held = 0;
+    if (tr_pg_settings_stream(&self->settings))
+        TR_TRY(tr_pg_wal_held(&session->control, slot, &held, error));
+    tr_metric_set(tr_metric_get(&tr_pg_wal_held_metric, slot), TR_MAX(held, 0));
     for (int64_t pauses = 0, holder;; pauses++) {
         int won = tr_pg_try_lock(&session->control, slot, &holder, error);
         TR_TRY(won);
-        tr_metric_set(standby, !won);
+        source->standby = !won;
         if (won)
             return 0;
         if (pauses == PAUSES_OF_GRACE)
