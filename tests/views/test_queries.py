@@ -107,6 +107,7 @@ def test_a_column_that_was_only_null_may_turn_out_to_have_a_type(pipeline):
         ("SELECT g, top_n(n, 2) FROM t GROUP BY 1", "g;rank"),
         ("SELECT halves(n) FROM t", "ordinal"),
         ("SELECT DISTINCT g, n FROM t", "g;n"),
+        ("SELECT ALL g, n, count(*) FROM t GROUP BY (g, n)", "g;n"),
         (
             "SELECT window_end, count(*) FROM TUMBLE(TABLE t, DESCRIPTOR(`at`), INTERVAL '1' DAY) GROUP BY window_start, window_end",
             "window_end",

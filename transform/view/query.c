@@ -241,6 +241,21 @@ tr_ast *tr_query_column(tr_arena *arena, const tr_ast *at, const char *qualifier
     return nodes;
 }
 
+static int add_group_key(tr_parser *parser, tr_query *query, tr_ast *key)
+{
+    TR_TRY(check_count(parser, query->group_count));
+    if (is_call(key, "TUMBLE") || is_call(key, "HOP")) {
+        if (query->join_count && tr_same(query->joins[query->join_count - 1].alias, TR_GROUP_WINDOW))
+            return tr_parser_fail(parser, key->at, "GROUP BY takes one window");
+        TR_TRY(add_window(parser, query, key));
+        query->joins[query->join_count - 1].alias = TR_GROUP_WINDOW;
+        query->group_by[query->group_count++] = tr_query_column(parser->arena, key, TR_GROUP_WINDOW, "window_end");
+        key = tr_query_column(parser->arena, key, TR_GROUP_WINDOW, "window_start");
+    }
+    query->group_by[query->group_count++] = key;
+    return 0;
+}
+
 static int parse_group_by(tr_parser *parser, tr_query *query)
 {
     TR_TRY(tr_parser_expect(parser, "BY"));
@@ -250,23 +265,16 @@ static int parse_group_by(tr_parser *parser, tr_query *query)
         parser->next += 2;
         return 0;
     }
-    bool has_window = false;
     do {
         TR_TRY(refuse_clause(parser));
-        TR_TRY(check_count(parser, query->group_count));
+        bool bracketed = next_is(parser, "(", NULL);
         tr_ast *key = tr_parse_expression(parser);
         if (!key)
             return -1;
-        if (is_call(key, "TUMBLE") || is_call(key, "HOP")) {
-            if (has_window)
-                return tr_parser_fail(parser, key->at, "GROUP BY takes one window");
-            has_window = true;
-            TR_TRY(add_window(parser, query, key));
-            query->joins[query->join_count - 1].alias = TR_GROUP_WINDOW;
-            query->group_by[query->group_count++] = tr_query_column(parser->arena, key, TR_GROUP_WINDOW, "window_end");
-            key = tr_query_column(parser->arena, key, TR_GROUP_WINDOW, "window_start");
-        }
-        query->group_by[query->group_count++] = key;
+        /* As in PostgreSQL, (a, b) is two keys. */
+        bool list = bracketed && is_call(key, "ROW");
+        for (uint32_t i = 0; i < (list ? key->count : 1); i++)
+            TR_TRY(add_group_key(parser, query, list ? key->children[i] : key));
     } while (tr_parser_accept(parser, ","));
     return 0;
 }
@@ -277,7 +285,7 @@ static int parse_select(tr_parser *parser, tr_query *query)
     TR_TRY(tr_parser_expect(parser, "SELECT"));
     if (next_is(parser, "DISTINCT", "ON"))
         return refuse(parser, "DISTINCT ON", "use GROUP BY, or a table aggregate such as TopN");
-    query->distinct = tr_parser_accept(parser, "DISTINCT");
+    query->distinct = !tr_parser_accept(parser, "ALL") && tr_parser_accept(parser, "DISTINCT");
     query->items = TR_NEW(parser->arena, tr_query_item, list_room(parser));
     do {
         TR_TRY(check_count(parser, query->item_count));
