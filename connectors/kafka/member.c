@@ -179,7 +179,7 @@ static int survey_group(tr_kafka_member *self, tr_error *error)
     return tr_fail(error, TR_RESTART, "group %s has partitions left to deal out", self->group);
 }
 
-int tr_kafka_member_join(tr_kafka_member *self, tr_error *error)
+int tr_kafka_member_join(tr_kafka_member *self, _Atomic bool *standby, tr_error *error)
 {
     if (self->client.handle && rd_kafka_fatal_error(self->client.handle, NULL, 0))
         tr_kafka_member_leave(self);
@@ -190,8 +190,7 @@ int tr_kafka_member_join(tr_kafka_member *self, tr_error *error)
     if (self->assigned && !self->revoked)
         fetch_nothing(self->client.handle);
 
-    bool standing_by = false;
-    for (int timeout_ms = 0;; timeout_ms = self->assigned && !standing_by ? 0 : TR_KAFKA_SLICE_MS) {
+    for (int timeout_ms = 0;; timeout_ms = self->assigned && !*standby ? 0 : TR_KAFKA_SLICE_MS) {
         hand_back(self);
         TR_TRY(tr_kafka_member_tend(self, error));
         TR_AUTO(rd_kafka_message_t) *message = rd_kafka_consumer_poll(self->client.handle, timeout_ms);
@@ -202,9 +201,9 @@ int tr_kafka_member_join(tr_kafka_member *self, tr_error *error)
             continue;
         if (self->share.partitions->cnt > 0 || self->cluster->host->until_caught_up)
             return survey_group(self, error);
-        if (!standing_by)
+        if (!*standby)
             tr_log(TR_LOG_INFO, "standing by: the other members of group %s have all the partitions", self->group);
-        standing_by = true;
+        *standby = true;
     }
 }
 

@@ -25,8 +25,9 @@ typedef struct {
     int64_t discover_at;
 } tr_kafka_member;
 
-/* Waits until the group has given this process a share. It is empty only under until_caught_up. */
-int tr_kafka_member_join(tr_kafka_member *, tr_error *);
+/* Waits until the group has given this process a share. It is empty only under until_caught_up. Sets `standby` while
+ * others have all the partitions. */
+int tr_kafka_member_join(tr_kafka_member *, _Atomic bool *standby, tr_error *);
 /* Fetches these partitions from their offsets, and forgets what was fetched before. */
 int tr_kafka_member_fetch(tr_kafka_member *, const tr_kafka_partitions *, tr_error *);
 /* Judges a message that is an error, other than the end of a partition. Returns 0 if it will pass by itself. */

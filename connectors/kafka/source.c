@@ -165,7 +165,7 @@ static bool kafka_reads(const tr_source *source, const char *home, const tr_tabl
 static int kafka_acquire(tr_source *source, tr_claim *claim, tr_error *error)
 {
     kafka_source *self = (kafka_source *)source;
-    TR_TRY(tr_kafka_member_join(&self->member, error));
+    TR_TRY(tr_kafka_member_join(&self->member, &source->standby, error));
     const tr_kafka_partitions *mine = self->member.share.partitions;
     const char **keys = TR_NEW(&self->reader.arena, const char *, mine->cnt);
     for (int i = 0; i < mine->cnt; i++) {

@@ -216,6 +216,27 @@ def test_lag_is_in_status_and_metrics_and_drop_waits_for_the_daemon(broker, name
     assert json.loads(made.call("status", "--json").stdout)["source"]["lag"] == 6
 
 
+def test_a_member_with_no_partition_stands_by_and_takes_over(broker, named):
+    topic, port = broker.topic(), free_port()
+    blocks = {"source": broker.as_source(topic), "sink": broker.endpoint(topic=broker.name())}
+    name = broker.name()
+
+    def start(instance, *more):
+        made = named(**blocks, settings={"name": name})
+        return made.edit(source={"properties.client.id": instance}).start(*more)
+
+    def metrics():
+        return urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics").read().decode()
+
+    # Partitions are dealt in the order of the members' ids, which start with their client ids.
+    first = start("a")
+    first.wait_for(lambda: "reading 1 of 1" in first.log())
+    second = start("b", "--listen", f"127.0.0.1:{port}")
+    second.wait_for(lambda: "standing by" in second.log() and "\ntailrace_standby 1\n" in metrics())
+    first.stop()
+    second.wait_for(lambda: "reading 1 of 1" in second.log() and "\ntailrace_standby 0\n" in metrics())
+
+
 def test_a_newer_position_is_refused(broker, named):
     topic, positions = broker.topic(), broker.topic(**{"cleanup.policy": "compact"})
     made = named(source=broker.as_source(topic), sink=broker.endpoint(**{"positions.topic": positions}))
