@@ -27,6 +27,7 @@ struct tr_json_reader {
     const char *escape = nullptr; /* the next backslash, or the end: strings before it are used in place */
     tr_arena *arena = nullptr;
     simdjson::error_code fault = simdjson::SUCCESS;
+    std::string_view stray; /* what stands where a value should, if the fault is NUMBER_ERROR */
 };
 
 namespace
@@ -139,6 +140,7 @@ simdjson_inline const char *add_scalar(tr_json_reader &reader, Value &value, std
     } else if (token == "null") {
         node.kind = TR_JSON_NULL;
     } else {
+        reader.stray = token;
         return fail(reader, simdjson::NUMBER_ERROR);
     }
     node.text = text.data();
@@ -256,8 +258,6 @@ const char *describe(simdjson::error_code fault)
         return "a string holds a control character with no escape";
     case simdjson::STRING_ERROR:
         return "a string has a bad escape";
-    case simdjson::NUMBER_ERROR:
-        return "a value is missing, or is not a string, a number, true, false or null";
     case simdjson::INCOMPLETE_ARRAY_OR_OBJECT:
         return "it is cut short, or more text follows it";
     case simdjson::TAPE_ERROR:
@@ -304,7 +304,12 @@ int tr_json_read(tr_json_reader *reader, const char *text, size_t length, tr_are
     }
     if (reader->fault == simdjson::DEPTH_ERROR)
         return tr_fail(error, TR_DATA, "JSON is nested deeper than the limit of %d levels", TR_JSON_DEPTH_LIMIT);
-    return tr_fail(error, TR_DATA, "malformed JSON: %s", describe(reader->fault));
+    if (reader->fault != simdjson::NUMBER_ERROR)
+        return tr_fail(error, TR_DATA, "malformed JSON: %s", describe(reader->fault));
+    TR_AUTO(tr_buffer) stray = {};
+    tr_text_excerpt(&stray, reader->stray.data(), reader->stray.size());
+    return tr_fail(error, TR_DATA, "malformed JSON: %s is not a string in double quotes, a number, true, false or null",
+                   tr_buffer_string(&stray));
 }
 
 int tr_json_parse(const char *text, size_t length, tr_arena *arena, const tr_json **root, tr_error *error)

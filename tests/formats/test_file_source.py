@@ -38,6 +38,8 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(reading, saved):
         (b'{\n  "op": "c"\n}\n', "one line"),
         (b'[{"op":"c"}]\n', "one a line"),
         (CLEAN.replace(b"\n", b"\r"), "CR alone"),
+        (b'{"op":"c","after":{"a":NaN}}\n', "'NaN' is not a string in double quotes"),
+        (b"// exported today\n" + CLEAN, "'//' is not"),
         (b'{"id":1}\n', "set the format to json"),
         (b'{"data":[{"id":1}],"type":"INSERT"}\n', "canal-json"),
         (b'{"op":"x","after":{}}\n', "c, r, u, d or t"),
