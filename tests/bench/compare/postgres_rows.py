@@ -6,6 +6,7 @@ import statistics
 import subprocess
 import time
 from functools import partial
+from pathlib import Path
 
 from kafka.java import DEBEZIUM
 from support.daemon import Pipeline, wait_for
@@ -52,6 +53,21 @@ class Source:
                      with (create_slot = false, copy_data = {copy})""")
 
 
+def server_seconds(server):
+    """The CPU time of the server's sessions that have ended, once a daemon's have had time to."""
+    time.sleep(0.2)
+    process = (server.data / "postmaster.pid").read_text().split()[0]
+    fields = Path(f"/proc/{process}/stat").read_text().split()
+    return (int(fields[15]) + int(fields[16])) / os.sysconf("SC_CLK_TCK")
+
+
+def catch_up_with(pipeline, **servers):
+    """Also says where the rest of the time went."""
+    before = {name: server_seconds(server) for name, server in servers.items()}
+    figures = catch_up(pipeline)
+    return figures | {f"{name}_cpu_seconds": server_seconds(server) - before[name] for name, server in servers.items()}
+
+
 def output_of(pipeline):
     return pipeline.folder / "out.jsonl"
 
@@ -71,7 +87,7 @@ def expect_log_of(source, path):
 
 
 def drain_once(source, pipeline, check):
-    figures = catch_up(pipeline)
+    figures = catch_up_with(pipeline, source=source.bench.near)
     if check:
         expect_log_of(source, output_of(pipeline))
     output_of(pipeline).unlink()
@@ -113,7 +129,7 @@ def apply(make_load, size, target, bench, copy=False):
         load.run(source.database)
     ours, theirs, wanted = [], [], load.digest(source.database)
     for pipeline, sink, slot, peer_sink in rounds:
-        ours.append(catch_up(pipeline))
+        ours.append(catch_up_with(pipeline, source=bench.near, sink=bench.far))
         os.sync()
         started = time.monotonic()
         source.subscribe(peer_sink, slot, copy)
@@ -227,19 +243,19 @@ def growth(make_load, copy, bench):
 
 
 ROWS = {
-    "drain-bulk": partial(drain, loads.bulk, 500_000, {**MEMORY, "cpu_us_each": 1}),
-    "drain-oltp": partial(drain, loads.oltp, 100_000, MEMORY),
-    "apply-bulk": partial(apply, loads.bulk, 500_000, 1.4),
-    "apply-oltp": partial(apply, loads.oltp, 100_000, 1.4),
-    "snapshot": partial(apply, loads.table, 500_000, 1.3, copy=True),
+    "drain-bulk": partial(drain, loads.bulk, 1_000_000, {**MEMORY, "cpu_us_each": 1}),
+    "drain-oltp": partial(drain, loads.oltp, 200_000, MEMORY),
+    "apply-bulk": partial(apply, loads.bulk, 1_000_000, 1.4),
+    "apply-oltp": partial(apply, loads.oltp, 200_000, 1.4),
+    "snapshot": partial(apply, loads.table, 1_000_000, 1.3, copy=True),
     "debezium": debezium,
     "latency": latency,
     "growing-backlog": partial(growth, loads.bulk, False),
     "growing-table": partial(growth, loads.table, True),
-    "random-keys": partial(apply, loads.random_keys, 150_000, None),
-    "uuid-keys": partial(apply, loads.uuid_keys, 150_000, None),
-    "hot-keys": partial(apply, loads.hot_keys, 20_000, None),
-    "wide-rows": partial(apply, loads.wide_rows, 40_000, None),
+    "random-keys": partial(apply, loads.random_keys, 500_000, None),
+    "uuid-keys": partial(apply, loads.uuid_keys, 500_000, None),
+    "hot-keys": partial(apply, loads.hot_keys, 40_000, None),
+    "wide-rows": partial(apply, loads.wide_rows, 150_000, None),
     "large-values": partial(apply, loads.large_values, 1_500, None),
-    "many-tables": partial(apply, loads.many_tables, 100_000, None),
+    "many-tables": partial(apply, loads.many_tables, 500_000, None),
 }
