@@ -1,0 +1,31 @@
+"""What each release stored opens in this one, and the job goes on as if this one had run it all."""
+
+import json
+import sqlite3
+
+import pytest
+from support.events import feed
+
+from released.job import EARLIER, HERE, LATER, job, restore
+
+
+def output_of(pipeline):
+    if (log := pipeline.folder / "out.jsonl").exists():
+        return [{**json.loads(line), "ts_ms": 0} for line in log.read_text().splitlines()]
+    database = sqlite3.connect(pipeline.folder / "out.db")
+    names = [name for (name,) in database.execute("select name from sqlite_schema where type = 'table'")]
+    return {
+        name: sorted(database.execute(f'select * from "{name}"')) for name in names if not name.startswith("tailrace_")
+    }
+
+
+@pytest.mark.parametrize("saved", sorted(HERE.glob("[0-9]*/*")), ids=lambda path: str(path.relative_to(HERE)))
+def test_a_job_goes_on_after_an_upgrade(saved, tmp_path):
+    upgraded, fresh = job(tmp_path / "upgraded", saved.name), job(tmp_path / "fresh", saved.name)
+    restore(saved, upgraded.folder)
+    said = feed(upgraded, *EARLIER, *LATER).run().stderr
+    assert f"after line {len(EARLIER)}" in said
+
+    feed(fresh, *EARLIER).run()
+    feed(fresh, *LATER).run()
+    assert output_of(upgraded) == output_of(fresh) and len(output_of(fresh)) >= 4
