@@ -162,6 +162,10 @@ static int parse_arguments(tr_parser *parser, tr_ast *call, const tr_token *name
     }
     if (parse == parse_cast || !tr_token_is(tr_parser_peek(parser, 0), ")"))
         TR_TRY(parse(parser, call));
+    const tr_token *next = tr_parser_peek(parser, 0);
+    if (tr_token_is(next, "ORDER"))
+        return tr_parser_fail(parser, next->start,
+                              "ORDER BY in a call is not supported; LISTAGG joins its values in byte order");
     return tr_parser_accept(parser, ")") ? 0 : tr_parser_unexpected(parser, parse == parse_plain ? ", or )" : ")");
 }
 

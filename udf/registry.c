@@ -29,7 +29,8 @@ static const tr_option entry_options[] = {
     TR_NODE(entry_config, options, "options", .doc = "A map of settings that the function gets when it is opened."),
     TR_STRING(entry_config, return_type, "return-type",
               .doc = "The result's type, such as ROW<pos INT, part STRING>, for a function that does not declare it."),
-    TR_INT(entry_config, capacity, "async.capacity", .fallback = "100", .min = 1, .max = 10000,
+    /* The evaluator gives a call no more rows than this at a time. */
+    TR_INT(entry_config, capacity, "async.capacity", .fallback = "100", .min = 1, .max = 1024,
            .doc = "The most lookups that an async function has under way, for each call site and worker."),
     TR_DURATION(entry_config, timeout_ms, "async.timeout", .fallback = "30s", .min = 1, .max = 86400000,
                 .doc = "How long one try at a lookup may take."),

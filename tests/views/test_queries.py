@@ -138,6 +138,7 @@ def test_keys(pipeline, query, key):
         ("SELECT id FROM (SELECT id FROM t) x", "a subquery"),
         ("SELECT g FROM t GROUP BY ROLLUP(g)", "ROLLUP"),
         ("SELECT listagg(g) WITHIN GROUP (ORDER BY n) FROM t", "WITHIN GROUP"),
+        ("SELECT string_agg(g, ',' ORDER BY g) FROM t", "ORDER BY in a call"),
         ("SELECT id FROM t LEFT JOIN UNNEST(list) x ON x > 1", "a join condition"),
         ("SELECT g, n FROM t GROUP BY g", "column n must be in GROUP BY"),
         ("SELECT lsit FROM t", "did you mean list"),

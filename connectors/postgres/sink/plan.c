@@ -85,7 +85,7 @@ static const char *shape_of(tr_pg_plan *plan, const tr_table *table, const tr_pg
     plan->shape.length = 0;
     char *shape = memset(tr_buffer_reserve(&plan->shape, table->column_count + 1), TR_PG_PLAIN, table->column_count);
     shape[table->column_count] = 0;
-    bool plain = true, by_values = row->before && tr_pg_finds_by_values(table);
+    bool plain = true, by_values = row->before && tr_finds_by_values(table);
     for (uint32_t column = 0; column < table->column_count; column++) {
         int flags = (row->after && row->after[column].state == TR_ABSENT ? TR_PG_NEW_ABSENT : 0) |
                     (by_values && row->before[column].state == TR_ABSENT ? TR_PG_OLD_ABSENT : 0);
@@ -261,8 +261,8 @@ static tr_pg_row ordered_row(const tr_change *change)
     const tr_table *table = change->table;
     if (!change->after)
         return (tr_pg_row){.action = TR_PG_REMOVE, .before = change->before};
-    if (change->before && (tr_pg_finds_by_values(table) || moves(change)))
-        return (tr_pg_row){.action = tr_pg_finds_by_values(table) ? TR_PG_REPLACE : TR_PG_MOVE,
+    if (change->before && (tr_finds_by_values(table) || moves(change)))
+        return (tr_pg_row){.action = tr_finds_by_values(table) ? TR_PG_REPLACE : TR_PG_MOVE,
                            .before = change->before,
                            .after = change->after};
     bool is_new = !table->key.count || (change->op != TR_UPDATE && !has_absent(table, change->after) &&

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "connectors/database/database.h"
 #include "connectors/postgres/sink/window.h"
 
 typedef enum {
@@ -61,10 +62,4 @@ TR_DEFINE_AUTO_VALUE(tr_pg_plan, tr_pg_plan_free)
 static inline int tr_pg_shape_at(const char *shape, uint32_t column)
 {
     return shape ? shape[column] - TR_PG_PLAIN : 0;
-}
-
-/* Whether a removal or update must look at more than the key to find its row. */
-static inline bool tr_pg_finds_by_values(const tr_table *table)
-{
-    return !table->key.count || table->key_deferrable;
 }

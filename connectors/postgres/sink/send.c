@@ -165,7 +165,7 @@ static bool is_worth_copying(const tr_pg_plan *plan, const tr_pg_step *step)
 
 static bool needs_no_look(const tr_pg_step *step)
 {
-    return tr_pg_finds_by_values(step->target->table) || tr_pg_is_loading(step->target);
+    return tr_finds_by_values(step->target->table) || tr_pg_is_loading(step->target);
 }
 
 bool tr_pg_step_is_hopeful(const tr_pg_step *step)

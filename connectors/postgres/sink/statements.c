@@ -21,7 +21,7 @@ bool tr_pg_form_takes(const tr_pg_form *form, tr_pg_side side, uint32_t column)
     if (side == TR_PG_OLD) {
         if (form->verb == TR_PG_INSERT || form->verb == TR_PG_UPSERT || form->verb == TR_PG_RENUMBER)
             return false;
-        return key || (tr_pg_finds_by_values(table) && !generated && !(flags & TR_PG_OLD_ABSENT));
+        return key || (tr_finds_by_values(table) && !generated && !(flags & TR_PG_OLD_ABSENT));
     }
     if (form->verb == TR_PG_DELETE || (flags & TR_PG_NEW_ABSENT))
         return false;
@@ -177,7 +177,7 @@ static bool can_hash_old_row(const tr_pg_builder *self)
 static void add_join(const tr_pg_builder *self, tr_pg_side side)
 {
     tr_pg_build_input(self);
-    if (side == TR_PG_NEW || !tr_pg_finds_by_values(self->table)) {
+    if (side == TR_PG_NEW || !tr_finds_by_values(self->table)) {
         TR_SQL(self, " WHERE ");
         tr_pg_build_key_match(self, side, TR_PG_PROBING);
         return;
