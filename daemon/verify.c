@@ -12,23 +12,23 @@
 
 enum { EXIT_DIFFERS = 1, REPAIR_POLL_MS = 200 };
 
-static int print_difference(TR_UNUSED void *context, const tr_table *table, const tr_difference *difference,
-                            tr_error *error)
+/* A tab or a line end in a name or a key must not pass for the end of a field. */
+static void add_field(tr_buffer *line, const char *text, char end)
+{
+    for (const char *c = text; c && *c; c++)
+        tr_buffer_printf(line, (unsigned char)*c < ' ' ? "\\x%02x" : "%c", *c);
+    tr_buffer_add_char(line, end);
+}
+
+static int print_difference(const tr_table *table, const tr_difference *difference, tr_error *error)
 {
     static const char *const kinds[] = {"missing", "extra", "differs", "missing column", "missing table"};
     TR_AUTO(tr_buffer) line = {0};
-    tr_buffer_printf(&line, "%s\t%s\t", table->id, kinds[difference->kind]);
-    for (const char *c = difference->key; c && *c; c++)
-        tr_buffer_printf(&line, (unsigned char)*c < ' ' ? "\\x%02x" : "%c", *c);
-    tr_buffer_printf(&line, "\t%s\n", difference->columns ? difference->columns : "");
+    add_field(&line, table->id, '\t');
+    add_field(&line, kinds[difference->kind], '\t');
+    add_field(&line, difference->key, '\t');
+    add_field(&line, difference->columns, '\n');
     return tr_command_print(&line, error);
-}
-
-static int log_table(TR_UNUSED void *context, const tr_table *table, uint64_t rows, uint64_t differences,
-                     TR_UNUSED tr_error *error)
-{
-    tr_log(TR_LOG_INFO, "%s: %" PRIu64 " rows compared, %" PRIu64 " differences", table->id, rows, differences);
-    return 0;
 }
 
 static void clear_verification(tr_verification *verification)
@@ -37,19 +37,25 @@ static void clear_verification(tr_verification *verification)
 }
 TR_DEFINE_AUTO_VALUE(tr_verification, clear_verification)
 
-/* Views are built anew in a scratch directory beside the real state, which has room for them. */
+/* Views are built anew in a scratch directory inside the real state, which has room for them. An interrupted
+ * verification leaves it to the next one, or to `drop`. */
 static int verify_once(const tr_launch *launch, tr_verification *verification, tr_error *error)
 {
     TR_AUTO(tr_definition) *definition = NULL;
     TR_TRY(tr_command_load(launch, &definition, error));
-    const char *scratch = tr_arena_format(&definition->arena, "%s/.verify-%d", launch->state_root, getpid());
+    const char *scratch = tr_arena_format(&definition->arena, "%s/verify", definition->source_host.state_directory);
     definition->source_host.state_directory = definition->sink_host.state_directory = scratch;
+    int lock;
+    TR_TRY(tr_directory_lock(scratch, "verify", &lock, error));
     clear_verification(verification);
-    *verification = (tr_verification){print_difference, log_table};
-    int result = tr_verify(definition, verification, error);
+    *verification = (tr_verification){0};
+    int result = tr_directory_clear(scratch, "verify.lock", error) < 0
+                     ? -1
+                     : tr_verify(definition, print_difference, verification, error);
     tr_error cleared;
     if (tr_directory_clear(scratch, NULL, &cleared) < 0)
         tr_log(TR_LOG_WARNING, "%s", cleared.message);
+    close(lock);
     return result;
 }
 
@@ -97,11 +103,14 @@ int tr_command_verify(tr_arguments *arguments, tr_error *error)
         TR_TRY(repair(&arguments->launch, &verification, error));
         TR_TRY(verify_once(&arguments->launch, &verification, error));
     }
-    if (!verification.differences)
-        tr_log(TR_LOG_INFO, "the sink equals the pipeline applied to the source");
-    else
-        tr_log(TR_LOG_WARNING, "%" PRIu64 " differences%s", verification.differences,
-               arguments->repair ? " remain after a new copy; look for a trigger or another writer at the sink"
+    if (verification.differences)
+        tr_log(TR_LOG_WARNING, "differences: %" PRIu64 "%s", verification.differences,
+               arguments->repair ? ", even after a new copy; look for a trigger or another writer at the sink"
                                  : "; --repair mends them");
+    else if (verification.tables_skipped)
+        tr_log(TR_LOG_WARNING, "no difference was found, but tables were not verified: %zu",
+               verification.tables_skipped);
+    else
+        tr_log(TR_LOG_INFO, "the sink equals the pipeline applied to the source");
     return verification.differences ? EXIT_DIFFERS : 0;
 }

@@ -1,5 +1,7 @@
 #include "pipeline/verify.h"
 
+#include <inttypes.h>
+
 #include "core/log.h"
 #include "pipeline/record.h"
 #include "pipeline/run.h"
@@ -18,6 +20,7 @@ typedef struct {
     tr_sink sink;
     tr_meeting meeting;
     const tr_definition *real;
+    tr_difference_visit *visit;
     tr_verification *verification;
     tr_arena arena;
     tr_map subjects; /* by the sink table's id */
@@ -113,7 +116,7 @@ static int commit(tr_sink *adapter, const tr_position *changes, tr_error *error)
     return sink->type->commit(sink, changes, error);
 }
 
-static int visit(void *context, const tr_difference *difference, tr_error *error)
+static int take_difference(void *context, const tr_difference *difference, tr_error *error)
 {
     verifier *v = context;
     const tr_table *table = v->comparing->shape;
@@ -126,7 +129,7 @@ static int visit(void *context, const tr_difference *difference, tr_error *error
         return 0;
     }
     v->found++;
-    return v->verification->difference(v->verification->context, table, difference, error);
+    return v->visit(table, difference, error);
 }
 
 static int compare(verifier *v, const subject *s, tr_error *error)
@@ -144,16 +147,18 @@ static int compare(verifier *v, const subject *s, tr_error *error)
     if (!comparable) {
         tr_log(TR_LOG_WARNING, "%s: not verified, since its rows or keys do not follow from the source's rows alone",
                table->id);
+        v->verification->tables_skipped++;
         return 0;
     }
-    tr_comparison comparison = {table, skipped, visit, v};
+    tr_comparison comparison = {table, skipped, take_difference, v};
     v->comparing = s;
     v->found = 0;
     TR_TRY(v->real->sink->type->compare(v->real->sink, &comparison, error));
     v->verification->differences += v->found;
     for (size_t i = 0; v->found && i < s->sources.count; i++)
         tr_map_put(&v->verification->to_copy, s->sources.items[i], v->verification);
-    return v->verification->table(v->verification->context, table, comparison.rows, v->found, error);
+    tr_log(TR_LOG_INFO, "%s: rows compared: %" PRIu64 ", differences: %" PRIu64, table->id, comparison.rows, v->found);
+    return 0;
 }
 
 /* The stand-ins vanish with the session, so this is the last moment to compare. */
@@ -225,7 +230,7 @@ static int run_shadow(verifier *v, tr_run *run, tr_error *error)
     return v->result;
 }
 
-int tr_verify(tr_definition *definition, tr_verification *verification, tr_error *error)
+int tr_verify(tr_definition *definition, tr_difference_visit *visit, tr_verification *verification, tr_error *error)
 {
     if (!definition->sink->type->compare)
         return tr_fail(error, TR_CONFIG, "verify needs a database to compare, and this is a %s sink",
@@ -234,7 +239,7 @@ int tr_verify(tr_definition *definition, tr_verification *verification, tr_error
         return tr_fail(error, TR_CONFIG,
                        "verify needs a source that has tables to compare with, and this is a %s source",
                        definition->source->type->name);
-    verifier v = {*definition->source, *definition->sink, {look}, definition, verification};
+    verifier v = {*definition->source, *definition->sink, {look}, definition, visit, verification};
     tr_run run;
     definition->rehearsing = true;
     tr_run_init(&run, definition);

@@ -8,16 +8,14 @@
 #include "pipeline/definition.h"
 
 typedef struct {
-    /* For each difference, and then once for each table with its totals. */
-    int (*difference)(void *context, const tr_table *table, const tr_difference *, tr_error *);
-    int (*table)(void *context, const tr_table *table, uint64_t rows, uint64_t differences, tr_error *);
-    void *context;
-
-    /* Set on return. The caller frees the map. */
     bool sink_is_behind;
     uint64_t differences;
+    size_t tables_skipped;
     tr_map to_copy; /* its keys are the ids of the source tables whose new copy would mend the differences */
 } tr_verification;
 
-/* The definition's hosts must have a scratch state directory, which gets the views' state. */
-int tr_verify(tr_definition *definition, tr_verification *verification, tr_error *error);
+typedef int tr_difference_visit(const tr_table *table, const tr_difference *, tr_error *);
+
+/* The definition's hosts must have a scratch state directory, which gets the views' state. `verification` starts as
+ * zeros, and the caller frees its map. */
+int tr_verify(tr_definition *definition, tr_difference_visit *visit, tr_verification *verification, tr_error *error);

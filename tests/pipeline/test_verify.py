@@ -61,9 +61,17 @@ def test_it_lists_each_difference_and_repairs_them(bank, source, sink):
     ]
     assert [each[:2] for each in differences[4:]] == [("public.ledger", "extra")]
     assert found(bank.call("verify", "--repair")) == differences
+    (bank.state / "pipeline/verify").mkdir()
+    (bank.state / "pipeline/verify/views.db").write_text("what an interrupted verification left")
     assert not bank.call("verify").stdout
     assert source.value("select count(*) from pg_replication_slots where database = current_database()") == 1
-    assert [path.name for path in bank.state.iterdir()] == ["pipeline"]
+    assert not list(bank.state.rglob("verify*"))
+
+
+def test_a_table_that_is_skipped_is_not_called_equal(bank):
+    bank.edit(transform=[{"source-table": "public.accounts", "filter": "UUID() <> ''"}], view=[]).run()
+    said = bank.call("verify").stderr
+    assert "tables were not verified: 1" in said and "equals" not in said
 
 
 def test_a_stopped_pipeline_that_is_behind_is_called_that(bank, source):
