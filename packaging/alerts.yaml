@@ -24,8 +24,9 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} keeps failing and starting over from its last commit."
 
+      # The lag reads as 0 for a moment after each retry, which must not end the alert.
       - alert: TailraceLagging
-        expr: tailrace_lag_seconds > 300
+        expr: max_over_time(tailrace_lag_seconds[2m]) > 300
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -66,4 +67,4 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} refused its edited file, and would not start with it."
+          summary: "{{ $labels.instance }} refused its edited file, and may not start with it."

@@ -20,7 +20,7 @@ SERIES = {
     "TailraceDown": {'up{job="tailrace"}': ("1x60", "0x60")},
     "TailraceDisconnected": {"tailrace_connected": ("0x60", "0x60"), "tailrace_standby": ("1x60", "0x60")},
     "TailraceRetrying": {"tailrace_retries_total": ("0x30 2x30", "0+1x60")},
-    "TailraceLagging": {"tailrace_lag_seconds": ("1x35 900x25", "900x60")},
+    "TailraceLagging": {"tailrace_lag_seconds": ("1x35 900x25", "900x35 0 900x25")},
     "TailraceSlotHoldsWal": {"tailrace_postgres_wal_held_bytes": ("1e9x60", "2e10x60")},
     "TailraceCopyBlocked": {"tailrace_postgres_blocking_pid": ("0x60", "-1x60")},
     "TailraceTableLeftOut": {"tailrace_postgres_tables_left_out": ("0x60", "1x60")},
