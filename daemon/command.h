@@ -5,7 +5,6 @@
 
 typedef struct {
     tr_arena arena;
-    const char *command;
     tr_strings operands; /* those after the pipeline file */
     tr_launch launch;    /* `path` is NULL if no file was named */
     const char *service, *listen, *kind, *language, *output;

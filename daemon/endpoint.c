@@ -93,20 +93,20 @@ static int open_socket(const char *address, int *fd, tr_error *error)
     char *end = NULL;
     long port = colon ? strtol(colon + 1, &end, 10) : 0;
     if (port < 1 || port > 65535 || *end)
-        return tr_fail(error, TR_CONFIG, "--listen takes HOST:PORT, such as 127.0.0.1:9187");
+        return tr_fail(error, TR_CONFIG, "--listen takes HOST:PORT, such as 127.0.0.1:8490");
     int bracketed = *address == '[' && colon[-1] == ']';
     TR_AUTO(char) *host = tr_format("%.*s", (int)(colon - address) - 2 * bracketed, address + bracketed);
     TR_AUTO(address_list) *found = NULL;
     struct addrinfo wanted = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_PASSIVE | AI_NUMERICSERV};
     int problem = getaddrinfo(*host ? host : NULL, colon + 1, &wanted, &found), yes = 1;
     if (problem)
-        return tr_fail(error, TR_CONFIG, "--listen %s: %s", address, gai_strerror(problem));
+        return tr_fail(error, problem == EAI_AGAIN ? TR_RETRY : TR_CONFIG, "--listen %s: %s", address,
+                       gai_strerror(problem));
     *fd = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (*fd >= 0 && setsockopt(*fd, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes) == 0 &&
         bind(*fd, found->ai_addr, found->ai_addrlen) == 0 && listen(*fd, MOST_CONNECTIONS) == 0)
         return 0;
     tr_fail_errno(error, "cannot listen on %s", address);
-    error->kind = TR_CONFIG;
     if (*fd >= 0)
         close(*fd);
     return -1;

@@ -295,6 +295,8 @@ static int write_draft(draft *d, tr_strings operands, const char *output, tr_err
     tr_buffer_add_string(&d->text, "\npipeline:\n");
     comment(d, "The stored position goes by this name, so a new name starts afresh.");
     put(d, "name", d->name);
+    comment(d, "Expressions mean what they do in PostgreSQL, and not what they do in Flink CDC.");
+    put(d, "sql-dialect", "standard");
     comment(d, "user-defined-function:");
     comment(d, "  - {name: inc, classpath: tailrace.examples.AddOne}");
 
@@ -303,7 +305,10 @@ static int write_draft(draft *d, tr_strings operands, const char *output, tr_err
     if (d->secrets.length)
         tr_log(TR_LOG_INFO, "no password was written: set %s in the environment, or as a credential of the service",
                tr_buffer_string(&d->secrets));
-    if (!printed)
+    const char *instance = stem_of(output, d->arena);
+    if (tr_same(output, tr_arena_format(d->arena, "/etc/tailrace/%s.yaml", instance)))
+        tr_log(TR_LOG_INFO, "wrote %s; next, run `sudo tailrace check --service %s`", output, instance);
+    else if (!printed)
         tr_log(TR_LOG_INFO, "wrote %s; next, run `tailrace check %s`", output, output);
     return 0;
 }

@@ -30,6 +30,8 @@ static void add_metric(void *metrics, const tr_metric *metric)
 void tr_report_write(tr_report *report, const char *phase, const char *message)
 {
     tr_error error;
+    if (!report->creates && access(report->directory, F_OK) < 0)
+        return;
     if (report->lock_fd < 0 && tr_directory_lock(report->directory, "daemon", &report->lock_fd, &error) < 0) {
         if (error.kind != TR_RETRY)
             tr_log(TR_LOG_WARNING, "`status` will not see this daemon: %s", error.message);

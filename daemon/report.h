@@ -5,7 +5,8 @@
 
 typedef struct {
     char *directory;
-    int lock_fd; /* held while the daemon runs; -1 before */
+    bool creates; /* the directory, if it is missing: a pipeline that never passed its check leaves none */
+    int lock_fd;  /* held while the daemon runs; -1 before */
 } tr_report;
 
 /* Replaces the file with the phase, the message if any, and every metric. Does nothing while another daemon, for

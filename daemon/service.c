@@ -1,5 +1,4 @@
-/* `--service NAME` does by hand what systemd/tailrace@.service asks of systemd, so it works while the unit is stopped.
- */
+/* `--service NAME` does by hand what tailrace@.service asks of systemd, so it works while the unit is stopped. */
 #include "daemon/service.h"
 
 #include <dirent.h>
@@ -9,6 +8,8 @@
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "daemon/usage.h"
 
 #define SERVICE_USER "tailrace"
 
@@ -149,12 +150,46 @@ static const char *absolute(const char *path, tr_arena *arena)
     return here ? tr_arena_format(arena, "%s/%s", here, path) : path;
 }
 
-static tr_strings all_absolute(tr_strings paths, tr_arena *arena)
+/* The command's own paths, made to hold in another directory, and then the unit's. */
+static tr_strings join_paths(tr_strings own, tr_strings units, tr_arena *arena)
 {
-    const char **items = TR_NEW(arena, const char *, paths.count);
-    for (size_t i = 0; i < paths.count; i++)
-        items[i] = absolute(paths.items[i], arena);
-    return (tr_strings){items, paths.count};
+    const char **items = TR_NEW(arena, const char *, own.count + units.count);
+    for (size_t i = 0; i < own.count + units.count; i++)
+        items[i] = i < own.count ? absolute(own.items[i], arena) : units.items[i - own.count];
+    return (tr_strings){items, own.count + units.count};
+}
+
+/* As systemd.service(5) splits a $VARIABLE in a command: at white space outside quotes. */
+static tr_strings split_words(const char *at, tr_arena *arena)
+{
+    const char **words = TR_NEW(arena, const char *, strlen(at));
+    size_t count = 0;
+    while (*(at += strspn(at, " \t\r\n"))) {
+        TR_AUTO(tr_buffer) word = {0};
+        for (char quote = 0; *at && (quote || !strchr(" \t\r\n", *at)); at++) {
+            if (quote ? *at == quote : *at == '"' || *at == '\'')
+                quote = quote ? 0 : *at;
+            else
+                tr_buffer_add_char(&word, *(at += *at == '\\' && at[1]));
+        }
+        words[count++] = tr_arena_string(arena, tr_buffer_string(&word));
+    }
+    return (tr_strings){words, count};
+}
+
+/* Loads NAME.env, and takes from its options where the unit has its state and its functions. */
+static int load_settings(const char *path, tr_launch *launch, tr_arena *arena, tr_error *error)
+{
+    unsetenv("TAILRACE_OPTIONS");
+    TR_TRY(load_environment(path, error));
+    const char *options = getenv("TAILRACE_OPTIONS");
+    tr_launch unit;
+    if (tr_usage_parse_run_options(split_words(options ? options : "", arena), arena, &unit, error) < 0)
+        return tr_wrap(error, "%s: TAILRACE_OPTIONS", path);
+    launch->state_root = launch->state_root ? absolute(launch->state_root, arena) : unit.state_root;
+    launch->udf_path = join_paths(launch->udf_path, unit.udf_path, arena);
+    launch->jars = join_paths(launch->jars, unit.jars, arena);
+    return 0;
 }
 
 int tr_service_adopt(const char *name, tr_launch *launch, tr_arena *arena, tr_error *error)
@@ -166,15 +201,13 @@ int tr_service_adopt(const char *name, tr_launch *launch, tr_arena *arena, tr_er
     const char *stem = tr_arena_format(arena, "%s/etc/tailrace/%s", root, name);
     const char *state = tr_arena_format(arena, "%s/var/lib/tailrace/%s", root, name);
     launch->path = launch->path ? absolute(launch->path, arena) : tr_arena_format(arena, "%s.yaml", stem);
-    launch->state_root = launch->state_root ? absolute(launch->state_root, arena) : state;
-    launch->udf_path = all_absolute(launch->udf_path, arena);
-    launch->jars = all_absolute(launch->jars, arena);
     if (access(launch->path, F_OK) < 0)
         return tr_fail_errno(error, "tailrace@%s has no pipeline file %s", name, launch->path);
 
     /* The credentials that a running unit was given come first: they include those that a drop-in adds. */
     setenv("CREDENTIALS_DIRECTORY", tr_arena_format(arena, "%s/run/credentials/tailrace@%s.service", root, name), 1);
-    TR_TRY(load_environment(tr_arena_format(arena, "%s.env", stem), error));
+    TR_TRY(load_settings(tr_arena_format(arena, "%s.env", stem), launch, arena, error));
+    launch->state_root = launch->state_root ? launch->state_root : state;
     TR_TRY(load_credentials(tr_arena_format(arena, "%s.credentials", stem), error));
     TR_TRY(become_user(state, error));
     return chdir(state) < 0 ? cannot_read(state, error) : 0;

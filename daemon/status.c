@@ -1,11 +1,12 @@
 /* `tailrace status`: the daemon's own report, and what the source and the sink say now. */
 #include <unistd.h>
 
+#include "core/members.h"
 #include "core/secret.h"
 #include "daemon/command.h"
 #include "daemon/report.h"
 
-enum { WATCH_SECONDS = 2 };
+enum { WATCH_SECONDS = 2, VALUE_COLUMN = 36 };
 
 static void mask_strings(json_t *json)
 {
@@ -47,16 +48,20 @@ static int gather(const tr_definition *definition, json_t **result, tr_error *er
 {
     const char *directory = definition->source_host.state_directory;
     TR_AUTO(json_t) *report = NULL;
-    TR_TRY(tr_report_read(directory, &report, error));
+    /* In this order, since a daemon makes its last report before it lets go of the lock. */
     bool runs = tr_report_daemon_runs(directory);
-    const char *phase = json_string_value(json_object_get(report, "phase"));
+    TR_TRY(tr_report_read(directory, &report, error));
+    const char *phase = tr_text_in(report, "phase"), *failure = tr_text_in(report, "error");
+    bool ended = !phase || tr_same(phase, "stopped");
+    if (!runs && !ended)
+        failure = "the daemon ended without a last report: it crashed or was killed, or its disk was full";
     json_t *metrics = json_object_get(report, "metrics");
-    *result = json_pack("{ss sb ss sO? sO? sO?}", "pipeline", definition->settings.name, "running", runs, "phase",
+    *result = json_pack("{ss sb ss sO? sO? ss?}", "pipeline", definition->settings.name, "running", runs, "phase",
                         !runs   ? "stopped"
                         : phase ? phase
-                                : "starting",
+                                : "connecting",
                         "pid", runs ? json_object_get(report, "pid") : NULL, "reported_at",
-                        json_object_get(report, "time"), "error", json_object_get(report, "error"));
+                        json_object_get(report, "time"), "error", failure);
     ask_servers(definition, *result);
     json_object_set_new(*result, "metrics", metrics ? json_incref(metrics) : json_object());
     mask_strings(*result);
@@ -94,18 +99,25 @@ static void add_value(tr_buffer *out, const char *name, const json_t *value)
     }
 }
 
-static void add_label(tr_buffer *out, int indent, const char *name)
+/* A name as words, without its unit. A `value_follows` on the same line, in a column. */
+static void add_label(tr_buffer *out, int indent, const char *name, bool value_follows)
 {
-    static const char *const noise[] = {"_total", "_seconds", "_bytes", "_ratio", "_timestamp"};
+    static const char *const endings[][2] = {{"_seconds_total", " time"},
+                                             {"_timestamp_seconds", ""},
+                                             {"_total", ""},
+                                             {"_seconds", ""},
+                                             {"_bytes", ""},
+                                             {"_ratio", ""}};
     TR_AUTO(char) *words = tr_strdup(name + (tr_starts_with(name, "tailrace_") ? strlen("tailrace_") : 0));
-    for (size_t i = 0; i < TR_COUNT(noise); i++) {
-        size_t length = strlen(words), cut = strlen(noise[i]);
-        if (length > cut && tr_same(words + length - cut, noise[i]))
-            words[length - cut] = 0;
+    for (size_t i = 0; i < TR_COUNT(endings); i++) {
+        size_t length = strlen(words), cut = strlen(endings[i][0]);
+        if (length > cut && tr_same(words + length - cut, endings[i][0]))
+            memcpy(words + length - cut, endings[i][1], strlen(endings[i][1]) + 1);
     }
     for (char *c = words; (c = strchr(c, '_'));)
         *c = ' ';
-    tr_buffer_printf(out, "%*s%-*s ", indent, "", 26 - indent, words);
+    tr_buffer_printf(out, value_follows ? "%*s%-*s " : "%*s%-*s", indent, "", value_follows ? VALUE_COLUMN - indent : 0,
+                     words);
 }
 
 /* One of a list, such as a partition, on one line. */
@@ -129,8 +141,9 @@ static void add_facts(tr_buffer *out, int indent, json_t *facts)
     json_object_foreach (facts, name, value) {
         if (json_is_null(value) || (json_is_array(value) && !json_array_size(value)))
             continue;
-        add_label(out, indent, name);
-        if (!json_is_object(value) && !json_is_object(json_array_get(value, 0)))
+        bool simple = !json_is_object(value) && !json_is_object(json_array_get(value, 0));
+        add_label(out, indent, name, simple);
+        if (simple)
             add_value(out, name, value);
         tr_buffer_add_char(out, '\n');
         add_facts(out, indent + 2, value);
@@ -139,7 +152,7 @@ static void add_facts(tr_buffer *out, int indent, json_t *facts)
     }
 }
 
-/* Series that share their first label share a line: "public.t  insert 5, update 2". */
+/* Series that share their first label share a line: "public.t  insert: 5, update: 2". */
 static void add_family(tr_buffer *out, const char *name, json_t *series)
 {
     TR_AUTO(json_t) *lines = json_object();
@@ -151,7 +164,7 @@ static void add_family(tr_buffer *out, const char *name, json_t *series)
         TR_AUTO(tr_buffer) text = {0};
         json_object_foreach (json_object_get(one, "labels"), key, label) {
             if (first)
-                tr_buffer_printf(&text, "%s ", json_string_value(label));
+                tr_buffer_printf(&text, "%s: ", json_string_value(label));
             first = first ? first : json_string_value(label);
         }
         add_value(&text, name, json_object_get(one, "value"));
@@ -159,10 +172,10 @@ static void add_family(tr_buffer *out, const char *name, json_t *series)
         json_object_set_new(lines, first ? first : "",
                             json_sprintf("%s%s%s", so_far ? so_far : "", so_far ? ", " : "", tr_buffer_string(&text)));
     }
-    add_label(out, 2, name);
+    add_label(out, 2, name, json_object_get(lines, ""));
     json_object_foreach (lines, key, one)
         if (*key)
-            tr_buffer_printf(out, "\n    %-22s %s", key, json_string_value(one));
+            tr_buffer_printf(out, "\n    %-*s %s", VALUE_COLUMN - 4, key, json_string_value(one));
         else
             tr_buffer_add_string(out, json_string_value(one));
     tr_buffer_add_char(out, '\n');
@@ -170,24 +183,29 @@ static void add_family(tr_buffer *out, const char *name, json_t *series)
 
 static void describe(tr_buffer *out, json_t *status)
 {
-    bool runs = json_is_true(json_object_get(status, "running"));
-    const json_t *failure = json_object_get(status, "error");
-    tr_buffer_printf(out, "%s: %s", json_string_value(json_object_get(status, "pipeline")),
-                     json_string_value(json_object_get(status, "phase")));
-    tr_buffer_printf(out, runs ? " (process %d)\n" : "\n", (int)json_integer_value(json_object_get(status, "pid")));
-    if (json_is_string(failure))
-        tr_buffer_printf(out, "last error: %s\n", json_string_value(failure));
-    tr_buffer_add_string(out, "\nSource\n");
+    bool runs = tr_flag_in(status, "running");
+    json_t *sink = json_object_get(status, "sink");
+    tr_buffer_printf(out, "%s: %s", tr_string_in(status, "pipeline"), tr_string_in(status, "phase"));
+    tr_buffer_printf(out, runs ? " (process %d)\n" : "\n", (int)tr_number_in(status, "pid"));
+    if (tr_text_in(status, "error"))
+        tr_buffer_printf(out, "last error: %s\n", tr_string_in(status, "error"));
+    tr_buffer_add_string(out, tr_text_in(sink, "error")
+                                  ? "\nSource (progress is kept at the sink, so it is missing here)\n"
+                                  : "\nSource\n");
     add_facts(out, 2, json_object_get(status, "source"));
     tr_buffer_add_string(out, "\nSink\n");
-    add_facts(out, 2, json_object_get(status, "sink"));
+    add_facts(out, 2, sink);
 
     json_t *metrics = json_object_get(status, "metrics"), *series;
     const char *name;
-    if (json_object_size(metrics))
-        tr_buffer_add_string(out, runs ? "\nSince the daemon started\n" : "\nWhen the daemon last reported\n");
+    if (json_object_size(metrics)) {
+        tr_buffer_add_string(out, "\nSince the daemon started, as it reported ");
+        add_value(out, "timestamp", json_object_get(status, "reported_at"));
+        tr_buffer_add_char(out, '\n');
+    }
     json_object_foreach (metrics, name, series)
-        add_family(out, name, series);
+        if (!tr_same(name, "tailrace_build_info"))
+            add_family(out, name, series);
 }
 
 int tr_command_status(tr_arguments *arguments, tr_error *error)

@@ -6,11 +6,13 @@
 #include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/signalfd.h>
+#include <sysexits.h>
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #include "core/log.h"
 #include "core/metric.h"
+#include "core/secret.h"
 #include "daemon/command.h"
 #include "daemon/endpoint.h"
 #include "daemon/report.h"
@@ -19,7 +21,7 @@
 enum {
     ABANDON_AFTER_MS = 3000, /* of a stop: the last commit is given up */
     EXIT_AFTER_MS = 4500,    /* of a stop: whatever has not returned is left behind, which is as safe as a crash */
-    STANDBY_READY_MS = 2000,
+    WAITING_READY_MS = 2000,
     TICK_MS = 1000,
     QUICK_TICK_MS = 20,      /* while a change of phase is awaited */
     QUIET_REPORT_MS = 10000, /* between status files while nothing happens */
@@ -31,16 +33,18 @@ static const tr_metric_family lag_seconds = {
     .unit = 1e-6};
 static const tr_metric_family connected = {"tailrace_connected", TR_GAUGE,
                                            "1 while the source and the sink are both held, else 0."};
-static const tr_metric_family standby = {"tailrace_standby", TR_GAUGE, "1 while it waits to win the source, else 0."};
+static const tr_metric_family standby = {"tailrace_standby", TR_GAUGE,
+                                         "1 while other daemons have all of the source, else 0."};
 static const tr_metric_family reloads_total = {
     "tailrace_reloads_total", TR_COUNTER, "Reloads of the pipeline file.", {"result"}};
 static const tr_metric_family reload_failed = {"tailrace_reload_failed", TR_GAUGE,
                                                "1 if the last reload was refused, so that an older file is running."};
 static const tr_metric_family build_info = {"tailrace_build_info", TR_GAUGE, "Always 1.", {"pipeline", "version"}};
 
-static const char *const phase_names[] = {"starting", "waiting", "running", "retrying", "stopping"};
+typedef enum { UNREPORTED, CONNECTING, STANDBY, RUNNING, RETRYING, STOPPING } shown_phase;
+static const char *const phase_names[] = {NULL, "connecting", "standby", "running", "retrying", "stopping"};
 
-/* One reading of the file. Its thread first checks it, if it comes from a reload, and later runs it. */
+/* One reading of the file. A thread loads it, and checks it if it comes from a reload; a later one runs it. */
 typedef struct {
     const tr_launch *launch;
     tr_definition *definition;
@@ -59,7 +63,7 @@ typedef struct {
     bool reload_wanted, stopping, ready;
     int64_t stop_asked_ms; /* of the current edition, for a stop or a reload; else 0 */
     int64_t watchdog_ms, measured_ms, reported_ms, waiting_ms;
-    int reported_phase;
+    shown_phase reported_phase;
     uint64_t reported_activity;
     tr_endpoint endpoint;
     tr_report report;
@@ -78,6 +82,11 @@ static int load(edition *e)
     TR_TRY(tr_command_load(e->launch, &e->definition, &e->error));
     tr_run_init(&e->run, e->definition);
     return 0;
+}
+
+static void *load_edition(void *e)
+{
+    return finish(e, load(e));
 }
 
 static void *check_edition(void *argument)
@@ -134,17 +143,21 @@ static void stop_current(supervisor *s)
     s->stop_asked_ms = s->stop_asked_ms ? s->stop_asked_ms : tr_monotonic_ms();
 }
 
-static void take_signals(supervisor *s)
+/* Until a signal comes, or an edition's thread ends. */
+static void await_events(supervisor *s, int timeout_ms)
 {
+    struct pollfd events[] = {{s->signal_fd, POLLIN}, {s->done_fd, POLLIN}};
+    eventfd_t unused;
+    poll(events, TR_COUNT(events), timeout_ms);
+    eventfd_read(s->done_fd, &unused);
     for (struct signalfd_siginfo signal; read(s->signal_fd, &signal, sizeof signal) == sizeof signal;) {
         if (signal.ssi_signo == SIGHUP) {
             s->reload_wanted = true;
         } else if (!s->stopping) {
             s->stopping = true;
             s->stop_asked_ms = 0;
-            sd_notify(0, "STOPPING=1\nSTATUS=stopping");
+            sd_notify(0, "STOPPING=1");
             tr_log(TR_LOG_INFO, "stopping");
-            stop_current(s);
         }
     }
 }
@@ -154,7 +167,7 @@ static void end_reload(supervisor *s, bool failed)
     tr_metric_add(tr_metric_get(&reloads_total, failed ? "refused" : "applied"), 1);
     tr_metric_set(tr_metric_get(&reload_failed), failed);
     s->ready = false;
-    s->reported_phase = -1;
+    s->reported_phase = UNREPORTED;
 }
 
 static int refuse_takeover(const edition *current, edition *next)
@@ -194,6 +207,11 @@ static void advance_reload(supervisor *s)
     }
 }
 
+static void exit_at_once(const supervisor *s)
+{
+    _exit(s->launch->until_caught_up ? EX_TEMPFAIL : EX_OK);
+}
+
 static void hurry_stop(supervisor *s)
 {
     int64_t waited = s->stop_asked_ms ? tr_monotonic_ms() - s->stop_asked_ms : 0;
@@ -201,7 +219,8 @@ static void hurry_stop(supervisor *s)
         tr_run_abandon(&s->current->run);
     if (waited >= EXIT_AFTER_MS && s->stopping) {
         tr_log(TR_LOG_WARNING, "a thread has not returned; exiting without it, which loses nothing");
-        _exit(0);
+        tr_report_write(&s->report, "stopped", NULL);
+        exit_at_once(s);
     }
 }
 
@@ -211,57 +230,74 @@ static void sum_activity(void *sum, const tr_metric *metric)
         *(uint64_t *)sum += (uint64_t)metric->value;
 }
 
-static void report(supervisor *s, int phase, int64_t lag_us)
+static void report(supervisor *s, shown_phase phase, int64_t lag_us)
 {
-    uint64_t activity = 0;
+    uint64_t activity = (uint64_t)lag_us; /* while a sink is stalled, nothing else moves */
     tr_metric_each(sum_activity, &activity);
     if (phase == s->reported_phase && activity == s->reported_activity &&
         tr_monotonic_ms() - s->reported_ms < QUIET_REPORT_MS)
         return;
-    sd_notifyf(0, "STATUS=%s%s, lag %.1f s", phase_names[phase],
-               tr_metric_get(&reload_failed)->value ? " the file from before a refused reload" : "",
-               (double)lag_us / 1e6);
-    if (phase != TR_PHASE_STARTING && phase != TR_PHASE_ENDED)
-        tr_report_write(&s->report, phase_names[phase], NULL);
+    /* Away from the source, no lag means only that none is known. */
+    TR_AUTO(char) *lag = phase == RUNNING || lag_us ? tr_format(", lag %.1f s", (double)lag_us / 1e6) : NULL;
+    sd_notifyf(0, "STATUS=%s%s%s", phase_names[phase], lag ? lag : "",
+               tr_metric_get(&reload_failed)->value ? "; the last reload was refused" : "");
+    tr_report_write(&s->report, phase_names[phase], NULL);
     s->reported_ms = tr_monotonic_ms();
     s->reported_phase = phase;
     s->reported_activity = activity;
 }
 
-/* Waiting for a server is healthy. A worker that keeps one batch for a whole watchdog period is not. */
-static void watch(supervisor *s)
+static shown_phase phase_to_show(const supervisor *s, tr_phase phase)
 {
-    tr_run *run = &s->current->run;
-    int phase = run->progress.phase;
-    s->endpoint.healthy = tr_run_stuck_ms(run) < (s->watchdog_ms ? s->watchdog_ms : DEFAULT_STUCK_MS);
-    s->endpoint.ready = phase == TR_PHASE_RUNNING;
-    tr_metric_set(tr_metric_get(&connected), phase == TR_PHASE_RUNNING);
-    tr_metric_set(tr_metric_get(&standby), phase == TR_PHASE_WAITING);
-    if (!s->endpoint.healthy)
-        tr_log(TR_LOG_WARNING, "a rule or function has not returned from its batch, so the pipeline is stuck");
-    else if (s->watchdog_ms)
-        sd_notify(0, "WATCHDOG=1");
-    if (phase != s->reported_phase || tr_monotonic_ms() - s->measured_ms >= TICK_MS / 2) {
-        int64_t lag_us = tr_run_take_lag_us(run);
-        tr_metric_set(tr_metric_get(&lag_seconds), lag_us);
-        s->measured_ms = tr_monotonic_ms();
-        report(s, phase, lag_us);
-    }
-    /* Winning the source usually takes a moment. A standby, which may wait for days, is ready too. */
+    if (s->stopping || phase == TR_PHASE_ENDED)
+        return STOPPING;
+    if (s->current->definition->source->standby)
+        return STANDBY;
+    return phase == TR_PHASE_RUNNING ? RUNNING : phase == TR_PHASE_RETRYING ? RETRYING : CONNECTING;
+}
+
+/* Once the check has passed, taking both ends usually takes a moment. A standby, which may wait for days, is ready too.
+ */
+static void announce_readiness(supervisor *s, tr_phase phase)
+{
     s->waiting_ms = phase != TR_PHASE_WAITING ? 0 : s->waiting_ms ? s->waiting_ms : tr_monotonic_ms();
     bool settled = phase == TR_PHASE_RUNNING || phase == TR_PHASE_RETRYING ||
-                   (s->waiting_ms && tr_monotonic_ms() - s->waiting_ms >= STANDBY_READY_MS);
+                   (s->waiting_ms && tr_monotonic_ms() - s->waiting_ms >= WAITING_READY_MS);
     if (!s->ready && !s->next && !s->stopping && settled) {
         s->ready = true;
         sd_notify(0, "READY=1");
     }
 }
 
+/* Waiting for a server is healthy. A rule, view or function that keeps one batch for a whole watchdog period is not. */
+static void watch(supervisor *s)
+{
+    tr_run *run = &s->current->run;
+    tr_phase phase = run->progress.phase;
+    shown_phase shown = phase_to_show(s, phase);
+    s->report.creates = s->report.creates || (phase != TR_PHASE_STARTING && phase != TR_PHASE_ENDED);
+    s->endpoint.healthy = tr_run_stuck_ms(run) < (s->watchdog_ms ? s->watchdog_ms : DEFAULT_STUCK_MS);
+    s->endpoint.ready = shown == RUNNING;
+    tr_metric_set(tr_metric_get(&connected), shown == RUNNING);
+    tr_metric_set(tr_metric_get(&standby), shown == STANDBY);
+    if (!s->endpoint.healthy)
+        tr_log(TR_LOG_WARNING, "a rule or function has not returned from its batch, so the pipeline is stuck");
+    else if (s->watchdog_ms)
+        sd_notify(0, "WATCHDOG=1");
+    if (shown != s->reported_phase || tr_monotonic_ms() - s->measured_ms >= TICK_MS / 2) {
+        int64_t lag_us = tr_run_take_lag_us(run);
+        tr_metric_set(tr_metric_get(&lag_seconds), lag_us);
+        s->measured_ms = tr_monotonic_ms();
+        report(s, shown, lag_us);
+    }
+    announce_readiness(s, phase);
+}
+
 static int next_tick_ms(const supervisor *s)
 {
     if (!s->ready || s->stop_asked_ms || (s->reload_wanted && !s->next))
         return QUICK_TICK_MS;
-    int64_t tick = s->reported_phase == TR_PHASE_RUNNING ? TICK_MS : TICK_MS / 5;
+    int64_t tick = s->reported_phase == RUNNING ? TICK_MS : TICK_MS / 5;
     return (int)(s->watchdog_ms ? TR_MIN(tick, s->watchdog_ms / 3) : tick);
 }
 
@@ -269,11 +305,9 @@ static int supervise(supervisor *s, tr_error *error)
 {
     start(s->current, run_edition);
     for (;;) {
-        struct pollfd events[] = {{s->signal_fd, POLLIN}, {s->done_fd, POLLIN}};
-        eventfd_t unused;
-        poll(events, TR_COUNT(events), next_tick_ms(s));
-        eventfd_read(s->done_fd, &unused);
-        take_signals(s);
+        await_events(s, next_tick_ms(s));
+        if (s->stopping && !s->stop_asked_ms)
+            stop_current(s);
         advance_reload(s);
         hurry_stop(s);
         watch(s);
@@ -281,15 +315,24 @@ static int supervise(supervisor *s, tr_error *error)
             break;
     }
     *error = s->current->error;
-    if (s->current->run.outlined)
-        tr_report_write(&s->report, "stopped", s->current->result < 0 ? error->message : NULL);
+    s->report.creates = s->report.creates || s->current->run.outlined;
+    tr_report_write(&s->report, "stopped", s->current->result < 0 ? error->message : NULL);
+    /* A script that waits for the sink to catch up must not take a stop for that. */
+    if (s->current->result == 0 && s->stopping && s->launch->until_caught_up)
+        return tr_fail(error, TR_RETRY, "stopped before the sink had caught up");
     return s->current->result;
 }
 
 static int prepare(supervisor *s, const char *listen, tr_error *error)
 {
-    s->current = new_edition(s);
-    if (load(s->current) < 0) {
+    /* A function may take minutes to load, and a stop need not wait for that. */
+    start(s->current = new_edition(s), load_edition);
+    do {
+        await_events(s, -1);
+        if (s->stopping)
+            exit_at_once(s);
+    } while (!has_finished(s->current));
+    if (s->current->result < 0) {
         *error = s->current->error;
         return -1;
     }
@@ -297,6 +340,15 @@ static int prepare(supervisor *s, const char *listen, tr_error *error)
     s->report.directory = tr_strdup(definition->source_host.state_directory);
     tr_metric_set(tr_metric_get(&build_info, definition->settings.name, TR_VERSION), 1);
     return listen ? tr_endpoint_start(&s->endpoint, listen, error) : 0;
+}
+
+/* `systemctl status` shows this line even to those who may not read the journal. */
+static void leave_status(const char *message)
+{
+    TR_AUTO(tr_buffer) masked = {0};
+    tr_secret_mask(&masked, message);
+    const char *text = tr_buffer_string(&masked);
+    sd_notifyf(0, "STATUS=%.*s", (int)strcspn(text, "\r\n"), text);
 }
 
 int tr_command_run(tr_arguments *arguments, tr_error *error)
@@ -315,11 +367,11 @@ int tr_command_run(tr_arguments *arguments, tr_error *error)
         .signal_fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK),
         .done_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
         .watchdog_ms = sd_watchdog_enabled(0, &watchdog_us) > 0 ? (int64_t)(watchdog_us + 999) / 1000 : 0,
-        .reported_phase = -1,
         .endpoint.healthy = true,
         .report.lock_fd = -1,
     };
     int result = prepare(&s, arguments->listen, error) < 0 ? -1 : supervise(&s, error);
+    leave_status(result < 0 ? error->message : "stopped");
     tr_endpoint_stop(&s.endpoint);
     free_edition(s.next);
     free_edition(s.current);

@@ -105,7 +105,7 @@ static void print_overview(FILE *to)
     }
     fputs("\n`tailrace COMMAND --help` lists a command's options, and `tailrace --version` prints the version.\n"
           "Exit codes: 0 done, 1 verify found a difference, 64 usage, 65 data that cannot be processed,\n"
-          "75 retries exhausted, 78 configuration.\n",
+          "75 a failure that may pass, 78 configuration.\n",
           to);
 }
 
@@ -129,9 +129,9 @@ typedef struct {
     bool help;
 } parsed;
 
-static int read_flag(parsed *p, int argc, char **argv, int *index, tr_error *error)
+static int read_flag(parsed *p, tr_strings words, size_t *index, tr_error *error)
 {
-    const char *word = argv[*index], *equals = strchr(word, '=');
+    const char *word = words.items[*index], *equals = strchr(word, '=');
     TR_AUTO(char) *name = tr_format("%.*s", (int)strcspn(word, "="), word);
     tr_nearest nearest = {.wanted = name};
     for (size_t i = 0; i < FLAG_COUNT; i++) {
@@ -140,7 +140,10 @@ static int read_flag(parsed *p, int argc, char **argv, int *index, tr_error *err
         tr_nearest_offer(&nearest, flags[i].name);
         if (!tr_same(name, flags[i].name))
             continue;
-        const char *value = !flags[i].value ? "" : equals ? equals + 1 : *index + 1 < argc ? argv[++*index] : "";
+        const char *value = !flags[i].value            ? ""
+                            : equals                   ? equals + 1
+                            : *index + 1 < words.count ? words.items[++*index]
+                                                       : "";
         if (flags[i].value ? !*value : equals != NULL)
             return tr_fail(error, TR_CONFIG, "%s takes %s", name, flags[i].value ? flags[i].value : "no value");
         p->values[i] = value;
@@ -154,18 +157,19 @@ static int read_flag(parsed *p, int argc, char **argv, int *index, tr_error *err
 }
 
 /* Only a word that starts with two dashes is a flag, so an expression may start with a minus sign. */
-static int read_words(parsed *p, int argc, char **argv, tr_error *error)
+static int read_words(parsed *p, tr_strings words, tr_error *error)
 {
     bool flags_ended = false;
-    for (int i = 2; i < argc; i++) {
-        if (!flags_ended && (tr_same(argv[i], "--help") || tr_same(argv[i], "-h")))
+    for (size_t i = 0; i < words.count; i++) {
+        const char *word = words.items[i];
+        if (!flags_ended && (tr_same(word, "--help") || tr_same(word, "-h")))
             p->help = true;
-        else if (!flags_ended && tr_same(argv[i], "--"))
+        else if (!flags_ended && tr_same(word, "--"))
             flags_ended = true;
-        else if (!flags_ended && tr_starts_with(argv[i], "--"))
-            TR_TRY(read_flag(p, argc, argv, &i, error));
+        else if (!flags_ended && tr_starts_with(word, "--"))
+            TR_TRY(read_flag(p, words, &i, error));
         else
-            p->operands[p->operand_count++] = argv[i];
+            p->operands[p->operand_count++] = word;
     }
     return 0;
 }
@@ -181,9 +185,10 @@ static int configure_log(const parsed *p, tr_error *error)
         return tr_fail(error, TR_CONFIG, "--log-level takes error, warning, info or debug");
     if (format && !tr_same(format, "json") && !tr_same(format, "text"))
         return tr_fail(error, TR_CONFIG, "--log-format takes text or json");
-    tr_log_configure(most, tr_same(format, "json")    ? TR_LOG_JSON
-                           : tr_service_has_journal() ? TR_LOG_JOURNAL
-                                                      : TR_LOG_PLAIN);
+    bool json = tr_same(format, "json");
+    tr_log_configure(most, tr_service_has_journal() ? json ? TR_LOG_JOURNAL_JSON : TR_LOG_JOURNAL
+                           : json                   ? TR_LOG_JSON
+                                                    : TR_LOG_PLAIN);
     return 0;
 }
 
@@ -196,20 +201,26 @@ static const char *default_state_root(tr_arena *arena)
                        : tr_arena_format(arena, "%s/.local/state/tailrace", home ? home : ".");
 }
 
+static tr_launch launch_of(const parsed *p)
+{
+    return (tr_launch){
+        .path = p->values[PIPELINE],
+        .state_root = p->values[STATE_DIR],
+        .udf_path = {p->udf_path, p->udf_path_count},
+        .jars = {p->jars, p->jar_count},
+        .until_caught_up = p->values[UNTIL_CAUGHT_UP],
+    };
+}
+
 static int fill_arguments(const parsed *p, tr_arguments *a, tr_error *error)
 {
     const command *c = p->command;
     const char *const *values = p->values;
     bool takes_file = c->file != NO_FILE && !values[SERVICE] && !values[PIPELINE] && p->operand_count;
-    a->command = c->name;
     a->operands = (tr_strings){p->operands + takes_file, p->operand_count - takes_file};
-    a->launch = (tr_launch){
-        .path = takes_file ? p->operands[0] : values[PIPELINE],
-        .state_root = values[STATE_DIR],
-        .udf_path = {p->udf_path, p->udf_path_count},
-        .jars = {p->jars, p->jar_count},
-        .until_caught_up = values[UNTIL_CAUGHT_UP],
-    };
+    a->launch = launch_of(p);
+    if (takes_file)
+        a->launch.path = p->operands[0];
     a->service = values[SERVICE];
     a->listen = values[LISTEN];
     a->kind = values[KIND];
@@ -244,6 +255,24 @@ static const command *find_command(const char *name, tr_error *error)
     return NULL;
 }
 
+static parsed start_parsing(const command *c, size_t words, tr_arena *arena)
+{
+    return (parsed){
+        .command = c,
+        .operands = TR_NEW(arena, const char *, words),
+        .udf_path = TR_NEW(arena, const char *, words),
+        .jars = TR_NEW(arena, const char *, words),
+    };
+}
+
+int tr_usage_parse_run_options(tr_strings words, tr_arena *arena, tr_launch *launch, tr_error *error)
+{
+    parsed p = start_parsing(find_command("run", error), words.count, arena);
+    TR_TRY(read_words(&p, words, error));
+    *launch = launch_of(&p);
+    return 0;
+}
+
 tr_command *tr_usage_parse(int argc, char **argv, tr_arguments *arguments, int *exit_code)
 {
     *exit_code = argc < 2 ? EX_USAGE : EX_OK;
@@ -256,13 +285,9 @@ tr_command *tr_usage_parse(int argc, char **argv, tr_arguments *arguments, int *
         return NULL;
     }
     tr_error error;
-    parsed p = {
-        .command = find_command(argv[1], &error),
-        .operands = TR_NEW(&arguments->arena, const char *, (size_t)argc),
-        .udf_path = TR_NEW(&arguments->arena, const char *, (size_t)argc),
-        .jars = TR_NEW(&arguments->arena, const char *, (size_t)argc),
-    };
-    bool read = p.command && read_words(&p, argc, argv, &error) == 0;
+    tr_strings words = {(const char **)argv + 2, (size_t)argc - 2};
+    parsed p = start_parsing(find_command(argv[1], &error), words.count, &arguments->arena);
+    bool read = p.command && read_words(&p, words, &error) == 0;
     if (p.help) {
         print_help(p.command);
         return NULL;

@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from support.daemon import BINARY, ROOT, tailrace
+from support.daemon import BINARY, ROOT, UDF_PATH, tailrace
 
 UNIT = ROOT / "systemd/tailrace@.service"
 
@@ -95,6 +95,19 @@ def test_it_works_in_the_units_directory_and_as_its_owner(instance):
     assert json.loads((instance.state / "out.jsonl").read_text())["after"] == {"id": 1}
     made = [path for path in instance.state.rglob("*") if path.name != "in.jsonl"]
     assert len(made) > 1 and {path.stat().st_uid for path in made} == {owner}
+
+
+def test_the_units_options_say_where_its_state_and_functions_are(instance):
+    shutil.copytree(UDF_PATH, instance.root / "my functions")
+    instance.env.write_text(f"TAILRACE_OPTIONS=--listen :1 --udf-path '{instance.root}/my functions' --state-dir=other")
+    (instance.state / "in.jsonl").write_text(json.dumps({"op": "c", "after": {"id": 1}}) + "\n")
+    with instance.file.open("a") as file:
+        file.write("pipeline: {user-defined-function: [{name: inc, classpath: tailrace.examples.AddOne}]}")
+    assert instance.call("eval", "inc(1)").stdout == "2\n"
+    instance.call("run")
+    assert (instance.state / "other/orders/status.json").exists()
+    instance.env.write_text("TAILRACE_OPTIONS=--lisen :1")
+    assert f"{instance.env}: TAILRACE_OPTIONS: run has no option --lisen" in instance.call("check", exit=78).stderr
 
 
 def test_a_wrong_name_says_which_file_is_missing(instance):
