@@ -67,10 +67,12 @@ static int attempt(tr_run *run, int64_t *failures, tr_error *error)
     return result;
 }
 
-static int pause_after(const tr_run *run, int64_t failures)
+/* A commit alone does not shorten the pause: a disk that is all but full takes a few rows in each attempt. */
+static int next_pause(const tr_run *run, int pause, int64_t failures, int64_t lasted_ms)
 {
-    int64_t pause = (int64_t)(run->connected ? FIRST_PAUSE_MS : FIRST_CONNECT_PAUSE_MS) << TR_MIN(failures - 1, 20);
-    return (int)TR_MIN(pause, run->definition->settings.max_retry_delay_ms);
+    bool recovered = failures == 1 && lasted_ms >= pause;
+    int64_t next = !recovered ? 2 * (int64_t)pause : run->connected ? FIRST_PAUSE_MS : FIRST_CONNECT_PAUSE_MS;
+    return (int)TR_MIN(next, run->definition->settings.max_retry_delay_ms);
 }
 
 static bool gives_up(const tr_run *run, int64_t failures)
@@ -82,7 +84,9 @@ static bool gives_up(const tr_run *run, int64_t failures)
 static int keep_running(tr_run *run, tr_error *error)
 {
     tr_metric *retries = tr_metric_get(&retries_total);
+    int pause = 0;
     for (int64_t failures = 0; !run->progress.stopping;) {
+        int64_t began_ms = tr_monotonic_ms();
         if (attempt(run, &failures, error) == 0)
             return 0;
         if (error->kind == TR_CONFIG || error->kind == TR_DATA)
@@ -100,7 +104,8 @@ static int keep_running(tr_run *run, tr_error *error)
         tr_log(TR_LOG_WARNING, "%s; trying again", error->message);
         tr_metric_add(retries, 1);
         run->progress.phase = run->outlined ? TR_PHASE_RETRYING : TR_PHASE_STARTING;
-        tr_readable(run->definition->source_host.stop_fd, pause_after(run, failures));
+        pause = next_pause(run, pause, failures, tr_monotonic_ms() - began_ms);
+        tr_readable(run->definition->source_host.stop_fd, pause);
     }
     return 0;
 }

@@ -3,6 +3,7 @@
 import json
 import resource
 import sqlite3
+import time
 
 import pytest
 
@@ -63,3 +64,19 @@ def test_a_database_that_reports_a_full_disk(pipeline, keyless, sink):
     sink.sql("delete from full_disk")
     daemon.wait_for(lambda: sink.value("select count(*) from t"), "the rows")
     assert sink.rows("table t") == keyless.rows("table t")
+
+
+def test_attempts_that_each_commit_a_little_grow_apart(pipeline, sink):
+    """Each attempt delivers the first row of a second, and meets the full disk with the next."""
+    table = {"table": "public.t", "columns": {"n": "BIGINT NOT NULL"}, "primary-keys": "n"}
+    source = {"type": "datagen", "schema": [table], "rows-per-second": 50, "fields.n.kind": "sequence"}
+    sink.sql(
+        """create function room() returns boolean language plpgsql as $$ begin
+             if current_setting('disk.full', true) = 'yes' then raise disk_full; end if;
+             return set_config('disk.full', 'yes', false) = 'yes'; end $$;
+           create table t(n bigint primary key check (public.room()))"""
+    )
+    daemon = pipeline(source=source | {"fields.n.start": 1, "fields.n.end": 1000}, sink=sink.as_sink()).start()
+    daemon.wait_for(lambda: "trying again" in daemon.log(), "the failure")
+    time.sleep(3)
+    assert daemon.log().count("resuming after") < 16
