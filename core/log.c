@@ -81,9 +81,10 @@ static void add_text(tr_buffer *line, const char *text)
 {
     for (const char *c = text; *c; c++) {
         if (*c == '\n') {
+            const char *joint = c == text || strchr(".,:;?", c[-1]) ? " " : "; ";
             c += strspn(c, "\n ") - 1;
             if (c[1])
-                tr_buffer_add_string(line, isatty(STDERR_FILENO) ? "\n    " : " ");
+                tr_buffer_add_string(line, isatty(STDERR_FILENO) ? "\n    " : joint);
         } else if ((unsigned char)*c < ' ' && *c != '\t') {
             tr_buffer_printf(line, "\\x%02x", *c);
         } else {

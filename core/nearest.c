@@ -44,6 +44,14 @@ void tr_nearest_offer(tr_nearest *nearest, const char *name)
     }
 }
 
+void tr_nearest_offer_stem(tr_nearest *nearest, size_t length, const char *stem, tr_arena *arena)
+{
+    tr_nearest of_stem = {.wanted = tr_arena_copy(arena, nearest->wanted, length)};
+    tr_nearest_offer(&of_stem, stem);
+    if (of_stem.best)
+        tr_nearest_offer(nearest, tr_arena_format(arena, "%s%s", stem, nearest->wanted + length));
+}
+
 const char *tr_nearest_hint(tr_nearest *nearest)
 {
     if (!nearest->best)

@@ -178,17 +178,21 @@ static int stem_length(const char *path)
     return (int)strlen(basename(path)) - 3;
 }
 
-/* For a classpath that names no library: offers it with each library's name in place of its own. */
+/* For a classpath that names no library: offers it with a library's name for a misspelt or missing one. */
 static void offer_libraries(const char *classpath, const tr_search *search)
 {
     const char *last = strrchr(classpath, '.');
     for (size_t i = 0; i < search->directories.count; i++) {
         glob_t found;
         list_directory(search->directories.items[i], &found);
-        for (size_t j = 0; j < found.gl_pathc; j++)
-            tr_nearest_offer(search->nearest,
-                             tr_arena_format(search->arena, "%.*s.%s", stem_length(found.gl_pathv[j]),
-                                             basename(found.gl_pathv[j]), last ? last + 1 : classpath));
+        for (size_t j = 0; j < found.gl_pathc; j++) {
+            const char *path = found.gl_pathv[j],
+                       *stem = tr_arena_copy(search->arena, basename(path), (size_t)stem_length(path));
+            if (last)
+                tr_nearest_offer_stem(search->nearest, (size_t)(last - classpath), stem, search->arena);
+            else if (found.gl_pathc == 1)
+                tr_nearest_offer(search->nearest, tr_arena_format(search->arena, "%s.%s", stem, classpath));
+        }
         globfree(&found);
     }
 }

@@ -78,6 +78,7 @@ def test_wrong_calls_and_results(pipeline, expression, words):
         ({"classpath": "tailrace.examples.AddOen"}, "did you mean tailrace.examples.AddOne"),
         ({"classpath": "tailrace.exampels.AddOne"}, "did you mean tailrace.examples.AddOne"),
         ({"classpath": "no.such.Thing"}, f"such as no.such.so, in {BUILD}"),
+        ({"classpath": "other.ALongNameOfAFunction"}, "other.ALongNameOfAFunction was not found; add its place"),
         ({"classpath": "probe.NoEval"}, "it has no eval"),
         ({"classpath": "probe.BadSignature"}, "the signature '(INT -> INT'"),
         ({}, "needs a classpath"),

@@ -40,8 +40,8 @@ static bool is_on_path(const char *classpath, const tr_search *search)
                 continue;
             found = length == wanted && strncmp(entry->d_name, classpath, length) == 0;
             if (!found && guesses)
-                tr_nearest_offer(search->nearest, tr_arena_format(search->arena, "%.*s%s", (int)length, entry->d_name,
-                                                                  classpath + wanted));
+                tr_nearest_offer_stem(search->nearest, wanted, tr_arena_copy(search->arena, entry->d_name, length),
+                                      search->arena);
         }
         if (folder)
             closedir(folder);
