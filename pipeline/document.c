@@ -50,6 +50,14 @@ static const char *text_at(reader *r, yaml_mark_t mark)
     return r->cursor;
 }
 
+/* Text pasted from a web page has these, and YAML takes them for letters. */
+static bool has_no_break_space_near(reader *r, yaml_mark_t mark)
+{
+    reader ahead = *r;
+    const char *start = text_at(&ahead, (yaml_mark_t){.line = mark.line - (mark.line > 0)});
+    return memmem(start, (size_t)(text_at(&ahead, (yaml_mark_t){.line = mark.line + 1}) - start), "\xC2\xA0", 2);
+}
+
 static const char *advice(reader *r)
 {
     const char *problem = r->parser.problem, *context = r->parser.context ? r->parser.context : "";
@@ -57,6 +65,8 @@ static const char *advice(reader *r)
         return "; put a value that starts with * in quotes";
     if (strstr(problem, "unknown escape"))
         return "; use single quotes around a value that holds a backslash";
+    if (has_no_break_space_near(r, r->parser.problem_mark))
+        return "; this line or the one before has a no-break space (U+00A0), so type a plain one";
     if (strstr(problem, "tab character") || *text_at(r, r->parser.problem_mark) == '\t')
         return "; indent with spaces, not tabs";
     if (strstr(problem, "mapping values are not allowed"))

@@ -66,6 +66,7 @@ def test_a_file_reads_alike_however_it_is_saved(check, text):
         ("UPPER(name)", "UPPER(nmae)", "p.yaml:12:13: "),
         ("projection: >\n      id,\n     ", "projection: *,", "put a value that starts with * in quotes"),
         ("  path:", "\tpath:", "indent with spaces"),
+        ("type: file", "type:\u00a0file", "has a no-break space"),
         ("sink:", "sink: {type: stdout}\nsink:", "p.yaml:14:1: sink is already set on line 13"),
         ("  - source-table: s.t", "    source-table: s.t", "transform must be a list"),
         ("source-table: s.t", "source-table: s.*", r"\.* matches any part"),
