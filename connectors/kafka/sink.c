@@ -239,18 +239,18 @@ static int open_topic(kafka_sink *self, const char *name, topic **opened, tr_err
     tr_kafka_client *client = &self->producer.client;
     if ((*opened = tr_map_get(&self->topics, name)))
         return 0;
-    topic *new = *opened = tr_alloc(sizeof *new);
-    tr_map_put(&self->topics, name, new);
-    new->handle = rd_kafka_topic_new(client->handle, name, NULL);
-    TR_TRY(tr_kafka_ensure_topic(client, name, &self->layout.config.creation, &new->partitions, error));
+    topic *made = *opened = tr_alloc(sizeof *made);
+    tr_map_put(&self->topics, name, made);
+    made->handle = rd_kafka_topic_new(client->handle, name, NULL);
+    TR_TRY(tr_kafka_ensure_topic(client, name, &self->layout.config.creation, &made->partitions, error));
 
     TR_AUTO(char) *policy = NULL, *setting = NULL;
     TR_TRY(tr_kafka_topic_setting(client, name, "cleanup.policy", &policy, error));
-    new->compacted = policy &&strstr(policy, "compact");
+    made->compacted = policy && strstr(policy, "compact");
     TR_TRY(tr_kafka_topic_setting(client, name, "max.message.bytes", &setting, error));
     int64_t ours = tr_kafka_record_limit(&self->cluster), theirs = setting ? strtoll(setting, NULL, 10) : INT64_MAX;
-    new->limit = TR_MIN(ours, theirs);
-    new->limit_name = ours < theirs ? "properties.max.request.size" : "the topic's max.message.bytes";
+    made->limit = TR_MIN(ours, theirs);
+    made->limit_name = ours < theirs ? "properties.max.request.size" : "the topic's max.message.bytes";
 
     /* The broker's limit is on a batch, and librdkafka neither splits one nor changes their size once it runs. */
     int64_t batch_limit = TR_MAX(theirs - FRAMING_BYTES, 1);
@@ -275,12 +275,12 @@ static int open_outlet(kafka_sink *self, const tr_table *table, outlet **opened,
                        table->id, name);
     topic *target;
     TR_TRY(open_topic(self, name, &target, error));
-    outlet *new = *opened = tr_alloc(sizeof *new);
-    new->topic = target;
-    new->headers = tr_kafka_layout_headers(&self->layout, table, &new->header_size);
-    new->keyless_partition =
+    outlet *made = *opened = tr_alloc(sizeof *made);
+    made->topic = target;
+    made->headers = tr_kafka_layout_headers(&self->layout, table, &made->header_size);
+    made->keyless_partition =
         rd_kafka_msg_partitioner_murmur2(target->handle, table->id, strlen(table->id), target->partitions, NULL, NULL);
-    tr_map_put_address(&self->outlets, table, new);
+    tr_map_put_address(&self->outlets, table, made);
     return 0;
 }
 
