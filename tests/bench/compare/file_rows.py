@@ -112,7 +112,7 @@ def aggregate(bench):
 
 
 def parallelism(bench):
-    count, runs, outputs = bench.scaled(60_000), {1: [], 2: []}, {}
+    count, runs, outputs = bench.scaled(300_000), {1: [], 2: []}, {}
     schema = [{"table": "public.seeds", "columns": {"id": "BIGINT", "seed": "STRING"}, "primary-keys": "id"}]
     source = {"type": "datagen", "schema": schema, "number-of-rows": count, "rows-per-second": 0, "seed": 1}
     rule = {
