@@ -52,3 +52,14 @@ def test_a_row_that_the_sink_rejects(source, database, pipeline, on_error):
     expect(database, "t", (1, 1), (3, 3))
     (letter,) = map(json.loads, (copy.folder / "letters.jsonl").read_text().splitlines())
     assert letter["after"] == {"id": 4711, "n": -1}
+
+
+def test_the_widest_table_with_no_key(source, database, pipeline):
+    columns = ", ".join(f"c{n} smallint" for n in range(1600))
+    source.sql(f"""create table t({columns}); alter table t replica identity full;
+                   insert into t(c0, c1599) values (1, 1), (1, 1), (2, 2)""")
+    copy = pipeline(source=source.as_source(), sink=database.as_sink())
+    copy.run()
+    source.sql("delete from t where ctid = '(0,1)'; update t set c1599 = 3 where c0 = 2")
+    copy.run()
+    assert database.sql("select c0, c1599 from t order by 1") == [(1, 1), (2, 3)]

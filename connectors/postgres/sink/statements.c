@@ -84,9 +84,10 @@ void tr_pg_build_input(const tr_pg_builder *self)
         }
     }
     TR_SQL(self, "(SELECT %s", tr_buffer_string(&casts));
+    /* Grouped apart from the casts: together, each column would count twice against the server's limit of 1,664. */
     if (counted)
-        TR_SQL(self, ", count(*) AS times FROM (SELECT %s) p GROUP BY %s", tr_buffer_string(&arrays),
-               tr_buffer_string(&names));
+        TR_SQL(self, ", times FROM (SELECT *, count(*) AS times FROM (SELECT %s) p GROUP BY %s) g",
+               tr_buffer_string(&arrays), tr_buffer_string(&names));
     TR_SQL(self, ") v");
 }
 
