@@ -1,5 +1,28 @@
 #include "core/table.h"
 
+static bool is_listed(const char *names, const char *name)
+{
+    TR_AUTO(char) *word = tr_format(" %s ", name);
+    return strstr(names, word);
+}
+
+tr_text_likeness tr_column_likeness(const tr_column *column)
+{
+    const tr_type *type = column->type->kind == TR_ARRAY ? column->type->fields[0].type : column->type;
+    if (type->kind != TR_STRING || type->fixed || !column->native_detail)
+        return TR_TEXT_ALIKE;
+    TR_AUTO(json_t) *detail = json_loads(column->native_detail, 0, NULL);
+    const char *kind = tr_string_in(detail, "kind"), *base = tr_string_in(detail, "base");
+    if (!tr_same(kind, "builtin"))
+        return tr_same(kind, "enum") ? TR_TEXT_SORTS_OTHERWISE : TR_TEXT_HAS_SYNONYMS;
+    if (tr_same(base, "uuid"))
+        return TR_TEXT_IS_UUID;
+    if (is_listed(" bit char macaddr macaddr8 name text varbit varchar ", base))
+        return TR_TEXT_ALIKE;
+    bool one_spelling = is_listed(" cidr daterange inet int4range int8range money oid pg_lsn tsrange tstzrange ", base);
+    return one_spelling ? TR_TEXT_SORTS_OTHERWISE : TR_TEXT_HAS_SYNONYMS;
+}
+
 void tr_table_set_name(tr_table *table, tr_arena *arena, const char *namespace_, const char *schema, const char *name)
 {
     table->id = tr_arena_format(arena, "%s%s%s%s%s", namespace_ ? namespace_ : "", namespace_ ? "." : "",

@@ -16,11 +16,22 @@ typedef struct {
     int32_t number;     /* stays the same when the column is renamed; 0 where the source cannot tell */
     const char *comment, *default_text; /* as declared, or NULL */
 
-    /* The rest is NULL unless the column comes from a source that knows it, untouched by any expression. */
+    /* The rest is NULL unless the column comes from a source that knows it, untouched by any expression. A view may
+     * also set `native` alone, to choose the type that its key is stored as. */
     const char *native;        /* PostgreSQL's name for the type, qualified and quoted: numeric(12,2), public.mood[] */
     const char *native_detail; /* what connectors need beyond that name (an enum's labels, say), as JSON */
     const char *fill;          /* the text form of the value in rows that are older than the column */
 } tr_column;
+
+/* How far the text in a STRING column, or in an array of them, compares as its native type does. Most alike first. */
+typedef enum {
+    TR_TEXT_ALIKE,
+    TR_TEXT_IS_UUID,         /* alike, in lower case */
+    TR_TEXT_SORTS_OTHERWISE, /* an enum, say */
+    TR_TEXT_HAS_SYNONYMS,    /* two texts may be one value, as in citext and interval; or the type has no equality */
+} tr_text_likeness;
+
+tr_text_likeness tr_column_likeness(const tr_column *column);
 
 typedef struct {
     const char *key, *value;

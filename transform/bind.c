@@ -254,6 +254,7 @@ const tr_expression *tr_bind(tr_binder *binder, const tr_ast *ast)
     binder->within = path.outer;
     if (!bound)
         return NULL;
+    tr_review_native_text(binder, ast, operands);
     tr_flink_review(binder, ast, operands);
     bool in_double = tr_flink_computes_in_double(ast, operands);
     expression = bind_form(binder, ast, operands);

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "core/table.h"
 #include "transform/settings.h"
 #include "transform/syntax.h"
 
@@ -49,11 +50,15 @@ const tr_expression *tr_bind_coerce(tr_binder *binder, const tr_expression *oper
                                     const tr_ast *ast);
 /* Makes a computed value fit for a column: a bare NULL becomes a STRING, and the dialect's limits apply. */
 const tr_expression *tr_bind_output(tr_binder *binder, const tr_expression *operand, const tr_ast *ast);
+/* Warns if values that are about to be matched, or ordered, are a column that compares otherwise at the source. */
+void tr_bind_review_text(tr_binder *binder, const tr_ast *ast, const tr_expression *operand, bool by_order);
 /* Lists a problem at the tree's place. Returns NULL. */
 const tr_expression *tr_bind_fail(tr_binder *binder, const tr_ast *ast, const char *format, ...) TR_PRINTF(3, 4);
 
 /* Cell `index` of each row, decoded when it is first read. `name` is for messages. */
 const tr_expression *tr_expression_input(tr_program *program, uint32_t index, const char *name, const tr_type *type);
+/* The same for a cell that is this column of a source's table. */
+const tr_expression *tr_expression_column(tr_program *program, uint32_t index, const tr_column *column);
 /* The same values, computed at most once a row however many expressions use them. */
 const tr_expression *tr_expression_shared(tr_program *program, const tr_expression *expression);
 

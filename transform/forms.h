@@ -165,3 +165,9 @@ typedef struct {
 /* Refuses, before its arguments are bound, a call that no scalar function can answer. */
 int tr_check_call(tr_binder *binder, const tr_ast *ast);
 const tr_expression *tr_bind_call(tr_binder *, const tr_ast *, const tr_expression **operands);
+
+/* native_text.c */
+
+/* For a tree that compares its operands: warns as tr_bind_review_text does, and spells a written uuid as its column is.
+ */
+void tr_review_native_text(tr_binder *binder, const tr_ast *ast, const tr_expression **operands);

@@ -16,6 +16,7 @@ transform_sources = files(
   'kernel.c',
   'lexer.c',
   'logic.c',
+  'native_text.c',
   'nested.c',
   'parse_call.c',
   'parse_interval.c',

@@ -74,25 +74,26 @@ tr_expression *tr_expression_new(tr_program *program, tr_step step, const tr_typ
     return expression;
 }
 
-tr_expression *tr_expression_column(tr_program *program, uint32_t index, const char *name, const tr_type *type,
-                                    bool not_null)
+const tr_expression *tr_expression_column(tr_program *program, uint32_t index, const tr_column *column)
 {
     while (program->inputs.count <= index)
         TR_PUSH(program->inputs, NULL);
     tr_expression *input = program->inputs.items[index];
-    if (input && tr_type_equal(input->type, type))
+    if (input && tr_type_equal(input->type, column->type))
         return input;
-    input = tr_expression_new(program, TR_STEP_INPUT, type, NULL, NULL, 0);
+    input = tr_expression_new(program, TR_STEP_INPUT, column->type, NULL, NULL, 0);
     input->index = index;
-    input->name = tr_arena_string(&program->arena, name ? name : "a value");
-    input->never_null = not_null;
-    input->meets_nulls = !not_null;
+    input->name = tr_arena_string(&program->arena, column->name ? column->name : "a value");
+    input->native = tr_arena_string(&program->arena, column->native);
+    input->likeness = tr_column_likeness(column);
+    input->never_null = column->not_null;
+    input->meets_nulls = !column->not_null;
     return program->inputs.items[index] = input;
 }
 
 const tr_expression *tr_expression_input(tr_program *program, uint32_t index, const char *name, const tr_type *type)
 {
-    return tr_expression_column(program, index, name, type, false);
+    return tr_expression_column(program, index, &(tr_column){name, type});
 }
 
 static void become_constant(tr_expression *expression, tr_value value)

@@ -69,7 +69,8 @@ struct tr_expression {
 
     tr_value value;
     uint32_t index;
-    const char *name; /* of an input */
+    const char *name, *native; /* of an input */
+    tr_text_likeness likeness; /* the same */
     tr_site *site;
     tr_kernel kernel;
     const tr_bound_function *function;
@@ -102,8 +103,6 @@ struct tr_program {
 /* Copies the list of operands, and sets what follows from them. */
 tr_expression *tr_expression_new(tr_program *program, tr_step step, const tr_type *type, const tr_ast *ast,
                                  const tr_expression *const *operands, uint32_t count);
-tr_expression *tr_expression_column(tr_program *program, uint32_t index, const char *name, const tr_type *type,
-                                    bool not_null);
 /* A site whose `types` are its operands' own, and which ends with the program. */
 tr_site *tr_site_new(tr_program *program, const tr_type *result, const tr_expression *const *operands, uint32_t count);
 /* Computes the call now if its operands are constant. */

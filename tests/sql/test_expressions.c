@@ -37,7 +37,7 @@ static int resolve(tr_binder *binder, const tr_ast *ast, const tr_expression **e
     if (index < 0)
         return 0;
     const tr_column *column = &table->columns[index];
-    *expression = tr_expression_column(binder->program, (uint32_t)index, column->name, column->type, column->not_null);
+    *expression = tr_expression_column(binder->program, (uint32_t)index, column);
     return 1;
 }
 

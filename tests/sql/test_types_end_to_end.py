@@ -96,3 +96,54 @@ def test_expressions_read_postgres_types(pipeline, source, sink):
         made.run()
     columns = ", ".join(f"c{n}::text" for n in range(len(wanted)))
     assert sink.sql(f"select {columns} from t") == [tuple(wanted.values())] * 2
+
+
+NATIVE = """
+create extension citext; create type rank as enum ('low', 'high');
+create table t(id int primary key, level rank, levels rank[], email citext, span interval, address inet, token uuid,
+               name text, code char(2));
+alter table t replica identity full;
+"""
+
+
+def test_comparing_a_type_as_text_is_warned_of(pipeline, source):
+    source.sql(NATIVE)
+    warned = {
+        "level > 'low'": "level is of type public.rank at the source, but is ordered here as text",
+        "levels < ARRAY['low']": "CAST(levels AS ARRAY<STRING>)",
+        "GREATEST(address, '10.0.0.1')": "address is of type inet at the source, but is ordered",
+        "span BETWEEN '1 day' AND '2 days'": "span is of type interval at the source, but is ordered",
+        "t.email IN ('a', 'b')": "t.email is of type public.citext at the source, but is matched",
+        "CASE span WHEN '1 day' THEN 1 END": "span is of type interval at the source, but is matched",
+    }
+    quiet = [
+        "level = 'low' OR level <> 'high' OR address = '10.0.0.1'",
+        "CAST(level AS STRING) > 'low' OR LOWER(email) = 'a' OR email IS NULL",
+        "token > '8' OR name > 'a' OR code > 'a'",
+        "CASE id WHEN 1 THEN email ELSE span END",
+    ]
+    projection = "id, " + ", ".join(f"{text} AS c{n}" for n, text in enumerate([*warned, *quiet]))
+    query = "SELECT level, email, max(address) AS a, count(DISTINCT span) AS n, min(name) AS m FROM t GROUP BY 1, 2"
+    made = pipeline(
+        source=source.as_source(),
+        transform=[{"source-table": "public.t", "projection": projection}],
+        view=[{"name": "public.v", "query": query}],
+        sink={"type": "stdout"},
+        pipeline={"sql-dialect": "standard"},
+    )
+    wanted = [*warned.values(), "email is of type", "address is of type", "span is of type"]
+    warnings = [line for line in made.call("check").stderr.splitlines() if "here as text" in line]
+    assert len(warnings) == len(wanted), warnings
+    assert all(words in line for words, line in zip(wanted, warnings, strict=True)), warnings
+
+
+def test_a_uuid_may_be_written_in_capitals(pipeline, source, sink):
+    token = "A0EEBC99-9C0B-4EF8-BB6D-6BB9BD380A11"
+    source.sql(NATIVE, f"insert into t(id, token, name) values (1, '{token}', lower('{token}'))")
+    projection = (
+        f"id, token = '{token}' AS equal, token IN ('{token}') AS listed, name = '{token}' AS named, "
+        f"CAST(token AS STRING) = '{token}' AS as_text, CASE token WHEN '{token}' THEN 'Yes' END AS chosen"
+    )
+    rule = {"source-table": "public.t", "projection": projection}
+    pipeline(source=source.as_source(), transform=[rule], sink=sink.as_sink()).run()
+    assert sink.sql("table t") == [(1, True, True, False, False, "Yes")]

@@ -94,8 +94,7 @@ static const tr_expression *bind_pseudo(binding *state, const tr_ast *ast, pseud
 
 static const tr_expression *input_column(binding *state, uint32_t index)
 {
-    const tr_column *column = &state->bound->input->columns[index];
-    return tr_expression_column(state->bound->program, index, column->name, column->type, column->not_null);
+    return tr_expression_column(state->bound->program, index, &state->bound->input->columns[index]);
 }
 
 static void refuse_name(binding *state, const tr_ast *ast)

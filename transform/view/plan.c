@@ -357,6 +357,23 @@ static int find_key(tr_planner *planner, selection *columns, tr_column_set *foun
     return 0;
 }
 
+static bool holds_json(const tr_type *type)
+{
+    for (uint32_t i = 0; i < type->field_count; i++)
+        if (holds_json(type->fields[i].type))
+            return true;
+    return type->json || type->kind == TR_VARIANT;
+}
+
+/* Groups are told apart by their text. Under the column's own type a sink might take two of them for one row. */
+static void keep_key_as_text(tr_column *column)
+{
+    if (tr_column_likeness(column) != TR_TEXT_HAS_SYNONYMS && !holds_json(column->type))
+        return;
+    column->native = "text";
+    column->native_detail = NULL;
+}
+
 static int make_table(tr_planner *planner, selection *columns)
 {
     tr_view_plan *plan = planner->plan;
@@ -377,6 +394,8 @@ static int make_table(tr_planner *planner, selection *columns)
         made[i].not_null = column->not_null;
         made[i].in_old_row = true;
         made[i].may_be_absent = false;
+        if (plan->grouped && tr_column_set_has(table->key, (uint32_t)i))
+            keep_key_as_text(&made[i]);
         /* The number tells a rename under `*` from a new column, so two columns must not share it. */
         if (plan->grouped || (column->bare && find_selected(planner, columns, column->bare, -1) != (int)i))
             made[i].number = 0;

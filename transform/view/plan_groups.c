@@ -61,6 +61,7 @@ int tr_plan_add_key(tr_planner *planner, const tr_ast *ast)
     if (!bound)
         return -1;
     TR_TRY(require_comparable(planner, ast, tr_expression_type(bound), "GROUP BY"));
+    tr_bind_review_text(&planner->rows, ast, bound, false);
     TR_PUSH(planner->keys, ast);
     TR_PUSH(plan->record, (tr_term){bound, -1});
     plan->key_has_synonyms |= tr_pack_has_synonyms(tr_expression_type(bound));
@@ -130,6 +131,7 @@ static int bind_builtin(tr_planner *planner, tr_aggregate *aggregate, tr_term *t
         aggregate->distinct = false;
         aggregate->keeps_values = !planner->plan->append_only;
         aggregate->result = type;
+        tr_bind_review_text(&planner->rows, call->children[0], term->expression, true);
         return require_comparable(planner, call, type, call->text);
     default:
         if (!tr_kind_is_number(type->kind) && type->kind != TR_UNTYPED)
@@ -187,6 +189,8 @@ const tr_aggregate *tr_plan_aggregate(tr_planner *planner, const tr_ast *call)
         types[i] = tr_expression_type(terms[i].expression);
         if (aggregate.distinct && require_comparable(planner, call, types[i], "DISTINCT") < 0)
             return NULL;
+        if (aggregate.distinct)
+            tr_bind_review_text(&planner->rows, call->children[i], terms[i].expression, false);
         terms[i].guard = aggregate.filter;
         TR_PUSH(plan->record, terms[i]);
     }

@@ -119,8 +119,12 @@ const tr_expression *tr_plan_read(tr_planner *planner, tr_scope_column *column)
         TR_PUSH(plan->cells, column->source);
     }
     planner->latest_stage = TR_MAX(planner->latest_stage, column->source.stage);
-    return tr_expression_input(plan->program, (uint32_t)column->cell, column->name ? column->name : "ordinal",
-                               column->type);
+    tr_column read = {column->name ? column->name : "ordinal", column->type};
+    if (column->source.stage == 0) {
+        read.native = plan->input->columns[column->source.field].native;
+        read.native_detail = plan->input->columns[column->source.field].native_detail;
+    }
+    return tr_expression_column(plan->program, (uint32_t)column->cell, &read);
 }
 
 int tr_plan_resolve_row(tr_binder *binder, const tr_ast *ast, const tr_expression **expression)

@@ -98,6 +98,10 @@ static int await_rows(tr_pg_sink *self, tr_error *error)
         return tr_wrap(error, "writing to the sink");
     if (tr_pg_state_is(refusal, "23503"))
         advise_deferring(refusal, error);
+    if (tr_pg_state_is(refusal, "54000") && strstr(error->message, "index row"))
+        tr_fail(error, TR_DATA,
+                "%s; if the index is the key's, make a hash of the long value the key, as in SHA256(url)",
+                error->message);
     snprintf(self->state, sizeof self->state, "%s", PQresultErrorField(refusal, PG_DIAG_SQLSTATE));
     bool whole = !self->transaction.has_savepoint;
     if (whole)
