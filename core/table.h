@@ -63,6 +63,7 @@ typedef struct {
 
     bool append_only;    /* the source sends no UPDATE or DELETE */
     bool key_deferrable; /* within a transaction two rows may share a key; old rows are whole */
+    bool key_chosen;     /* the pipeline file names the key, and so vouches for it; not stored */
 } tr_table;
 
 /* Sets the id and its parts, copied into the arena. */

@@ -142,16 +142,31 @@ static int flush(tr_delivery *d, tr_error *error)
     return result;
 }
 
+/* Records have no way to say that the rows in earlier ones have changed. */
+static void warn_of_older_records(const tr_alteration *step)
+{
+    bool filled = step->kind == TR_ADD_COLUMN && step->after->columns[step->column].fill;
+    if (!step->copy_follows && (filled || step->kind == TR_RENAME_COLUMN))
+        tr_log(TR_LOG_WARNING,
+               "column %s of %s %s, so the rows that were sent earlier lack it; `tailrace resnapshot` sends them again",
+               step->after->columns[step->column].name, step->after->id,
+               filled ? "was added with a default" : "has a new name");
+}
+
 static int alter(void *context, const tr_alteration *step, tr_error *error)
 {
     tr_delivery *d = context;
     d->news = true;
-    return d->sink->type->alter ? d->sink->type->alter(d->sink, step, error) : 0;
+    if (d->sink->type->alter)
+        return d->sink->type->alter(d->sink, step, error);
+    warn_of_older_records(step);
+    return 0;
 }
 
 static int evolve_target(tr_delivery *d, target *t, output *o, const tr_change *change, tr_error *error)
 {
-    const tr_table *input = change->table, *shape = t->shape;
+    tr_compatibility compatibility = d->setup.definition->sink_host.compatibility;
+    const tr_table *input = tr_table_as_sent(d->sink, compatibility, change->table, &d->arena), *shape = t->shape;
     bool copy_follows = change->flags & TR_SCHEMA_COPY_FOLLOWS;
     tr_evolution evolution = {
         .policy = d->policy,

@@ -16,6 +16,22 @@ static void end_work(work *w)
 }
 TR_DEFINE_AUTO_VALUE(work, end_work)
 
+bool tr_key_is_unsafe(const tr_sink *sink, const tr_table *table)
+{
+    return !sink->holds_rows && table->key_deferrable && !table->key_chosen && !table->append_only;
+}
+
+const tr_table *tr_table_as_sent(const tr_sink *sink, tr_compatibility compatibility, const tr_table *table,
+                                 tr_arena *arena)
+{
+    if (compatibility != TR_NATIVE || !tr_key_is_unsafe(sink, table))
+        return table;
+    tr_table *keyless = tr_table_copy(arena, table);
+    keyless->key.count = 0;
+    keyless->key_deferrable = false;
+    return keyless;
+}
+
 tr_table *tr_shape_create(const tr_table *input, const tr_table *destination, tr_arena *arena)
 {
     tr_table *shape = tr_table_copy(arena, input);

@@ -45,6 +45,15 @@ static void route_table(const tr_definition *definition, const tr_table *table, 
     const tr_table *destinations;
     size_t count;
     tr_error error;
+    const tr_table *sent =
+        tr_table_as_sent(definition->sink, definition->sink_host.compatibility, table, &outline->arena);
+    if (tr_key_is_unsafe(definition->sink, table))
+        tr_find(
+            findings, TR_WARNING, TR_NOWHERE,
+            "the key of %s is deferrable, so two rows may share it inside a transaction, %s; if they never do, name it "
+            "in primary-keys",
+            table->id, sent == table ? "and a reader that goes by it would lose one" : "and its records have no key");
+    table = sent;
     if (tr_routes_apply(&definition->routes, table, &outline->arena, &destinations, &count, &error) < 0) {
         tr_find_error(findings, &error);
         return;

@@ -186,3 +186,33 @@ def test_a_backlog_larger_than_the_queues_passes_whole(broker, named):
     source = broker.as_source(first, **{"properties.queued.min.messages": 500})
     named(source=source, sink=broker.endpoint(topic=second, **small)).run()
     assert sorted(ids(broker.settled(second))) == list(range(1, 10001))
+
+
+DEFERRABLE = """create table t(id int primary key deferrable, name text); alter table t replica identity full;
+                insert into t select n, 'row ' || n from generate_series(1, 20) n"""
+
+
+def test_rows_that_share_a_deferrable_key_for_a_moment_all_arrive(broker, named, source, sink):
+    source.sql(DEFERRABLE)
+    topic = broker.topic(3)
+    capture = named(source=source.as_source(), sink=broker.endpoint(topic=topic))
+    assert "its records have no key" in capture.run().stderr
+    source.sql("update t set id = id + 1")
+    capture.run()
+    named(source=broker.as_source(topic), sink=sink.as_sink()).run()
+    assert sink.rows("table t") == source.rows("table t")
+
+
+@pytest.mark.parametrize(
+    "blocks, warned",
+    [
+        ({"transform": [{"source-table": "public.t", "primary-keys": "id"}]}, False),
+        ({"pipeline": {"compatibility": "debezium"}}, True),
+    ],
+)
+def test_a_deferrable_key_is_sent_on_request(broker, named, source, blocks, warned):
+    source.sql(DEFERRABLE)
+    topic = broker.topic()
+    said = named(source=source.as_source(), sink=broker.endpoint(topic=topic)).edit(**blocks).run().stderr
+    assert ("is deferrable" in said) == warned
+    assert [json.loads(record.key) for record in broker.settled(topic)] == [{"id": n} for n in range(1, 21)]

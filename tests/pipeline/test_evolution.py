@@ -220,3 +220,19 @@ def test_an_edit_may_replace_every_column(pipeline, source):
     connection = sqlite3.connect(p.folder / "out.db")
     assert connection.execute("select * from t").fetchall() == [(3, 4)]
     connection.close()
+
+
+def test_a_log_is_warned_of_what_earlier_records_lack(pipeline, source):
+    source.sql("create table t(id int primary key, a text); insert into t values (1, 'old')")
+    p = pipeline(source=source.as_source(), sink={"type": "file", "path": "out.jsonl"})
+    p.run()
+    source.sql("alter table t rename a to b; alter table t add fresh int default 7, add blank int")
+    warnings = [line for line in p.run().stderr.splitlines() if "sent earlier" in line]
+    assert [line.split(",")[0] for line in warnings] == [
+        "warning: column b of public.t has a new name",
+        "warning: column fresh of public.t was added with a default",
+    ]
+    p.call("resnapshot", "public.t")
+    p.run()
+    last = json.loads((p.folder / "out.jsonl").read_text().splitlines()[-1])
+    assert last["after"] == {"id": 1, "b": "old", "fresh": 7, "blank": None}

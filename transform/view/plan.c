@@ -370,6 +370,8 @@ static void keep_key_as_text(tr_column *column)
 {
     if (tr_column_likeness(column) != TR_TEXT_HAS_SYNONYMS && !holds_json(column->type))
         return;
+    if (column->type->json)
+        column->type = tr_type_of(TR_STRING);
     column->native = "text";
     column->native_detail = NULL;
 }
@@ -410,6 +412,7 @@ static int make_table(tr_planner *planner, selection *columns)
     table->database = plan->input->database;
     table->append_only = !plan->grouped && plan->append_only;
     table->key_deferrable = !plan->grouped && plan->input->key_deferrable;
+    table->key_chosen = plan->view->primary_keys.count > 0;
     plan->output = table;
     return 0;
 }
