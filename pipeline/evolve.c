@@ -214,9 +214,11 @@ static int add_column(work *w, uint32_t from, tr_error *error)
         columns[index].fill = NULL;
     columns[index].not_null = column->not_null && columns[index].fill;
     TR_TRY(made = take_step(w, TR_ADD_COLUMN, after, index, error));
-    /* After a lenient rename old rows keep their value under the old name, unless rows must be found by it. */
+    /* After a lenient rename old rows keep their value under the old name, unless rows must be found by it. So they do
+     * in a merged table that cannot take a new copy of one member, for want of an origin. */
     bool identifies = !e->input->key.count || tr_column_set_has(e->input->key, from);
-    if (made && e->previous && (earlier >= 0 ? !renamed || identifies : e->merged && column->fill))
+    bool moves = e->merged && e->input->origin.count && e->policy.behavior != TR_LENIENT;
+    if (made && e->previous && (earlier >= 0 ? !renamed || identifies || moves : e->merged && column->fill))
         e->needs_copy = true;
     return 0;
 }

@@ -113,3 +113,12 @@ def test_a_pipeline_does_not_feed_itself(pipeline, shards, name, exit):
     route = {"source-table": r"public.\.*", "sink-table": name, "replace-symbol": "<>"}
     p = pipeline(source=shards.as_source(), sink=shards.as_sink(hostname="localhost"), route=[route])
     assert ("source's own database" in p.run(exit=exit).stderr) == bool(exit)
+
+
+def test_a_renamed_column_of_one_member_is_filled(pipeline, shards, sink):
+    p = pipeline(source=shards.as_source(), sink=sink.as_sink(), transform=ORIGIN, route=MERGE)
+    p.run()
+    shards.sql("alter table shard_2 rename v to name")
+    p.run()
+    assert sink.sql("select origin, name from merged order by 1") == [*[("shard_1", None)] * 2, ("shard_2", "c")]
+    p.call("verify")
