@@ -47,20 +47,13 @@ void tr_ledger_free(tr_ledger *ledger)
 static json_t *recipe(const tr_definition *definition, const tr_table *table)
 {
     TR_AUTO(tr_buffer) text = {0};
-    TR_AUTO(tr_arena) arena = {0};
     if (definition->sink_exclude && tr_pattern_matches(definition->sink_exclude, table))
         return json_string("excluded");
     const tr_listed_rule *listed = tr_definition_rule(definition, table);
     if (listed)
         tr_buffer_printf(&text, "%" PRIx64 " %s", tr_rule_fingerprint(listed->rule),
                          definition->sql.time_zone ? definition->sql.time_zone : "");
-    const tr_table *destinations;
-    size_t count;
-    tr_error error;
-    uint64_t sum = tr_hash(text.data, text.length, 0);
-    if (tr_routes_apply(&definition->routes, table, &arena, &destinations, &count, &error) == 0)
-        for (size_t i = 0; i < count; i++)
-            sum += tr_hash(destinations[i].id, strlen(destinations[i].id), 1);
+    uint64_t sum = tr_hash(text.data, text.length, 0) + tr_routes_fingerprint(&definition->routes, table);
     return json_sprintf("%016" PRIx64, sum);
 }
 

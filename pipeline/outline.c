@@ -110,11 +110,10 @@ static int inspect_sink(const tr_definition *definition, const tr_outline_reques
     return result;
 }
 
-static int load_ledger(const tr_definition *definition, tr_ledger *ledger, tr_error *error)
+static int load_ledger(const tr_definition *definition, tr_ledger *ledger, tr_position *committed, tr_error *error)
 {
-    TR_AUTO(tr_position) committed = {0};
-    TR_TRY(definition->sink->type->peek(definition->sink, &committed, error));
-    return tr_ledger_load(ledger, &committed, error);
+    TR_TRY(definition->sink->type->peek(definition->sink, committed, error));
+    return tr_ledger_load(ledger, committed, error);
 }
 
 int tr_outline_make(const tr_definition *definition, const tr_outline_request *request, tr_outline *outline,
@@ -127,7 +126,8 @@ int tr_outline_make(const tr_definition *definition, const tr_outline_request *r
     /* A sink that cannot be reached must not hide what is wrong with the rules. */
     TR_AUTO(tr_ledger) *ledger = tr_ledger_create(definition);
     bool needs_ledger = !request->offline && (request->thorough || limits_columns(definition));
-    int loaded = needs_ledger ? load_ledger(definition, ledger, error) : 0;
+    TR_AUTO(tr_position) committed = {0};
+    int loaded = needs_ledger ? load_ledger(definition, ledger, &committed, error) : 0;
     for (size_t i = 0; i < survey->tables.count; i++)
         plan_table(definition, request, ledger, survey->tables.items[i], outline, findings);
 
@@ -135,6 +135,10 @@ int tr_outline_make(const tr_definition *definition, const tr_outline_request *r
     views->arena = &outline->arena;
     if (definition->views)
         tr_views_inspect(definition->views, definition->source, survey, views, findings);
+    tr_views_output output = {.routes = &definition->routes,
+                              .copies_on_rule_change = definition->copies_on_rule_change};
+    if (request->thorough && loaded == 0)
+        loaded = tr_views_forecast(definition->views, definition->source, survey, &committed, &output, findings, error);
     for (size_t i = 0; i < views->tables.count; i++)
         route_table(definition, views->tables.items[i], outline, findings);
     if (survey->complete || survey->tables.count)

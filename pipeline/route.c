@@ -85,6 +85,19 @@ int tr_routes_apply(const tr_routes *routes, const tr_table *table, tr_arena *ar
     return 0;
 }
 
+uint64_t tr_routes_fingerprint(const tr_routes *routes, const tr_table *table)
+{
+    TR_AUTO(tr_arena) arena = {0};
+    const tr_table *destinations;
+    size_t count;
+    tr_error error;
+    uint64_t sum = 0;
+    if (tr_routes_apply(routes, table, &arena, &destinations, &count, &error) == 0)
+        for (size_t i = 0; i < count; i++)
+            sum += tr_hash(destinations[i].id, strlen(destinations[i].id), 1);
+    return sum;
+}
+
 void tr_routes_free(tr_routes *routes)
 {
     for (size_t i = 0; i < routes->list.count; i++)

@@ -22,4 +22,6 @@ bool tr_route_matches(const tr_route *route, const char *id);
 /* The distinct destinations of a table, as tables that have only a name. With no match it keeps its own. */
 int tr_routes_apply(const tr_routes *routes, const tr_table *table, tr_arena *arena, const tr_table **destinations,
                     size_t *count, tr_error *error);
+/* A hash of a table's destinations, in any order. It is stored. */
+uint64_t tr_routes_fingerprint(const tr_routes *routes, const tr_table *table);
 void tr_routes_free(tr_routes *routes);

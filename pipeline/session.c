@@ -95,9 +95,10 @@ static int claim_and_run(tr_session *s, tr_error *error)
     tr_delivery_setup setup = {d, &s->outline->merged, &s->pending, owe_copy, s};
     TR_TRY(tr_ledger_load(s->ledger, &committed, error));
     TR_TRY(tr_delivery_open(&setup, &committed, &s->delivery, error));
+    tr_views_output output = {emit, s, !(d->policy.events & TR_EVENT_TRUNCATE), &d->routes, d->copies_on_rule_change};
     if (d->views)
-        TR_TRY(tr_views_open(d->views, &d->source_host, d->source, &claim, &committed, count_workers(d),
-                             (tr_views_output){emit, s, !(d->policy.events & TR_EVENT_TRUNCATE)}, &s->views, error));
+        TR_TRY(tr_views_open(d->views, &d->source_host, d->source, &claim, &committed, count_workers(d), output,
+                             &s->views, error));
     else
         tr_views_retire(&committed, &s->pending);
     s->progress->phase = TR_PHASE_RUNNING;

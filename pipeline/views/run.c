@@ -24,19 +24,51 @@ static bool has_source_entries(const tr_position *position)
     return false;
 }
 
-/* Decides how a view that is not right becomes so. `why` ends the sentence "view X ...". */
-static int plan_rebuild(const tr_views_run *run, const tr_view_entry *entry, const char *why, const char *undo,
-                        tr_view_phase *phase, tr_error *error)
+/* Why a view is not right: `why` ends the sentence "view X ...", and `undo` is the way back. */
+typedef struct {
+    const char *why, *undo;
+} cause;
+
+static const cause other_shape = {"was made with other column types, or another state_version of a function",
+                                  "go back to those (the source's `schema` can fix the types)"};
+
+static int64_t routes_of(const tr_view_entry *entry, const tr_views_output *output)
+{
+    TR_AUTO(tr_arena) arena = {0};
+    tr_table name = {0};
+    tr_table_set_id(&name, &arena, entry->view.name);
+    return (int64_t)tr_routes_fingerprint(output->routes, &name);
+}
+
+/* What the file asks of a view beyond its stored status. `why` is NULL if nothing. */
+static cause find_edit(const tr_view_entry *entry, const tr_view_status *stored, const tr_views_output *output)
+{
+    if (!stored->fingerprint)
+        return (cause){"is new", "remove it"};
+    if (stored->fingerprint != (int64_t)tr_view_fingerprint(&entry->view))
+        return (cause){"was edited", "undo the edit"};
+    bool rerouted = stored->routes && stored->routes != routes_of(entry, output);
+    return (cause){rerouted && output->copies_on_rule_change && !entry->starts_empty ? "has other routes" : NULL};
+}
+
+static int require_replay(const tr_source *source, const tr_view_entry *entry, cause because, tr_error *error)
+{
+    if (entry->starts_empty || source->can_copy)
+        return 0;
+    return tr_fail_at(error, entry->view.entry->place,
+                      "view %s %s, and the %s source cannot replay the earlier rows to build it from; either %s; or "
+                      "read the source from its start, under a new pipeline.name or after `tailrace drop`; or give "
+                      "the view `rebuild: empty`, to have it follow only later changes",
+                      entry->view.name, because.why, source->type->name, because.undo);
+}
+
+/* Decides how a view that is not right becomes so. */
+static int plan_rebuild(const tr_views_run *run, const tr_view_entry *entry, cause because, tr_view_phase *phase,
+                        tr_error *error)
 {
     *phase = entry->starts_empty ? TR_VIEW_EMPTY : TR_VIEW_WANTED;
-    if (!entry->starts_empty && !run->source->can_copy)
-        return tr_fail_at(
-            error, entry->view.entry->place,
-            "view %s %s, and the %s source cannot replay the earlier rows to build it from; either %s; or "
-            "read the source from its start, under a new pipeline.name or after `tailrace drop`; or give "
-            "the view `rebuild: empty`, to have it follow only later changes",
-            entry->view.name, why, run->source->type->name, undo);
-    tr_log(TR_LOG_INFO, "view %s %s, so it starts %s", entry->view.name, why,
+    TR_TRY(require_replay(run->source, entry, because, error));
+    tr_log(TR_LOG_INFO, "view %s %s, so it starts %s", entry->view.name, because.why,
            entry->starts_empty ? "empty" : "from a new copy of its table");
     return 0;
 }
@@ -46,31 +78,72 @@ static int open_view(tr_views_run *run, tr_view_run *view, const tr_position *co
     const tr_view_entry *entry = view->entry;
     tr_view_status old;
     TR_TRY(tr_view_status_read(committed, view->key, &run->arena, &old, error));
-    int64_t fingerprint = (int64_t)tr_view_fingerprint(&entry->view);
-    bool lost = old.generation && !intact, same = old.fingerprint == fingerprint;
-    view->status = old;
-    if (same && !lost && (old.phase != TR_VIEW_WANTED || (run->source->can_copy && !entry->starts_empty)))
-        return 0;
+    cause because = find_edit(entry, &old, &run->output);
+    if (!because.why && old.generation && !intact)
+        because = (cause){tr_arena_format(&run->arena, "has lost its state, which in %s is missing or not the sink's",
+                                          run->host->state_directory),
+                          "use the --state-dir of the last run, and stop any other daemon"};
+    if (!because.why && old.phase == TR_VIEW_WANTED && (!run->source->can_copy || entry->starts_empty))
+        because = (cause){"was edited", "undo the edit"};
 
-    view->status = tr_view_status_stale(&old);
-    view->status.fingerprint = fingerprint;
-    view->status_changed = true;
+    view->status = because.why ? tr_view_status_stale(&old) : old;
+    view->status.fingerprint = (int64_t)tr_view_fingerprint(&entry->view);
+    view->status.routes = routes_of(entry, &run->output);
+    view->status_changed = because.why || view->status.routes != old.routes;
+    if (!because.why)
+        return 0;
     if (intact)
         TR_TRY(tr_view_state_retire(run->state, old.generation, error));
-    if (!has_source_entries(committed)) {
-        /* A source that is told to skip its snapshot would send changes of rows that the groups never got. */
-        bool copies = entry->grouped && run->source->can_copy && !entry->starts_empty;
-        view->status.phase = copies ? TR_VIEW_WANTED : TR_VIEW_EMPTY;
-        return 0;
+    if (has_source_entries(committed))
+        return plan_rebuild(run, entry, because, &view->status.phase, error);
+    /* A source that is told to skip its snapshot would send changes of rows that the groups never got. */
+    bool copies = entry->grouped && run->source->can_copy && !entry->starts_empty;
+    view->status.phase = copies ? TR_VIEW_WANTED : TR_VIEW_EMPTY;
+    return 0;
+}
+
+static bool has_other_shape(const tr_view *view, const tr_view_status *stored, const tr_survey *survey)
+{
+    for (size_t i = 0; *stored->shape && i < survey->tables.count; i++) {
+        const tr_table *table = survey->tables.items[i];
+        TR_AUTO(tr_findings) ignored = {0};
+        TR_AUTO(tr_view_plan) *plan =
+            tr_query_reads(view->query, table->id) ? tr_view_bind(view, table, &ignored) : NULL;
+        if (plan)
+            return !tr_view_shape_fits(stored->shape, plan->shape);
     }
-    if (same && lost) {
-        const char *why = tr_arena_format(&run->arena, "has lost its state, which in %s is missing or not the sink's",
-                                          run->host->state_directory);
-        return plan_rebuild(run, entry, why, "use the --state-dir of the last run, and stop any other daemon",
-                            &view->status.phase, error);
+    return false;
+}
+
+int tr_views_forecast(const tr_views *views, const tr_source *source, const tr_survey *survey,
+                      const tr_position *committed, const tr_views_output *output, tr_findings *findings,
+                      tr_error *error)
+{
+    TR_AUTO(tr_arena) arena = {0};
+    for (size_t i = 0; views && i < views->count && has_source_entries(committed); i++) {
+        const tr_view_entry *entry = &views->entries[i];
+        const char *name = entry->view.name;
+        tr_view_status stored;
+        TR_TRY(tr_view_status_read(committed, tr_arena_format(&arena, TR_VIEW_STATUS_PREFIX "%s", name), &arena,
+                                   &stored, error));
+        cause because = find_edit(entry, &stored, output);
+        /* A source that does not know all its tables may have learnt more of this one than it can list. */
+        if (!because.why && survey->complete && has_other_shape(&entry->view, &stored, survey))
+            because = other_shape;
+        tr_error refusal;
+        if (!because.why)
+            continue;
+        if (require_replay(source, entry, because, &refusal) < 0)
+            tr_find_error(findings, &refusal);
+        else if (entry->starts_empty)
+            tr_find(findings, TR_NOTE, TR_NOWHERE, "view %s will be emptied at the next start or reload, since it %s",
+                    name, because.why);
+        else
+            tr_find(findings, TR_NOTE, TR_NOWHERE,
+                    "%s will be copied again at the next start or reload, since view %s %s",
+                    entry->view.query->table_text, name, because.why);
     }
-    return plan_rebuild(run, entry, old.fingerprint ? "was edited" : "is new",
-                        old.fingerprint ? "undo the edit" : "remove it", &view->status.phase, error);
+    return 0;
 }
 
 static bool in_file(const tr_views_run *run, const char *key)
@@ -174,9 +247,7 @@ static int declare_for(tr_views_run *run, tr_view_run *view, const tr_table *tab
     /* The writer comes to the same conclusion when the declaration reaches it. */
     if (*view->declared_shape && !tr_view_shape_fits(view->declared_shape, (*plan)->shape)) {
         tr_view_phase phase;
-        TR_TRY(plan_rebuild(run, view->entry,
-                            "was made with other column types, or another state_version of a function",
-                            "go back to those (the source's `schema` can fix the types)", &phase, error));
+        TR_TRY(plan_rebuild(run, view->entry, other_shape, &phase, error));
         view->wants_copy = phase == TR_VIEW_WANTED;
     }
     view->declared_id = (*plan)->input->id;

@@ -12,16 +12,17 @@ int tr_view_status_read(const tr_position *position, const char *key, tr_arena *
                                tr_arena_string(arena, tr_string_in(json, "shape")),
                                tr_number_in(json, "generation"),
                                tr_flag_in(json, "sent"),
-                               tr_flag_in(json, "replaces")};
+                               tr_flag_in(json, "replaces"),
+                               tr_number_in(json, "routes")};
     return 0;
 }
 
 void tr_view_status_write(tr_position *changes, const char *key, const tr_view_status *status)
 {
     TR_AUTO(json_t) *json =
-        json_pack("{s:i, s:I, s:s, s:I, s:b, s:b}", "phase", (int)status->phase, "fingerprint",
+        json_pack("{s:i, s:I, s:s, s:I, s:b, s:b, s:I}", "phase", (int)status->phase, "fingerprint",
                   (json_int_t)status->fingerprint, "shape", status->shape, "generation", (json_int_t)status->generation,
-                  "sent", status->sent, "replaces", status->replaces);
+                  "sent", status->sent, "replaces", status->replaces, "routes", (json_int_t)status->routes);
     TR_AUTO(char) *text = tr_position_print_json(json, VERSION);
     tr_position_set(changes, key, text);
 }

@@ -21,6 +21,7 @@ typedef struct {
     int64_t generation; /* of its state, or 0 */
     bool sent;          /* the sink may have rows of it */
     bool replaces;      /* while copying: the view's own copy is a TR_COPY_AGAIN */
+    int64_t routes;     /* tr_routes_fingerprint of its name, or 0 */
 } tr_view_status;
 
 /* `shape` is put in the arena. A missing entry reads as zeros. */

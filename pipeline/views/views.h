@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/source.h"
+#include "pipeline/route.h"
 #include "transform/settings.h"
 
 typedef struct tr_views tr_views;         /* parsed; immutable */
@@ -30,8 +31,14 @@ typedef struct {
     int (*emit)(void *context, const tr_change *changes, size_t count, tr_error *);
     void *context;
     bool leaves_out_truncate;
+    const tr_routes *routes;
+    bool copies_on_rule_change;
 } tr_views_output;
 
+/* For `check`: lists what the next session would build again, or refuse. Nothing is emitted. */
+int tr_views_forecast(const tr_views *views, const tr_source *source, const tr_survey *survey,
+                      const tr_position *committed, const tr_views_output *output, tr_findings *findings,
+                      tr_error *error);
 /* After the sink is claimed: opens the state, and brings it into line with the sink's position. */
 int tr_views_open(const tr_views *views, const tr_host *host, const tr_source *source, const tr_claim *claim,
                   const tr_position *committed, size_t workers, tr_views_output output, tr_views_run **run,

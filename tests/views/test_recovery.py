@@ -120,6 +120,7 @@ def test_a_source_that_cannot_replay_is_refused_with_the_choices(pipeline):
     for view, words in [({"name": "s.v"}, "was edited"), ({"name": "s.w"}, "is new")]:
         log = table.pipeline.edit(view=[{**view, "query": "SELECT count(*) FROM t WHERE id > 0"}]).run(exit=78).stderr
         assert words in log and "rebuild: empty" in log and "tailrace drop" in log
+        assert words in table.pipeline.call("check", exit=78).stderr
     table.pipeline.edit(view=[{"name": "s.v", "query": "SELECT count(*) FROM t"}])
     assert table.put(2).rows() == [(2,)]
 
@@ -226,3 +227,38 @@ def test_a_full_disk_loses_nothing(pipeline):
         table.put(id, g=str(id))
     assert "views.db" in table.pipeline.run(exit=75, preexec_fn=limit_files).stderr
     assert table.delete(0).rows() == [(199,)]
+
+
+@pytest.mark.parametrize("query", [BY_GROUP, "SELECT id, n FROM public.t WHERE g = 1"])
+def test_a_view_that_is_routed_elsewhere_arrives_whole(copying, source, sink, query):
+    copying.edit(view=[{"name": "public.v", "query": query}]).run()
+    for name in "elsewhere", "v":
+        source.sql("delete from t where id > (select max(id) - 10 from t) and g = 1")
+        said = copying.edit(route=[{"source-table": "public.v", "sink-table": f"public.{name}"}]).run().stderr
+        assert "has other routes" in said
+        assert sink.rows(f"table {name}") == source.rows(query)
+    assert "copied" not in copying.run().stderr
+
+
+def test_check_says_what_would_be_built_again(copying):
+    def forecast():
+        return [line for line in copying.call("check").stderr.splitlines() if "next start or reload" in line]
+
+    assert forecast() == []
+    copying.run()
+    assert forecast() == []
+    copying.edit(route=[{"source-table": "public.v", "sink-table": "public.x"}])
+    copying.edit(
+        view=[
+            {"name": "public.v", "query": BY_GROUP},
+            {"name": "public.w", "query": BY_GROUP},
+            {"name": "public.e", "query": BY_GROUP, "rebuild": "empty"},
+        ]
+    )
+    assert forecast() == [
+        "public.t will be copied again at the next start or reload, since view public.v has other routes",
+        "public.t will be copied again at the next start or reload, since view public.w is new",
+        "view public.e will be emptied at the next start or reload, since it is new",
+    ]
+    copying.run()
+    assert forecast() == []
