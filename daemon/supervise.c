@@ -46,7 +46,8 @@ static const char *const phase_names[] = {NULL, "connecting", "standby", "runnin
 
 /* One reading of the file. A thread loads it, and checks it if it comes from a reload; a later one runs it. */
 typedef struct {
-    const tr_launch *launch;
+    tr_launch launch;
+    tr_buffer earlier; /* the text of the file that this one took over from, if it may go back to that */
     tr_definition *definition;
     tr_run run;
     pthread_t thread;
@@ -79,7 +80,7 @@ static void *finish(edition *e, int result)
 
 static int load(edition *e)
 {
-    TR_TRY(tr_command_load(e->launch, &e->definition, &e->error));
+    TR_TRY(tr_command_load(&e->launch, &e->definition, &e->error));
     tr_run_init(&e->run, e->definition);
     return 0;
 }
@@ -105,7 +106,7 @@ static void *run_edition(void *argument)
 static edition *new_edition(const supervisor *s)
 {
     edition *e = tr_alloc(sizeof *e);
-    e->launch = s->launch;
+    e->launch = *s->launch;
     e->done_fd = s->done_fd;
     return e;
 }
@@ -134,6 +135,8 @@ static void free_edition(edition *e)
         tr_run_clear(&e->run);
         tr_definition_free(e->definition);
     }
+    if (e)
+        tr_buffer_free(&e->earlier);
     free(e);
 }
 
@@ -180,6 +183,37 @@ static int refuse_takeover(const edition *current, edition *next)
     return 0;
 }
 
+static void take_over(supervisor *s)
+{
+    bool goes_back = TR_TAKE(s->next->launch.text.data);
+    if (!goes_back)
+        tr_buffer_add(&s->next->earlier, s->current->definition->text.data, s->current->definition->text.length);
+    free_edition(s->current);
+    s->current = TR_TAKE(s->next);
+    s->current->run.connected = true;
+    s->stop_asked_ms = 0;
+    start(s->current, run_edition);
+    if (goes_back)
+        tr_log(TR_LOG_ERROR, "reload refused; the earlier pipeline runs again");
+    else
+        tr_log(TR_LOG_INFO, "reloaded %s", s->launch->path);
+    end_reload(s, goes_back);
+}
+
+/* Some faults in a file show only once it has both ends, such as a slot that does not go with the sink's position. If
+ * it has committed nothing by then, the file before it can go on as if there had been no reload. */
+static void go_back_if_refused(supervisor *s)
+{
+    edition *ended = s->current;
+    if (s->next || s->stopping || !ended->earlier.length || ended->result == 0 || ended->error.kind != TR_CONFIG ||
+        ended->run.committed)
+        return;
+    tr_log(TR_LOG_ERROR, "%s", ended->error.message);
+    s->next = new_edition(s);
+    s->next->launch.text = tr_buffer_bytes(&ended->earlier);
+    start(s->next, check_edition);
+}
+
 static void advance_reload(supervisor *s)
 {
     if (s->reload_wanted && !s->next && !s->stopping) {
@@ -191,19 +225,16 @@ static void advance_reload(supervisor *s)
         return;
     if (s->next->result < 0 || refuse_takeover(s->current, s->next) < 0) {
         tr_log(TR_LOG_ERROR, "%s", s->next->error.message);
-        tr_log(TR_LOG_ERROR, "reload refused; the earlier pipeline runs on");
+        if (s->next->launch.text.data)
+            tr_buffer_free(&s->current->earlier);
+        else
+            tr_log(TR_LOG_ERROR, "reload refused; the earlier pipeline runs on");
         free_edition(TR_TAKE(s->next));
         end_reload(s, true);
     } else if (!has_finished(s->current)) {
         stop_current(s);
     } else {
-        free_edition(s->current);
-        s->current = TR_TAKE(s->next);
-        s->current->run.connected = true;
-        s->stop_asked_ms = 0;
-        start(s->current, run_edition);
-        tr_log(TR_LOG_INFO, "reloaded %s", s->launch->path);
-        end_reload(s, false);
+        take_over(s);
     }
 }
 
@@ -311,7 +342,10 @@ static int supervise(supervisor *s, tr_error *error)
         advance_reload(s);
         hurry_stop(s);
         watch(s);
-        if (has_finished(s->current) && (!s->next || (s->stopping && has_finished(s->next))))
+        if (!has_finished(s->current))
+            continue;
+        go_back_if_refused(s);
+        if (!s->next || (s->stopping && has_finished(s->next)))
             break;
     }
     *error = s->current->error;

@@ -240,13 +240,22 @@ static void read_blocks(tr_definition *d, const tr_launch *launch, tr_findings *
     }
 }
 
+static int read_document(tr_definition *d, const tr_launch *launch, tr_error *error)
+{
+    if (launch->text.data)
+        d->text = (tr_bytes){tr_arena_copy(&d->arena, launch->text.data, launch->text.length), launch->text.length};
+    else
+        TR_TRY(tr_document_load(launch->path, &d->arena, &d->text, error));
+    return tr_document_read(launch->path, d->text, &d->arena, &d->root, error);
+}
+
 tr_definition *tr_definition_read(const tr_launch *launch, tr_findings *findings)
 {
     TR_AUTO(tr_definition) *definition = tr_alloc(sizeof *definition);
     size_t problems = findings->problems;
     tr_error error;
     definition->source_host.stop_fd = definition->sink_host.stop_fd = -1;
-    if (launch->path && tr_document_read(launch->path, &definition->arena, &definition->root, &error) < 0)
+    if (launch->path && read_document(definition, launch, &error) < 0)
         tr_find_error(findings, &error);
     else
         read_blocks(definition, launch, findings);

@@ -13,6 +13,7 @@ typedef struct tr_dead_letters tr_dead_letters;
 /* What the command line adds to the file. */
 typedef struct {
     const char *path;       /* may be NULL under expressions_only */
+    tr_bytes text;          /* unless its `data` is NULL, read in place of the file */
     const char *state_root; /* holds one directory for each pipeline */
     tr_strings udf_path, jars;
     bool until_caught_up;
@@ -43,6 +44,7 @@ typedef struct {
 
 typedef struct {
     tr_arena arena;
+    tr_bytes text; /* of the file */
     const tr_node *root;
     tr_pipeline_settings settings;
     tr_sql_settings sql;

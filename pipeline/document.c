@@ -232,27 +232,28 @@ static int read_node(reader *r, const yaml_event_t *event, size_t depth, tr_node
     return 0;
 }
 
-static int read_text(reader *r, tr_error *error)
+int tr_document_load(const char *path, tr_arena *arena, tr_bytes *text, tr_error *error)
 {
-    TR_AUTO(FILE) *file = fopen(r->path, "re");
+    TR_AUTO(FILE) *file = fopen(path, "re");
     TR_AUTO(char) *bytes = tr_realloc(NULL, TR_DOCUMENT_SIZE_LIMIT + 1);
     size_t length = file ? fread(bytes, 1, TR_DOCUMENT_SIZE_LIMIT + 1, file) : 0;
     if (!file || ferror(file))
-        return tr_fail_errno(error, "cannot read %s", r->path);
+        return tr_fail_errno(error, "cannot read %s", path);
     if (length > TR_DOCUMENT_SIZE_LIMIT)
-        return tr_fail(error, TR_CONFIG, "%s is larger than the limit of 1 MiB for a pipeline file", r->path);
-    const char *text = tr_arena_copy(r->arena, bytes, length);
-    yaml_parser_set_input_string(&r->parser, (const unsigned char *)text, length);
-    r->cursor = text + (tr_starts_with(text, "\xEF\xBB\xBF") ? 3 : 0);
-    r->end = text + length;
+        return tr_fail(error, TR_CONFIG, "%s is larger than the limit of 1 MiB for a pipeline file", path);
+    *text = (tr_bytes){tr_arena_copy(arena, bytes, length), length};
     return 0;
 }
 
-int tr_document_read(const char *path, tr_arena *arena, const tr_node **root, tr_error *error)
+int tr_document_read(const char *path, tr_bytes text, tr_arena *arena, const tr_node **root, tr_error *error)
 {
-    TR_AUTO(reader) r = {.path = tr_arena_string(arena, path), .arena = arena};
+    const char *start = text.data;
+    TR_AUTO(reader) r = {.path = tr_arena_string(arena, path),
+                         .arena = arena,
+                         .cursor = start + (tr_starts_with(start, "\xEF\xBB\xBF") ? 3 : 0),
+                         .end = start + text.length};
     yaml_parser_initialize(&r.parser);
-    TR_TRY(read_text(&r, error));
+    yaml_parser_set_input_string(&r.parser, text.data, text.length);
     for (*root = NULL;;) {
         TR_AUTO(yaml_event_t) event = {0};
         tr_node *document;

@@ -3,6 +3,7 @@
 
 #include "core/arena.h"
 #include "core/node.h"
+#include "core/store.h"
 
 enum {
     TR_DOCUMENT_SIZE_LIMIT = 1 << 20,
@@ -10,5 +11,7 @@ enum {
     TR_DOCUMENT_NODE_LIMIT = 200000, /* with each alias counted as all that it stands for */
 };
 
-/* The nodes, and a copy of `path` for their places, live in the arena. */
-int tr_document_read(const char *path, tr_arena *arena, const tr_node **root, tr_error *error);
+/* The file's bytes, in the arena, with a NUL after them. */
+int tr_document_load(const char *path, tr_arena *arena, tr_bytes *text, tr_error *error);
+/* `text` has a NUL after it. The nodes, and a copy of `path` for their places, live in the arena. */
+int tr_document_read(const char *path, tr_bytes text, tr_arena *arena, const tr_node **root, tr_error *error);

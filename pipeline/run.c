@@ -60,6 +60,7 @@ static int attempt(tr_run *run, int64_t *failures, tr_error *error)
     tr_session session = {.definition = run->definition, .outline = &run->outline, .progress = &run->progress};
     int result = tr_session_run(&session, error);
     run->connected = run->connected || session.claimed;
+    run->committed = run->committed || session.committed;
     if (session.claimed)
         tr_outline_drop_plans(&run->outline);
     if (session.committed)

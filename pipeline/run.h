@@ -9,6 +9,7 @@ typedef struct {
     tr_outline outline;
     bool outlined;  /* the check has passed */
     bool connected; /* retries no longer have a low limit */
+    bool committed; /* a session has committed something */
 } tr_run;
 
 void tr_run_init(tr_run *run, const tr_definition *definition);

@@ -242,3 +242,18 @@ def test_a_newer_position_is_refused(broker, named):
     made = named(source=broker.as_source(topic), sink=broker.endpoint(**{"positions.topic": positions}))
     broker.send(positions, "1 2 later", key=f"{made.name}\tkafka:{topic}:0")
     assert "newer tailrace" in made.run(exit=78).stderr
+
+
+def test_a_reload_with_a_view_that_cannot_be_built_leaves_the_pipeline_running(broker, named):
+    topic = broker.topic()
+    broker.send(topic, event("c", {"id": 1}))
+    view = {"name": "public.v", "query": "SELECT count(*) AS n FROM public.t"}
+    made = named(source=broker.as_source(topic, schema=declared()), view=[view], sink={"type": "stdout"})
+    daemon = made.start()
+    daemon.wait_for(lambda: '"n":1' in daemon.output(), "the first count")
+    made.edit(view=[{**view, "query": view["query"] + " WHERE id > 1"}])
+    daemon.process.send_signal(signal.SIGHUP)
+    daemon.wait_for(lambda: "reload refused" in daemon.log(), "the refusal")
+    broker.send(topic, event("c", {"id": 2}))
+    daemon.wait_for(lambda: '"n":2' in daemon.output(), "the second count")
+    daemon.stop()

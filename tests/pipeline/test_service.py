@@ -314,3 +314,28 @@ def test_quickstart(monkeypatch):
     monkeypatch.setenv("TAILRACE", str(BINARY))
     shown = subprocess.run([ROOT / "examples" / "quickstart.sh"], capture_output=True, text=True, check=True).stdout
     assert "BARBARA" in shown and "order #2" in shown
+
+
+@pytest.mark.parametrize("edit", ["slot", "sink"])
+def test_a_file_that_is_refused_after_it_took_over_gives_way(pipeline, source, sink, edit):
+    source.sql("create table t(id int primary key)")
+    p, port = pipeline(source=source.as_source(), sink=sink.as_sink()), free_port()
+    p.run()
+    daemon, good = p.start("--listen", f"127.0.0.1:{port}"), dict(p.blocks)
+    daemon.wait_for(lambda: fetch(port, "/readyz")[0] == 200, "readiness")
+    if edit == "slot":
+        p.edit(source={"slot.name": f"{source.name}_other"})
+    else:
+        p.blocks["sink"] = {"type": "sqlite", "path": "other.db"}
+        p.edit()
+    daemon.process.send_signal(signal.SIGHUP)
+    daemon.wait_for(lambda: metric(port, "reload_failed"), "the refusal")
+    source.sql("insert into t values (1)")
+    daemon.wait_for(lambda: sink.sql("table t") == [(1,)], "the row")
+    assert "the earlier pipeline runs again" in daemon.log()
+
+    p.blocks = good
+    p.edit()
+    daemon.process.send_signal(signal.SIGHUP)
+    daemon.wait_for(lambda: metric(port, "reload_failed") == 0, "the next reload")
+    daemon.stop()
