@@ -7,6 +7,7 @@ import pytest
 from support.events import feed
 
 from released.job import EARLIER, HERE, LATER, job, restore
+from released.server_jobs import postgres_job, restore_postgres
 
 
 def output_of(pipeline):
@@ -19,7 +20,7 @@ def output_of(pipeline):
     }
 
 
-@pytest.mark.parametrize("saved", sorted(HERE.glob("[0-9]*/*")), ids=lambda path: str(path.relative_to(HERE)))
+@pytest.mark.parametrize("saved", sorted(HERE.glob("[0-9]*/*/")), ids=lambda path: str(path.relative_to(HERE)))
 def test_a_job_goes_on_after_an_upgrade(saved, tmp_path):
     upgraded, fresh = job(tmp_path / "upgraded", saved.name), job(tmp_path / "fresh", saved.name)
     restore(saved, upgraded.folder)
@@ -29,3 +30,12 @@ def test_a_job_goes_on_after_an_upgrade(saved, tmp_path):
     feed(fresh, *EARLIER).run()
     feed(fresh, *LATER).run()
     assert output_of(upgraded) == output_of(fresh) and len(output_of(fresh)) >= 4
+
+
+@pytest.mark.parametrize("saved", sorted(HERE.glob("[0-9]*/postgres.sql")), ids=lambda path: path.parent.name)
+def test_a_postgres_job_goes_on_with_no_new_copy(saved, source, sink, tmp_path):
+    restore_postgres(saved, source, sink)
+    sink.sql("update t set note = 'not copied again' where id = 1")
+    source.sql("alter table t rename note to remark", "update t set price = 2 where id = 2")
+    postgres_job(tmp_path, source, sink).run()
+    assert sink.rows("select id, remark, twice from t") == ['(1,"not copied again",3.00)', "(2,b,4.00)"]
