@@ -30,6 +30,8 @@ enum {
     TR_COPY_AGAIN = 1,
     /* On TR_COPY_BEGIN: an earlier session's copy goes on from its last commit, so the rows sent so far stand. */
     TR_COPY_RESUMED = 2,
+    /* On TR_INSERT: the source cannot tell it from an update with no old row. */
+    TR_MAY_REPLACE = 4,
 };
 
 /* Where changes come from. The changes of one transaction may share one. What is not known is 0 or NULL. */

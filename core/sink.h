@@ -4,8 +4,8 @@
  *
  * For a table with a key, a sink that holds rows takes an insert, a read or an update as "this key now has this row",
  * whether or not the key was there, and a delete of a missing key as done. An update with absent cells keeps their
- * values, also when its key changes, and does nothing if the row is missing. With no key, an update or delete affects
- * one row that equals its old row.
+ * values, also when its key changes, and does nothing if the row is missing, unless `partial_needs_row` makes it fail.
+ * With no key, an update or delete affects one row that equals its old row.
  */
 #pragma once
 
@@ -53,8 +53,9 @@ typedef struct tr_sink_type tr_sink_type;
 /* The first member of each sink's own struct. `create` fills it in. */
 typedef struct {
     const tr_sink_type *type;
-    bool holds_rows; /* a database, as against a log of changes */
-    bool whole_rows; /* its format wants every cell of a new row, so absent ones are read back */
+    bool holds_rows;  /* a database, as against a log of changes */
+    bool whole_rows;  /* its format wants every cell of a new row, so absent ones are read back */
+    bool says_copies; /* a log whose readers replace their rows by a new copy */
     /* If not 0, a commit comes at most this long after a write, inside a source transaction if need be. */
     int64_t commit_within_ms;
     /* If a commit is dear: the least time from one to the next. */

@@ -61,9 +61,11 @@ typedef struct {
     tr_pairs options;
     const char *comment;
 
-    bool append_only;    /* the source sends no UPDATE or DELETE */
-    bool key_deferrable; /* within a transaction two rows may share a key; old rows are whole */
-    bool key_chosen;     /* the pipeline file names the key, and so vouches for it; not stored */
+    bool append_only;       /* the source sends no UPDATE or DELETE */
+    bool key_deferrable;    /* within a transaction two rows may share a key; old rows are whole */
+    bool partial_needs_row; /* a row that enters a filter may come as an update with absent cells, and must not be lost
+                             */
+    bool key_chosen;        /* the pipeline file names the key, and so vouches for it; not stored */
 } tr_table;
 
 /* Sets the id and its parts, copied into the arena. */

@@ -66,6 +66,7 @@ json_t *tr_table_to_json(const tr_table *table)
     set_text(json, "comment", table->comment);
     set_flag(json, "append_only", table->append_only);
     set_flag(json, "key_deferrable", table->key_deferrable);
+    set_flag(json, "partial_needs_row", table->partial_needs_row);
     return json;
 }
 
@@ -128,6 +129,7 @@ int tr_table_from_json(const json_t *json, tr_arena *arena, tr_table **result, t
     table->comment = get_text(json, "comment", arena);
     table->append_only = tr_flag_in(json, "append_only");
     table->key_deferrable = tr_flag_in(json, "key_deferrable");
+    table->partial_needs_row = tr_flag_in(json, "partial_needs_row");
 
     table->column_count = (uint32_t)json_array_size(columns);
     tr_column *read = TR_NEW(arena, tr_column, table->column_count);

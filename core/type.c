@@ -130,3 +130,18 @@ const tr_type *tr_type_common(tr_arena *arena, const tr_type *a, const tr_type *
     bool unbounded = (a->kind == TR_STRING || a->kind == TR_BYTES) && (!a->precision || !b->precision);
     return unbounded ? tr_type_of(a->kind) : tr_type_sized(arena, a->kind, TR_MAX(a->precision, b->precision), 0);
 }
+
+static bool has_more_digits_than_double(const tr_type *type)
+{
+    return type->kind == TR_BIGINT || type->kind == TR_DECIMAL;
+}
+
+const tr_type *tr_type_common_exact(tr_arena *arena, const tr_type *a, const tr_type *b)
+{
+    const tr_type *common = tr_type_common(arena, a, b);
+    if (common && a->kind == TR_ARRAY && b->kind == TR_ARRAY)
+        return tr_type_array(arena, tr_type_common_exact(arena, a->fields->type, b->fields->type));
+    bool rounds =
+        common && common->kind == TR_DOUBLE && (has_more_digits_than_double(a) || has_more_digits_than_double(b));
+    return rounds ? tr_type_of(TR_DECIMAL) : common;
+}

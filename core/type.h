@@ -39,8 +39,10 @@ const tr_type *tr_type_row(tr_arena *arena, const tr_field *fields, uint32_t cou
 const tr_type *tr_type_copy(tr_arena *arena, const tr_type *type);
 
 bool tr_type_equal(const tr_type *a, const tr_type *b);
-/* The narrowest type that holds every value of both, or NULL if there is none. */
+/* The narrowest type that holds every value of both, or NULL if there is none. As in SQL, a float may round them. */
 const tr_type *tr_type_common(tr_arena *arena, const tr_type *a, const tr_type *b);
+/* The same for a column, whose values must keep every digit. */
+const tr_type *tr_type_common_exact(tr_arena *arena, const tr_type *a, const tr_type *b);
 
 /* Flink CDC's spelling: DECIMAL(9, 2), ARRAY<INT>, ROW<`a` INT>. tr_type_parse reads it back, bar the `json` flag. */
 void tr_type_print(tr_buffer *out, const tr_type *type);

@@ -235,6 +235,7 @@ static void read_blocks(tr_definition *d, const tr_launch *launch, tr_findings *
     if (count_entries(blocks.view, findings))
         d->views = tr_views_parse(blocks.view, &d->sql, &d->arena, findings);
     if (d->source && d->sink) {
+        d->sql.sink_holds_rows = d->sink->holds_rows;
         choose_rule_change(d, blocks.pipeline, findings);
         d->dead_letters = tr_dead_letters_create(d, findings);
     }

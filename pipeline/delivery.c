@@ -49,6 +49,7 @@ struct tr_delivery {
     tr_arena cells; /* of the queued changes */
     tr_buffer scratch;
     bool news;
+    bool log_needs_copy; /* from the evolution under way */
 };
 
 static target *find_target(tr_delivery *d, const tr_table *name)
@@ -142,15 +143,24 @@ static int flush(tr_delivery *d, tr_error *error)
     return result;
 }
 
-/* Records have no way to say that the rows in earlier ones have changed. */
-static void warn_of_older_records(const tr_alteration *step)
+/* Records have no way to say that the rows in earlier ones have changed. If later changes find those rows by what has
+ * changed, they are all sent again. */
+static void note_older_records(tr_delivery *d, const tr_alteration *step)
 {
     bool filled = step->kind == TR_ADD_COLUMN && step->after->columns[step->column].fill;
-    if (!step->copy_follows && (filled || step->kind == TR_RENAME_COLUMN))
+    bool renamed = step->kind == TR_RENAME_COLUMN;
+    if (step->copy_follows || !(filled || renamed || step->kind == TR_DROP_COLUMN))
+        return;
+    const tr_table *table = step->after;
+    bool identifies = !table->key.count || (renamed && tr_column_set_has(table->key, step->column));
+    bool can_replace =
+        d->sink->says_copies && d->setup.definition->source->can_copy && (d->policy.events & TR_EVENT_TRUNCATE);
+    if (identifies && can_replace && !table->append_only)
+        d->log_needs_copy = true;
+    else if (filled || renamed)
         tr_log(TR_LOG_WARNING,
                "column %s of %s %s, so the rows that were sent earlier lack it; `tailrace resnapshot` sends them again",
-               step->after->columns[step->column].name, step->after->id,
-               filled ? "was added with a default" : "has a new name");
+               table->columns[step->column].name, table->id, filled ? "was added with a default" : "has a new name");
 }
 
 static int alter(void *context, const tr_alteration *step, tr_error *error)
@@ -159,7 +169,7 @@ static int alter(void *context, const tr_alteration *step, tr_error *error)
     d->news = true;
     if (d->sink->type->alter)
         return d->sink->type->alter(d->sink, step, error);
-    warn_of_older_records(step);
+    note_older_records(d, step);
     return 0;
 }
 
@@ -184,11 +194,13 @@ static int evolve_target(tr_delivery *d, target *t, output *o, const tr_change *
         evolution.shape = tr_table_copy(&d->arena, tr_map_get(d->setup.merged, t->name->id));
         evolution.alter = NULL;
     }
+    d->log_needs_copy = false;
     if (evolution.shape)
         TR_TRY(tr_evolve(&evolution, &d->arena, &shape, error));
     else
         shape = tr_shape_create(input, t->name, &d->arena);
-    if (evolution.needs_copy && t->shape && !copy_follows && d->sink->holds_rows) {
+    bool needs_copy = d->sink->holds_rows ? evolution.needs_copy : d->log_needs_copy && !evolution.merged;
+    if (needs_copy && t->shape && !copy_follows) {
         o->incomplete = true;
         d->setup.want_copy(d->setup.context, input->id);
     }

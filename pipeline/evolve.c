@@ -235,7 +235,7 @@ static int retype_column(work *w, uint32_t index, const tr_column *column, tr_er
     const tr_table *after = redraft(w, &columns);
     tr_column *changed = &columns[index];
     if (e->merged) {
-        changed->type = tr_type_common(&w->scratch, changed->type, column->type);
+        changed->type = tr_type_common_exact(&w->scratch, changed->type, column->type);
         if (!changed->type)
             return tr_fail(error, TR_DATA,
                            "column %s is %s in %s, but %s in the other tables that are routed to %s; CAST it to one "
@@ -298,8 +298,15 @@ static int change_key(work *w, tr_error *error)
     tr_table *after = redraft(w, &columns);
     after->key = translate(w, e->input->key, e->input, after);
     after->key_deferrable = e->input->key_deferrable || (e->merged && after->key_deferrable);
-    bool whole = after->key.count == e->input->key.count;
-    if (whole && same_columns(after->key, w->draft->key) && after->key_deferrable == w->draft->key_deferrable)
+    bool whole = after->key.count == e->input->key.count, takes_null = false;
+    for (uint32_t i = 0; whole && i < after->key.count; i++) {
+        tr_column *column = &columns[after->key.items[i]];
+        bool relaxed = column->not_null && !e->input->columns[e->input->key.items[i]].not_null;
+        column->not_null &= !relaxed;
+        takes_null |= relaxed;
+    }
+    if (whole && !takes_null && same_columns(after->key, w->draft->key) &&
+        after->key_deferrable == w->draft->key_deferrable)
         return 0;
     if (e->merged && !(whole && same_columns(after->key, w->draft->key)))
         return tr_fail(error, TR_CONFIG,
@@ -347,6 +354,7 @@ static void follow_input(work *w)
             columns[i].default_text = column->default_text;
         }
     }
+    after->partial_needs_row = input->partial_needs_row || (merged && after->partial_needs_row);
     after->append_only = input->append_only && (!merged || after->append_only);
     if (!merged || input->origin.count)
         after->origin = translate(w, input->origin, input, after);

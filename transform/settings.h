@@ -16,5 +16,6 @@ typedef struct {
     /* The source reads absent values back, so a new row that still lacks one is gone, and a later change settles it.
      * Otherwise such a row fails if a filter, or an expression over other columns too, needs the value. */
     bool source_reads_back;
+    bool sink_holds_rows;
     tr_registry *functions;
 } tr_sql_settings;

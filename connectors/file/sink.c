@@ -36,6 +36,7 @@ static tr_sink *create(const void *options, const tr_node *block, const tr_host 
     self->encoder = encoder;
     self->output.sink.type = config->path ? &tr_file_sink : &tr_stdout_sink;
     self->output.sink.whole_rows = tr_encoder_whole_rows(encoder);
+    self->output.sink.says_copies = tr_encoder_says_copies(encoder);
     self->output.host = host;
     self->output.path = tr_same(config->path, "-") ? NULL : config->path;
     return &self->output.sink;

@@ -253,8 +253,12 @@ static bool list_key_names(tr_decoder *decoder, const tr_known_table *known, con
 {
     tr_message_key *key = &decoder->key;
     key->names.count = 0;
-    if ((known->declared && known->declared->key_names.count) || is_usual_key(known, key->bytes))
+    key->none = false;
+    if (known->declared && known->declared->key_names.count)
         return true;
+    key->none = event->key_names ? !event->key_names->count : event->from_debezium && !key->bytes.data;
+    if (key->none || is_usual_key(known, key->bytes))
+        return !key->none || !known->table->key.count;
     /* The reader may hold the key already, as the row of a delete. */
     const tr_json *list = event->key_names ? event->key_names : key->row ? key->row : read_key(decoder, key->bytes);
     if (!list)
@@ -309,8 +313,13 @@ static int learn_and_read(tr_decoder *decoder, tr_known_table *known, const tr_e
     return 0;
 }
 
-static int read_rows(tr_decoder *decoder, tr_known_table *known, const tr_event *event, tr_row_pair *rows,
-                     tr_error *error)
+/* Whether a plain row takes the place of an earlier one with its key. */
+static bool takes_place(const tr_known_table *known)
+{
+    return known->table->key.count && !known->table->append_only;
+}
+
+static int read_rows(tr_decoder *decoder, tr_known_table *known, tr_event *event, tr_row_pair *rows, tr_error *error)
 {
     const tr_description *description = NULL;
     if (tr_descriptions_full(&decoder->descriptions))
@@ -318,18 +327,21 @@ static int read_rows(tr_decoder *decoder, tr_known_table *known, const tr_event 
     if (event->description)
         TR_TRY(
             tr_descriptions_find(&decoder->descriptions, &decoder->decoding, event->description, &description, error));
-    tr_row_reading reading = {
-        .reader = {.arena = &decoder->feed->batch->arena, .from_debezium = event->from_debezium},
-        .placeholder = decoder->decoding.format == TR_PLAIN_JSON ? NULL : &decoder->placeholder,
-        .strings_are_whole = event->op == TR_INSERT && !event->from_debezium,
-    };
     bool ready = list_key_names(decoder, known, event) && known->readers && known->announced &&
                  known->description == description;
+    tr_row_reading reading = {
+        .reader = {.arena = &decoder->feed->batch->arena, .from_debezium = event->from_debezium},
+        .event = event,
+        .placeholder = event->plain && !takes_place(known) ? NULL : &decoder->placeholder,
+        .strings_are_whole = event->op == TR_INSERT && !event->from_debezium && !event->plain,
+    };
     int result = ready ? tr_rows_read(known, event, &reading, rows, error) : 0;
     TR_TRY(result);
     if (!result)
         TR_TRY(learn_and_read(decoder, known, event, description, &reading, rows, error));
     if (reading.partial) {
+        if (event->op == TR_INSERT && event->plain)
+            event->op = TR_UPDATE;
         const tr_table *table = tr_admit_gaps(known->table, event, rows, decoder->feed->arena);
         known->announced &= table == known->table;
         known->table = table;
@@ -374,7 +386,12 @@ static int read_message(tr_decoder *decoder, const tr_message *message, tr_event
         /* Debezium's tombstone follows a delete. Among plain rows, it is the delete. */
         if (decoder->decoding.format == TR_PLAIN_JSON)
             decoder->key.row = read_key(decoder, message->key);
-        *event = (tr_event){.op = TR_DELETE, .before = decoder->key.row, .row_count = 1, .ignored = !decoder->key.row};
+        *event = (tr_event){.op = TR_DELETE,
+                            .before = decoder->key.row,
+                            .row_count = 1,
+                            .ignored = !decoder->key.row,
+                            .before_is_key = true,
+                            .plain = true};
         return 0;
     }
 
@@ -382,6 +399,7 @@ static int read_message(tr_decoder *decoder, const tr_message *message, tr_event
     if (event->op != TR_DELETE || event->before || event->ignored)
         return 0;
     event->before = decoder->key.row = read_key(decoder, message->key);
+    event->before_is_key = true;
     return event->before ? 0 : tr_fail(error, TR_DATA, "a delete needs the row, or its key, in `before`");
 }
 
@@ -395,11 +413,15 @@ static int read_changes(tr_decoder *decoder, const tr_message *message, tr_event
     const char *id = (*known)->table->id;
     *rows = TR_NEW(&decoder->feed->batch->arena, tr_row_pair, event->row_count);
     if (event->op == TR_TRUNCATE) {
+        if ((event->ignored = event->before && decoder->decoding.ignores_truncate))
+            return 0;
         if (event->before)
-            return tr_fail(error, TR_DATA,
-                           "this empties only the part of %s that came from one of several merged tables, which a "
-                           "source cannot pass on",
-                           id);
+            return tr_fail(
+                error, TR_DATA,
+                "this empties only the part of %s that came from one of several merged tables, which a "
+                "source cannot pass on; merge the tables in this pipeline instead, or keep the old rows with "
+                "scan.truncate: ignore or on-error: dead-letter",
+                id);
         event->ignored = !(*known)->table->column_count && !event->description;
         if (event->ignored)
             tr_log(TR_LOG_WARNING,
@@ -456,6 +478,7 @@ int tr_decode(tr_decoder *decoder, const tr_message *message, tr_error *error)
     origin->time_us = origin->time_us ? origin->time_us : message->time_us;
     for (uint32_t i = 0; i < event.row_count; i++) {
         tr_change *change = tr_batch_add(batch, event.op, known->table);
+        change->flags = event.plain && event.op == TR_INSERT && takes_place(known) ? TR_MAY_REPLACE : 0;
         change->before = rows[i].before;
         change->after = rows[i].after;
         change->origin = origin;

@@ -15,6 +15,7 @@ struct tr_encoder {
     tr_arena arena; /* for the plans */
     tr_map plans;   /* by table */
     tr_table_plan *last;
+    size_t key_schema_length; /* before the payload of the last JSON key */
 };
 
 tr_encoder *tr_encoder_create(const tr_encoding *encoding, const tr_node *block, const tr_host *host,
@@ -55,6 +56,11 @@ bool tr_encoder_whole_rows(const tr_encoder *encoder)
 {
     return encoder->envelope.style.compatibility != TR_DEBEZIUM ||
            encoder->envelope.encoding.format != TR_DEBEZIUM_JSON;
+}
+
+bool tr_encoder_says_copies(const tr_encoder *encoder)
+{
+    return encoder->envelope.encoding.format != TR_PLAIN_JSON && encoder->envelope.style.compatibility == TR_NATIVE;
 }
 
 void tr_encoder_read_clock(tr_encoder *encoder)
@@ -157,7 +163,7 @@ int tr_encoder_records(tr_encoder *encoder, const tr_change *change, tr_change r
     /* A TRUNCATE of the source comes only if the pipeline asks for it. One that starts a copy is this format's choice.
      */
     if (encoder->envelope.encoding.format == TR_PLAIN_JSON ||
-        (change->op == TR_COPY_BEGIN && encoder->envelope.style.compatibility != TR_NATIVE)) {
+        (change->op == TR_COPY_BEGIN && !tr_encoder_says_copies(encoder))) {
         tr_log(TR_LOG_WARNING, "%s was %s, which this format cannot say; readers keep rows that are gone",
                change->table->id, change->op == TR_TRUNCATE ? "truncated" : "copied again");
         return 0;
@@ -204,28 +210,35 @@ static void close_object(tr_buffer *out)
     tr_buffer_add_char(out, '}');
 }
 
-static int write_row(tr_encoder *encoder, const tr_table_plan *plan, const tr_value *cells, bool old, tr_buffer *out,
-                     tr_error *error)
+/* An old row is the one of an update or a delete. Canal's `old` is one in which what is not known is the placeholder.
+ */
+typedef enum { NEW_ROW, OLD_ROW, CANAL_OLD_ROW } row_role;
+
+static int write_row(tr_encoder *encoder, const tr_table_plan *plan, const tr_value *cells, row_role role,
+                     tr_buffer *out, tr_error *error)
 {
+    /* What an old row lacks is unknown, or unchanged, so only Flink's records leave its NULLs out. */
+    const tr_style *style = &encoder->envelope.style;
+    bool omit_nulls = style->omit_nulls && (role == NEW_ROW || style->compatibility == TR_FLINK_CDC);
     if (!cells) {
         TR_ADD_LITERAL(out, "null");
         return 0;
     }
     tr_buffer_add_char(out, '{');
     for (uint32_t i = 0; i < plan->table->column_count; i++) {
-        if (!encoder->envelope.style.omit_nulls || cells[i].state != TR_NULL)
-            TR_TRY(write_member(encoder, plan, i, &cells[i], old, out, error));
+        if (!omit_nulls || cells[i].state != TR_NULL)
+            TR_TRY(write_member(encoder, plan, i, &cells[i], role == OLD_ROW, out, error));
     }
     close_object(out);
     return 0;
 }
 
-static int write_listed_row(tr_encoder *encoder, const tr_table_plan *plan, const tr_value *cells, bool old,
+static int write_listed_row(tr_encoder *encoder, const tr_table_plan *plan, const tr_value *cells, row_role role,
                             tr_buffer *out, tr_error *error)
 {
     if (cells)
         tr_buffer_add_char(out, '[');
-    TR_TRY(write_row(encoder, plan, cells, old, out, error));
+    TR_TRY(write_row(encoder, plan, cells, role, out, error));
     if (cells)
         tr_buffer_add_char(out, ']');
     return 0;
@@ -236,9 +249,10 @@ static int write_canal(tr_encoder *encoder, const tr_table_plan *plan, const tr_
                        tr_error *error)
 {
     TR_ADD_LITERAL(out, "{\"old\":");
-    TR_TRY(write_listed_row(encoder, plan, record->op == TR_UPDATE ? record->before : NULL, false, out, error));
+    TR_TRY(write_listed_row(encoder, plan, record->op == TR_UPDATE ? record->before : NULL, CANAL_OLD_ROW, out, error));
     TR_ADD_LITERAL(out, ",\"data\":");
-    TR_TRY(write_listed_row(encoder, plan, record->after ? record->after : record->before, !record->after, out, error));
+    TR_TRY(write_listed_row(encoder, plan, record->after ? record->after : record->before,
+                            record->after ? NEW_ROW : OLD_ROW, out, error));
     tr_envelope_finish(&encoder->envelope, plan, record, out);
     return 0;
 }
@@ -246,7 +260,8 @@ static int write_canal(tr_encoder *encoder, const tr_table_plan *plan, const tr_
 static int write_plain(tr_encoder *encoder, const tr_table_plan *plan, const tr_change *record, tr_buffer *out,
                        tr_error *error)
 {
-    TR_TRY(write_row(encoder, plan, record->after ? record->after : record->before, !record->after, out, error));
+    TR_TRY(write_row(encoder, plan, record->after ? record->after : record->before, record->after ? NEW_ROW : OLD_ROW,
+                     out, error));
     if (record->op == TR_DELETE) {
         out->length--;
         tr_buffer_printf(out, "%s\"" TR_DELETED_MEMBER "\":\"true\"}", out->data[out->length - 1] == '{' ? "" : ",");
@@ -263,9 +278,9 @@ static int write_value(tr_encoder *encoder, const tr_table_plan *plan, const tr_
         return write_plain(encoder, plan, record, out, error);
     tr_add_planned(out, plan->value_start);
     TR_ADD_LITERAL(out, "{\"before\":");
-    TR_TRY(write_row(encoder, plan, record->before, true, out, error));
+    TR_TRY(write_row(encoder, plan, record->before, OLD_ROW, out, error));
     TR_ADD_LITERAL(out, ",\"after\":");
-    TR_TRY(write_row(encoder, plan, record->after, false, out, error));
+    TR_TRY(write_row(encoder, plan, record->after, NEW_ROW, out, error));
     tr_envelope_finish(&encoder->envelope, plan, record, out);
     if (plan->value_start.length)
         tr_buffer_add_char(out, '}');
@@ -284,6 +299,7 @@ static int write_json_key(tr_encoder *encoder, const tr_table_plan *plan, const 
 {
     const tr_table *table = plan->table;
     tr_add_planned(out, plan->key_start);
+    encoder->key_schema_length = plan->key_start.length;
     size_t start = out->length;
     tr_buffer_add_char(out, '{');
     if (encoder->envelope.style.compatibility == TR_FLINK_CDC) {
@@ -361,6 +377,14 @@ static inline int encode(tr_encoder *encoder, record_writer *write, const tr_cha
 int tr_encode_value(tr_encoder *encoder, const tr_change *record, tr_buffer *out, tr_error *error)
 {
     return encode(encoder, write_value, record, out, error);
+}
+
+tr_bytes tr_encoder_key_identity(const tr_encoder *encoder, tr_bytes key)
+{
+    size_t skip = encoder->key_schema_length;
+    if (!key.data || !skip || encoder->envelope.style.compatibility != TR_NATIVE)
+        return key;
+    return (tr_bytes){(const char *)key.data + skip, key.length - skip - 1};
 }
 
 int tr_encode_key(tr_encoder *encoder, const tr_change *record, tr_buffer *out, tr_error *error)

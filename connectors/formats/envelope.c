@@ -73,7 +73,8 @@ static void write_naming(const tr_envelope *envelope, const tr_table *table, tr_
         add_text(out, ",\"source\":{\"db\":", database_of(table));
         add_text(out, ",\"schema\":", table->schema);
         add_text(out, ",\"table\":", table->name);
-        if (!envelope->encoding.keyed && table->key.count)
+        /* A record's own key names the columns, but its lack of one would not say that the table has none. */
+        if (!envelope->encoding.keyed || !table->key.count)
             add_key_names(out, ",\"primary_keys\":", table);
     }
 }

@@ -19,6 +19,8 @@ typedef struct {
 
     bool key_required; /* the key cannot be NULL, whatever `description` says */
     bool from_debezium, from_postgres;
+    bool before_is_key; /* it is the message's key */
+    bool plain;         /* a row alone, which may be new or take another's place */
     tr_origin origin;
 } tr_event;
 

@@ -80,6 +80,8 @@ typedef struct tr_encoder tr_encoder;
 tr_encoder *tr_encoder_create(const tr_encoding *encoding, const tr_node *block, const tr_host *, tr_findings *);
 /* The value for tr_sink.whole_rows. */
 bool tr_encoder_whole_rows(const tr_encoder *);
+/* The value for tr_sink.says_copies. */
+bool tr_encoder_says_copies(const tr_encoder *);
 /* Sets the time that records give as that of their writing. A sink calls it at the start of each `write`. */
 void tr_encoder_read_clock(tr_encoder *);
 /*
@@ -92,6 +94,9 @@ int tr_encoder_records(tr_encoder *, const tr_change *change, tr_change records[
 int tr_encode_value(tr_encoder *, const tr_change *record, tr_buffer *out, tr_error *);
 /* Appends a record's key and returns 1, or returns 0 if its key is null. Fails as tr_encode_value does. */
 int tr_encode_key(tr_encoder *, const tr_change *record, tr_buffer *out, tr_error *);
+/* The part of the key just appended that decides its partition. Ours leave the schema out: a wider key column must not
+ * move the keys. */
+tr_bytes tr_encoder_key_identity(const tr_encoder *, tr_bytes key);
 /* Forgets the session's tables. A sink calls it in `release`. */
 void tr_encoder_reset(tr_encoder *);
 void tr_encoder_free(tr_encoder *);
@@ -104,6 +109,7 @@ typedef struct {
     bool include_database;
     tr_strings metadata; /* as it was written: see tr_decoder_metadata */
     tr_debezium_modes modes;
+    bool ignores_truncate; /* a source sets it itself */
 } tr_decoding;
 
 /* Rows of a source's option table, for the tr_decoding at `member` in `config`. `key` names the format. */

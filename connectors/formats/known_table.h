@@ -43,9 +43,18 @@ typedef struct {
 /* A message's key, and the names of its columns if they may be new. */
 typedef struct {
     TR_LIST(tr_bytes) names;
+    bool none; /* the message says that the table has no key */
     tr_bytes bytes;
     const tr_json *row; /* the key as an object, if it stands for a deleted row */
 } tr_message_key;
+
+/* Whether a member of one of the event's rows is no column. */
+static inline bool tr_is_marker(const tr_event *event, const tr_json *row, const tr_json *member)
+{
+    if (event->before_is_key)
+        return member == row + 1 && TR_KEY_IS(member, TR_FLINK_TABLE_MEMBER);
+    return event->plain && TR_KEY_IS(member, TR_DELETED_MEMBER);
+}
 
 /* The declared columns come first, unless a message's own schema has replaced them. */
 static inline uint32_t tr_known_table_declared_count(const tr_known_table *known)
@@ -75,7 +84,8 @@ typedef struct {
 
 typedef struct {
     tr_reader reader;
-    const tr_placeholder *placeholder; /* NULL in plain JSON, whose rows are whole */
+    const tr_event *event;
+    const tr_placeholder *placeholder; /* NULL in plain JSON with no key, whose rows are whole */
     bool strings_are_whole;            /* so one that looks like the placeholder is a value */
     bool has_learnt;                   /* from this event already */
     bool partial;                      /* set if a cell is absent, or an update has no old row */

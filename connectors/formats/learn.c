@@ -116,7 +116,7 @@ static void merge_column(tr_column *column, const tr_column *newer, tr_arena *ar
     if (newer->type->kind == TR_UNTYPED ||
         (tr_type_equal(column->type, newer->type) && tr_same(column->native, newer->native)))
         return;
-    const tr_type *common = tr_type_common(arena, column->type, newer->type);
+    const tr_type *common = tr_type_common_exact(arena, column->type, newer->type);
     bool fresh = column->type->kind == TR_UNTYPED;
     column->type = common ? common : tr_type_of(TR_STRING);
     column->native = fresh ? newer->native : NULL;
@@ -162,7 +162,7 @@ static int learn_row(draft *self, const tr_event *event, const tr_json *row, boo
                 .type = tr_type_of(TR_UNTYPED),
                 .in_old_row = true,
             };
-            if (!placeholder && TR_KEY_IS(member, TR_DELETED_MEMBER))
+            if (tr_is_marker(event, row, member))
                 continue;
             if (!(column = add_column(self, &fresh, error)))
                 return -1;
@@ -177,6 +177,11 @@ static int learn_row(draft *self, const tr_event *event, const tr_json *row, boo
         if (wider != column->type)
             column->native = column->native_detail = NULL;
         column->type = wider;
+    }
+    for (uint32_t i = 0; !row_is_old && i < self->table->column_count; i++) {
+        tr_column *column = &self->columns[i];
+        if (column->not_null && !tr_map_get(&self->settled, column->name))
+            column->not_null = tr_json_get(row, column->name);
     }
     return 0;
 }
@@ -198,7 +203,7 @@ static int learn_key(draft *self, const tr_event *event, const tr_message_key *k
         if (!tr_column_set_has(set, (uint32_t)(column - self->columns)))
             items[set.count++] = (uint32_t)(column - self->columns);
     }
-    if (set.count)
+    if (set.count || key->none)
         self->table->key = set;
     for (uint32_t i = 0; i < set.count; i++) {
         tr_column *column = &self->columns[items[i]];
@@ -254,7 +259,7 @@ int tr_learn(tr_known_table *known, const tr_event *event, const tr_description 
     tr_map_free(&self.settled);
 
     int append_only = known->declared ? known->declared->append_only : -1;
-    self.table->append_only = append_only < 0 ? !placeholder && !self.table->key.count : append_only;
+    self.table->append_only = append_only < 0 ? event->plain && !self.table->key.count : append_only;
     for (uint32_t i = 0;
          known->declared && known->declared->identity == TR_IDENTITY_DEFAULT && i < self.table->column_count; i++)
         self.columns[i].in_old_row = tr_column_set_has(self.table->key, i);

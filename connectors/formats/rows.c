@@ -51,7 +51,7 @@ static int read_members(tr_known_table *known, const tr_json *row, const tr_plac
         const tr_column_reader *reader = &known->readers[*expected];
         if (TR_UNLIKELY(*expected == count || member->key_length != reader->name_length ||
                         !tr_names_equal(member->key, reader->name, reader->name_length))) {
-            if (!reading->placeholder && TR_KEY_IS(member, TR_DELETED_MEMBER))
+            if (tr_is_marker(reading->event, row, member))
                 continue;
             if (!(reader = tr_known_table_find(known, row, member)))
                 return NEEDS_LEARNING;
@@ -84,30 +84,43 @@ static bool is_blank(const tr_column_reader *reader, const tr_json *member)
            (member->length > 10 && memcmp(member->text, "1970-01-01T", 11) == 0);
 }
 
+static bool changes_key(const tr_known_table *known, const tr_event *event)
+{
+    for (uint32_t i = 0; i < known->table->key.count; i++) {
+        const char *name = known->readers[known->table->key.items[i]].name;
+        const tr_json *old = tr_json_get(event->before, name), *now = tr_json_get(event->after, name);
+        if (old && now && (old->length != now->length || memcmp(old->text, now->text, old->length) != 0))
+            return true;
+    }
+    return false;
+}
+
 /*
- * Where PostgreSQL sends only the key of a deleted row, Debezium and Flink CDC fill the rest with NULLs, zeros and the
- * columns' defaults, and nothing in the message says so. To believe those would make a filter miss the delete, while
- * to doubt true ones only makes a view stop. So a row that is half blank is doubted, until an update shows otherwise.
+ * Where PostgreSQL sends only the key of a deleted or moved row, Debezium and Flink CDC fill the rest with NULLs, zeros
+ * and the columns' defaults, and nothing in the message says so. To believe those would make a filter miss the delete,
+ * while to doubt true ones only makes a view stop. So a row that is half blank is doubted, until an update shows
+ * otherwise.
  */
 static bool holds_only_key(tr_known_table *known, const tr_event *event, const tr_json *row)
 {
     int identity = known->declared ? known->declared->identity : TR_IDENTITY_UNKNOWN;
     if (identity != TR_IDENTITY_UNKNOWN || !known->table->key.count)
         return identity == TR_IDENTITY_DEFAULT && known->table->key.count;
-    if (event->op != TR_DELETE || known->whole_old_rows || event->before_is_exact)
+    if (known->whole_old_rows || event->before_is_exact || (event->op != TR_DELETE && !changes_key(known, event)))
         return false;
+    bool zeroed = event->from_postgres || event->plain; /* plain rows may be Debezium's, unwrapped */
     uint32_t others = 0, blank = 0;
     TR_JSON_EACH (member, row) {
         const tr_column_reader *reader = tr_known_table_find(known, row, member);
         if (!reader || reader->in_key)
             continue;
-        if (event->from_postgres && !known->table->columns[reader - known->readers].in_old_row)
+        if (zeroed && !known->table->columns[reader - known->readers].in_old_row)
             return true;
         others++;
-        blank += event->from_postgres ? is_blank(reader, member) : member->kind == TR_JSON_NULL;
+        blank += zeroed ? is_blank(reader, member) : member->kind == TR_JSON_NULL;
     }
-    bool doubted = others && blank * (event->from_postgres ? 2 : 1) >= others;
-    if (doubted && !known->doubted)
+    bool doubted = others && blank * (zeroed ? 2 : 1) >= others;
+    if (doubted && !known->doubted && !event->plain)
         tr_log(TR_LOG_INFO,
                "a delete from %s seems to hold only its key; if its old rows are whole, say `replica-identity: full` "
                "in `schema`",

@@ -85,7 +85,9 @@ static tr_sink *kafka_create(const void *options, const tr_node *block, const tr
         return NULL;
     }
     self->batch_limit = tr_kafka_batch_limit(&self->cluster);
-    self->sink = (tr_sink){.type = &tr_kafka_sink, .whole_rows = tr_encoder_whole_rows(self->encoder)};
+    self->sink = (tr_sink){.type = &tr_kafka_sink,
+                           .whole_rows = tr_encoder_whole_rows(self->encoder),
+                           .says_copies = tr_encoder_says_copies(self->encoder)};
     self->sink.commit_spacing_ms = config->commit_interval_ms;
     if (config->guarantee == TR_EXACTLY_ONCE)
         self->sink.commit_within_ms = tr_kafka_transaction_timeout(&self->cluster) / 4;
@@ -301,7 +303,7 @@ static int32_t partition_of(const kafka_sink *self, const outlet *to, tr_bytes k
 
 /* Encodes a record into the buffers at `slot`. */
 static int encode(kafka_sink *self, const outlet *to, const tr_change *change, int slot, tr_kafka_record *record,
-                  tr_error *error)
+                  int32_t *partition, tr_error *error)
 {
     tr_buffer *key = &self->keys[slot], *value = &self->values[slot];
     key->length = value->length = 0;
@@ -313,6 +315,7 @@ static int encode(kafka_sink *self, const outlet *to, const tr_change *change, i
         .value = {value->data, value->length},
         .headers = to->header_size ? to->headers : NULL,
     };
+    *partition = partition_of(self, to, tr_encoder_key_identity(self->encoder, record->key));
 
     size_t size = key->length + value->length + to->header_size + FRAMING_BYTES;
     if ((int64_t)size <= to->topic->limit)
@@ -322,8 +325,8 @@ static int encode(kafka_sink *self, const outlet *to, const tr_change *change, i
     return tr_fail(error, TR_DATA,
                    "%s: its record for topic %s partition %" PRId32 " has %zu bytes, and the limit is %" PRId64
                    "; raise %s, or leave the large column out with a projection",
-                   tr_buffer_string(&row), rd_kafka_topic_name(to->topic->handle), partition_of(self, to, record->key),
-                   size, to->topic->limit, to->topic->limit_name);
+                   tr_buffer_string(&row), rd_kafka_topic_name(to->topic->handle), *partition, size, to->topic->limit,
+                   to->topic->limit_name);
 }
 
 /* Partitions have no common order, so each gets the TRUNCATE, and a reader lines them up by its header. */
@@ -350,9 +353,9 @@ static int send_truncate(kafka_sink *self, const outlet *to, const tr_table *tab
     return result;
 }
 
-static int send_row(kafka_sink *self, const outlet *to, tr_op op, tr_kafka_record *record, tr_error *error)
+static int send_row(kafka_sink *self, const outlet *to, tr_op op, tr_kafka_record *record, int32_t partition,
+                    tr_error *error)
 {
-    int32_t partition = partition_of(self, to, record->key);
     TR_TRY(tr_kafka_send(&self->producer, to->topic->handle, partition, record, error));
     /* Debezium writes a tombstone even where there is no key. */
     if (op != TR_DELETE || !self->layout.config.tombstones ||
@@ -366,10 +369,11 @@ static int write_change(kafka_sink *self, const outlet *to, const tr_change *cha
 {
     tr_change parts[2];
     tr_kafka_record records[2];
+    int32_t partitions[2];
     int count = tr_encoder_records(self->encoder, change, parts);
     /* All are encoded before any is sent, so that a dead letter never leaves half of a key change behind. */
     for (int i = 0; i < count; i++) {
-        if (encode(self, to, &parts[i], i, &records[i], error) == 0)
+        if (encode(self, to, &parts[i], i, &records[i], &partitions[i], error) == 0)
             continue;
         const tr_host *host = self->cluster.host;
         tr_rejection rejection = {
@@ -378,7 +382,7 @@ static int write_change(kafka_sink *self, const outlet *to, const tr_change *cha
     }
     for (int i = 0; i < count; i++)
         TR_TRY(parts[i].op == TR_TRUNCATE ? send_truncate(self, to, change->table, records[i], error)
-                                          : send_row(self, to, parts[i].op, &records[i], error));
+                                          : send_row(self, to, parts[i].op, &records[i], partitions[i], error));
     return 0;
 }
 

@@ -114,8 +114,10 @@ static tr_source *kafka_create(const void *options_read, const tr_node *block, c
     read_start(self, given, block, findings);
     self->member = (tr_kafka_member){&self->cluster, self->subscription, group ? group : host->pipeline,
                                      given->discovery_ms ? given->discovery_ms : INT64_MAX / 2};
-    self->reader = (tr_kafka_reader){&self->member, tr_decoder_create(&given->decoding, block, host, findings),
-                                     &self->start, given->truncate_mode};
+    tr_decoding decoding = given->decoding;
+    decoding.ignores_truncate = given->truncate_mode == TR_TRUNCATE_IGNORE;
+    self->reader = (tr_kafka_reader){&self->member, tr_decoder_create(&decoding, block, host, findings), &self->start,
+                                     given->truncate_mode};
     if (!self->reader.decoder || findings->problems > problems) {
         kafka_close(&self->source);
         return NULL;

@@ -196,7 +196,11 @@ static bool is_whole(const row_change *self)
 static int put(const row_change *self, tr_error *error)
 {
     int changed = run(self, UPDATE, error);
-    return changed == 0 && is_whole(self) ? run(self, INSERT, error) : changed;
+    if (changed != 0)
+        return changed;
+    if (is_whole(self))
+        return run(self, INSERT, error);
+    return self->table->partial_needs_row ? tr_fail(error, TR_DATA, TR_PARTIAL_WITHOUT_ROW) : 0;
 }
 
 static int move(const row_change *self, tr_error *error)

@@ -4,6 +4,7 @@ import json
 import signal
 
 import pytest
+from support.events import declared, event, feed, file_source, insert
 
 from .driver import expect
 
@@ -63,3 +64,28 @@ def test_the_widest_table_with_no_key(source, database, pipeline):
     source.sql("delete from t where ctid = '(0,1)'; update t set c1599 = 3 where c0 = 2")
     copy.run()
     assert database.sql("select c0, c1599 from t order by 1") == [(1, 1), (2, 3)]
+
+
+@pytest.mark.parametrize("left_first", [False, True])
+def test_a_row_that_enters_a_filter_without_its_large_value_fails(database, pipeline, left_first):
+    table = declared("public.t", id="INT", v="INT", big="STRING")
+    rule = {"source-table": "public.t", "filter": "v > 1"}
+    copy = pipeline(source=file_source(table), transform=[rule], sink=database.as_sink())
+
+    def update(id, v):
+        return event("u", "public.t", after={"id": id, "v": v, "big": "__debezium_unavailable_value"})
+
+    feed(copy, insert("public.t", id=1, v=2, big="one"), insert("public.t", id=2, v=1 + left_first, big="two"))
+    feed(copy, update(1, 3)).run()
+    feed(copy, update(2, 0), update(2, 5), update(1, 4))
+    said = copy.run(exit=65).stderr
+    assert "row id=2" in said and "has entered the filter" in said
+    copy.edit(pipeline={"on-error": "dead-letter"}).run()
+    expect(database, "t", (1, 4, "one"))
+
+
+def test_the_placeholder_in_a_plain_row_leaves_the_value(database, pipeline):
+    source = {**file_source(declared("public.t", id="INT", v="INT", big="STRING")), "format": "json"}
+    rows = [{"id": 1, "v": 1, "big": "kept"}, {"id": 1, "v": 2, "big": "__debezium_unavailable_value"}]
+    feed(pipeline(source=source, sink=database.as_sink()), *rows).run()
+    expect(database, "t", (1, 2, "kept"))

@@ -122,3 +122,15 @@ def test_a_renamed_column_of_one_member_is_filled(pipeline, shards, sink):
     p.run()
     assert sink.sql("select origin, name from merged order by 1") == [*[("shard_1", None)] * 2, ("shard_2", "c")]
     p.call("verify")
+
+
+def test_floats_and_long_integers_merge_without_rounding(pipeline, source, sink):
+    source.sql("create table shard_1(id int primary key, v float8); insert into shard_1 values (1, 0.1::float8 + 0.2)")
+    p = pipeline(source=source.as_source(), sink=sink.as_sink(), transform=ORIGIN, route=MERGE)
+    p.run()
+    source.sql("create table shard_2(id int primary key, v bigint); insert into shard_2 values (2, 9007199254740993)")
+    p.run()
+    source.sql("insert into shard_1 values (3, 'NaN'), (4, 1e40)")
+    p.run()
+    wanted = ["0.30000000000000004", "9007199254740993", "NaN", str(10**40)]
+    assert [v for (v,) in sink.sql("select v::text from merged order by id")] == wanted

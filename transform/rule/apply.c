@@ -78,11 +78,17 @@ static void add_image(tr_rule_runner *runner, const tr_change *change, bool is_o
     runner->images[runner->count++] = (image){change, is_old};
 }
 
+/* A log is spared a delete for each plain row that a filter drops. A database must lose the row that it replaced. */
+static bool may_replace(const tr_bound_rule *bound, const tr_change *change)
+{
+    return (change->flags & TR_MAY_REPLACE) && bound->rule->settings->sink_holds_rows && !bound->own_key;
+}
+
 static void add_images(tr_rule_runner *runner, const tr_change *change, tr_arena *arena)
 {
     if (change->op == TR_DELETE || (change->op == TR_UPDATE && change->before)) {
         add_image(runner, change, true, change->before);
-    } else if (change->op == TR_UPDATE && runner->needs_old_rows) {
+    } else if ((change->op == TR_UPDATE || may_replace(runner->bound, change)) && runner->needs_old_rows) {
         uint32_t count = runner->bound->input->column_count;
         tr_value *cells = tr_arena_take(arena, count * sizeof *cells);
         for (uint32_t i = 0; i < count; i++)

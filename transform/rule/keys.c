@@ -204,6 +204,7 @@ int tr_rule_choose_keys(tr_bound_rule *bound, tr_table *output, tr_column *colum
 
     bound->own_key = !is_input_key(bound, output->key);
     output->key_deferrable &= output->key.count > 0;
+    output->partial_needs_row = bound->filter && !rule->settings->source_reads_back && !rule->soft_delete;
     output->key_chosen = rule->primary_keys;
     for (uint32_t i = 0; i < output->key.count; i++)
         columns[output->key.items[i]].not_null |= bound->own_key || rule->primary_keys;

@@ -159,8 +159,23 @@ static int add_step(script *self, const tr_pg_relation *relation, bool is_stage,
     return 0;
 }
 
+/* The server's cast from a float to numeric keeps only 15 digits. */
+static bool cast_would_round(const tr_alteration *step)
+{
+    if (step->kind != TR_RETYPE_COLUMN)
+        return false;
+    const tr_type *from = step->before->columns[step->column].type, *to = step->after->columns[step->column].type;
+    if (from->kind == TR_ARRAY && to->kind == TR_ARRAY) {
+        from = from->fields->type;
+        to = to->fields->type;
+    }
+    return (from->kind == TR_FLOAT || from->kind == TR_DOUBLE) && to->kind == TR_DECIMAL;
+}
+
 static bool may_try(const tr_alteration *step, int way)
 {
+    if (way < THROUGH_TEXT && cast_would_round(step))
+        return false;
     if (way == AS_IT_IS)
         return true;
     if (step->kind == TR_CHANGE_KEY)

@@ -7,6 +7,7 @@
  */
 #include "connectors/postgres/sink/send.h"
 #include "connectors/postgres/sink/sink.h"
+#include "connectors/postgres/sink/statements.h"
 #include "core/failpoint.h"
 
 enum {
@@ -98,6 +99,8 @@ static int await_rows(tr_pg_sink *self, tr_error *error)
         return tr_wrap(error, "writing to the sink");
     if (tr_pg_state_is(refusal, "23503"))
         advise_deferring(refusal, error);
+    if (tr_pg_state_is(refusal, "22P02") && strstr(PQresultErrorMessage(refusal), TR_PG_MISSING_MARK))
+        tr_fail(error, TR_DATA, TR_PARTIAL_WITHOUT_ROW);
     if (tr_pg_state_is(refusal, "54000") && strstr(error->message, "index row"))
         tr_fail(error, TR_DATA,
                 "%s; if the index is the key's, make a hash of the long value the key, as in SHA256(url)",

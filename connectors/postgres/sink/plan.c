@@ -238,6 +238,8 @@ static bool is_reducible(const tr_pg_target *target, const tr_change *change)
     const tr_table *table = target->table;
     if (!table->key.count)
         return !change->before || !(has_absent(table, change->before) || (change->after && target->has_extra));
+    if (table->partial_needs_row && change->after && has_absent(table, change->after))
+        return false;
     return !moves(change) || !(target->has_extra || has_absent(table, change->after));
 }
 

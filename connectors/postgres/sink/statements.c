@@ -271,6 +271,14 @@ static void add_upsert(const tr_pg_builder *self)
 {
     TR_SQL(self, "WITH changed AS ");
     tr_pg_build_update_query(self, TR_PG_NEW, "");
+    if (is_partial(self) && self->table->partial_needs_row) {
+        TR_SQL(self, " SELECT ('" TR_PG_MISSING_MARK "' || count(*))::integer FROM ");
+        tr_pg_build_input(self);
+        TR_SQL(self, " WHERE NOT ");
+        add_exists(self, TR_PG_NEW);
+        TR_SQL(self, " HAVING count(*) > 0");
+        return;
+    }
     if (is_partial(self)) {
         TR_SQL(self, " SELECT");
         return;

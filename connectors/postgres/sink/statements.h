@@ -20,6 +20,9 @@ typedef enum {
     TR_PG_CHECK_TYPES,  /* takes no rows; divides by zero unless the columns still have their types, and locks them */
 } tr_pg_verb;
 
+/* A TR_PG_UPSERT that needs its rows and lacks one fails in a cast, whose message quotes this. */
+#define TR_PG_MISSING_MARK "tailrace finds rows missing: "
+
 typedef struct {
     const tr_pg_target *target;
     tr_pg_verb verb;
