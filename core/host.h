@@ -14,6 +14,7 @@ typedef struct {
     tr_bytes key, message;
     const char *partition; /* as in tr_origin */
     uint64_t offset;
+    bool is_group; /* of a view; `message` describes it */
 } tr_rejection;
 
 typedef struct tr_host tr_host;

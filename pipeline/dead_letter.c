@@ -128,9 +128,10 @@ static tr_value *make_letter(tr_dead_letters *letters, const tr_rejection *rejec
     row[VERSION] = (tr_value){.i64 = 1};
     row[TIME] = (tr_value){.i64 = now / 1000000, .nanos = (uint32_t)(now % 1000000 * 1000)};
     row[PIPELINE] = string_cell(&letters->arena, letters->definition->settings.name);
-    tr_secret_mask(&letters->text, !key_only           ? cause
-                                   : rejection->change ? "the row could not be computed or stored"
-                                                       : "the message could not be read");
+    tr_secret_mask(&letters->text, !key_only ? cause
+                                   : rejection->change || rejection->is_group
+                                       ? "the row could not be computed or stored"
+                                       : "the message could not be read");
     for (size_t i = 0, length = letters->text.length; !tr_utf8_valid(letters->text.data, length) && i < length; i++)
         if (letters->text.data[i] & 0x80)
             letters->text.data[i] = '?';

@@ -18,17 +18,23 @@ typedef struct {
     const tr_table *shape; /* NULL until it is created */
     size_t members;        /* the tables that are routed to it */
     bool defined;          /* in this session */
+    struct output *former; /* a table or view of its name that is gone, and whose rows it still holds */
     tr_metric *counters[TR_COUNT(op_names)];
 } target;
 
 /* All versions of one table that reaches this stage. */
-typedef struct {
+typedef struct output {
     const tr_table *latest;
     target **targets;
     size_t target_count;
     bool dropped;    /* it was dropped at the source, and its rows stayed at the sink */
     bool incomplete; /* its rows at the sink lack values that only a new copy can give */
+    /* By id, each sink table that it was ever sent to: how far it is there. NULL if that was not recorded. */
+    json_t *reached;
 } output;
+
+/* A table that a new route brings to a sink table has no rows there to replace, so its next copy is a first one. */
+enum { SETTLED, COPY_AWAITED, COPY_BEGUN };
 
 /* One version of such a table. */
 typedef struct {
@@ -40,6 +46,7 @@ typedef struct {
 struct tr_delivery {
     tr_delivery_setup setup;
     tr_sink *sink;
+    const tr_position *committed; /* while it is being opened */
     tr_policy policy;
     tr_arena arena;
     tr_map targets, outputs; /* by id */
@@ -96,8 +103,8 @@ static void store(tr_delivery *d, const char *kind, const char *id, json_t *reco
 static void store_output(tr_delivery *d, const output *o)
 {
     store(d, "output", o->latest->id,
-          json_pack("{sosbsb}", "table", tr_table_to_json(o->latest), "dropped", o->dropped, "incomplete",
-                    o->incomplete));
+          json_pack("{sosbsbsO*}", "table", tr_table_to_json(o->latest), "dropped", o->dropped, "incomplete",
+                    o->incomplete, "reached", o->reached));
 }
 
 static int load_target(void *context, TR_UNUSED const char *id, const json_t *record, tr_error *error)
@@ -119,8 +126,15 @@ static int load_output(void *context, TR_UNUSED const char *id, const json_t *re
     o->latest = table;
     o->dropped = tr_flag_in(record, "dropped");
     o->incomplete = tr_flag_in(record, "incomplete");
+    o->reached = json_deep_copy(json_object_get(record, "reached"));
     if (o->incomplete)
         d->setup.want_copy(d->setup.context, table->id);
+    /* One that is gone does not make its own sink table a merged one, unless its rows there name their origin. */
+    if (o->target_count == 1 && tr_same(o->targets[0]->name->id, table->id) && !table->origin.count &&
+        (o->dropped || tr_views_removed(d->setup.definition->views, d->committed, table->id))) {
+        o->targets[0]->members--;
+        o->targets[0]->former = o;
+    }
     return 0;
 }
 
@@ -128,7 +142,8 @@ int tr_delivery_open(const tr_delivery_setup *setup, const tr_position *committe
                      tr_error *error)
 {
     tr_delivery *d = *delivery = tr_alloc(sizeof *d);
-    *d = (tr_delivery){.setup = *setup, .sink = setup->definition->sink, .policy = setup->definition->policy};
+    *d = (tr_delivery){
+        .setup = *setup, .sink = setup->definition->sink, .committed = committed, .policy = setup->definition->policy};
     TR_TRY(tr_record_each(committed, "sink", load_target, d, error));
     return tr_record_each(committed, "output", load_output, d, error);
 }
@@ -216,14 +231,57 @@ static int evolve_target(tr_delivery *d, target *t, output *o, const tr_change *
     return d->sink->type->define(d->sink, shape, altered, error);
 }
 
+/* What comes alone to the sink table of a view that was removed takes it over: its copy replaces the rows there. */
+static void succeed(target *t, output *o)
+{
+    const output *former = t->former;
+    if (former == o) {
+        t->members++;
+        t->former = NULL;
+    } else if (former && !former->dropped && !o->latest && o->target_count == 1 && t->members == 1) {
+        o->latest = former->latest;
+        o->dropped = true;
+    }
+}
+
+/* Returns whether the table has not been sent to this sink table before. */
+static bool reach(const tr_delivery *d, const target *t, output *o, const tr_change *schema)
+{
+    bool recorded = o->reached;
+    if (!recorded)
+        o->reached = json_object();
+    if (json_object_get(o->reached, t->name->id))
+        return false;
+    bool joins = recorded && d->sink->holds_rows && (schema->flags & TR_SCHEMA_COPY_FOLLOWS);
+    json_object_set_new(o->reached, t->name->id, json_integer(joins ? COPY_AWAITED : SETTLED));
+    return true;
+}
+
+/* Whether a mark is one of the table's first copy into this sink table. A copy that starts over is none. */
+static bool is_first_copy(tr_delivery *d, const target *t, output *o, const tr_change *mark)
+{
+    int64_t was = tr_number_in(o->reached, t->name->id);
+    bool starts_over = was == COPY_BEGUN && mark->op == TR_COPY_BEGIN && !(mark->flags & TR_COPY_RESUMED);
+    if (was == SETTLED)
+        return false;
+    json_object_set_new(o->reached, t->name->id,
+                        json_integer(starts_over || mark->op == TR_COPY_END ? SETTLED : COPY_BEGUN));
+    store_output(d, o);
+    return !starts_over;
+}
+
 static int take_schema(tr_delivery *d, const tr_change *change, tr_error *error)
 {
     output *o;
     TR_TRY(flush(d, error));
     TR_TRY(find_output(d, change->table, &o, error));
-    for (size_t i = 0; i < o->target_count; i++)
+    bool differs = false;
+    for (size_t i = 0; i < o->target_count; i++) {
+        succeed(o->targets[i], o);
+        differs |= reach(d, o->targets[i], o, change);
         TR_TRY(evolve_target(d, o->targets[i], o, change, error));
-    bool differs = !o->latest || o->incomplete || !tr_table_equal(o->latest, change->table);
+    }
+    differs = differs || !o->latest || o->incomplete || !tr_table_equal(o->latest, change->table);
     o->latest = change->table;
     if (differs)
         store_output(d, o);
@@ -300,11 +358,12 @@ static int queue_whole(tr_delivery *d, version *v, size_t index, tr_change chang
         for (uint32_t i = 0; named && i < t->shape->origin.count; i++)
             named = change.before[t->shape->origin.items[i]].state != TR_ABSENT;
         if (!named)
-            return tr_fail(error, TR_CONFIG,
-                           "%s was %s, but its rows in %s cannot be told from those of the other tables routed there; "
-                           "project a column that names the origin for each of them, such as `__table_name__ AS "
-                           "origin`, then run `tailrace drop`, empty %s and start again",
-                           input->id, what, t->shape->id, t->shape->id);
+            return tr_fail(
+                error, TR_CONFIG,
+                "%s was %s, but its rows in %s cannot be told from those of the other tables routed there; "
+                "project a column that names the origin for each of them, such as `__table_name__ AS origin`, or in a "
+                "view a constant that is in primary-keys; then run `tailrace drop`, empty %s and start again",
+                input->id, what, t->shape->id, t->shape->id);
     }
     if (change.op == TR_TRUNCATE)
         count_changes(t, TR_TRUNCATE, 1);
@@ -341,8 +400,12 @@ static int take_copy_mark(tr_delivery *d, version *v, tr_change change, tr_error
         o->incomplete = false;
         store_output(d, o);
     }
-    for (size_t i = 0; i < o->target_count; i++)
-        TR_TRY(queue_whole(d, v, i, change, "to be copied again", error));
+    for (size_t i = 0; i < o->target_count; i++) {
+        tr_change mark = change;
+        if (is_first_copy(d, o->targets[i], o, &change))
+            mark.flags &= (uint8_t)~TR_COPY_AGAIN;
+        TR_TRY(queue_whole(d, v, i, mark, "to be copied again", error));
+    }
     return 0;
 }
 
@@ -429,6 +492,8 @@ bool tr_delivery_take_news(tr_delivery *d)
 void tr_delivery_close(tr_delivery *d)
 {
     tr_map_free(&d->targets);
+    TR_MAP_EACH (entry, &d->outputs)
+        json_decref(((output *)entry->value)->reached);
     tr_map_free(&d->outputs);
     tr_map_free(&d->versions);
     tr_arena_free(&d->arena);

@@ -269,13 +269,18 @@ const tr_expression *tr_bind_condition(tr_binder *binder, const tr_ast *ast, con
     return tr_as_condition(binder, ast, tr_bind(binder, ast), what);
 }
 
-const tr_expression *tr_bind_output(tr_binder *binder, const tr_expression *operand, const tr_ast *ast)
+const tr_expression *tr_bind_keep(tr_binder *binder, const tr_expression *operand, const tr_ast *ast)
 {
-    if (!operand || operand->step == TR_STEP_INPUT)
-        return operand;
-    if (operand->shows_secret)
+    if (operand && operand->shows_secret)
         return tr_bind_fail(binder, ast,
                             "this would write a secret out; pass it to HMAC_SHA256, SHA256, MD5 or your own function");
+    return operand;
+}
+
+const tr_expression *tr_bind_output(tr_binder *binder, const tr_expression *operand, const tr_ast *ast)
+{
+    if (!(operand = tr_bind_keep(binder, operand, ast)) || operand->step == TR_STEP_INPUT)
+        return operand;
     tr_flink_review_truth(binder, operand);
     return binder->program->dialect->output(binder, ast, operand);
 }

@@ -18,6 +18,8 @@ typedef struct tr_evaluator tr_evaluator;
 tr_program *tr_program_new(const tr_sql_settings *settings);
 /* Lives as long as the program. */
 tr_arena *tr_program_arena(tr_program *program);
+/* The sum of the state versions of the user's functions that it calls. */
+uint64_t tr_program_versions(const tr_program *program);
 void tr_program_free(tr_program *program);
 TR_DEFINE_AUTO(tr_program, tr_program_free)
 
@@ -50,6 +52,8 @@ const tr_expression *tr_bind_coerce(tr_binder *binder, const tr_expression *oper
                                     const tr_ast *ast);
 /* Makes a computed value fit for a column: a bare NULL becomes a STRING, and the dialect's limits apply. */
 const tr_expression *tr_bind_output(tr_binder *binder, const tr_expression *operand, const tr_ast *ast);
+/* Passes on a value that may be written or stored, and refuses one that would show a secret. */
+const tr_expression *tr_bind_keep(tr_binder *binder, const tr_expression *operand, const tr_ast *ast);
 /* Warns if values that are about to be matched, or ordered, are a column that compares otherwise at the source. */
 void tr_bind_review_text(tr_binder *binder, const tr_ast *ast, const tr_expression *operand, bool by_order);
 /* Lists a problem at the tree's place. Returns NULL. */

@@ -190,6 +190,15 @@ tr_value tr_expression_failure(const tr_expression *expression, const char *caus
     return (tr_value){.bytes = message, .length = (uint32_t)strlen(message), .state = TR_FAILED};
 }
 
+uint64_t tr_program_versions(const tr_program *program)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; i < program->stateful.count; i++)
+        if (program->stateful.items[i]->function)
+            sum += program->stateful.items[i]->function->state_version;
+    return sum;
+}
+
 const tr_type *tr_expression_type(const tr_expression *expression)
 {
     return expression->type;

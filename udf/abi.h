@@ -93,7 +93,7 @@ typedef struct {
 
     /* An accumulator is this many bytes, aligned to 16, and starts zeroed. It must copy what it keeps of arguments. */
     size_t accumulator_size;
-    /* Change it when stored accumulators no longer mean the same: views that use the function are then rebuilt. */
+    /* Any kind: change it when its results or stored accumulators no longer mean the same, and views are rebuilt. */
     uint32_t state_version;
     int (*accumulate)(tr_call *call, void *accumulator, const tr_value *args);
     /* Undoes any earlier `accumulate`. Without it, the function takes only input that never changes. */

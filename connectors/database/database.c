@@ -153,7 +153,8 @@ static void set_filled(tr_database *self, const tr_table *table, const char *sta
 static int fail_lost(const tr_table *table, tr_error *error)
 {
     return tr_fail(error, TR_CONFIG,
-                   "the sink's table %s was dropped there, and its rows with it: run `tailrace resnapshot` for it",
+                   "the sink's table %s was dropped there, and its rows with it: run `tailrace resnapshot` for the "
+                   "source table that it is made from",
                    table->id);
 }
 

@@ -19,6 +19,7 @@ static int send(tr_views_run *run, const tr_view_run *view, tr_op op, int flags,
                 tr_error *error)
 {
     tr_change change = {op, (uint8_t)flags, view->plan->output, .origin = cause->origin, .offset = cause->offset};
+    change.before = op == TR_SCHEMA ? view->plan->origin_row : NULL;
     return run->output.emit(run->output.context, &change, 1, error);
 }
 
@@ -42,8 +43,9 @@ static int open_groups(tr_views_run *run, tr_view_run *view, tr_error *error)
     close_groups(view);
     if (!view->entry->grouped)
         return 0;
-    tr_aggregator_setup setup = {tr_view_state_store(run->state), view->status.generation, run->host, run->output.emit,
-                                 run->output.context};
+    tr_aggregator_setup setup = {
+        tr_view_state_store(run->state), view->status.generation, run->host, run->output.emit, run->output.context,
+        !view->entry->starts_empty};
     if (tr_aggregator_open(view->plan, &setup, view->status.phase == TR_VIEW_COPYING, &view->aggregator, error) < 0)
         return tr_wrap(error, "view %s", view->entry->view.name);
     return 0;

@@ -217,3 +217,12 @@ bool tr_views_vary(const tr_views *views, const char *view_id, const tr_table *s
     TR_AUTO(tr_view_plan) *plan = view ? tr_view_bind(view, source_table, &ignored) : NULL;
     return plan && plan->varies;
 }
+
+bool tr_views_removed(const tr_views *views, const tr_position *committed, const char *name)
+{
+    for (size_t i = 0; views && i < views->count; i++)
+        if (strcmp(views->entries[i].view.name, name) == 0)
+            return false;
+    TR_AUTO(char) *key = tr_format(TR_VIEW_STATUS_PREFIX "%s", name);
+    return tr_position_get(committed, key);
+}

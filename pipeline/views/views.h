@@ -23,6 +23,8 @@ const char *tr_views_reader_of(const tr_views *views, const tr_table *table, uin
 bool tr_views_reads(const tr_views *views, const char *view_id, const tr_table *source_table);
 /* Whether it does, and calls something that is not deterministic. */
 bool tr_views_vary(const tr_views *views, const char *view_id, const tr_table *source_table);
+/* Whether the position has a view of this name, and the file has not. */
+bool tr_views_removed(const tr_views *views, const tr_position *committed, const char *name);
 
 /* Where the views' changes go, from the writer's thread. They are what a source would send: TR_SCHEMA for a view's
  * table first in each session, then rows, TR_TRUNCATE and copies. The changes are borrowed until `emit` returns, and

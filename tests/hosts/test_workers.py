@@ -181,3 +181,20 @@ def test_async_table_functions(using):
     t = using({"limit": "INT"}, upto={"deterministic": True}).insert([2], [0], [], [1])
     t.view(rows="SELECT id, n FROM s.t, LATERAL TABLE(upto(`limit`)) AS f(n)").run()
     assert [row[:2] for row in t.viewed("rows")] == [(1, 1), (1, 2), (4, 1)]
+
+
+def test_a_new_worker_does_not_go_on_with_another_version(table):
+    t = table({}, {"pid": "mine.pid"}, settings={"udf-path": "."}).project("id, pid(id) AS pid")
+    module = t.pipeline.folder / "mine.py"
+    module.write_text("import os\ndef pid(id: int) -> int: return os.getpid()\n")
+    t.input.unlink()
+    os.mkfifo(t.input)
+    with open(t.input, "r+b", buffering=0):
+        daemon = t.pipeline.start()
+        t.insert([])
+        daemon.wait_for(lambda: daemon.output().endswith("\n"))
+        module.write_text(module.read_text() + "pid.state_version = 2\n")
+        os.kill(parse(daemon.output())[0]["after"]["pid"], signal.SIGKILL)
+        t.insert([])
+        daemon.wait(exit=78)
+    assert "new state_version" in daemon.log() and daemon.output().count("\n") == 1

@@ -134,3 +134,40 @@ def test_floats_and_long_integers_merge_without_rounding(pipeline, source, sink)
     p.run()
     wanted = ["0.30000000000000004", "9007199254740993", "NaN", str(10**40)]
     assert [v for (v,) in sink.sql("select v::text from merged order by id")] == wanted
+
+
+@pytest.mark.parametrize("key", ["primary key", ""])
+@pytest.mark.parametrize("name", ["t", "v"])
+def test_a_new_route_keeps_the_rows_of_your_own_table(pipeline, source, sink, key, name):
+    source.sql(f"create table t(id int {key}); alter table t replica identity full; insert into t values (1)")
+    sink.sql(f"create table mine(id int {key}); insert into mine values (99)")
+    p = pipeline(
+        source=source.as_source(), sink=sink.as_sink(), view=[{"name": "public.v", "query": "SELECT id FROM t"}]
+    )
+    p.run()
+    source.sql("insert into t values (2)")
+    p.edit(route=[{"source-table": f"public.{name}", "sink-table": "public.mine"}]).run()
+    source.sql("insert into t values (3)")
+    p.run()
+    assert sink.sql("table mine order by id") == [(1,), (2,), (3,), (99,)]
+    p.call("resnapshot", "public.t")
+    p.run()
+    assert sink.sql("table mine order by id") == [(1,), (2,), (3,)]
+
+
+def test_a_table_joins_a_merged_one_that_names_no_origin(pipeline, shards, sink):
+    shards.sql("update shard_2 set id = 5")
+    p = pipeline(source=shards.as_source(), sink=sink.as_sink(), route=[{**MERGE[0], "source-table": "public.shard_1"}])
+    p.run()
+    p.edit(route=MERGE).run()
+    assert sink.sql("select id from merged order by 1") == [(1,), (2,), (5,)]
+
+
+def test_a_renamed_table_that_keeps_its_name_at_the_sink_is_not_merged(pipeline, shards, sink):
+    p = pipeline(source=shards.as_source(), sink=sink.as_sink())
+    p.run()
+    shards.sql("alter table shard_1 rename to renamed")
+    p.edit(route=[{"source-table": "public.renamed", "sink-table": "public.shard_1"}]).run()
+    shards.sql("truncate renamed; insert into renamed values (7, 'x')")
+    p.run()
+    assert sink.rows("table shard_1") == shards.rows("table renamed")

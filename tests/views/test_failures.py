@@ -1,9 +1,10 @@
 """Rows that a view cannot take."""
 
+import hashlib
 import re
 
 import pytest
-from udf.probe import causes, probe, tallied
+from udf.probe import causes, compile_library, probe, tallied
 
 from views.table import Table
 
@@ -103,3 +104,41 @@ def test_groups_too_large_to_hold_together_still_change_as_one(pipeline):
     for id in range(5):
         table.put(id, n=13 if id == 4 else 2)
     assert table.rows() == [*((g, 3, 4) for g in "abcd"), ("e", 3, 3)] and len(causes(table.pipeline)) == 1
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT g || SECRET('K') AS k, count(*) FROM t GROUP BY 1",
+        "SELECT DISTINCT g || SECRET('K') AS k FROM t",
+        "SELECT MD5(max(SECRET('K') || g)) AS m FROM t",
+        "SELECT count(DISTINCT SECRET('K') || g) FROM t",
+        "SELECT concat_agg(DISTINCT SECRET('K') || g) FROM t",
+        "SELECT listagg(g, SECRET('K')) FROM t",
+        "SELECT id, s FROM t, UNNEST(ARRAY[SECRET('K')]) AS u(s)",
+    ],
+)
+def test_a_view_does_not_keep_a_secret(pipeline, query):
+    said = Table(pipeline, query).pipeline.run(exit=78, env={"K": "hunter2hunter2"}).stderr
+    assert "would write a secret out" in said and "hunter2" not in said
+
+
+def test_a_hash_of_a_secret_may_be_a_group(pipeline, monkeypatch):
+    monkeypatch.setenv("K", "key")
+    table = Table(pipeline, "SELECT MD5(g || SECRET('K')) AS k, count(*) FROM t GROUP BY 1").put(1, g="a")
+    assert table.rows() == [(hashlib.md5(b"akey").hexdigest(), 1)]
+
+
+def test_an_old_row_that_fails_only_now_is_not_skipped(pipeline):
+    code = """
+    #include <unistd.h>
+    static int f(tr_call *c, const tr_value *a, tr_value *r) { *r = *a; return access("down", F_OK) ? 0 : tr_call_fail(c, "down"); }
+    TR_PLUGIN({"F", "(BIGINT) -> BIGINT", .eval = f, .flags = TR_PURE})"""
+    table = Table(pipeline, "SELECT count(*), sum(f(n)) FROM t", {"name": "f", "classpath": "mine.F"}, skipping=True)
+    compile_library(table.pipeline.folder / "mine.so", code)
+    table.pipeline.edit(pipeline={"udf-path": "."})
+    assert table.put(1, n=4).rows() == [(1, 4)]
+    (table.pipeline.folder / "down").touch()
+    assert "cannot be skipped" in table.put(1, n=2).pipeline.run(exit=65).stderr
+    (table.pipeline.folder / "down").unlink()
+    assert table.put(1, n=1).rows() == [(1, 1)]

@@ -262,3 +262,48 @@ def test_check_says_what_would_be_built_again(copying):
     ]
     copying.run()
     assert forecast() == []
+
+
+def test_a_view_takes_over_the_table_of_one_that_was_removed(copying, source, sink):
+    copying.run()
+    query = "SELECT n AS id, g FROM public.t WHERE g > 0"
+    route = {"source-table": "public.b", "sink-table": "public.v"}
+    copying.edit(view=[{"name": "public.b", "query": query, "primary-keys": "id"}], route=[route]).run()
+    assert sink.rows("select id, g from v") == source.rows(query)
+    source.sql("truncate t; insert into t values (1, 1, 1)")
+    copying.run()
+    assert sink.sql("select id, g from v") == [(1, 1)]
+
+
+def test_merged_views_name_their_origin_with_a_constant(copying, source, sink):
+    source.sql(
+        "create table u(like t including all); alter table u replica identity full; insert into u values (1, 0, 1)"
+    )
+    views = [
+        {
+            "name": f"public.of_{name}",
+            "query": f"SELECT '{name}' AS o, g, count(*) FROM {name} GROUP BY g",
+            "primary-keys": "o, g",
+        }
+        for name in "tu"
+    ]
+    route = {"source-table": r"public.of_\.", "sink-table": "public.both_"}
+    assert "overwrite" not in copying.edit(view=views, route=[route]).run().stderr
+    source.sql("truncate t; insert into t values (1, 1, 1)")
+    copying.call("resnapshot", "public.u")
+    copying.run()
+    assert sink.sql("table both_ order by o") == [("t", 1, 1), ("u", 0, 1)]
+
+
+def test_a_scalar_function_with_a_new_state_version_rebuilds_the_view(copying, source, sink):
+    def run_with(version):
+        code = f"""
+        static int times(tr_call *c, const tr_value *a, tr_value *r) {{ r->i64 = a->i64 * {version}; return 0; }}
+        TR_PLUGIN({{"F", "(INT) -> BIGINT", .eval = times, .flags = TR_PURE, .state_version = {version}}})"""
+        compile_library(copying.folder / "mine.so", code)
+        copying.run()
+        return sink.value("table v")
+
+    settings = {"udf-path": ".", "user-defined-function": [{"name": "f", "classpath": "mine.F"}]}
+    copying.edit(view=[{"name": "public.v", "query": "SELECT sum(f(n)) FROM t"}], pipeline=settings)
+    assert [run_with(1), run_with(2)] == [5050, 10100]

@@ -230,12 +230,28 @@ static int add_stand_in(tr_aggregator *self, const tr_change *change, tr_records
     return store->put(store, tr_buffer_bytes(&self->key), tr_buffer_bytes(&self->value), error);
 }
 
+/* Had the row failed when it was new, it would have a stand-in. So the groups hold what a function gave for it then. */
+static bool fails_only_now(const tr_aggregator *self, const tr_records *before)
+{
+    return before->failure && !before->lacking && self->plan->calls_users && !self->plan->append_only &&
+           self->setup.has_every_row;
+}
+
 static int apply_one(tr_aggregator *self, tr_view_step step, tr_error *error)
 {
     int64_t stand_ins;
     TR_TRY(count_stand_ins(self, step.change, true, &stand_ins, error));
     if (stand_ins)
         TR_TRY(take_stand_in(self, stand_ins, &step.before, error));
+    if (fails_only_now(self, &step.before)) {
+        TR_AUTO(tr_buffer) row = {0};
+        tr_change_describe(&row, step.change);
+        return tr_fail(
+            error, TR_DATA,
+            "view %s: %s: %s; that is in the old row, which the view must take back, so it cannot be skipped: "
+            "start again once the function works",
+            self->plan->view->name, tr_buffer_string(&row), step.before.failure);
+    }
     const char *cause = step.after.failure ? step.after.failure : step.before.failure;
     if (!cause) {
         int status = try_steps(self, &step, 1, NULL, error);

@@ -17,6 +17,7 @@ typedef struct {
     const tr_host *host;
     int (*emit)(void *context, const tr_change *changes, size_t count, tr_error *);
     void *context;
+    bool has_every_row; /* it did not start empty */
 } tr_aggregator_setup;
 
 /* With `silent`, rows are computed and stored but not sent, until tr_aggregator_send_all. */

@@ -102,6 +102,11 @@ static const char *shape_of(const tr_view_plan *plan, tr_arena *arena)
             if (tr_kind_is_integer(aggregate->argument_types[j]->kind))
                 hash = mix(hash, aggregate->argument_types[j]->kind);
     }
+    /* A row is taken back by computing it again, so what any other function gave must not change either. */
+    uint64_t versions = tr_program_versions(plan->program) + tr_program_versions(plan->group_program);
+    for (size_t i = 0; i < plan->joins.count; i++)
+        versions += plan->joins.items[i].function ? plan->joins.items[i].function->state_version : 0;
+    hash = versions ? mix(hash, versions) : hash;
     for (size_t i = 0; plan->grouped && i < plan->record.count; i++)
         add_type_to_shape(&types, tr_record_type(plan, i));
     for (uint32_t i = 0; plan->grouped && i < plan->output->column_count; i++)
@@ -376,6 +381,22 @@ static void keep_key_as_text(tr_column *column)
     column->native_detail = NULL;
 }
 
+/* Constants in the key tell this view's rows from those of others that are routed to the same table. */
+static void find_origin(tr_planner *planner, const selection *columns, tr_table *table)
+{
+    uint32_t *origin = TR_NEW(planner->arena, uint32_t, table->key.count);
+    tr_value *row = TR_NEW(planner->arena, tr_value, columns->count);
+    for (uint32_t i = 0; i < columns->count; i++) {
+        const tr_value *constant = tr_expression_value(columns->items[i].expression);
+        bool names = constant && constant->state == TR_SET && tr_column_set_has(table->key, i);
+        row[i] = names ? *constant : (tr_value){.state = TR_ABSENT};
+        if (names)
+            origin[table->origin.count++] = i;
+    }
+    table->origin.items = origin;
+    planner->plan->origin_row = table->origin.count ? row : NULL;
+}
+
 static int make_table(tr_planner *planner, selection *columns)
 {
     tr_view_plan *plan = planner->plan;
@@ -386,6 +407,7 @@ static int make_table(tr_planner *planner, selection *columns)
     tr_table *table = TR_NEW(planner->arena, tr_table, 1);
     tr_table_set_id(table, planner->arena, plan->view->name);
     TR_TRY(find_key(planner, columns, &table->key));
+    find_origin(planner, columns, table);
     tr_column *made = TR_NEW(planner->arena, tr_column, columns->count);
     for (size_t i = 0; i < columns->count; i++) {
         const selected *column = &columns->items[i];
@@ -453,6 +475,7 @@ tr_view_plan *tr_view_bind(const tr_view *view, const tr_table *input, tr_findin
     *plan = (tr_view_plan){.view = view,
                            .input = input,
                            .append_only = view->append_only || input->append_only,
+                           .calls_users = facts_of(view).functions != 0,
                            .program = tr_program_new(view->settings),
                            .grouped = tr_view_is_grouped(view),
                            .group_program = tr_program_new(view->settings)};

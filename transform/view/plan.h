@@ -80,7 +80,9 @@ typedef struct {
 typedef struct {
     const tr_view *view;
     const tr_table *input, *output;
+    tr_value *origin_row; /* the values of the output's origin columns, or NULL */
     bool append_only;
+    bool calls_users;
     bool varies; /* it calls something that is not deterministic */
 
     tr_program *program; /* over working rows */

@@ -57,7 +57,7 @@ int tr_plan_add_key(tr_planner *planner, const tr_ast *ast)
         return 0;
     tr_view_plan *plan = planner->plan;
     planner->clause = "GROUP BY";
-    const tr_expression *bound = tr_plan_bind_row(planner, ast, false);
+    const tr_expression *bound = tr_plan_bind_kept(planner, ast);
     if (!bound)
         return -1;
     TR_TRY(require_comparable(planner, ast, tr_expression_type(bound), "GROUP BY"));
@@ -89,7 +89,7 @@ static int bind_separator(tr_planner *planner, tr_aggregate *aggregate)
     if (aggregate->call->count < 2)
         return 0;
     const tr_ast *ast = aggregate->call->children[1];
-    const tr_expression *bound = tr_bind(&planner->rows, ast);
+    const tr_expression *bound = tr_bind_keep(&planner->rows, tr_bind(&planner->rows, ast), ast);
     if (!bound)
         return -1;
     const tr_value *value = tr_expression_value(bound);
@@ -112,7 +112,7 @@ static int bind_builtin(tr_planner *planner, tr_aggregate *aggregate, tr_term *t
                             : kind == TR_AGGREGATE_LISTAGG ? " and, if need be, a separator"
                                                            : "");
     aggregate->argument_count = 1;
-    if (!(term->expression = tr_plan_bind_row(planner, call->children[0], false)))
+    if (!(term->expression = tr_plan_bind_kept(planner, call->children[0])))
         return -1;
     const tr_type *type = tr_expression_type(term->expression);
     switch (kind) {
@@ -188,6 +188,8 @@ const tr_aggregate *tr_plan_aggregate(tr_planner *planner, const tr_ast *call)
     for (uint32_t i = 0; i < aggregate.argument_count; i++) {
         types[i] = tr_expression_type(terms[i].expression);
         if (aggregate.distinct && require_comparable(planner, call, types[i], "DISTINCT") < 0)
+            return NULL;
+        if (aggregate.distinct && !tr_bind_keep(&planner->rows, terms[i].expression, call->children[i]))
             return NULL;
         if (aggregate.distinct)
             tr_bind_review_text(&planner->rows, call->children[i], terms[i].expression, false);

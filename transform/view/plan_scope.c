@@ -175,6 +175,11 @@ const tr_expression *tr_plan_bind_row(tr_planner *planner, const tr_ast *ast, bo
     return bound && tr_plan_check_volatile(planner, ast, tr_expression_volatile(bound)) == 0 ? bound : NULL;
 }
 
+const tr_expression *tr_plan_bind_kept(tr_planner *planner, const tr_ast *ast)
+{
+    return tr_bind_keep(&planner->rows, tr_plan_bind_row(planner, ast, false), ast);
+}
+
 const tr_bound_function *tr_plan_bind_call(tr_planner *planner, const tr_function *function, const tr_ast *call,
                                            tr_term *terms)
 {
@@ -235,7 +240,7 @@ static int bind_unnest(tr_planner *planner, const tr_query_join *written, tr_joi
     const tr_ast *call = written->call;
     if (call->count != 1)
         return TR_PLAN_FAIL(planner, call, "UNNEST takes one ARRAY or MAP");
-    if (!(term->expression = tr_plan_bind_row(planner, call->children[0], false)))
+    if (!(term->expression = tr_plan_bind_kept(planner, call->children[0])))
         return -1;
     const tr_type *type = tr_expression_type(term->expression);
     if (type->kind == TR_UNTYPED)
@@ -267,7 +272,7 @@ static int bind_interval(tr_planner *planner, const tr_ast *ast, bool positive, 
 static int bind_window(tr_planner *planner, const tr_query_join *written, tr_join *join, tr_term *term)
 {
     const tr_ast *call = written->call, *time = call->children[0];
-    if (!(term->expression = tr_plan_bind_row(planner, time, false)))
+    if (!(term->expression = tr_plan_bind_kept(planner, time)))
         return -1;
     const tr_type *type = tr_expression_type(term->expression);
     if (type->kind == TR_DATE || type->kind == TR_UNTYPED || type->kind == TR_TIMESTAMP_TZ)

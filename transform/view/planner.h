@@ -39,6 +39,8 @@ bool tr_plan_same(tr_planner *planner, const tr_ast *a, const tr_ast *b);
 int tr_plan_check_volatile(tr_planner *planner, const tr_ast *ast, const char *name);
 /* Binds a tree over working rows, and refuses one that a retraction could not repeat. */
 const tr_expression *tr_plan_bind_row(tr_planner *planner, const tr_ast *ast, bool condition);
+/* The same for a value that the view stores, or makes rows of. */
+const tr_expression *tr_plan_bind_kept(tr_planner *planner, const tr_ast *ast);
 /* Binds a call of a user's function, and sets a term for each argument. */
 const tr_bound_function *tr_plan_bind_call(tr_planner *planner, const tr_function *function, const tr_ast *call,
                                            tr_term *terms);

@@ -189,8 +189,9 @@ static int reject_group(tr_aggregator *self, const outcome *result, tr_error *er
     tr_buffer_add_char(&key, ')');
     const char *place = tr_arena_format(&self->arena, "view %s", plan->view->name);
     tr_fail(error, TR_DATA, "%s: %.500s: %s", place, tr_buffer_string(&key), result->rows.failure);
-    return self->setup.host->reject(self->setup.host,
-                                    &(tr_rejection){.message = tr_buffer_bytes(&key), .partition = place}, error);
+    return self->setup.host->reject(
+        self->setup.host, &(tr_rejection){.message = tr_buffer_bytes(&key), .partition = place, .is_group = true},
+        error);
 }
 
 static int send_changes(tr_aggregator *self, tr_error *error)

@@ -78,8 +78,10 @@ static tr_records *records_of(const tr_recorder *self, uint32_t image)
 static void fail_image(tr_recorder *self, uint32_t image, const char *message)
 {
     tr_records *records = records_of(self, image);
-    if (!records->failure)
+    if (!records->failure) {
         records->failure = message;
+        records->lacking = message == absent_message;
+    }
     self->failed = true;
 }
 

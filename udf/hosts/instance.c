@@ -35,8 +35,28 @@ static bool is_open(const instance *self)
     return self->generation == self->worker->generation;
 }
 
+/* A new worker loads the code that is on disk now, which may be newer than what the pipeline was checked with. */
+static int confirm_version(instance *self, tr_error *error)
+{
+    enum { FLAGS_BEFORE_VERSION = 5 };
+    TR_AUTO(tr_buffer) request = {0};
+    tr_wire_begin(&request, TR_REQUEST_DESCRIBE);
+    tr_buffer_add(&request, self->function->entry.data, self->function->entry.length);
+    tr_process_wait wait = {tr_hosted_loading_patience(self->function), self->stop_fd};
+    tr_wire_reader reply = {.arena = &self->scratch};
+    int outcome = tr_worker_ask(self->worker, &request, &wait, TR_CONFIG, &reply, error);
+    TR_TRY(outcome);
+    for (int i = 0; i < FLAGS_BEFORE_VERSION; i++)
+        tr_wire_get_byte(&reply);
+    if (outcome == TR_REPLY_NOT_FOUND || tr_wire_get_u32(&reply) != self->function->state_version)
+        return tr_fail(error, TR_CONFIG,
+                       "its code was removed, or has a new state_version, since it was loaded; start again");
+    return 0;
+}
+
 static int open_in_worker(instance *self, tr_error *error)
 {
+    TR_TRY(confirm_version(self, error));
     const tr_bound_function *bound = self->bound;
     const tr_bytes *site = bound->detail;
     TR_AUTO(tr_buffer) request = {0};
