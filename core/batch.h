@@ -30,7 +30,8 @@ enum {
     TR_COPY_AGAIN = 1,
     /* On TR_COPY_BEGIN: an earlier session's copy goes on from its last commit, so the rows sent so far stand. */
     TR_COPY_RESUMED = 2,
-    /* On TR_INSERT: the source cannot tell it from an update with no old row. */
+    /* On TR_INSERT: the source cannot tell it from an update with no old row. On TR_DELETE: the old row may be filler,
+       but for its key. */
     TR_MAY_REPLACE = 4,
 };
 

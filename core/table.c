@@ -82,6 +82,7 @@ tr_table *tr_table_copy(tr_arena *arena, const tr_table *table)
     tr_table *copy = TR_NEW(arena, tr_table, 1);
     *copy = *table;
     tr_table_set_name(copy, arena, table->namespace_, table->schema, table->name);
+    copy->former_id = tr_arena_string(arena, table->former_id);
     copy->database = tr_arena_string(arena, table->database);
     copy->comment = tr_arena_string(arena, table->comment);
     tr_column *columns = TR_NEW(arena, tr_column, table->column_count);

@@ -50,7 +50,8 @@ typedef struct {
 typedef struct {
     const char *id;                         /* the parts below, joined by dots: what patterns and messages use */
     const char *namespace_, *schema, *name; /* a part that the id lacks is NULL; a part may itself hold dots */
-    const char *database;                   /* where the rows come from, if known, even when the id leaves it out */
+    const char *former_id; /* of the table that its rows were in, if it was renamed or detached; not stored */
+    const char *database;  /* where the rows come from, if known, even when the id leaves it out */
 
     const tr_column *columns;
     uint32_t column_count;

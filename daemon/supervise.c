@@ -186,8 +186,13 @@ static int refuse_takeover(const edition *current, edition *next)
 static void take_over(supervisor *s)
 {
     bool goes_back = TR_TAKE(s->next->launch.text.data);
+    tr_bytes earlier = s->current->definition->text, text = s->next->definition->text;
+    bool same = earlier.length == text.length && memcmp(earlier.data, text.data, text.length) == 0;
+    /* The same file, read twice, has proved nothing by having been started. */
+    if (same && !s->current->run.committed && s->current->earlier.length)
+        earlier = tr_buffer_bytes(&s->current->earlier);
     if (!goes_back)
-        tr_buffer_add(&s->next->earlier, s->current->definition->text.data, s->current->definition->text.length);
+        tr_buffer_add(&s->next->earlier, earlier.data, earlier.length);
     free_edition(s->current);
     s->current = TR_TAKE(s->next);
     s->current->run.connected = true;

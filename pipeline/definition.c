@@ -204,6 +204,14 @@ static void read_rule(tr_definition *d, const tr_node *entry, tr_findings *findi
         TR_PUSH(d->rules, listed);
 }
 
+static void make_plain_rule(tr_definition *d, const char *path, tr_findings *findings)
+{
+    const tr_node *entry;
+    tr_error error;
+    if (tr_document_read(path, tr_bytes_of("source-table: any"), &d->arena, &entry, &error) == 0)
+        d->plain_rule = tr_rule_parse(entry, &d->sql, &d->arena, findings);
+}
+
 static void choose_rule_change(tr_definition *d, const tr_node *block, tr_findings *findings)
 {
     int chosen = d->settings.on_rule_change;
@@ -230,6 +238,7 @@ static void read_blocks(tr_definition *d, const tr_launch *launch, tr_findings *
         return;
     for (size_t i = 0; i < count_entries(blocks.transform, findings); i++)
         read_rule(d, blocks.transform->items[i], findings);
+    make_plain_rule(d, launch->path, findings);
     for (size_t i = 0; i < count_entries(blocks.route, findings); i++)
         tr_routes_add(&d->routes, blocks.route->items[i], &d->arena, findings);
     if (count_entries(blocks.view, findings))

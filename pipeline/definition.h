@@ -52,6 +52,7 @@ typedef struct {
     bool copies_on_rule_change;
 
     TR_LIST(tr_listed_rule) rules;
+    const tr_rule *plain_rule; /* `*`, for a table with no rule that must have columns left out */
     tr_routes routes;
     const tr_views *views;    /* may be NULL */
     tr_pattern *sink_exclude; /* may be NULL */

@@ -56,7 +56,6 @@ struct tr_delivery {
     tr_arena cells; /* of the queued changes */
     tr_buffer scratch;
     bool news;
-    bool log_needs_copy; /* from the evolution under way */
 };
 
 static target *find_target(tr_delivery *d, const tr_table *name)
@@ -158,24 +157,30 @@ static int flush(tr_delivery *d, tr_error *error)
     return result;
 }
 
-/* Records have no way to say that the rows in earlier ones have changed. If later changes find those rows by what has
- * changed, they are all sent again. */
-static void note_older_records(tr_delivery *d, const tr_alteration *step)
+/* Records have no way to say that the rows in earlier ones have changed. */
+static void warn_of_older_records(const tr_alteration *step)
 {
     bool filled = step->kind == TR_ADD_COLUMN && step->after->columns[step->column].fill;
-    bool renamed = step->kind == TR_RENAME_COLUMN;
-    if (step->copy_follows || !(filled || renamed || step->kind == TR_DROP_COLUMN))
-        return;
-    const tr_table *table = step->after;
-    bool identifies = !table->key.count || (renamed && tr_column_set_has(table->key, step->column));
-    bool can_replace =
-        d->sink->says_copies && d->setup.definition->source->can_copy && (d->policy.events & TR_EVENT_TRUNCATE);
-    if (identifies && can_replace && !table->append_only)
-        d->log_needs_copy = true;
-    else if (filled || renamed)
+    if (!step->copy_follows && (filled || step->kind == TR_RENAME_COLUMN))
         tr_log(TR_LOG_WARNING,
                "column %s of %s %s, so the rows that were sent earlier lack it; `tailrace resnapshot` sends them again",
-               table->columns[step->column].name, table->id, filled ? "was added with a default" : "has a new name");
+               step->after->columns[step->column].name, step->after->id,
+               filled ? "was added with a default" : "has a new name");
+}
+
+/* Returns whether a log is to get a new copy, since its readers could not find the earlier rows by later changes. */
+static bool log_needs_copy(const tr_delivery *d, const tr_evolution *evolution)
+{
+    const tr_definition *definition = d->setup.definition;
+    if (d->sink->type->alter || !definition->source->can_copy || !tr_evolution_loses_rows(evolution))
+        return false;
+    if (d->sink->says_copies && (d->policy.events & TR_EVENT_TRUNCATE) && !evolution->merged && !evolution->by_name)
+        return true;
+    tr_log(TR_LOG_WARNING,
+           "the columns that tell the rows of %s apart have changed, so a reader cannot match later updates and "
+           "deletes with the rows that were sent earlier",
+           evolution->input->id);
+    return false;
 }
 
 static int alter(void *context, const tr_alteration *step, tr_error *error)
@@ -184,14 +189,13 @@ static int alter(void *context, const tr_alteration *step, tr_error *error)
     d->news = true;
     if (d->sink->type->alter)
         return d->sink->type->alter(d->sink, step, error);
-    note_older_records(d, step);
+    warn_of_older_records(step);
     return 0;
 }
 
 static int evolve_target(tr_delivery *d, target *t, output *o, const tr_change *change, tr_error *error)
 {
-    tr_compatibility compatibility = d->setup.definition->sink_host.compatibility;
-    const tr_table *input = tr_table_as_sent(d->sink, compatibility, change->table, &d->arena), *shape = t->shape;
+    const tr_table *input = tr_table_as_sent(d->sink, change->table, &d->arena), *shape = t->shape;
     bool copy_follows = change->flags & TR_SCHEMA_COPY_FOLLOWS;
     tr_evolution evolution = {
         .policy = d->policy,
@@ -209,13 +213,11 @@ static int evolve_target(tr_delivery *d, target *t, output *o, const tr_change *
         evolution.shape = tr_table_copy(&d->arena, tr_map_get(d->setup.merged, t->name->id));
         evolution.alter = NULL;
     }
-    d->log_needs_copy = false;
     if (evolution.shape)
         TR_TRY(tr_evolve(&evolution, &d->arena, &shape, error));
     else
         shape = tr_shape_create(input, t->name, &d->arena);
-    bool needs_copy = d->sink->holds_rows ? evolution.needs_copy : d->log_needs_copy && !evolution.merged;
-    if (needs_copy && t->shape && !copy_follows) {
+    if (t->shape && !copy_follows && (d->sink->holds_rows ? evolution.needs_copy : log_needs_copy(d, &evolution))) {
         o->incomplete = true;
         d->setup.want_copy(d->setup.context, input->id);
     }
@@ -252,7 +254,8 @@ static bool reach(const tr_delivery *d, const target *t, output *o, const tr_cha
         o->reached = json_object();
     if (json_object_get(o->reached, t->name->id))
         return false;
-    bool joins = recorded && d->sink->holds_rows && (schema->flags & TR_SCHEMA_COPY_FOLLOWS);
+    bool joins =
+        recorded && (!t->shape || is_merged(d, t)) && d->sink->holds_rows && (schema->flags & TR_SCHEMA_COPY_FOLLOWS);
     json_object_set_new(o->reached, t->name->id, json_integer(joins ? COPY_AWAITED : SETTLED));
     return true;
 }
@@ -314,8 +317,12 @@ static int fit_change(tr_delivery *d, const tr_fit *fit, const tr_change *change
 {
     /* A database may hold any value in a column that the input lacks, so an old row must not be matched by it. */
     tr_state unknown = d->sink->holds_rows ? TR_ABSENT : TR_NULL;
+    /* Nor may it be blanked by an update that left a value out: after a lenient rename, that value is there. */
+    tr_state lacking = TR_NULL;
+    for (uint32_t i = 0; change->after && i < fit->input->column_count; i++)
+        lacking = change->after[i].state == TR_ABSENT ? unknown : lacking;
     if (tr_fit_row(fit, change->before, unknown, &d->cells, &d->scratch, &out->before, error) == 0 &&
-        tr_fit_row(fit, change->after, TR_NULL, &d->cells, &d->scratch, &out->after, error) == 0)
+        tr_fit_row(fit, change->after, lacking, &d->cells, &d->scratch, &out->after, error) == 0)
         return 1;
     TR_AUTO(tr_buffer) row = {0};
     tr_change_describe(&row, change);
@@ -362,7 +369,7 @@ static int queue_whole(tr_delivery *d, version *v, size_t index, tr_change chang
                 error, TR_CONFIG,
                 "%s was %s, but its rows in %s cannot be told from those of the other tables routed there; "
                 "project a column that names the origin for each of them, such as `__table_name__ AS origin`, or in a "
-                "view a constant that is in primary-keys; then run `tailrace drop`, empty %s and start again",
+                "view a constant of that name in primary-keys; then run `tailrace drop`, empty %s and start again",
                 input->id, what, t->shape->id, t->shape->id);
     }
     if (change.op == TR_TRUNCATE)

@@ -21,10 +21,9 @@ bool tr_key_is_unsafe(const tr_sink *sink, const tr_table *table)
     return !sink->holds_rows && table->key_deferrable && !table->key_chosen && !table->append_only;
 }
 
-const tr_table *tr_table_as_sent(const tr_sink *sink, tr_compatibility compatibility, const tr_table *table,
-                                 tr_arena *arena)
+const tr_table *tr_table_as_sent(const tr_sink *sink, const tr_table *table, tr_arena *arena)
 {
-    if (compatibility != TR_NATIVE || !tr_key_is_unsafe(sink, table))
+    if (!sink->says_copies || !tr_key_is_unsafe(sink, table))
         return table;
     tr_table *keyless = tr_table_copy(arena, table);
     keyless->key.count = 0;
@@ -299,7 +298,7 @@ static int change_key(work *w, tr_error *error)
     after->key = translate(w, e->input->key, e->input, after);
     after->key_deferrable = e->input->key_deferrable || (e->merged && after->key_deferrable);
     bool whole = after->key.count == e->input->key.count, takes_null = false;
-    for (uint32_t i = 0; whole && i < after->key.count; i++) {
+    for (uint32_t i = 0; whole && e->policy.behavior <= TR_LENIENT && i < after->key.count; i++) {
         tr_column *column = &columns[after->key.items[i]];
         bool relaxed = column->not_null && !e->input->columns[e->input->key.items[i]].not_null;
         column->not_null &= !relaxed;
@@ -382,4 +381,19 @@ int tr_evolve(tr_evolution *evolution, tr_arena *arena, const tr_table **result,
     follow_input(&w);
     *result = tr_table_equal(w.draft, evolution->shape) ? evolution->shape : tr_table_copy(arena, w.draft);
     return 0;
+}
+
+bool tr_evolution_loses_rows(const tr_evolution *evolution)
+{
+    const tr_table *input = evolution->input, *previous = evolution->previous;
+    if (!previous || input->append_only)
+        return false;
+    for (uint32_t i = 0; i < previous->column_count; i++)
+        if (tr_table_find(input, previous->columns[i].name) < 0 &&
+            (!input->key.count || tr_column_set_has(previous->key, i)))
+            return true;
+    for (uint32_t i = 0; !input->key.count && i < input->column_count; i++)
+        if (input->columns[i].fill && tr_table_find(previous, input->columns[i].name) < 0)
+            return true;
+    return false;
 }

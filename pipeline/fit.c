@@ -31,12 +31,13 @@ static int convert(const tr_type *from, const tr_column *to, tr_value *cell, tr_
     scratch->length = 0;
     tr_text_print(scratch, from, cell);
     const char *text = tr_arena_copy(arena, scratch->data, scratch->length);
-    /* As text, it can be any float. */
-    if (to->type->kind == TR_DECIMAL && !to->type->precision && tr_kind_is_number(from->kind))
-        *cell = (tr_value){.bytes = text, .length = (uint32_t)scratch->length, .state = TR_TEXT};
-    else if (tr_text_parse(to->type, text, scratch->length, arena, cell, error) < 0)
+    if (tr_text_parse(to->type, text, scratch->length, arena, cell, error) == 0)
+        return 0;
+    if (to->type->kind != TR_DECIMAL || to->type->precision || !tr_kind_is_number(from->kind))
         return tr_fail(error, TR_DATA, "column %s is %s at the sink: %s", to->name, tr_type_name(arena, to->type),
                        error->message);
+    /* As text, it can be any float. */
+    *cell = (tr_value){.bytes = text, .length = (uint32_t)scratch->length, .state = TR_TEXT};
     return 0;
 }
 

@@ -4,8 +4,10 @@
 #include <pthread.h>
 
 #include "pipeline/record.h"
+#include "pipeline/withheld.h"
 
-/* A record is {"name": [namespace, schema, name], "recipe": hex, "copy": bool, "columns": [[name, number, type]]}. */
+/* A record is {"name": [namespace, schema, name], "recipe": hex, "copy": bool, "columns": [[name, number, type]],
+ * "withheld": see withheld.h}. */
 typedef struct {
     json_t *record;
     bool edited, unsaved;
@@ -93,10 +95,34 @@ static int load_entry(void *context, const char *id, const json_t *record, tr_er
     return 0;
 }
 
-int tr_ledger_load(tr_ledger *ledger, const tr_position *committed, tr_error *error)
+static bool limits_star(const tr_ledger *ledger, const tr_table *table)
+{
+    const tr_listed_rule *listed = tr_definition_rule(ledger->definition, table);
+    return listed && tr_rule_has_star(listed->rule) &&
+           tr_rule_scope_of(listed->rule)->new_columns != TR_NEW_COLUMNS_INCLUDE;
+}
+
+static void release_columns(tr_ledger *ledger, const tr_table *present)
+{
+    entry *e = tr_map_get(&ledger->entries, present->id);
+    const json_t *withheld = e ? json_object_get(e->record, "withheld") : NULL;
+    if (!json_array_size(withheld))
+        return;
+    bool limit_lifted = json_is_array(json_object_get(e->record, "columns")) && !limits_star(ledger, present);
+    TR_AUTO(tr_findings) ignored = {0};
+    TR_AUTO(tr_plan) *plan =
+        e->edited || limit_lifted ? tr_plan_make(ledger->definition, present, NULL, NULL, &ignored) : NULL;
+    if (plan && plan->output)
+        set(ledger, e, "withheld", tr_withheld_release(withheld, plan));
+}
+
+int tr_ledger_load(tr_ledger *ledger, const tr_position *committed, const tr_survey *present, tr_error *error)
 {
     forget_all(ledger);
-    return tr_record_each(committed, "input", load_entry, ledger, error);
+    TR_TRY(tr_record_each(committed, "input", load_entry, ledger, error));
+    for (size_t i = 0; present && i < present->tables.count; i++)
+        release_columns(ledger, present->tables.items[i]);
+    return 0;
 }
 
 void tr_ledger_save(tr_ledger *ledger, tr_batch *batch)
@@ -114,13 +140,6 @@ void tr_ledger_save(tr_ledger *ledger, tr_batch *batch)
     }
     ledger->unsaved = false;
     pthread_mutex_unlock(&ledger->lock);
-}
-
-static bool limits_star(const tr_ledger *ledger, const tr_table *table)
-{
-    const tr_listed_rule *listed = tr_definition_rule(ledger->definition, table);
-    return listed && tr_rule_has_star(listed->rule) &&
-           tr_rule_scope_of(listed->rule)->new_columns != TR_NEW_COLUMNS_INCLUDE;
 }
 
 /* A column is known by its name, or as a known one that was renamed. */
@@ -154,6 +173,24 @@ const bool *tr_ledger_new_columns(tr_ledger *ledger, const tr_table *table, tr_a
     return any ? fresh : NULL;
 }
 
+const bool *tr_ledger_withheld(tr_ledger *ledger, const tr_table *table, tr_arena *arena)
+{
+    pthread_mutex_lock(&ledger->lock);
+    const entry *own = tr_map_get(&ledger->entries, table->id);
+    const entry *e = own || !table->former_id ? own : tr_map_get(&ledger->entries, table->former_id);
+    const bool *withheld = e ? tr_withheld_among(json_object_get(e->record, "withheld"), table, !own, arena) : NULL;
+    pthread_mutex_unlock(&ledger->lock);
+    return withheld;
+}
+
+bool tr_ledger_withholds_any(const tr_ledger *ledger)
+{
+    TR_MAP_EACH (item, &ledger->entries)
+        if (json_array_size(json_object_get(((entry *)item->value)->record, "withheld")))
+            return true;
+    return false;
+}
+
 static json_t *known_columns(const tr_table *table, const bool *new_columns)
 {
     TR_AUTO(tr_arena) arena = {0};
@@ -165,7 +202,7 @@ static json_t *known_columns(const tr_table *table, const bool *new_columns)
     return known;
 }
 
-bool tr_ledger_note(tr_ledger *ledger, const tr_table *table, const bool *new_columns)
+bool tr_ledger_note(tr_ledger *ledger, const tr_table *table, const tr_plan *plan)
 {
     pthread_mutex_lock(&ledger->lock);
     entry *e = tr_map_get(&ledger->entries, table->id);
@@ -174,7 +211,9 @@ bool tr_ledger_note(tr_ledger *ledger, const tr_table *table, const bool *new_co
                       json_pack("{s[s?s?s]}", "name", table->namespace_, table->schema, table->name));
         set(ledger, e, "recipe", recipe(ledger->definition, table));
     }
-    set(ledger, e, "columns", limits_star(ledger, table) ? known_columns(table, new_columns) : json_null());
+    set(ledger, e, "columns", limits_star(ledger, table) ? known_columns(table, plan->hidden) : json_null());
+    if (plan->output)
+        set(ledger, e, "withheld", tr_withheld_of(plan));
     bool edited = e->edited;
     e->edited = false;
     pthread_mutex_unlock(&ledger->lock);

@@ -21,6 +21,7 @@ pipeline_sources = files(
   'session.c',
   'store.c',
   'verify.c',
+  'withheld.c',
   'worker.c',
   'writer.c',
 )

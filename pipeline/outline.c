@@ -46,8 +46,7 @@ static void route_table(const tr_definition *definition, const tr_table *table, 
     const tr_table *destinations;
     size_t count;
     tr_error error;
-    const tr_table *sent =
-        tr_table_as_sent(definition->sink, definition->sink_host.compatibility, table, &outline->arena);
+    const tr_table *sent = tr_table_as_sent(definition->sink, table, &outline->arena);
     if (tr_key_is_unsafe(definition->sink, table))
         tr_find(
             findings, TR_WARNING, TR_NOWHERE,
@@ -71,7 +70,8 @@ static void route_table(const tr_definition *definition, const tr_table *table, 
 static void plan_table(const tr_definition *definition, const tr_outline_request *request, tr_ledger *ledger,
                        const tr_table *table, tr_outline *outline, tr_findings *findings)
 {
-    tr_plan *plan = tr_plan_make(definition, table, tr_ledger_new_columns(ledger, table, &outline->arena), findings);
+    tr_plan *plan =
+        tr_plan_make(definition, table, tr_ledger_new_columns(ledger, table, &outline->arena), NULL, findings);
     tr_error error;
     if (!plan)
         return;
@@ -114,7 +114,7 @@ static int inspect_sink(const tr_definition *definition, const tr_outline_reques
 static int load_ledger(const tr_definition *definition, tr_ledger *ledger, tr_position *committed, tr_error *error)
 {
     TR_TRY(definition->sink->type->peek(definition->sink, committed, error));
-    return tr_ledger_load(ledger, committed, error);
+    return tr_ledger_load(ledger, committed, NULL, error);
 }
 
 int tr_outline_make(const tr_definition *definition, const tr_outline_request *request, tr_outline *outline,

@@ -33,8 +33,44 @@ static void find_demand(tr_plan *plan, bool whole_rows)
             need_whole(plan, facts ? (uint32_t)facts->copied_from[i] : i);
 }
 
+/* Gives this fate to each column that was to be sent, and that the rule does not send. */
+static void find_fates(tr_plan *plan, tr_fate fate)
+{
+    const tr_rule_facts *facts = tr_bound_rule_facts(plan->rule);
+    for (uint32_t i = 0; i < plan->input->column_count; i++)
+        plan->fates[i] = plan->fates[i] == TR_SENT ? fate : plan->fates[i];
+    for (uint32_t i = 0; i < facts->output->column_count; i++)
+        if (facts->copied_from[i] >= 0)
+            plan->fates[facts->copied_from[i]] = TR_SENT;
+}
+
+bool tr_plan_sends_any(const tr_plan *plan, const bool *columns)
+{
+    for (uint32_t i = 0; columns && plan->output && i < plan->input->column_count; i++)
+        if (columns[i] && plan->fates[i] == TR_SENT)
+            return true;
+    return false;
+}
+
+static int withhold(tr_plan *plan, const tr_rule *rule, const bool *withheld, tr_findings *findings)
+{
+    bool *hidden = tr_alloc(plan->input->column_count * sizeof *hidden);
+    for (uint32_t i = 0; i < plan->input->column_count; i++)
+        hidden[i] = (plan->hidden && plan->hidden[i]) || (withheld[i] && plan->fates[i] == TR_SENT);
+    tr_bound_rule *narrower = tr_rule_bind(rule, plan->input, hidden, findings);
+    free(hidden);
+    if (!narrower)
+        return -1;
+    if (plan->rule)
+        tr_bound_rule_free(plan->rule);
+    plan->rule = narrower;
+    plan->output = tr_bound_rule_facts(narrower)->output;
+    find_fates(plan, TR_REMEMBERED);
+    return 0;
+}
+
 tr_plan *tr_plan_make(const tr_definition *definition, const tr_table *input, const bool *new_columns,
-                      tr_findings *findings)
+                      const bool *withheld, tr_findings *findings)
 {
     size_t lanes = (size_t)definition->settings.parallelism, problems = findings->problems;
     TR_AUTO(tr_plan) *plan = tr_alloc(sizeof *plan + lanes * sizeof *plan->lanes);
@@ -48,7 +84,14 @@ tr_plan *tr_plan_make(const tr_definition *definition, const tr_table *input, co
     plan->output = listed ? tr_bound_rule_facts(plan->rule)->output : input;
     if (listed && new_columns && tr_rule_scope_of(listed->rule)->new_columns == TR_NEW_COLUMNS_STOP)
         refuse_new_columns(plan, listed, findings);
-    find_demand(plan, definition->sink->whole_rows);
+    plan->fates = tr_alloc(input->column_count * sizeof *plan->fates);
+    if (listed)
+        find_fates(plan, TR_WITHHELD);
+    if (tr_plan_sends_any(plan, withheld) &&
+        withhold(plan, listed ? listed->rule : definition->plain_rule, withheld, findings) < 0)
+        return NULL;
+    /* After a dead letter the sink lacks the row or its values, so the update that mends it must bring them all. */
+    find_demand(plan, definition->sink->whole_rows || (definition->sink->holds_rows && definition->dead_letters));
     return findings->problems > problems ? NULL : TR_TAKE(plan);
 }
 
@@ -67,6 +110,7 @@ void tr_plan_free(tr_plan *plan)
     }
     if (plan->rule)
         tr_bound_rule_free(plan->rule);
+    free(plan->fates);
     free(plan->whole);
     free(plan);
 }

@@ -5,6 +5,7 @@
 #include "pipeline/request.h"
 #include "pipeline/session.h"
 #include "pipeline/stage.h"
+#include "pipeline/withheld.h"
 
 enum { KEEP_ALIVE_MS = 100, REQUEST_POLL_MS = 500 };
 
@@ -33,11 +34,13 @@ static tr_plan *find_plan(reader *r, const tr_table *table, tr_findings *finding
     if (plan)
         return plan;
     const bool *new_columns = tr_ledger_new_columns(s->ledger, table, &s->arena);
+    const bool *withheld = tr_ledger_withheld(s->ledger, table, &s->arena);
     plan = tr_map_get(&s->outline->plans, table->id);
-    if (plan && plan->rule && !plan->hidden && !new_columns && tr_table_equal(plan->input, table))
+    if (plan && plan->rule && !plan->hidden && !new_columns && tr_table_equal(plan->input, table) &&
+        !tr_plan_sends_any(plan, withheld))
         tr_map_put(&s->outline->plans, table->id, NULL);
     else
-        plan = tr_plan_make(s->definition, table, new_columns, findings);
+        plan = tr_plan_make(s->definition, table, new_columns, withheld, findings);
     if (plan)
         tr_map_put_address(&s->plans, table, plan);
     return plan;
@@ -65,7 +68,8 @@ static int declare(tr_feed *feed, const tr_table *table, tr_demand *demand, tr_e
     for (size_t i = 0; !s->outline->survey.tables.count && i < findings.list.count; i++)
         tr_log(TR_LOG_WARNING, "%s", findings.list.items[i].text);
 
-    bool edited = tr_ledger_note(s->ledger, table, plan->hidden);
+    tr_withheld_warn(plan);
+    bool edited = tr_ledger_note(s->ledger, table, plan);
     tr_batch_add(feed->batch, TR_SCHEMA, table)->flags = edited ? TR_SCHEMA_EDITED : 0;
     tr_map_put_address(&r->declared, table, (void *)(uintptr_t)feed->batch->changes.count);
     if (demand)

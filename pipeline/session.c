@@ -33,15 +33,17 @@ static void *run_writer(void *argument)
     return NULL;
 }
 
-static size_t count_workers(const tr_definition *definition)
+static size_t count_workers(const tr_session *s)
 {
-    bool computes = definition->rules.count || definition->views || definition->sink_exclude;
+    const tr_definition *definition = s->definition;
+    bool computes =
+        definition->rules.count || definition->views || definition->sink_exclude || tr_ledger_withholds_any(s->ledger);
     return computes ? (size_t)definition->settings.parallelism : 0;
 }
 
 static int run_stages(tr_session *s, const tr_position *committed, tr_error *error)
 {
-    size_t count = count_workers(s->definition) + 1, started = 0;
+    size_t count = count_workers(s) + 1, started = 0;
     stage *stages = tr_alloc(count * sizeof *stages), *writer = &stages[0];
     for (; started < count; started++) {
         stages[started] = (stage){.session = s, .number = started - 1};
@@ -93,11 +95,12 @@ static int claim_and_run(tr_session *s, tr_error *error)
     s->claimed = true;
 
     tr_delivery_setup setup = {d, &s->outline->merged, &s->pending, owe_copy, s};
-    TR_TRY(tr_ledger_load(s->ledger, &committed, error));
+    TR_TRY(tr_ledger_load(s->ledger, &committed, &s->outline->survey, error));
+    s->queue.has_workers = count_workers(s) > 0;
     TR_TRY(tr_delivery_open(&setup, &committed, &s->delivery, error));
     tr_views_output output = {emit, s, !(d->policy.events & TR_EVENT_TRUNCATE), &d->routes, d->copies_on_rule_change};
     if (d->views)
-        TR_TRY(tr_views_open(d->views, &d->source_host, d->source, &claim, &committed, count_workers(d), output,
+        TR_TRY(tr_views_open(d->views, &d->source_host, d->source, &claim, &committed, count_workers(s), output,
                              &s->views, error));
     else
         tr_views_retire(&committed, &s->pending);
@@ -110,8 +113,8 @@ static int claim_and_run(tr_session *s, tr_error *error)
 int tr_session_run(tr_session *s, tr_error *error)
 {
     const tr_definition *d = s->definition;
-    tr_queue_init(&s->queue, count_workers(d));
     s->ledger = tr_ledger_create(d);
+    tr_queue_init(&s->queue, count_workers(s));
     int result = claim_and_run(s, error);
 
     d->sink->type->release(d->sink);

@@ -21,8 +21,8 @@ enum { TR_DATABASE_VERSION = 1 };
 #define TR_DATABASE_STALE "stale"
 
 #define TR_PARTIAL_WITHOUT_ROW                                                                                         \
-    "the row has entered the filter, but its update left out a large value that it did not change; have the source "   \
-    "send whole old rows (REPLICA IDENTITY FULL)"
+    "the row is new to the sink, as when it enters a filter, but its update left out a large value that it did not "   \
+    "change; have the source send whole old rows (REPLICA IDENTITY FULL)"
 
 typedef struct tr_stage tr_stage;
 struct tr_stage {

@@ -256,7 +256,7 @@ static bool list_key_names(tr_decoder *decoder, const tr_known_table *known, con
     key->none = false;
     if (known->declared && known->declared->key_names.count)
         return true;
-    key->none = event->key_names ? !event->key_names->count : event->from_debezium && !key->bytes.data;
+    key->none = event->key_names && !event->key_names->count;
     if (key->none || is_usual_key(known, key->bytes))
         return !key->none || !known->table->key.count;
     /* The reader may hold the key already, as the row of a delete. */
@@ -319,6 +319,13 @@ static bool takes_place(const tr_known_table *known)
     return known->table->key.count && !known->table->append_only;
 }
 
+/* Before a table's first row is learnt from. */
+static bool will_have_key(const tr_decoder *decoder, const tr_known_table *known)
+{
+    return !known->delivered && (decoder->key.names.count || (known->declared && known->declared->key_names.count &&
+                                                              known->declared->append_only != 1));
+}
+
 static int read_rows(tr_decoder *decoder, tr_known_table *known, tr_event *event, tr_row_pair *rows, tr_error *error)
 {
     const tr_description *description = NULL;
@@ -332,7 +339,8 @@ static int read_rows(tr_decoder *decoder, tr_known_table *known, tr_event *event
     tr_row_reading reading = {
         .reader = {.arena = &decoder->feed->batch->arena, .from_debezium = event->from_debezium},
         .event = event,
-        .placeholder = event->plain && !takes_place(known) ? NULL : &decoder->placeholder,
+        .placeholder =
+            event->plain && !takes_place(known) && !will_have_key(decoder, known) ? NULL : &decoder->placeholder,
         .strings_are_whole = event->op == TR_INSERT && !event->from_debezium && !event->plain,
     };
     int result = ready ? tr_rows_read(known, event, &reading, rows, error) : 0;
@@ -478,7 +486,7 @@ int tr_decode(tr_decoder *decoder, const tr_message *message, tr_error *error)
     origin->time_us = origin->time_us ? origin->time_us : message->time_us;
     for (uint32_t i = 0; i < event.row_count; i++) {
         tr_change *change = tr_batch_add(batch, event.op, known->table);
-        change->flags = event.plain && event.op == TR_INSERT && takes_place(known) ? TR_MAY_REPLACE : 0;
+        change->flags = event.plain && takes_place(known) ? TR_MAY_REPLACE : 0;
         change->before = rows[i].before;
         change->after = rows[i].after;
         change->origin = origin;

@@ -234,7 +234,7 @@ int tr_event_read(tr_message_format format, const tr_json *root, tr_event *event
         return read_debezium(payload, event, error);
     if (format == TR_CANAL_JSON)
         return read_canal(payload, event, error);
-    event->plain = true;
+    event->plain = event->before_is_exact = true;
     event->op = tr_json_text_is(tr_json_get(payload, TR_DELETED_MEMBER), "true") ? TR_DELETE : TR_INSERT;
     *(event->op == TR_DELETE ? &event->before : &event->after) = payload;
     return 0;

@@ -14,6 +14,9 @@ static int widen_cell(const tr_type *from, const tr_type *to, tr_value *cell, tr
     TR_AUTO(tr_buffer) text = {0};
     tr_text_print(&text, from, cell);
     const char *copy = tr_arena_copy(arena, text.data, text.length);
+    bool from_float = from->kind == TR_FLOAT || from->kind == TR_DOUBLE;
+    if (from_float && tr_text_parse(to, copy, text.length, arena, cell, error) == 0)
+        return 0;
     if ((to->kind == TR_DECIMAL && !to->precision) || to->kind == TR_ARRAY) {
         *cell = (tr_value){.bytes = copy, .length = (uint32_t)text.length, .state = TR_TEXT};
         return 0;
@@ -106,21 +109,21 @@ static bool holds_only_key(tr_known_table *known, const tr_event *event, const t
     int identity = known->declared ? known->declared->identity : TR_IDENTITY_UNKNOWN;
     if (identity != TR_IDENTITY_UNKNOWN || !known->table->key.count)
         return identity == TR_IDENTITY_DEFAULT && known->table->key.count;
-    if (known->whole_old_rows || event->before_is_exact || (event->op != TR_DELETE && !changes_key(known, event)))
+    if (known->whole_old_rows || event->before_is_exact ||
+        (event->op != TR_DELETE && (event->from_postgres || !changes_key(known, event))))
         return false;
-    bool zeroed = event->from_postgres || event->plain; /* plain rows may be Debezium's, unwrapped */
     uint32_t others = 0, blank = 0;
     TR_JSON_EACH (member, row) {
         const tr_column_reader *reader = tr_known_table_find(known, row, member);
         if (!reader || reader->in_key)
             continue;
-        if (zeroed && !known->table->columns[reader - known->readers].in_old_row)
+        if (event->from_postgres && !known->table->columns[reader - known->readers].in_old_row)
             return true;
         others++;
-        blank += zeroed ? is_blank(reader, member) : member->kind == TR_JSON_NULL;
+        blank += event->from_postgres ? is_blank(reader, member) : member->kind == TR_JSON_NULL;
     }
-    bool doubted = others && blank * (zeroed ? 2 : 1) >= others;
-    if (doubted && !known->doubted && !event->plain)
+    bool doubted = others && blank * (event->from_postgres ? 2 : 1) >= others;
+    if (doubted && !known->doubted)
         tr_log(TR_LOG_INFO,
                "a delete from %s seems to hold only its key; if its old rows are whole, say `replica-identity: full` "
                "in `schema`",
@@ -214,9 +217,12 @@ const tr_table *tr_admit_gaps(const tr_table *table, const tr_event *event, cons
             not_in_old |= pair->before ? pair->before[i].state == TR_ABSENT
                                        : event->op == TR_UPDATE && !tr_column_set_has(table->key, i);
         }
-        if ((absent && !table->columns[i].may_be_absent) || (not_in_old && table->columns[i].in_old_row)) {
+        /* A plain row may be new, as after a change of key. */
+        bool needs_row = absent && event->plain && !table->partial_needs_row;
+        if (needs_row || (absent && !table->columns[i].may_be_absent) || (not_in_old && table->columns[i].in_old_row)) {
             copy = copy ? copy : tr_table_copy(arena, table);
             tr_column *column = (tr_column *)&copy->columns[i];
+            copy->partial_needs_row |= needs_row;
             column->may_be_absent |= absent;
             column->in_old_row &= !not_in_old;
         }

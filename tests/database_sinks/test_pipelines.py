@@ -79,7 +79,7 @@ def test_a_row_that_enters_a_filter_without_its_large_value_fails(database, pipe
     feed(copy, update(1, 3)).run()
     feed(copy, update(2, 0), update(2, 5), update(1, 4))
     said = copy.run(exit=65).stderr
-    assert "row id=2" in said and "has entered the filter" in said
+    assert "row id=2" in said and "new to the sink" in said
     copy.edit(pipeline={"on-error": "dead-letter"}).run()
     expect(database, "t", (1, 4, "one"))
 
@@ -87,5 +87,25 @@ def test_a_row_that_enters_a_filter_without_its_large_value_fails(database, pipe
 def test_the_placeholder_in_a_plain_row_leaves_the_value(database, pipeline):
     source = {**file_source(declared("public.t", id="INT", v="INT", big="STRING")), "format": "json"}
     rows = [{"id": 1, "v": 1, "big": "kept"}, {"id": 1, "v": 2, "big": "__debezium_unavailable_value"}]
-    feed(pipeline(source=source, sink=database.as_sink()), *rows).run()
+    copy = feed(pipeline(source=source, sink=database.as_sink()), *rows)
+    copy.run()
     expect(database, "t", (1, 2, "kept"))
+    assert "new to the sink" in feed(copy, {**rows[1], "id": 2}).run(exit=65).stderr
+
+
+def test_a_keyless_row_is_found_after_its_float_became_a_decimal(database, pipeline):
+    tables = declared("s.a", key=None, v="DOUBLE"), declared("s.b", key=None, v="BIGINT")
+    route = {"source-table": r"s.\.", "sink-table": "public.t"}
+    copy = pipeline(source=file_source(tables[0]), route=[route], sink=database.as_sink())
+    feed(copy, insert("s.a", v=1e-7), insert("s.a", v=1e15)).run()
+    copy.edit(source=file_source(*tables))
+    feed(copy, insert("s.b", v=7), event("d", "s.a", {"v": 1e-7}), event("d", "s.a", {"v": 1e15})).run()
+    assert [str(v) for (v,) in database.sql("select v from t")] == ["7"]
+
+
+def test_a_view_takes_back_a_plain_row_of_zeros(database, pipeline):
+    source = {**file_source(declared("public.t", id="INT", v="INT")), "format": "json"}
+    view = {"name": "public.v", "query": "SELECT count(v) AS n FROM t"}
+    rows = [{"id": 1, "v": 0}, {"id": 2, "v": 0}, {"id": 1, "v": 0, "__deleted": "true"}]
+    feed(pipeline(source=source, view=[view], sink=database.as_sink()), *rows).run()
+    expect(database, "v", (1,))

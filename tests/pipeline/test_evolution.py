@@ -236,3 +236,34 @@ def test_a_log_is_warned_of_what_earlier_records_lack(pipeline, source):
     p.run()
     last = json.loads((p.folder / "out.jsonl").read_text().splitlines()[-1])
     assert last["after"] == {"id": 1, "b": "old", "fresh": 7, "blank": None}
+
+
+LARGE = """create table t(id int primary key, n int, big text); alter table t alter big set storage external;
+           insert into t values (1, 0, repeat('x', 9000))"""
+
+
+def test_a_lenient_rename_keeps_a_large_value_that_an_update_leaves_out(pipeline, source, sink):
+    source.sql(LARGE)
+    p = pipeline(source=source.as_source(), sink=sink.as_sink(), pipeline={"schema.change.behavior": "lenient"})
+    p.run()
+    source.sql("alter table t rename big to huge", "update t set n = 1")
+    p.run()
+    assert sink.sql("select n, length(coalesce(huge, big)) from t") == [(1, 9000)]
+
+
+def test_the_update_that_mends_a_dead_letter_brings_its_large_value(pipeline, source, sink):
+    source.sql(LARGE)
+    rule = {"source-table": "public.t", "projection": "*, 1 / n AS share"}
+    p = pipeline(source=source.as_source(), sink=sink.as_sink(), transform=[rule], pipeline={"on-error": "dead-letter"})
+    p.run()
+    source.sql("update t set n = 1")
+    p.run()
+    assert sink.sql("select share, length(big) from t") == [(1, 9000)]
+
+
+def test_a_log_that_cannot_be_sent_a_keyless_table_again_is_warned(pipeline, source):
+    source.sql("create table t(a int, b int); alter table t replica identity full; insert into t values (1, 2)")
+    p = pipeline(source=source.as_source(), sink={"type": "stdout"}, pipeline={"compatibility": "flink-cdc"})
+    p.run()
+    source.sql("alter table t drop b")
+    assert "a reader cannot match" in p.run().stderr

@@ -171,3 +171,15 @@ def test_a_renamed_table_that_keeps_its_name_at_the_sink_is_not_merged(pipeline,
     shards.sql("truncate renamed; insert into renamed values (7, 'x')")
     p.run()
     assert sink.rows("table shard_1") == shards.rows("table renamed")
+
+
+def test_a_table_that_takes_another_s_place_replaces_its_rows(pipeline, shards, sink):
+    def routes(*names):
+        return [
+            {"source-table": f"public.shard_{n}", "sink-table": f"public.{name}"} for n, name in enumerate(names, 1)
+        ]
+
+    p = pipeline(source=shards.as_source(), sink=sink.as_sink(), route=routes("live", "next"))
+    p.run()
+    p.edit(route=routes("old", "live")).run()
+    assert sink.rows("table live") == shards.rows("table shard_2")

@@ -282,8 +282,8 @@ def test_merged_views_name_their_origin_with_a_constant(copying, source, sink):
     views = [
         {
             "name": f"public.of_{name}",
-            "query": f"SELECT '{name}' AS o, g, count(*) FROM {name} GROUP BY g",
-            "primary-keys": "o, g",
+            "query": f"SELECT '{name}' AS origin, g, count(*) FROM {name} GROUP BY g",
+            "primary-keys": "origin, g",
         }
         for name in "tu"
     ]
@@ -292,7 +292,7 @@ def test_merged_views_name_their_origin_with_a_constant(copying, source, sink):
     source.sql("truncate t; insert into t values (1, 1, 1)")
     copying.call("resnapshot", "public.u")
     copying.run()
-    assert sink.sql("table both_ order by o") == [("t", 1, 1), ("u", 0, 1)]
+    assert sink.sql("table both_ order by origin") == [("t", 1, 1), ("u", 0, 1)]
 
 
 def test_a_scalar_function_with_a_new_state_version_rebuilds_the_view(copying, source, sink):

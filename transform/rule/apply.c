@@ -81,7 +81,8 @@ static void add_image(tr_rule_runner *runner, const tr_change *change, bool is_o
 /* A log is spared a delete for each plain row that a filter drops. A database must lose the row that it replaced. */
 static bool may_replace(const tr_bound_rule *bound, const tr_change *change)
 {
-    return (change->flags & TR_MAY_REPLACE) && bound->rule->settings->sink_holds_rows && !bound->own_key;
+    return (change->flags & TR_MAY_REPLACE) && bound->rule->settings->sink_holds_rows && !bound->own_key &&
+           !bound->rule->soft_delete;
 }
 
 static void add_images(tr_rule_runner *runner, const tr_change *change, tr_arena *arena)
@@ -121,7 +122,8 @@ static void supply_event_columns(tr_rule_runner *runner)
 
 static void judge(const tr_bound_rule *bound, image *each, const tr_value *result, tr_arena *arena)
 {
-    if (each->is_old && bound->filter->volatile_name && bound->program->dialect->distrusts_volatile) {
+    bool varies = bound->filter->volatile_name && bound->program->dialect->distrusts_volatile;
+    if (each->is_old && (varies || (each->change->op == TR_DELETE && may_replace(bound, each->change)))) {
         each->verdict = UNKNOWN;
     } else if (result->state <= TR_NULL) {
         each->verdict = result->state == TR_SET && result->i64 ? PASSES : FILTERED_OUT;

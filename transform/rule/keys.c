@@ -147,6 +147,11 @@ static int check_keyless(const tr_bound_rule *bound, tr_findings *findings)
 
 static void review_soft_delete(const tr_bound_rule *bound, tr_findings *findings)
 {
+    const tr_sql_settings *settings = bound->rule->settings;
+    if (bound->rule->soft_delete && settings->source_reads_back && settings->sink_holds_rows)
+        tr_find(findings, TR_WARNING, tr_node_place(bound->rule->entry, "converter-after-transform"),
+                "a new copy of a table, as after an edit of its rule or DDL that rewrites it, removes the rows that "
+                "SOFT_DELETE kept; to keep them for good, send them to a log too");
     if (!bound->rule->soft_delete || !bound->filter)
         return;
     bool *reads = TR_NEW(&bound->program->arena, bool, bound->input->column_count);
@@ -204,7 +209,7 @@ int tr_rule_choose_keys(tr_bound_rule *bound, tr_table *output, tr_column *colum
 
     bound->own_key = !is_input_key(bound, output->key);
     output->key_deferrable &= output->key.count > 0;
-    output->partial_needs_row = bound->filter && !rule->settings->source_reads_back && !rule->soft_delete;
+    output->partial_needs_row |= bound->filter && !rule->settings->source_reads_back && !rule->soft_delete;
     output->key_chosen = rule->primary_keys;
     for (uint32_t i = 0; i < output->key.count; i++)
         columns[output->key.items[i]].not_null |= bound->own_key || rule->primary_keys;

@@ -381,14 +381,16 @@ static void keep_key_as_text(tr_column *column)
     column->native_detail = NULL;
 }
 
-/* Constants in the key tell this view's rows from those of others that are routed to the same table. */
+/* A constant in the key that is called `origin` tells this view's rows from those of others that are routed to the same
+ * table. */
 static void find_origin(tr_planner *planner, const selection *columns, tr_table *table)
 {
     uint32_t *origin = TR_NEW(planner->arena, uint32_t, table->key.count);
     tr_value *row = TR_NEW(planner->arena, tr_value, columns->count);
     for (uint32_t i = 0; i < columns->count; i++) {
         const tr_value *constant = tr_expression_value(columns->items[i].expression);
-        bool names = constant && constant->state == TR_SET && tr_column_set_has(table->key, i);
+        bool names = constant && constant->state == TR_SET && tr_column_set_has(table->key, i) &&
+                     tr_same(columns->items[i].name, "origin");
         row[i] = names ? *constant : (tr_value){.state = TR_ABSENT};
         if (names)
             origin[table->origin.count++] = i;

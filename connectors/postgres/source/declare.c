@@ -60,8 +60,8 @@ static bool take_present_names(tr_shape *shape, const tr_pg_entry *entry)
 static int declare_shape(tr_pg_session *session, tr_pg_table *table, const tr_shape *shape, tr_error *error)
 {
     TR_AUTO(tr_arena) arena = {0};
-    const tr_table *version =
-        tr_shape_table(shape, session->settings->database, session->settings->database_in_id, &arena);
+    tr_table *version = tr_shape_table(shape, session->settings->database, session->settings->database_in_id, &arena);
+    version->former_id = table->former_id;
     if (!table->table || !tr_table_equal(version, table->table)) {
         tr_demand demand = {0};
         version = tr_table_copy(session->feed->arena, version);

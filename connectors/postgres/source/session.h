@@ -21,9 +21,10 @@ typedef struct {
 
 /* A table that the pipeline has, or is to have. Its name is its identity. */
 typedef struct {
-    char *key;       /* as in the catalog */
-    char *id;        /* as the pipeline names it */
-    tr_shape *shape; /* at the stream's position, or its copy's if that is later; NULL before the first copy */
+    char *key;             /* as in the catalog */
+    char *id;              /* as the pipeline names it */
+    const char *former_id; /* as in tr_table; another's `id` */
+    tr_shape *shape;       /* at the stream's position, or its copy's if that is later; NULL before the first copy */
     tr_pg_progress progress;
 
     /* tables.c */

@@ -17,6 +17,17 @@
 /* A migration may take a key away in one transaction and add another in the next. */
 enum { OBSTACLE_GRACE_MS = 3000 };
 
+/* Asked when a table is first seen, while the others still have the shapes from before it. */
+static const char *find_former(const tr_pg_session *session, const tr_shape *shape)
+{
+    TR_MAP_EACH (each, &session->tables) {
+        const tr_pg_table *other = each->value;
+        if (other->shape && (other->shape->oid == shape->oid || tr_shape_member_of(other->shape, shape->oid)))
+            return other->id;
+    }
+    return NULL;
+}
+
 static tr_pg_table *add_table(tr_pg_session *session, const char *key, const tr_shape *named)
 {
     const tr_pg_settings *settings = session->settings;
@@ -268,7 +279,7 @@ int tr_pg_review(tr_pg_session *session, tr_error *error)
     TR_MAP_EACH (each, &session->catalog.entries) {
         const tr_pg_entry *entry = each->value;
         if (!tr_map_get(&session->tables, entry->key))
-            add_table(session, entry->key, entry->shape);
+            add_table(session, entry->key, entry->shape)->former_id = find_former(session, entry->shape);
     }
     TR_MAP_EACH (each, &session->tables) {
         int obstructed = review_table(session, each->value, &settled, error);
