@@ -4,6 +4,7 @@
 #include "core/metric.h"
 #include "pipeline/evolve.h"
 #include "pipeline/fit.h"
+#include "pipeline/log_readers.h"
 #include "pipeline/record.h"
 
 static const tr_metric_family changes_total = {"tailrace_changes_total",
@@ -157,39 +158,13 @@ static int flush(tr_delivery *d, tr_error *error)
     return result;
 }
 
-/* Records have no way to say that the rows in earlier ones have changed. */
-static void warn_of_older_records(const tr_alteration *step)
-{
-    bool filled = step->kind == TR_ADD_COLUMN && step->after->columns[step->column].fill;
-    if (!step->copy_follows && (filled || step->kind == TR_RENAME_COLUMN))
-        tr_log(TR_LOG_WARNING,
-               "column %s of %s %s, so the rows that were sent earlier lack it; `tailrace resnapshot` sends them again",
-               step->after->columns[step->column].name, step->after->id,
-               filled ? "was added with a default" : "has a new name");
-}
-
-/* Returns whether a log is to get a new copy, since its readers could not find the earlier rows by later changes. */
-static bool log_needs_copy(const tr_delivery *d, const tr_evolution *evolution)
-{
-    const tr_definition *definition = d->setup.definition;
-    if (d->sink->type->alter || !definition->source->can_copy || !tr_evolution_loses_rows(evolution))
-        return false;
-    if (d->sink->says_copies && (d->policy.events & TR_EVENT_TRUNCATE) && !evolution->merged && !evolution->by_name)
-        return true;
-    tr_log(TR_LOG_WARNING,
-           "the columns that tell the rows of %s apart have changed, so a reader cannot match later updates and "
-           "deletes with the rows that were sent earlier",
-           evolution->input->id);
-    return false;
-}
-
 static int alter(void *context, const tr_alteration *step, tr_error *error)
 {
     tr_delivery *d = context;
     d->news = true;
     if (d->sink->type->alter)
         return d->sink->type->alter(d->sink, step, error);
-    warn_of_older_records(step);
+    tr_warn_of_older_records(step);
     return 0;
 }
 
@@ -208,6 +183,10 @@ static int evolve_target(tr_delivery *d, target *t, output *o, const tr_change *
         .alter = alter,
         .context = d,
     };
+    if (change->flags & TR_SCHEMA_WITHHOLDS)
+        evolution.policy.events &= ~(unsigned)TR_EVENT_DROP_COLUMN;
+    bool sends_again = shape && !copy_follows && tr_log_needs_copy(d->setup.definition, &evolution);
+    evolution.copy_follows |= sends_again;
     if (!shape && tr_map_get(d->setup.merged, t->name->id)) {
         evolution.policy = (tr_policy){TR_EVOLVE, ~0U};
         evolution.shape = tr_table_copy(&d->arena, tr_map_get(d->setup.merged, t->name->id));
@@ -217,7 +196,7 @@ static int evolve_target(tr_delivery *d, target *t, output *o, const tr_change *
         TR_TRY(tr_evolve(&evolution, &d->arena, &shape, error));
     else
         shape = tr_shape_create(input, t->name, &d->arena);
-    if (t->shape && !copy_follows && (d->sink->holds_rows ? evolution.needs_copy : log_needs_copy(d, &evolution))) {
+    if (sends_again || (evolution.needs_copy && t->shape && !copy_follows && d->sink->holds_rows)) {
         o->incomplete = true;
         d->setup.want_copy(d->setup.context, input->id);
     }

@@ -11,7 +11,11 @@
 #include "pipeline/definition.h"
 
 /* Flags of a TR_SCHEMA change. Its `before`, if set, is the table's row of origin values (tr_rule_facts). */
-enum { TR_SCHEMA_COPY_FOLLOWS = 1, TR_SCHEMA_EDITED = 2 };
+enum {
+    TR_SCHEMA_COPY_FOLLOWS = 1,
+    TR_SCHEMA_EDITED = 2,
+    TR_SCHEMA_WITHHOLDS = 4, /* it lacks a column that nobody asked to drop (pipeline/withheld.h) */
+};
 
 typedef struct tr_delivery tr_delivery;
 

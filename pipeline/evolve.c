@@ -16,21 +16,6 @@ static void end_work(work *w)
 }
 TR_DEFINE_AUTO_VALUE(work, end_work)
 
-bool tr_key_is_unsafe(const tr_sink *sink, const tr_table *table)
-{
-    return !sink->holds_rows && table->key_deferrable && !table->key_chosen && !table->append_only;
-}
-
-const tr_table *tr_table_as_sent(const tr_sink *sink, const tr_table *table, tr_arena *arena)
-{
-    if (!sink->says_copies || !tr_key_is_unsafe(sink, table))
-        return table;
-    tr_table *keyless = tr_table_copy(arena, table);
-    keyless->key.count = 0;
-    keyless->key_deferrable = false;
-    return keyless;
-}
-
 tr_table *tr_shape_create(const tr_table *input, const tr_table *destination, tr_arena *arena)
 {
     tr_table *shape = tr_table_copy(arena, input);
@@ -381,19 +366,4 @@ int tr_evolve(tr_evolution *evolution, tr_arena *arena, const tr_table **result,
     follow_input(&w);
     *result = tr_table_equal(w.draft, evolution->shape) ? evolution->shape : tr_table_copy(arena, w.draft);
     return 0;
-}
-
-bool tr_evolution_loses_rows(const tr_evolution *evolution)
-{
-    const tr_table *input = evolution->input, *previous = evolution->previous;
-    if (!previous || input->append_only)
-        return false;
-    for (uint32_t i = 0; i < previous->column_count; i++)
-        if (tr_table_find(input, previous->columns[i].name) < 0 &&
-            (!input->key.count || tr_column_set_has(previous->key, i)))
-            return true;
-    for (uint32_t i = 0; !input->key.count && i < input->column_count; i++)
-        if (input->columns[i].fill && tr_table_find(previous, input->columns[i].name) < 0)
-            return true;
-    return false;
 }

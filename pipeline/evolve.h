@@ -24,14 +24,7 @@ typedef struct {
     bool needs_copy;
 } tr_evolution;
 
-/* Whether a reader that goes by the table's key could lose rows: a log does not say where a transaction ends. */
-bool tr_key_is_unsafe(const tr_sink *sink, const tr_table *table);
-/* The table as the sink is to have it: without an unsafe key, unless the records are plain rows or another tool's. */
-const tr_table *tr_table_as_sent(const tr_sink *sink, const tr_table *table, tr_arena *arena);
 /* The shape of a new sink table for `input`, under the name of `destination`. */
 tr_table *tr_shape_create(const tr_table *input, const tr_table *destination, tr_arena *arena);
 /* Takes the steps. `*result` is evolution->shape itself if nothing about it differs, else a new table. */
 int tr_evolve(tr_evolution *evolution, tr_arena *arena, const tr_table **result, tr_error *error);
-/* Whether the changes of `input` find a row by columns that the rows of `previous` lack, or lack ones that those have.
- */
-bool tr_evolution_loses_rows(const tr_evolution *evolution);

@@ -9,6 +9,7 @@ pipeline_sources = files(
   'fit.c',
   'keys.c',
   'ledger.c',
+  'log_readers.c',
   'outline.c',
   'plan.c',
   'policy.c',

@@ -3,6 +3,7 @@
 #include "pipeline/coverage.h"
 #include "pipeline/evolve.h"
 #include "pipeline/ledger.h"
+#include "pipeline/log_readers.h"
 
 TR_DEFINE_AUTO(tr_ledger, tr_ledger_free)
 
@@ -35,7 +36,8 @@ static void merge_into(const tr_table *shape, const tr_table *table, tr_outline 
     if (shape->key.count && !origin_in_key(table))
         tr_find(findings, TR_WARNING, TR_NOWHERE,
                 "several tables are routed to %s, and rows with equal keys would overwrite each other; unless keys are "
-                "unique across them, project `__table_name__ AS origin`, or in a view a constant, and add it to "
+                "unique across them, project `__table_name__ AS origin`, or in a view a constant of that name, and add "
+                "it to "
                 "primary-keys",
                 shape->id);
 }

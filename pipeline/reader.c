@@ -68,9 +68,9 @@ static int declare(tr_feed *feed, const tr_table *table, tr_demand *demand, tr_e
     for (size_t i = 0; !s->outline->survey.tables.count && i < findings.list.count; i++)
         tr_log(TR_LOG_WARNING, "%s", findings.list.items[i].text);
 
-    tr_withheld_warn(plan);
-    bool edited = tr_ledger_note(s->ledger, table, plan);
-    tr_batch_add(feed->batch, TR_SCHEMA, table)->flags = edited ? TR_SCHEMA_EDITED : 0;
+    int flags = tr_withheld_warn(plan) ? TR_SCHEMA_WITHHOLDS : 0;
+    flags |= tr_ledger_note(s->ledger, table, plan) ? TR_SCHEMA_EDITED : 0;
+    tr_batch_add(feed->batch, TR_SCHEMA, table)->flags = (uint8_t)flags;
     tr_map_put_address(&r->declared, table, (void *)(uintptr_t)feed->batch->changes.count);
     if (demand)
         *demand = (tr_demand){plan->whole};

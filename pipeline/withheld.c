@@ -49,13 +49,17 @@ json_t *tr_withheld_release(const json_t *list, const tr_plan *present)
     return kept;
 }
 
-void tr_withheld_warn(const tr_plan *plan)
+bool tr_withheld_warn(const tr_plan *plan)
 {
-    for (uint32_t i = 0; plan->output && i < plan->input->column_count; i++)
-        if (plan->fates[i] == TR_REMEMBERED)
-            tr_log(
-                TR_LOG_WARNING,
-                "column %s of %s is left out, since a rule masked it or left it out under an earlier name or file; to "
-                "send it, masked or not, name it in a projection",
-                plan->input->columns[i].name, plan->input->id);
+    bool any = false;
+    for (uint32_t i = 0; plan->output && i < plan->input->column_count; i++) {
+        if (plan->fates[i] != TR_REMEMBERED)
+            continue;
+        tr_log(TR_LOG_WARNING,
+               "column %s of %s is left out, since a rule masked it or left it out under an earlier name or file; to "
+               "send it, masked or not, name it in a projection",
+               plan->input->columns[i].name, plan->input->id);
+        any = true;
+    }
+    return any;
 }

@@ -14,5 +14,5 @@ json_t *tr_withheld_of(const tr_plan *plan);
 const bool *tr_withheld_among(const json_t *list, const tr_table *table, bool by_name, tr_arena *arena);
 /* After an edit: the list without those that the rule withheld itself and now sends, under the same name. */
 json_t *tr_withheld_release(const json_t *list, const tr_plan *present);
-/* Logs each column that only the memory withholds. */
-void tr_withheld_warn(const tr_plan *plan);
+/* Logs each column that only the memory withholds. Returns whether there is one. */
+bool tr_withheld_warn(const tr_plan *plan);

@@ -98,3 +98,12 @@ def test_lifting_new_columns_sends_the_column(masking, source):
     source.sql("insert into t values (2, null, 'new')")
     made.edit(transform=rule("*")).run()
     assert sent(made)[-1][1]["note"] == "new"
+
+
+def test_a_table_that_stays_at_the_sink_keeps_its_masked_values(pipeline, source, sink):
+    source.sql(TABLE)
+    made = pipeline(source=source.as_source(), sink=sink.as_sink(), transform=rule(CONSTANT))
+    made.run()
+    source.sql("drop table t")
+    made.edit(transform=[]).run()
+    assert sink.sql("table t") == [(1, "***")]
