@@ -89,6 +89,14 @@ static inline tr_value *tr_batch_row(tr_batch *batch, const tr_table *table)
     return (tr_value *)tr_arena_take(&batch->arena, table->column_count * sizeof(tr_value));
 }
 
+static inline bool tr_row_has_absent(const tr_table *table, const tr_value *row)
+{
+    for (uint32_t column = 0; column < table->column_count; column++)
+        if (row[column].state == TR_ABSENT)
+            return true;
+    return false;
+}
+
 static inline bool tr_op_is_row(uint8_t op)
 {
     return op <= TR_READ;

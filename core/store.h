@@ -1,6 +1,7 @@
 /* Local state: an ordered map from bytes to bytes with atomic, durable commits. One thread at a time. */
 #pragma once
 
+#include "core/arena.h"
 #include "core/buffer.h"
 #include "core/error.h"
 
@@ -38,4 +39,16 @@ static inline tr_bytes tr_buffer_bytes(const tr_buffer *buffer)
 static inline tr_bytes tr_bytes_of(const char *text)
 {
     return (tr_bytes){text, strlen(text)};
+}
+
+static inline tr_bytes tr_bytes_copy(tr_arena *arena, tr_bytes bytes)
+{
+    return (tr_bytes){tr_arena_copy(arena, bytes.data, bytes.length), bytes.length};
+}
+
+/* Byte order, with a prefix first. */
+static inline int tr_bytes_order(tr_bytes a, tr_bytes b)
+{
+    int order = a.length && b.length ? memcmp(a.data, b.data, TR_MIN(a.length, b.length)) : 0;
+    return order ? order : (a.length > b.length) - (a.length < b.length);
 }

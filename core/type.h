@@ -57,6 +57,11 @@ static inline bool tr_kind_is_integer(tr_kind kind)
     return kind >= TR_TINYINT && kind <= TR_BIGINT;
 }
 
+static inline bool tr_kind_is_float(tr_kind kind)
+{
+    return kind == TR_FLOAT || kind == TR_DOUBLE;
+}
+
 static inline bool tr_kind_is_number(tr_kind kind)
 {
     return kind >= TR_TINYINT && kind <= TR_DECIMAL;

@@ -131,12 +131,13 @@ static bool has_finished(edition *e)
 
 static void free_edition(edition *e)
 {
-    if (e && e->definition) {
+    if (!e)
+        return;
+    if (e->definition) {
         tr_run_clear(&e->run);
         tr_definition_free(e->definition);
     }
-    if (e)
-        tr_buffer_free(&e->earlier);
+    tr_buffer_free(&e->earlier);
     free(e);
 }
 
@@ -186,8 +187,8 @@ static int refuse_takeover(const edition *current, edition *next)
 static void take_over(supervisor *s)
 {
     bool goes_back = TR_TAKE(s->next->launch.text.data);
-    tr_bytes earlier = s->current->definition->text, text = s->next->definition->text;
-    bool same = earlier.length == text.length && memcmp(earlier.data, text.data, text.length) == 0;
+    tr_bytes earlier = s->current->definition->text;
+    bool same = tr_bytes_order(earlier, s->next->definition->text) == 0;
     /* The same file, read twice, has proved nothing by having been started. */
     if (same && !s->current->run.committed && s->current->earlier.length)
         earlier = tr_buffer_bytes(&s->current->earlier);

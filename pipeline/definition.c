@@ -253,7 +253,7 @@ static void read_blocks(tr_definition *d, const tr_launch *launch, tr_findings *
 static int read_document(tr_definition *d, const tr_launch *launch, tr_error *error)
 {
     if (launch->text.data)
-        d->text = (tr_bytes){tr_arena_copy(&d->arena, launch->text.data, launch->text.length), launch->text.length};
+        d->text = tr_bytes_copy(&d->arena, launch->text);
     else
         TR_TRY(tr_document_load(launch->path, &d->arena, &d->text, error));
     return tr_document_read(launch->path, d->text, &d->arena, &d->root, error);

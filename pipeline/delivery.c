@@ -297,9 +297,7 @@ static int fit_change(tr_delivery *d, const tr_fit *fit, const tr_change *change
     /* A database may hold any value in a column that the input lacks, so an old row must not be matched by it. */
     tr_state unknown = d->sink->holds_rows ? TR_ABSENT : TR_NULL;
     /* Nor may it be blanked by an update that left a value out: after a lenient rename, that value is there. */
-    tr_state lacking = TR_NULL;
-    for (uint32_t i = 0; change->after && i < fit->input->column_count; i++)
-        lacking = change->after[i].state == TR_ABSENT ? unknown : lacking;
+    tr_state lacking = change->after && tr_row_has_absent(fit->input, change->after) ? unknown : TR_NULL;
     if (tr_fit_row(fit, change->before, unknown, &d->cells, &d->scratch, &out->before, error) == 0 &&
         tr_fit_row(fit, change->after, lacking, &d->cells, &d->scratch, &out->after, error) == 0)
         return 1;

@@ -241,7 +241,7 @@ int tr_document_load(const char *path, tr_arena *arena, tr_bytes *text, tr_error
         return tr_fail_errno(error, "cannot read %s", path);
     if (length > TR_DOCUMENT_SIZE_LIMIT)
         return tr_fail(error, TR_CONFIG, "%s is larger than the limit of 1 MiB for a pipeline file", path);
-    *text = (tr_bytes){tr_arena_copy(arena, bytes, length), length};
+    *text = tr_bytes_copy(arena, (tr_bytes){bytes, length});
     return 0;
 }
 

@@ -202,8 +202,9 @@ static json_t *known_columns(const tr_table *table, const bool *new_columns)
     return known;
 }
 
-bool tr_ledger_note(tr_ledger *ledger, const tr_table *table, const tr_plan *plan)
+bool tr_ledger_note(tr_ledger *ledger, const tr_plan *plan)
 {
+    const tr_table *table = plan->input;
     pthread_mutex_lock(&ledger->lock);
     entry *e = tr_map_get(&ledger->entries, table->id);
     if (!e) {

@@ -22,8 +22,8 @@ const bool *tr_ledger_new_columns(tr_ledger *ledger, const tr_table *table, tr_a
 /* For each column, whether it was withheld (pipeline/withheld.h). NULL if none was. */
 const bool *tr_ledger_withheld(tr_ledger *ledger, const tr_table *table, tr_arena *arena);
 bool tr_ledger_withholds_any(const tr_ledger *ledger);
-/* Notes a version of a table, and its plan. Returns whether its rule or routes were edited since it was last noted. */
-bool tr_ledger_note(tr_ledger *ledger, const tr_table *table, const tr_plan *plan);
+/* Notes the plan's version of its table. Returns whether its rule or routes were edited since it was last noted. */
+bool tr_ledger_note(tr_ledger *ledger, const tr_plan *plan);
 
 /* Any thread may call these two. A table that was never noted is owed nothing. */
 void tr_ledger_set_owed(tr_ledger *ledger, const char *table_id, bool owed);

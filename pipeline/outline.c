@@ -37,8 +37,7 @@ static void merge_into(const tr_table *shape, const tr_table *table, tr_outline 
         tr_find(findings, TR_WARNING, TR_NOWHERE,
                 "several tables are routed to %s, and rows with equal keys would overwrite each other; unless keys are "
                 "unique across them, project `__table_name__ AS origin`, or in a view a constant of that name, and add "
-                "it to "
-                "primary-keys",
+                "it to primary-keys",
                 shape->id);
 }
 

@@ -69,7 +69,7 @@ static int declare(tr_feed *feed, const tr_table *table, tr_demand *demand, tr_e
         tr_log(TR_LOG_WARNING, "%s", findings.list.items[i].text);
 
     int flags = tr_withheld_warn(plan) ? TR_SCHEMA_WITHHOLDS : 0;
-    flags |= tr_ledger_note(s->ledger, table, plan) ? TR_SCHEMA_EDITED : 0;
+    flags |= tr_ledger_note(s->ledger, plan) ? TR_SCHEMA_EDITED : 0;
     tr_batch_add(feed->batch, TR_SCHEMA, table)->flags = (uint8_t)flags;
     tr_map_put_address(&r->declared, table, (void *)(uintptr_t)feed->batch->changes.count);
     if (demand)

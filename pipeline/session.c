@@ -41,9 +41,9 @@ static size_t count_workers(const tr_session *s)
     return computes ? (size_t)definition->settings.parallelism : 0;
 }
 
-static int run_stages(tr_session *s, const tr_position *committed, tr_error *error)
+static int run_stages(tr_session *s, size_t workers, const tr_position *committed, tr_error *error)
 {
-    size_t count = count_workers(s) + 1, started = 0;
+    size_t count = workers + 1, started = 0;
     stage *stages = tr_alloc(count * sizeof *stages), *writer = &stages[0];
     for (; started < count; started++) {
         stages[started] = (stage){.session = s, .number = started - 1};
@@ -96,16 +96,18 @@ static int claim_and_run(tr_session *s, tr_error *error)
 
     tr_delivery_setup setup = {d, &s->outline->merged, &s->pending, owe_copy, s};
     TR_TRY(tr_ledger_load(s->ledger, &committed, &s->outline->survey, error));
-    s->queue.has_workers = count_workers(s) > 0;
+    /* Only the loaded ledger shows that a file with no rules has columns to leave out. */
+    size_t workers = count_workers(s);
+    s->queue.has_workers = workers > 0;
     TR_TRY(tr_delivery_open(&setup, &committed, &s->delivery, error));
     tr_views_output output = {emit, s, !(d->policy.events & TR_EVENT_TRUNCATE), &d->routes, d->copies_on_rule_change};
     if (d->views)
-        TR_TRY(tr_views_open(d->views, &d->source_host, d->source, &claim, &committed, count_workers(s), output,
-                             &s->views, error));
+        TR_TRY(
+            tr_views_open(d->views, &d->source_host, d->source, &claim, &committed, workers, output, &s->views, error));
     else
         tr_views_retire(&committed, &s->pending);
     s->progress->phase = TR_PHASE_RUNNING;
-    TR_TRY(run_stages(s, &committed, error));
+    TR_TRY(run_stages(s, workers, &committed, error));
     /* The source may have caught up before the writer found that it needs a copy. */
     return s->owes_late_copy ? tr_fail(error, TR_RESTART, "going on, for a column that the sink's rows lack") : 0;
 }

@@ -23,11 +23,6 @@ static inline bool tr_is_written_text(const tr_expression *expression)
     return expression->literal && expression->type->kind == TR_STRING;
 }
 
-static inline bool tr_kind_is_float(tr_kind kind)
-{
-    return kind == TR_FLOAT || kind == TR_DOUBLE;
-}
-
 /* A DATE, or a timestamp of any kind. */
 static inline bool tr_kind_has_date(tr_kind kind)
 {

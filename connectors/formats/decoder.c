@@ -257,8 +257,10 @@ static bool list_key_names(tr_decoder *decoder, const tr_known_table *known, con
     if (known->declared && known->declared->key_names.count)
         return true;
     key->none = event->key_names && !event->key_names->count;
-    if (key->none || is_usual_key(known, key->bytes))
-        return !key->none || !known->table->key.count;
+    if (key->none)
+        return !known->table->key.count;
+    if (is_usual_key(known, key->bytes))
+        return true;
     /* The reader may hold the key already, as the row of a delete. */
     const tr_json *list = event->key_names ? event->key_names : key->row ? key->row : read_key(decoder, key->bytes);
     if (!list)

@@ -14,8 +14,7 @@ static int widen_cell(const tr_type *from, const tr_type *to, tr_value *cell, tr
     TR_AUTO(tr_buffer) text = {0};
     tr_text_print(&text, from, cell);
     const char *copy = tr_arena_copy(arena, text.data, text.length);
-    bool from_float = from->kind == TR_FLOAT || from->kind == TR_DOUBLE;
-    if (from_float && tr_text_parse(to, copy, text.length, arena, cell, error) == 0)
+    if (tr_kind_is_float(from->kind) && tr_text_parse(to, copy, text.length, arena, cell, error) == 0)
         return 0;
     if ((to->kind == TR_DECIMAL && !to->precision) || to->kind == TR_ARRAY) {
         *cell = (tr_value){.bytes = copy, .length = (uint32_t)text.length, .state = TR_TEXT};

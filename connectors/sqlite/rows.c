@@ -185,20 +185,12 @@ static int run(const row_change *self, verb action, tr_error *error)
     return changed;
 }
 
-static bool is_whole(const row_change *self)
-{
-    for (uint32_t column = 0; column < self->table->column_count; column++)
-        if (self->after[column].state == TR_ABSENT)
-            return false;
-    return true;
-}
-
 static int put(const row_change *self, tr_error *error)
 {
     int changed = run(self, UPDATE, error);
     if (changed != 0)
         return changed;
-    if (is_whole(self))
+    if (!tr_row_has_absent(self->table, self->after))
         return run(self, INSERT, error);
     return self->table->partial_needs_row ? tr_fail(error, TR_DATA, TR_PARTIAL_WITHOUT_ROW) : 0;
 }
@@ -210,7 +202,7 @@ static int move(const row_change *self, tr_error *error)
     int changed = run(self, DISPLACE, error);
     if (changed >= 0)
         changed = run(self, UPDATE_OLD, error);
-    if (changed == 0 && is_whole(self))
+    if (changed == 0 && !tr_row_has_absent(self->table, self->after))
         changed = put(self, error);
     if (changed < 0 && (error->kind != TR_DATA || sqlite3_get_autocommit(sqlite->raw)))
         return -1;

@@ -250,13 +250,8 @@ static int reject(tr_rule_runner *runner, const tr_change *change, const char *f
 /* Where the old row is not whole, the sink is left to keep the values that it lacks. */
 static void soften(tr_change *change)
 {
-    change->op = TR_INSERT;
-    change->after = change->before;
-    change->before = NULL;
-    for (uint32_t i = 0; i < change->table->column_count; i++) {
-        if (change->after[i].state == TR_ABSENT)
-            change->op = TR_UPDATE;
-    }
+    change->after = TR_TAKE(change->before);
+    change->op = tr_row_has_absent(change->table, change->after) ? TR_UPDATE : TR_INSERT;
 }
 
 static int finish_change(tr_rule_runner *runner, const tr_change *input, const image *old, const image *new,

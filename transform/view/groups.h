@@ -84,8 +84,3 @@ int tr_groups_builtin_value(tr_aggregator *self, size_t aggregate, tr_group *gro
 
 #define TR_NEVER_ADDED                                                                                                 \
     "it changes or deletes a row that the view never got; the source must send each row from its insert on"
-
-static inline tr_bytes tr_bytes_copy(tr_arena *arena, tr_bytes bytes)
-{
-    return (tr_bytes){tr_arena_copy(arena, bytes.data, bytes.length), bytes.length};
-}

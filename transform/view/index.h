@@ -32,10 +32,3 @@ void *tr_index_find(const tr_index *index, tr_index_key key);
 void tr_index_add(tr_index *index, tr_index_key *entry);
 void tr_index_clear(tr_index *index);
 void tr_index_free(tr_index *index);
-
-/* Byte order, with a prefix first. */
-static inline int tr_bytes_order(tr_bytes a, tr_bytes b)
-{
-    int order = a.length && b.length ? memcmp(a.data, b.data, TR_MIN(a.length, b.length)) : 0;
-    return order ? order : (a.length > b.length) - (a.length < b.length);
-}

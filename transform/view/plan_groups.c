@@ -159,6 +159,16 @@ static int bind_user(tr_planner *planner, const tr_function *function, tr_aggreg
     return 0;
 }
 
+/* DISTINCT compares an argument's values, and stores them. */
+static int review_distinct(tr_planner *planner, const tr_ast *call, uint32_t index, const tr_expression *argument)
+{
+    TR_TRY(require_comparable(planner, call, tr_expression_type(argument), "DISTINCT"));
+    if (!tr_bind_keep(&planner->rows, argument, call->children[index]))
+        return -1;
+    tr_bind_review_text(&planner->rows, call->children[index], argument, false);
+    return 0;
+}
+
 const tr_aggregate *tr_plan_aggregate(tr_planner *planner, const tr_ast *call)
 {
     tr_view_plan *plan = planner->plan;
@@ -187,12 +197,8 @@ const tr_aggregate *tr_plan_aggregate(tr_planner *planner, const tr_ast *call)
     aggregate.first_argument = (uint32_t)plan->record.count;
     for (uint32_t i = 0; i < aggregate.argument_count; i++) {
         types[i] = tr_expression_type(terms[i].expression);
-        if (aggregate.distinct && require_comparable(planner, call, types[i], "DISTINCT") < 0)
+        if (aggregate.distinct && review_distinct(planner, call, i, terms[i].expression) < 0)
             return NULL;
-        if (aggregate.distinct && !tr_bind_keep(&planner->rows, terms[i].expression, call->children[i]))
-            return NULL;
-        if (aggregate.distinct)
-            tr_bind_review_text(&planner->rows, call->children[i], terms[i].expression, false);
         terms[i].guard = aggregate.filter;
         TR_PUSH(plan->record, terms[i]);
     }

@@ -90,6 +90,16 @@ int tr_hosted_ask(const tr_hosted_function *function, tr_buffer *request, tr_wir
     return outcome;
 }
 
+void tr_hosted_read_traits(tr_wire_reader *reply, tr_hosted_function *function)
+{
+    function->base.kind = (tr_function_kind)tr_wire_get_byte(reply);
+    function->determinism = (tr_determinism)tr_wire_get_byte(reply);
+    function->sees_nulls = tr_wire_get_byte(reply);
+    function->can_retract = tr_wire_get_byte(reply);
+    function->can_merge = tr_wire_get_byte(reply);
+    function->state_version = tr_wire_get_u32(reply);
+}
+
 int tr_hosted_describe(tr_worker_pool *pool, const tr_registration *registration, const char *classpath,
                        const char *code, const tr_search *search, tr_hosted_function **function, tr_error *error)
 {
@@ -110,12 +120,7 @@ int tr_hosted_describe(tr_worker_pool *pool, const tr_registration *registration
         return tr_wire_finish(&reply, error);
     }
 
-    self->base.kind = (tr_function_kind)tr_wire_get_byte(&reply);
-    self->determinism = (tr_determinism)tr_wire_get_byte(&reply);
-    self->sees_nulls = tr_wire_get_byte(&reply);
-    self->can_retract = tr_wire_get_byte(&reply);
-    self->can_merge = tr_wire_get_byte(&reply);
-    self->state_version = tr_wire_get_u32(&reply);
+    tr_hosted_read_traits(&reply, self);
     const char *doc = tr_wire_get_string(&reply);
     self->base.doc = *doc ? doc : NULL;
     self->base.signature_count = tr_wire_get_count(&reply);

@@ -51,6 +51,9 @@ const char *tr_hosted_file(const char *name, tr_arena *arena);
 int tr_hosted_describe(tr_worker_pool *pool, const tr_registration *registration, const char *classpath,
                        const char *code, const tr_search *search, tr_hosted_function **function, tr_error *error);
 
+/* The first part of the reply to TR_REQUEST_DESCRIBE, from the kind to the state version. */
+void tr_hosted_read_traits(tr_wire_reader *reply, tr_hosted_function *function);
+
 /* A request that needs no open function. The reply is in reply->arena. Returns as tr_worker_ask does. */
 int tr_hosted_ask(const tr_hosted_function *function, tr_buffer *request, tr_wire_reader *reply, tr_error *error);
 /* How long starting a runtime and loading or opening a function may take. */

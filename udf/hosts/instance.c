@@ -38,7 +38,6 @@ static bool is_open(const instance *self)
 /* A new worker loads the code that is on disk now, which may be newer than what the pipeline was checked with. */
 static int confirm_version(instance *self, tr_error *error)
 {
-    enum { FLAGS_BEFORE_VERSION = 5 };
     TR_AUTO(tr_buffer) request = {0};
     tr_wire_begin(&request, TR_REQUEST_DESCRIBE);
     tr_buffer_add(&request, self->function->entry.data, self->function->entry.length);
@@ -46,9 +45,9 @@ static int confirm_version(instance *self, tr_error *error)
     tr_wire_reader reply = {.arena = &self->scratch};
     int outcome = tr_worker_ask(self->worker, &request, &wait, TR_CONFIG, &reply, error);
     TR_TRY(outcome);
-    for (int i = 0; i < FLAGS_BEFORE_VERSION; i++)
-        tr_wire_get_byte(&reply);
-    if (outcome == TR_REPLY_NOT_FOUND || tr_wire_get_u32(&reply) != self->function->state_version)
+    tr_hosted_function now = {0};
+    tr_hosted_read_traits(&reply, &now);
+    if (outcome == TR_REPLY_NOT_FOUND || now.state_version != self->function->state_version)
         return tr_fail(error, TR_CONFIG,
                        "its code was removed, or has a new state_version, since it was loaded; start again");
     return 0;

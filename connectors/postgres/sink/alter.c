@@ -169,7 +169,7 @@ static bool cast_would_round(const tr_alteration *step)
         from = from->fields->type;
         to = to->fields->type;
     }
-    return (from->kind == TR_FLOAT || from->kind == TR_DOUBLE) && to->kind == TR_DECIMAL;
+    return tr_kind_is_float(from->kind) && to->kind == TR_DECIMAL;
 }
 
 static bool may_try(const tr_alteration *step, int way)

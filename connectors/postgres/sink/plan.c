@@ -42,14 +42,6 @@ static bool same_identity(const tr_table *table, const tr_value *a, const tr_val
     return true;
 }
 
-static bool has_absent(const tr_table *table, const tr_value *row)
-{
-    for (uint32_t column = 0; column < table->column_count; column++)
-        if (row[column].state == TR_ABSENT)
-            return true;
-    return false;
-}
-
 /* The pointer is valid until the next call. */
 static tr_pg_key *key_of(tr_pg_plan *plan, const tr_pg_target *target, const tr_value *cells)
 {
@@ -185,7 +177,7 @@ static void reduce_put(tr_pg_plan *plan, tr_pg_target *target, const tr_value *a
     const tr_table *table = target->table;
     tr_pg_key *key = key_of(plan, target, after);
     tr_pg_row *row = held(plan, target, key->row);
-    bool whole = !has_absent(table, after), removed = held(plan, target, key->removal);
+    bool whole = !tr_row_has_absent(table, after), removed = held(plan, target, key->removal);
     if (row && whole) {
         row->after = after;
     } else if (row) {
@@ -193,7 +185,7 @@ static void reduce_put(tr_pg_plan *plan, tr_pg_target *target, const tr_value *a
         for (uint32_t column = 0; column < table->column_count; column++)
             merged[column] = after[column].state == TR_ABSENT ? row->after[column] : after[column];
         /* Two partial rows may add up to every column, and must still not create the row. */
-        if (has_absent(table, row->after) && !has_absent(table, merged)) {
+        if (tr_row_has_absent(table, row->after) && !tr_row_has_absent(table, merged)) {
             release(plan, target);
             key->row = hold(plan, target, TR_PG_PUT, NULL, after);
         } else {
@@ -237,10 +229,10 @@ static bool is_reducible(const tr_pg_target *target, const tr_change *change)
 {
     const tr_table *table = target->table;
     if (!table->key.count)
-        return !change->before || !(has_absent(table, change->before) || (change->after && target->has_extra));
-    if (table->partial_needs_row && change->after && has_absent(table, change->after))
+        return !change->before || !(tr_row_has_absent(table, change->before) || (change->after && target->has_extra));
+    if (table->partial_needs_row && change->after && tr_row_has_absent(table, change->after))
         return false;
-    return !moves(change) || !(target->has_extra || has_absent(table, change->after));
+    return !moves(change) || !(target->has_extra || tr_row_has_absent(table, change->after));
 }
 
 static void reduce(tr_pg_plan *plan, tr_pg_target *target, const tr_change *change)
@@ -267,7 +259,7 @@ static tr_pg_row ordered_row(const tr_change *change)
         return (tr_pg_row){.action = tr_finds_by_values(table) ? TR_PG_REPLACE : TR_PG_MOVE,
                            .before = change->before,
                            .after = change->after};
-    bool is_new = !table->key.count || (change->op != TR_UPDATE && !has_absent(table, change->after) &&
+    bool is_new = !table->key.count || (change->op != TR_UPDATE && !tr_row_has_absent(table, change->after) &&
                                         !(table->key_deferrable && change->op == TR_READ));
     return (tr_pg_row){.action = is_new ? TR_PG_ADD : TR_PG_PUT, .after = change->after};
 }
