@@ -17,7 +17,7 @@ BELOW = {
 # Within a layer, a file includes only from its own entry and from those before it. The folders of one tuple are
 # peers, and do not include each other. A file belongs to the longest entry that its path starts with.
 ORDER = {
-    "core": ["base", "json", "types", "config", "storage", "cdc"],
+    "core": ["base", "http", "json", "types", "config", "storage", "cdc"],
     "udf": [""],
     "transform": [
         "sql/parse",

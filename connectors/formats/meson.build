@@ -47,10 +47,6 @@ connector_sources += files(
 )
 connector_libraries += [dependency('libzstd'), dependency('zlib')]
 
-curl = dependency('libcurl', required: get_option('schema_registry'))
-connector_libraries += curl
-connector_sources += files(curl.found() ? 'binary/http.c' : 'binary/http_absent.c')
-
 snappy = dependency('snappy', required: get_option('snappy'))
 connector_libraries += [snappy, declare_dependency(compile_args: snappy.found() ? ['-DTR_SNAPPY'] : [])]
 

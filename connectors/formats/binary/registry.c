@@ -1,10 +1,7 @@
 #include "connectors/formats/binary/registry.h"
 
-#include <ctype.h>
-#include <strings.h>
-
-#include "connectors/formats/binary/http.h"
-#include "core/base/utf8.h"
+#include "connectors/formats/binary/codec.h"
+#include "core/http/http.h"
 
 enum {
     REFERENCE_LIMIT = 200,
@@ -14,11 +11,12 @@ enum {
 };
 
 struct tr_schema_registry {
-    tr_registry_options options;
     tr_arena arena;
     tr_strings urls;
     size_t current; /* the one that answered last */
     tr_http *http;
+    const tr_host *host;
+    bool registers;
 };
 
 typedef struct {
@@ -41,14 +39,21 @@ static const char *given_url(const tr_registry_options *options)
     return NULL;
 }
 
-/* No message quotes a URL that is refused, since it may hold a password. */
-static const char *fault_in(const char *url)
+static tr_http *make_client(const tr_registry_options *options, tr_arena *arena)
 {
-    if (strncasecmp(url, "http://", 7) != 0 && strncasecmp(url, "https://", 8) != 0)
-        return "must start with http:// or https://";
-    if (strchr(url, '@'))
-        return "must not hold a user or a password; put them in schema-registry.basic-auth.user-info";
-    return !strpbrk(url, "?# \t\r\n") ? NULL : "must be a URL with no query, or several with commas between them";
+    const char *colon = options->user_info ? strchr(options->user_info, ':') : NULL;
+    return tr_http_create(&(tr_http_settings){
+        .username = colon ? tr_arena_copy(arena, options->user_info, (size_t)(colon - options->user_info)) : NULL,
+        .password = colon ? colon + 1 : NULL,
+        .token = options->token,
+        .authority = options->authority,
+        .certificate = options->certificate,
+        .key = options->key,
+        .key_password = options->key_password,
+        .tls_options = "the schema-registry.ssl options",
+        .timeout_ms = options->timeout_ms,
+        .answer_limit = (size_t)2 * TR_SCHEMA_SIZE_LIMIT,
+    });
 }
 
 tr_schema_registry *tr_schema_registry_create(const tr_format_choice *format, const tr_registry_options *options,
@@ -65,16 +70,16 @@ tr_schema_registry *tr_schema_registry_create(const tr_format_choice *format, co
         return NULL;
     }
     tr_schema_registry *self = tr_alloc(sizeof *self);
-    *self = (tr_schema_registry){.options = *options};
-    if (!(self->http = tr_http_create(&self->options, host)))
-        tr_diagnose(diagnostics, TR_PROBLEM, place,
-                    "this tailrace was built without libcurl, which a schema registry needs");
+    *self = (tr_schema_registry){.host = host, .registers = options->registers};
+    self->http = make_client(options, &self->arena);
     self->urls = tr_strings_split((tr_strings){&url, url != NULL}, &self->arena);
     if (!self->urls.count)
         tr_diagnose(diagnostics, TR_PROBLEM, place, "this format needs schema-registry.url");
     for (size_t i = 0; i < self->urls.count; i++) {
-        if (fault_in(self->urls.items[i]))
-            tr_diagnose(diagnostics, TR_PROBLEM, place, "schema-registry.url %s", fault_in(self->urls.items[i]));
+        const char *fault = tr_http_url_fault(self->urls.items[i], false);
+        if (fault)
+            tr_diagnose(diagnostics, TR_PROBLEM, place, "schema-registry.url %s%s", fault,
+                        strchr(self->urls.items[i], '@') ? "; put them in schema-registry.basic-auth.user-info" : "");
     }
     if (options->user_info && (options->token || !strchr(options->user_info, ':')))
         tr_diagnose(diagnostics, TR_PROBLEM, tr_node_place(block, "schema-registry.basic-auth.user-info"),
@@ -102,8 +107,7 @@ static const char *complaint(const answer *got, tr_buffer *out)
 {
     const char *message = tr_string_in(got->body, "message");
     tr_buffer_printf(out, "HTTP %ld%s", got->status, *message ? ", " : "");
-    for (size_t i = 0, length = tr_utf8_prefix(message, strlen(message), 1500); i < length; i++)
-        tr_buffer_add_char(out, (char)((uint8_t)message[i] < ' ' ? ' ' : message[i]));
+    tr_http_add_excerpt(out, message, strlen(message));
     return tr_buffer_string(out);
 }
 
@@ -117,7 +121,7 @@ static int judge(const answer *got, tr_error *error)
                        "it refused %s (HTTP %ld); see schema-registry.basic-auth.user-info or "
                        "schema-registry.bearer-auth.token",
                        got->status == 401 ? "the credentials" : "access", got->status);
-    if (got->status >= 500 || got->status == 408 || got->status == 429)
+    if (tr_http_is_transient(got->status))
         return tr_fail(error, TR_RETRY, "%s", complaint(got, &text));
     if (got->status / 100 == 3)
         return tr_fail(error, TR_CONFIG,
@@ -134,10 +138,14 @@ static int ask_one(tr_schema_registry *self, const char *base, const char *path,
                    tr_error *error)
 {
     TR_AUTO(char) *url = tr_format("%.*s%s", (int)strlen(base) - (base[strlen(base) - 1] == '/'), base, path);
-    TR_AUTO(tr_buffer) received = {0};
-    int result = tr_http_ask(self->http, url, body, &got->status, &received, error);
+    static const char *const headers[] = {"Content-Type: application/vnd.schemaregistry.v1+json",
+                                          "Accept: application/vnd.schemaregistry.v1+json, application/json", NULL};
+    TR_AUTO(tr_http_request) request = {
+        .url = url, .headers = headers, .body = body, .body_length = body ? strlen(body) : 0};
+    int result = tr_http_ask(self->http, &request, self->host->stop_fd, error);
+    got->status = request.status;
     json_decref(got->body);
-    got->body = json_loads(tr_buffer_string(&received), 0, NULL);
+    got->body = json_loads(tr_buffer_string(&request.answer), 0, NULL);
     if (result < 0 || judge(got, error) < 0)
         return tr_wrap(error, "the schema registry at %s", base);
     return 0;
@@ -160,11 +168,7 @@ static char *subject_path(const char *subject, const char *rest)
 {
     TR_AUTO(tr_buffer) path = {0};
     tr_buffer_add_string(&path, "/subjects/");
-    /* A subject that starts with a dot could be a step in the path. */
-    for (const char *at = subject; *at; at++)
-        tr_buffer_printf(&path,
-                         isalnum((unsigned char)*at) || strchr(at > subject ? "-_." : "-_", *at) ? "%c" : "%%%02X",
-                         (unsigned char)*at);
+    tr_http_add_escaped(&path, subject, strlen(subject));
     return tr_format("%s%s", tr_buffer_string(&path), rest);
 }
 
@@ -266,10 +270,10 @@ int tr_schema_registry_register(tr_schema_registry *self, const char *subject, c
     TR_AUTO(tr_buffer) text = {0};
     TR_AUTO(json_t) *request = json_pack("{ss ss}", "schema", schema, "schemaType", codec->registry_type);
     TR_AUTO(char) *body = json_dumps(request, JSON_COMPACT);
-    TR_AUTO(char) *path = subject_path(subject, self->options.registers ? "/versions" : "");
+    TR_AUTO(char) *path = subject_path(subject, self->registers ? "/versions" : "");
     TR_TRY(ask(self, path, body, &got, error));
     int64_t code = tr_number_in(got.body, "error_code"), number = tr_number_in(got.body, "id");
-    if (!self->options.registers && (code == NO_SUBJECT || code == NO_SCHEMA))
+    if (!self->registers && (code == NO_SUBJECT || code == NO_SCHEMA))
         return tr_fail(error, TR_CONFIG,
                        "schema-registry.auto-register is false, and subject %s does not have this schema: %s", subject,
                        schema);

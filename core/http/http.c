@@ -1,0 +1,257 @@
+#include "core/http/http.h"
+
+#include <ctype.h>
+#include <curl/curl.h>
+#include <strings.h>
+
+#include "core/base/utf8.h"
+
+enum { DEFAULT_ANSWER_LIMIT = 64 << 20, EXCERPT_LIMIT = 1500, UPLOAD_BUFFER = 512 << 10 };
+
+typedef struct tr_http_transfer {
+    tr_http_request *request;
+    CURL *easy;
+    struct curl_slist *headers;
+    size_t answer_limit;
+    bool ended;
+    CURLcode code;
+    char detail[CURL_ERROR_SIZE];
+} transfer;
+
+struct tr_http {
+    tr_http_settings settings;
+    CURLM *multi; /* keeps the connections; NULL until the first request */
+    TR_LIST(transfer *) transfers;
+};
+
+tr_http *tr_http_create(const tr_http_settings *settings)
+{
+    tr_http *self = tr_alloc(sizeof *self);
+    self->settings = *settings;
+    if (!settings->answer_limit)
+        self->settings.answer_limit = DEFAULT_ANSWER_LIMIT;
+    return self;
+}
+
+static void discard(tr_http *self, transfer *gone)
+{
+    size_t at = 0;
+    while (self->transfers.items[at] != gone)
+        at++;
+    memmove(self->transfers.items + at, self->transfers.items + at + 1,
+            (--self->transfers.count - at) * sizeof(transfer *));
+    curl_multi_remove_handle(self->multi, gone->easy);
+    curl_easy_cleanup(gone->easy);
+    curl_slist_free_all(gone->headers);
+    free(gone);
+}
+
+void tr_http_cancel(tr_http *self, tr_http_request *request)
+{
+    if (request->transfer)
+        discard(self, TR_TAKE(request->transfer));
+}
+
+void tr_http_free(tr_http *self)
+{
+    while (self->transfers.count)
+        discard(self, self->transfers.items[self->transfers.count - 1]);
+    if (self->multi) {
+        curl_multi_cleanup(self->multi);
+        curl_global_cleanup();
+    }
+    free(self->transfers.items);
+    free(self);
+}
+
+void tr_http_request_clear(tr_http_request *request)
+{
+    tr_buffer_free(&request->answer);
+}
+
+static size_t collect(char *bytes, TR_UNUSED size_t one, size_t length, void *context)
+{
+    transfer *self = context;
+    if (self->request->answer.length + length > self->answer_limit)
+        return 0;
+    tr_buffer_add(&self->request->answer, bytes, length);
+    return length;
+}
+
+static void configure(const tr_http_settings *settings, CURL *easy)
+{
+    curl_easy_setopt(easy, CURLOPT_PROXY, "");
+    curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
+    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(easy, CURLOPT_USERAGENT, "tailrace/" TR_VERSION);
+    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, collect);
+    curl_easy_setopt(easy, CURLOPT_HTTPAUTH, settings->token ? CURLAUTH_BEARER : CURLAUTH_BASIC);
+    curl_easy_setopt(easy, CURLOPT_XOAUTH2_BEARER, settings->token);
+    if (settings->username) {
+        curl_easy_setopt(easy, CURLOPT_USERNAME, settings->username);
+        curl_easy_setopt(easy, CURLOPT_PASSWORD, settings->password ? settings->password : "");
+    }
+    if (settings->authority) {
+        curl_easy_setopt(easy, CURLOPT_CAINFO, settings->authority);
+        curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
+    }
+    curl_easy_setopt(easy, CURLOPT_SSLCERT, settings->certificate);
+    curl_easy_setopt(easy, CURLOPT_SSLKEY, settings->key);
+    curl_easy_setopt(easy, CURLOPT_KEYPASSWD, settings->key_password ? settings->key_password : "");
+}
+
+void tr_http_start(tr_http *self, tr_http_request *request)
+{
+    TR_ASSERT(!request->transfer);
+    if (!self->multi) {
+        curl_global_init(CURL_GLOBAL_DEFAULT);
+        self->multi = curl_multi_init();
+    }
+    transfer *made = request->transfer = tr_alloc(sizeof *made);
+    /* Waiting for "100 Continue" would add a round trip to every large body. */
+    *made = (transfer){request, curl_easy_init(), curl_slist_append(NULL, "Expect:"), self->settings.answer_limit};
+    for (const char *const *header = request->headers; header && *header; header++)
+        curl_slist_append(made->headers, *header);
+    request->status = request->retry_after_ms = 0;
+    request->answer.length = 0;
+
+    CURL *easy = made->easy;
+    configure(&self->settings, easy);
+    curl_easy_setopt(easy, CURLOPT_URL, request->url);
+    curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS,
+                     (long)(request->timeout_ms ? request->timeout_ms : self->settings.timeout_ms));
+    curl_easy_setopt(easy, CURLOPT_HTTPHEADER, made->headers);
+    curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, made->detail);
+    curl_easy_setopt(easy, CURLOPT_WRITEDATA, made);
+    curl_easy_setopt(easy, CURLOPT_PRIVATE, made);
+    if (request->body) {
+        curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body_length);
+        curl_easy_setopt(easy, CURLOPT_POSTFIELDS, request->body);
+    }
+    if (request->body_length > UPLOAD_BUFFER)
+        curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, (long)UPLOAD_BUFFER);
+    if (tr_same(request->method, "HEAD"))
+        curl_easy_setopt(easy, CURLOPT_NOBODY, 1L);
+    else
+        curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request->method);
+    curl_multi_add_handle(self->multi, easy);
+    TR_PUSH(self->transfers, made);
+}
+
+static int fail_transfer(const tr_http *self, const transfer *failed, tr_error *error)
+{
+    CURLcode code = failed->code;
+    const char *detail = failed->detail, *options = self->settings.tls_options;
+    if (code == CURLE_URL_MALFORMAT || code == CURLE_UNSUPPORTED_PROTOCOL)
+        return tr_fail(error, TR_CONFIG, "%s", *detail ? detail : "the URL is malformed");
+    if (code == CURLE_WRITE_ERROR)
+        return tr_fail(error, TR_CONFIG, "its answer is larger than the limit of %zu MiB", failed->answer_limit >> 20);
+    bool of_tls = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CERTPROBLEM ||
+                  code == CURLE_SSL_CACERT_BADFILE || code == CURLE_BAD_FUNCTION_ARGUMENT ||
+                  strstr(detail, " alert ") || strstr(detail, "wrong version number");
+    if (of_tls)
+        return tr_fail(error, TR_CONFIG, "%s; see the URL's scheme%s%s", *detail ? detail : curl_easy_strerror(code),
+                       options ? " and " : "", options ? options : "");
+    return tr_fail(error, TR_RETRY, "%s", *detail ? detail : curl_easy_strerror(code));
+}
+
+static int conclude(tr_http *self, transfer *ended, tr_error *error)
+{
+    tr_http_request *request = ended->request;
+    curl_off_t seconds = 0;
+    curl_easy_getinfo(ended->easy, CURLINFO_RESPONSE_CODE, &request->status);
+    curl_easy_getinfo(ended->easy, CURLINFO_RETRY_AFTER, &seconds);
+    request->retry_after_ms = TR_MAX(0, TR_MIN(seconds, INT32_MAX)) * 1000;
+    int result = ended->code == CURLE_OK ? 0 : fail_transfer(self, ended, error);
+    tr_http_cancel(self, request);
+    return result;
+}
+
+/* Moves every transfer, and gives one that has ended: `wanted`, or if that is NULL the oldest. */
+static transfer *advance(tr_http *self, const transfer *wanted)
+{
+    int count;
+    curl_multi_perform(self->multi, &count);
+    for (const CURLMsg *done; (done = curl_multi_info_read(self->multi, &count));) {
+        transfer *ended = NULL;
+        curl_easy_getinfo(done->easy_handle, CURLINFO_PRIVATE, &ended);
+        ended->ended = true;
+        ended->code = done->data.result;
+    }
+    for (size_t i = 0; i < self->transfers.count; i++)
+        if (self->transfers.items[i]->ended && (!wanted || self->transfers.items[i] == wanted))
+            return self->transfers.items[i];
+    return NULL;
+}
+
+static int await(tr_http *self, const transfer *wanted, int timeout_ms, int stop_fd, tr_http_request **request,
+                 tr_error *error)
+{
+    struct curl_waitfd stop = {.fd = stop_fd, .events = CURL_WAIT_POLLIN};
+    int64_t deadline_ms = tr_monotonic_ms() + timeout_ms;
+    *request = NULL;
+    if (!self->transfers.count)
+        stop.revents = timeout_ms && tr_readable(stop_fd, timeout_ms);
+    while (self->transfers.count && !stop.revents) {
+        transfer *ended = advance(self, wanted);
+        if (ended) {
+            *request = ended->request;
+            return conclude(self, ended, error);
+        }
+        int64_t left_ms = timeout_ms < 0 ? 1000 : deadline_ms - tr_monotonic_ms();
+        if (left_ms <= 0)
+            break;
+        curl_multi_poll(self->multi, &stop, stop_fd >= 0, (int)left_ms, NULL);
+    }
+    return stop.revents ? tr_fail(error, TR_STOPPED, "stopped while waiting for an answer") : 0;
+}
+
+int tr_http_wait(tr_http *self, int timeout_ms, int stop_fd, tr_http_request **ended, tr_error *error)
+{
+    return await(self, NULL, timeout_ms, stop_fd, ended, error);
+}
+
+int tr_http_ask(tr_http *self, tr_http_request *request, int stop_fd, tr_error *error)
+{
+    tr_http_request *ended;
+    tr_http_start(self, request);
+    int result = await(self, request->transfer, -1, stop_fd, &ended, error);
+    tr_http_cancel(self, request);
+    return result;
+}
+
+void tr_http_add_escaped(tr_buffer *out, const char *text, size_t length)
+{
+    for (size_t i = 0; i < length; i++) {
+        unsigned char c = (unsigned char)text[i];
+        /* A name that starts with a dot could be a step up in the path. */
+        if ((c < 128 && isalnum(c)) || c == '-' || c == '_' || (c == '.' && i))
+            tr_buffer_add_char(out, (char)c);
+        else
+            tr_buffer_printf(out, "%%%02X", c);
+    }
+}
+
+void tr_http_add_excerpt(tr_buffer *out, const char *text, size_t length)
+{
+    while (length && (uint8_t)text[length - 1] <= ' ')
+        length--;
+    for (size_t i = 0, end = length ? tr_utf8_prefix(text, length, EXCERPT_LIMIT) : 0; i < end; i++)
+        tr_buffer_add_char(out, (char)((uint8_t)text[i] < ' ' ? ' ' : text[i]));
+}
+
+const char *tr_http_url_fault(const char *url, bool may_have_query)
+{
+    if (strncasecmp(url, "http://", 7) != 0 && strncasecmp(url, "https://", 8) != 0)
+        return "must start with http:// or https://";
+    const char *host = strstr(url, "//") + 2;
+    if (memchr(host, '@', may_have_query ? strcspn(host, "/?") : strlen(host)))
+        return "must not hold a user or a password";
+    if (strpbrk(url, may_have_query ? "# \t\r\n" : "?# \t\r\n"))
+        return may_have_query ? "must have no spaces and no #" : "must have no query and no spaces";
+    CURLU *parsed = curl_url();
+    CURLUcode code = *host == '/' ? CURLUE_NO_HOST : curl_url_set(parsed, CURLUPART_URL, url, 0);
+    curl_url_cleanup(parsed);
+    return code == CURLUE_OK ? NULL : "is malformed";
+}
