@@ -183,19 +183,33 @@ static int visit_row(sqlite_store *store, sqlite3_stmt *row, tr_store_visitor *v
     return visit(context, key, tr_buffer_bytes(&value), error);
 }
 
-static int store_scan(tr_store *base, tr_bytes prefix, bool reverse, tr_store_visitor *visit, void *context,
-                      tr_error *error)
+static int scan_range(sqlite_store *store, tr_bytes low, tr_bytes end, bool reverse, tr_store_visitor *visit,
+                      void *context, tr_error *error)
 {
-    sqlite_store *store = (sqlite_store *)base;
     sqlite3_stmt *statement = store->statements[reverse ? SCAN_BACK : SCAN];
     TR_TRY(begin(store, error));
-    bind_bytes(statement, 1, prefix);
-    bind_bytes(statement, 2, range_end(store, prefix));
+    bind_bytes(statement, 1, low);
+    bind_bytes(statement, 2, end);
     int code, result = 0;
     while (!result && (code = sqlite3_step(statement)) != SQLITE_DONE)
         result = code == SQLITE_ROW ? visit_row(store, statement, visit, context, error) : fail(store, error);
     sqlite3_reset(statement);
     return result < 0 ? -1 : 0;
+}
+
+static int store_scan(tr_store *base, tr_bytes prefix, bool reverse, tr_store_visitor *visit, void *context,
+                      tr_error *error)
+{
+    sqlite_store *store = (sqlite_store *)base;
+    return scan_range(store, prefix, range_end(store, prefix), reverse, visit, context, error);
+}
+
+static int store_seek(tr_store *base, tr_bytes prefix, tr_bytes from, bool reverse, tr_store_visitor *visit,
+                      void *context, tr_error *error)
+{
+    sqlite_store *store = (sqlite_store *)base;
+    return scan_range(store, reverse ? prefix : from, reverse ? from : range_end(store, prefix), reverse, visit,
+                      context, error);
 }
 
 static int store_commit(tr_store *base, tr_error *error)
@@ -260,7 +274,8 @@ int tr_store_open(const char *directory, const char *name, bool writable, tr_sto
 {
     TR_AUTO(sqlite_store) *store = tr_alloc(sizeof *store);
     *store = (sqlite_store){
-        .base = {store_get, store_put, store_remove, store_remove_prefix, store_scan, store_commit, store_close},
+        .base = {store_get, store_put, store_remove, store_remove_prefix, store_scan, store_commit, store_close,
+                 store_seek},
         .path = tr_format("%s/%s.db", directory, name),
         .lock_fd = -1,
     };

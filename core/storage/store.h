@@ -29,6 +29,10 @@ struct tr_store {
     int (*commit)(tr_store *, tr_error *);
     /* Discards what is not committed. */
     void (*close)(tr_store *);
+    /* A scan that begins in the middle: with the first key that is not less than `from`, or in reverse with the last
+     * that is less. `from` starts with the prefix. */
+    int (*seek)(tr_store *, tr_bytes prefix, tr_bytes from, bool reverse, tr_store_visitor *, void *context,
+                tr_error *);
 };
 
 static inline tr_bytes tr_buffer_bytes(const tr_buffer *buffer)

@@ -258,6 +258,14 @@ static int cache_scan(tr_store *front, tr_bytes prefix, bool reverse, tr_store_v
     return self->store->scan(self->store, prefix, reverse, visit, context, error);
 }
 
+static int cache_seek(tr_store *front, tr_bytes prefix, tr_bytes from, bool reverse, tr_store_visitor *visit,
+                      void *context, tr_error *error)
+{
+    tr_local_state *self = (tr_local_state *)front;
+    TR_TRY(write_list(self, dirty_list(self, prefix), error));
+    return self->store->seek(self->store, prefix, from, reverse, visit, context, error);
+}
+
 static int read_header(tr_local_state *self, const tr_host *host, tr_error *error)
 {
     int found = self->store->get(self->store, tr_bytes_of(HEADER_KEY), &self->value, error);
@@ -340,7 +348,8 @@ static int recover(tr_local_state *self, const tr_host *host, int64_t token, boo
 int tr_local_state_open(const tr_host *host, int64_t token, tr_local_state **state, bool *intact, tr_error *error)
 {
     tr_local_state *self = tr_alloc(sizeof *self);
-    self->front = (tr_store){.get = cache_get, .put = cache_put, .remove = cache_remove, .scan = cache_scan};
+    self->front =
+        (tr_store){.get = cache_get, .put = cache_put, .remove = cache_remove, .scan = cache_scan, .seek = cache_seek};
     self->undo.prefix = UNDO_PREFIX;
     self->redo.prefix = REDO_PREFIX;
     if (recover(self, host, token, intact, error) < 0) {
