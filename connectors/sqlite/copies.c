@@ -33,6 +33,8 @@ static int retire_rows(tr_sqlite_writer *self, const tr_sqlite_target *target, t
     TR_AUTO(tr_buffer) assignments = {0}, in_scope = {0};
     add_names(&assignments, marks, "SET ", ", ", " = ?");
     add_names(&in_scope, scope, " AND ", " AND ", " IS ?");
+    if (marks.count && tr_mark_is_time(&target->table->columns[tr_table_find(target->table, marks.items->key)]))
+        add_names(&in_scope, marks, " AND ", " AND ", " IS NULL");
     TR_AUTO(sqlite3_stmt) *statement = NULL;
     TR_TRY(tr_sqlite_prepare(&self->sqlite, &statement, error, "%s \"%w\" AS t %s WHERE %s%s",
                              marks.count ? "UPDATE" : "DELETE FROM", target->relation.name,

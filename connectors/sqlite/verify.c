@@ -96,7 +96,7 @@ static int prepare_query(tr_sqlite *sqlite, const tr_table *table, const char *s
         return tr_sqlite_prepare(
             sqlite, query, error,
             "SELECT iif(sum(tailrace_sign) > 0, %d, %d), substr(%s, 3), NULL, abs(sum(tailrace_sign))"
-            " FROM (SELECT 1 AS tailrace_sign%s FROM %s UNION ALL SELECT -1%s FROM \"%w\") AS x"
+            " FROM (SELECT 1 AS tailrace_sign%s FROM %s UNION ALL SELECT -1%s FROM %s) AS x"
             " GROUP BY NULL%s HAVING sum(tailrace_sign)",
             TR_ROW_MISSING, TR_ROW_EXTRA, label, same_key, stand_in, same_key, real, identity);
     /* Only the stand-in can be given an index that suits the comparison, so every join looks rows up there. */
@@ -105,10 +105,10 @@ static int prepare_query(tr_sqlite *sqlite, const tr_table *table, const char *s
     return tr_sqlite_prepare(
         sqlite, query, error,
         "SELECT %d, substr(%s, 3), x.tailrace_differing, 1 FROM (SELECT e.*, substr(%s, 3) AS tailrace_differing"
-        " FROM \"%w\" AS t CROSS JOIN %s AS e ON true%s) AS x WHERE x.tailrace_differing <> ''"
+        " FROM %s AS t CROSS JOIN %s AS e ON true%s) AS x WHERE x.tailrace_differing <> ''"
         " UNION ALL SELECT %d, substr(%s, 3), NULL, 1 FROM %s AS x"
-        " WHERE x._rowid_ NOT IN (SELECT e._rowid_ FROM \"%w\" AS t CROSS JOIN %s AS e ON true%s)"
-        " UNION ALL SELECT %d, substr(%s, 3), NULL, 1 FROM (SELECT * FROM \"%w\" AS t"
+        " WHERE x._rowid_ NOT IN (SELECT e._rowid_ FROM %s AS t CROSS JOIN %s AS e ON true%s)"
+        " UNION ALL SELECT %d, substr(%s, 3), NULL, 1 FROM (SELECT * FROM %s AS t"
         " WHERE NOT EXISTS (SELECT 1 FROM %s AS e WHERE true%s)) AS x",
         TR_ROW_DIFFERS, label, differing, real, stand_in, same_key, TR_ROW_MISSING, label, stand_in, real, stand_in,
         same_key, TR_ROW_EXTRA, label, real, stand_in, same_key);
@@ -120,7 +120,16 @@ static int compare_rows(tr_sqlite *sqlite, tr_comparison *comparison, const char
     TR_AUTO(pieces) sql = {0};
     TR_AUTO(sqlite3_stmt) *query = NULL;
     make_pieces(&sql, comparison->table, compared, real);
-    TR_TRY(prepare_query(sqlite, comparison->table, stand_in, real->name, &sql, &query, error));
+    TR_AUTO(tr_buffer) rows = {0};
+    bool only_current = comparison->ended_by && tr_sqlite_column_named(real, comparison->ended_by);
+    tr_buffer_add_string(&rows, only_current ? "(SELECT * FROM " : "");
+    tr_sqlite_add_name(&rows, real->name);
+    if (only_current) {
+        tr_buffer_add_string(&rows, " WHERE ");
+        tr_sqlite_add_name(&rows, comparison->ended_by);
+        tr_buffer_add_string(&rows, " IS NULL)");
+    }
+    TR_TRY(prepare_query(sqlite, comparison->table, stand_in, tr_buffer_string(&rows), &sql, &query, error));
     int more;
     while ((more = tr_sqlite_step(sqlite, query, error)) > 0) {
         tr_difference difference = {(tr_difference_kind)sqlite3_column_int(query, 0), tr_sqlite_text(query, 1),

@@ -17,6 +17,7 @@ typedef struct {
     bool is_group;           /* of a view; `message` describes it, with no withheld value */
     const tr_table *table;   /* the one that a message is about, if it could be read that far */
     const char *whole_cause; /* if not NULL, the error with the withheld values that it leaves out */
+    const char *view;        /* the one that could not take it, or NULL */
 } tr_rejection;
 
 typedef struct tr_host tr_host;

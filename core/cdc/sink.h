@@ -6,6 +6,9 @@
  * whether or not the key was there, and a delete of a missing key as done. An update with absent cells keeps their
  * values, also when its key changes, and does nothing if the row is missing, unless `partial_needs_row` makes it fail.
  * With no key, an update or delete affects one row that equals its old row.
+ *
+ * Write modes ask nothing more of a sink than this and TR_SNAPSHOT_KEEPS: pipeline/output adds their columns to the
+ * tables, and turns each change into plain rows.
  */
 #pragma once
 
@@ -46,7 +49,15 @@ typedef struct {
     int (*visit)(void *context, const tr_difference *, tr_error *);
     void *context;
     uint64_t rows; /* set on return: how many the table should have */
+    /* If set, a column that the sink's table has and `table` lacks. Only the rows in which it is NULL count. */
+    const char *ended_by;
 } tr_comparison;
+
+/* Whether a mark of TR_SNAPSHOT_KEEPS in this column says when a row went. A row that has such a time keeps it. */
+static inline bool tr_mark_is_time(const tr_column *marked)
+{
+    return marked->type->kind == TR_TIMESTAMP_LTZ;
+}
 
 typedef struct tr_sink_type tr_sink_type;
 

@@ -101,7 +101,9 @@ static void merge_one(const tr_staging *staging)
     for (size_t at = 0; at < unmatched; at++)
         for (size_t i = 0; i < staging->marks.count && replica_in_scope(t, &t->rows.items[at], staging->scope); i++) {
             tr_pair mark = staging->marks.items[i];
-            t->rows.items[at].cells[replica_find(t, mark.key)] = mark.value ? intern("%s", mark.value) : NULL;
+            const char **cell = &t->rows.items[at].cells[replica_find(t, mark.key)];
+            if (!*cell || !tr_mark_is_time(&shape->columns[tr_table_find(shape, mark.key)]))
+                *cell = mark.value ? intern("%s", mark.value) : NULL;
         }
 }
 

@@ -87,8 +87,11 @@ static void add_marking(const tr_pg_builder *self, const tr_pg_merge *merge, mer
         const tr_pg_attribute *attribute = tr_pg_attribute_named(&self->target->relation, marks.items[i].key);
         const char *value = tr_pg_literal(&arena, marks.items[i].value);
         TR_SQL(self, "%s%s = %s", i ? ", " : "", attribute->quoted, value);
-        tr_buffer_printf(&differs, " OR t.%s::text IS DISTINCT FROM %s::%s::text", attribute->quoted, value,
-                         attribute->base);
+        if (tr_mark_is_time(&self->table->columns[tr_table_find(self->table, marks.items[i].key)]))
+            tr_buffer_printf(&differs, " OR t.%s IS NULL", attribute->quoted);
+        else
+            tr_buffer_printf(&differs, " OR t.%s::text IS DISTINCT FROM %s::%s::text", attribute->quoted, value,
+                             attribute->base);
     }
     TR_SQL(self, " WHERE (false%s) AND ", tr_buffer_string(&differs));
     tr_pg_add_scope(self->sql, self->target, merge->copy->scope);

@@ -117,7 +117,11 @@ static void add_query(tr_buffer *sql, const comparer *self, const tr_pg_relation
                      tr_buffer_string(&key), tr_buffer_string(&names));
     add_side(sql, self, stand_in->quoted, self->expected);
     tr_buffer_add_string(sql, " e FULL JOIN ");
-    add_side(sql, self, self->real.rows, self->stored);
+    const char *ended_by = self->comparison->ended_by;
+    const tr_pg_attribute *end = ended_by ? tr_pg_attribute_named(&self->real, ended_by) : NULL;
+    add_side(sql, self,
+             end ? tr_arena_format(&arena, "%s WHERE %s IS NULL", self->real.rows, end->quoted) : self->real.rows,
+             self->stored);
     tr_buffer_printf(sql, " t ON e.k = t.k WHERE e.k IS NULL OR t.k IS NULL%s ORDER BY 3", tr_buffer_string(&differs));
 }
 

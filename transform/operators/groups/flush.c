@@ -153,7 +153,8 @@ static int reject_group(tr_aggregator *self, const outcome *result, tr_error *er
     tr_buffer_add_char(&key, ')');
     const char *place = tr_arena_format(&self->arena, "view %s", plan->view->name);
     const char *subject = tr_arena_format(&self->arena, "%s: %.500s", place, tr_buffer_string(&key));
-    tr_rejection rejection = {.message = tr_buffer_bytes(&key), .partition = place, .is_group = true};
+    tr_rejection rejection = {
+        .message = tr_buffer_bytes(&key), .partition = place, .is_group = true, .view = plan->view->name};
     return tr_reject_with(self->setup.host, rejection, subject, result->rows.failure, error);
 }
 

@@ -18,6 +18,7 @@ int tr_reject_change(const tr_host *host, const char *view, const tr_change *cha
     tr_change_describe(&subject, change);
     const tr_rejection rejection = {.change = change,
                                     .partition = change->provenance ? change->provenance->partition : NULL,
-                                    .offset = change->offset};
+                                    .offset = change->offset,
+                                    .view = view};
     return tr_reject_with(host, rejection, tr_buffer_string(&subject), cause, error);
 }
