@@ -27,8 +27,13 @@ transform_sources = files(
   'sql/parse/ast.c',
   'sql/parse/lexer.c',
   'sql/parse/parse_call.c',
+  'sql/parse/parse_from.c',
+  'sql/parse/parse_group.c',
   'sql/parse/parse_interval.c',
+  'sql/parse/parse_over.c',
+  'sql/parse/parse_select.c',
   'sql/parse/parser.c',
+  'sql/parse/select.c',
 )
 transform_libraries = [udf_dep, cc.find_library('m')]
 subdir('builtins')

@@ -71,7 +71,7 @@ static void forecast_view(const tr_definition *definition, const tr_check_reques
                     view->name, pending->reason + strlen("view ") + strlen(view->name));
     else if (pending)
         tr_diagnose(diagnostics, TR_NOTE, TR_NOWHERE, "%s will be copied again at the next start or reload, since %s",
-                    view->query->table_text, pending->reason);
+                    view->query->table.text, pending->reason);
 }
 
 static int inspect_sink(const tr_definition *definition, const tr_check_request *request, const tr_outline *outline,

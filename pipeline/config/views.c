@@ -61,11 +61,21 @@ static void parse_entry(tr_views *views, const tr_node *node, tr_arena *arena, t
                     tr_query_split_names(config.primary_keys, arena),
                     config.append_only};
     tr_error error;
-    if (tr_query_parse(tr_node_get(node, "query"), arena, &view.query, &error) < 0)
+    const tr_select *select;
+    uint64_t fingerprint;
+    if (tr_select_parse(tr_node_get(node, "query"), arena, &select, &fingerprint, &error) < 0) {
         tr_diagnose_error(diagnostics, &error);
-    else
-        views->entries[views->count++] =
-            (tr_view_entry){view, tr_view_is_grouped(&view), config.rebuild == REBUILD_EMPTY};
+        return;
+    }
+    tr_query *query = tr_query_of(select, arena);
+    if (!query) {
+        tr_diagnose(diagnostics, TR_PROBLEM, tr_ast_place(select->at),
+                    "joins of tables, subqueries, OVER, LIMIT and set operations are not supported in a view");
+        return;
+    }
+    query->fingerprint = fingerprint;
+    view.query = query;
+    views->entries[views->count++] = (tr_view_entry){view, tr_view_is_grouped(&view), config.rebuild == REBUILD_EMPTY};
 }
 
 const tr_views *tr_views_parse(const tr_node *list, const tr_sql_settings *settings, tr_arena *arena,
@@ -107,7 +117,7 @@ tr_view_plan *tr_views_bind(const tr_view *view, const tr_source *source, const 
     tr_buffer_add_quoted(&name, table->schema, '"');
     tr_buffer_add_char(&name, '.');
     tr_buffer_add_quoted(&name, table->name, '"');
-    tr_diagnose(diagnostics, TR_PROBLEM, view->query->table_place,
+    tr_diagnose(diagnostics, TR_PROBLEM, view->query->table.place,
                 "view %s needs the old row of each update and delete; run: ALTER TABLE %s REPLICA IDENTITY FULL;",
                 view->name, tr_buffer_string(&name));
     return NULL;
@@ -119,18 +129,18 @@ static void report_missing_table(const tr_views *views, const tr_view *view, con
     const tr_query *query = view->query;
     for (size_t i = 0; i < views->count; i++) {
         if (tr_query_reads(query, views->entries[i].view.name)) {
-            tr_diagnose(diagnostics, TR_PROBLEM, query->table_place, "%s is a view; a view reads a table of the source",
-                        query->table_text);
+            tr_diagnose(diagnostics, TR_PROBLEM, query->table.place, "%s is a view; a view reads a table of the source",
+                        query->table.text);
             return;
         }
     }
-    tr_nearest nearest = {.wanted = query->table_text};
+    tr_nearest nearest = {.wanted = query->table.text};
     for (size_t i = 0; i < survey->tables.count; i++)
         tr_nearest_offer(&nearest,
-                         query->table_parts == 1 ? survey->tables.items[i]->name : survey->tables.items[i]->full_name);
+                         query->table.count == 1 ? survey->tables.items[i]->name : survey->tables.items[i]->full_name);
     if (survey->complete)
-        tr_diagnose(diagnostics, TR_PROBLEM, query->table_place,
-                    "view %s reads %s, which is not among the source's tables%s", view->name, query->table_text,
+        tr_diagnose(diagnostics, TR_PROBLEM, query->table.place,
+                    "view %s reads %s, which is not among the source's tables%s", view->name, query->table.text,
                     tr_nearest_hint(&nearest));
 }
 
@@ -145,8 +155,8 @@ static const tr_table *find_table(const tr_views *views, const tr_view *view, co
         if (!tr_query_reads(view->query, table->full_name))
             continue;
         if (found) {
-            tr_diagnose(diagnostics, TR_PROBLEM, view->query->table_place, TR_VIEW_TABLE_AMBIGUOUS,
-                        view->query->table_text, found->full_name, table->full_name);
+            tr_diagnose(diagnostics, TR_PROBLEM, view->query->table.place, TR_VIEW_TABLE_AMBIGUOUS,
+                        view->query->table.text, found->full_name, table->full_name);
             return NULL;
         }
         found = table;

@@ -62,7 +62,7 @@ static int declare_for(tr_views_run *run, tr_view_run *view, const tr_table *tab
     if (!tr_query_reads(written->query, table->full_name))
         return 0;
     if (view->table_name && strcmp(view->table_name, table->full_name) != 0)
-        return tr_fail_at(error, written->query->table_place, TR_VIEW_TABLE_AMBIGUOUS, written->query->table_text,
+        return tr_fail_at(error, written->query->table.place, TR_VIEW_TABLE_AMBIGUOUS, written->query->table.text,
                           view->table_name, table->full_name);
     TR_AUTO(tr_diagnostics) diagnostics = {0};
     *plan = tr_views_bind(written, run->setup.definition->source, table, &diagnostics);

@@ -35,7 +35,9 @@ static int view_is_unique(const tr_table *table, const char *query, const char *
     const tr_node entry = {TR_NODE_MAP}, text = {.text = query};
     tr_view view = {&entry, "v", NULL, &settings, tr_query_split_names((tr_strings){&key, key != NULL}, &arena)};
     tr_error error;
-    TR_TRY(tr_query_parse(&text, &arena, &view.query, &error));
+    const tr_select *select;
+    TR_TRY(tr_select_parse(&text, &arena, &select, &(uint64_t){0}, &error));
+    view.query = tr_query_of(select, &arena);
     TR_AUTO(tr_view_plan) *plan = tr_view_bind(&view, table, &diagnostics);
     return plan ? plan->key_is_unique : -1;
 }

@@ -38,6 +38,14 @@ static bool add_windows(const tr_join *join, const tr_value *time, tr_emitted *e
     if (tr_is_infinite(time->i64) || !tr_seconds_in_range(moment_at(at - join->size).i64) ||
         !tr_seconds_in_range(moment_at(at + join->size).i64))
         return false;
+    if (join->cumulates) {
+        tr_int128 start = floor_to(at - join->offset, join->size) + join->offset;
+        for (tr_int128 end = start + floor_to(at - start, join->slide); end < start + join->size;) {
+            TR_PUSH(emitted->cells, moment_at(start));
+            TR_PUSH(emitted->cells, moment_at(end += join->slide));
+        }
+        return true;
+    }
     tr_int128 start = floor_to(at - join->size - join->offset, join->slide) + join->offset + join->slide;
     for (; start <= at; start += join->slide) {
         TR_PUSH(emitted->cells, moment_at(start));

@@ -51,6 +51,7 @@ typedef struct {
     bool withheld;      /* an argument comes from a withheld column */
     const tr_type *row; /* what it gives */
     const tr_bound_function *function;
+    bool cumulates;                             /* windows start each `size`, and grow by `slide` */
     bool spreads;                               /* UNNEST: the elements are rows, whose fields become columns */
     __extension__ __int128 slide, size, offset; /* of a window, in nanoseconds */
 } tr_join;

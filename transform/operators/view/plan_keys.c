@@ -33,7 +33,8 @@ static void add_to_key(key_builder *key, int column, const char *name)
 static int find_copy(const tr_planner *planner, const key_builder *key, const tr_scope_column *bare, int32_t cell)
 {
     uint32_t depth = bare ? bare->source.depth : 0;
-    bool of_window = depth && planner->plan->joins.items[depth - 1].kind == TR_JOIN_WINDOW;
+    bool of_window = depth && planner->plan->joins.items[depth - 1].kind == TR_JOIN_WINDOW &&
+                     (!planner->plan->joins.items[depth - 1].cumulates || bare->source.field == 0);
     int other_end = -1;
     for (uint32_t i = 0; i < planner->columns.count; i++) {
         const tr_selected *column = &planner->columns.items[i];

@@ -297,8 +297,11 @@ static int bind_window(tr_planner *planner, const tr_query_join *written, tr_joi
     if (!(term->expression = tr_bind_coerce(&planner->rows, term->expression, type, time)))
         return -1;
     TR_TRY(bind_interval(planner, call->children[1], true, &join->slide));
-    TR_TRY(bind_interval(planner, call->children[1 + written->hops], true, &join->size));
-    if (call->count == 3U + written->hops)
+    uint32_t size_at = 1U + written->hops + written->cumulates;
+    TR_TRY(bind_interval(planner, call->children[size_at], true, &join->size));
+    if ((join->cumulates = written->cumulates) && join->size % join->slide)
+        return TR_PLAN_FAIL(planner, call, "the size of %s must be a whole number of its steps", call->text);
+    if (call->count == size_at + 2)
         TR_TRY(bind_interval(planner, call->children[call->count - 1], false, &join->offset));
     if (join->size > join->slide * WINDOWS_PER_ROW_LIMIT)
         return TR_PLAN_FAIL(planner, call, "each row would be in more than the limit of %d windows; slide further",
@@ -313,7 +316,7 @@ static int bind_window(tr_planner *planner, const tr_query_join *written, tr_joi
 static bool field_in_key(const tr_join *join, uint32_t field)
 {
     if (join->kind == TR_JOIN_WINDOW)
-        return field == 0 && join->size > join->slide;
+        return field == join->cumulates && join->size > join->slide;
     if (join->kind == TR_JOIN_UNNEST || !join->function->key_count)
         return field == join->row->field_count;
     return tr_column_set_has((tr_column_set){join->function->key, join->function->key_count}, field);

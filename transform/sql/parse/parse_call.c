@@ -180,9 +180,11 @@ static int parse_clauses(tr_parser *parser, tr_ast *call)
         TR_TRY(tr_parser_expect(parser, ")"));
     }
     const tr_token *next = tr_parser_peek(parser, 0);
-    if (tr_token_is(next, "OVER"))
-        return tr_parser_fail(parser, next->start, "OVER is not supported; a view can aggregate with GROUP BY");
-    return 0;
+    if (!tr_parser_accept(parser, "OVER"))
+        return 0;
+    if (!parser->select_depth)
+        return tr_parser_fail(parser, next->start, "OVER is not supported in a rule, which sees one row; write a view");
+    return (call->over = tr_parse_over(parser)) ? 0 : -1;
 }
 
 tr_ast *tr_parse_call(tr_parser *parser)

@@ -138,9 +138,34 @@ static tr_ast *parse_constructor(tr_parser *parser, const char *name)
     return tr_ast_finish(parser, ast);
 }
 
+static int add_subquery(tr_parser *parser, tr_ast *ast, const char *test)
+{
+    ast->kind = TR_AST_SUBQUERY;
+    ast->text = test;
+    return (ast->select = tr_parse_subquery(parser)) ? 0 : -1;
+}
+
+/* (SELECT ...), or EXISTS before it */
+static tr_ast *parse_subquery(tr_parser *parser)
+{
+    tr_ast *ast = tr_ast_begin(parser, TR_AST_SUBQUERY, tr_parser_peek(parser, 0));
+    const char *test = tr_parser_accept(parser, "EXISTS") ? "EXISTS" : NULL;
+    return add_subquery(parser, ast, test) < 0 ? NULL : tr_ast_finish(parser, ast);
+}
+
+/* Whether the next token is followed by a subquery. */
+static bool before_subquery(const tr_parser *parser)
+{
+    tr_parser ahead = *parser;
+    tr_parser_take(&ahead);
+    return tr_parser_at_subquery(&ahead);
+}
+
 /* (x), or the row (x, y) */
 static tr_ast *parse_parentheses(tr_parser *parser)
 {
+    if (tr_parser_at_subquery(parser))
+        return parse_subquery(parser);
     tr_ast *row = begin_keyword_call(parser, "ROW");
     if (tr_parse_list(parser, row) < 0 || tr_parser_expect(parser, ")") < 0)
         return NULL;
@@ -219,6 +244,8 @@ static tr_ast *parse_word(tr_parser *parser)
     }
     if (tr_token_is(token, "CASE"))
         return parse_case(parser);
+    if (tr_token_is(token, "EXISTS") && before_subquery(parser))
+        return parse_subquery(parser);
     if (tr_token_is(next, "[") && (word = ONE_OF(token, "ARRAY", "MAP")))
         return parse_constructor(parser, word);
     if (at_interval(parser))
@@ -236,7 +263,7 @@ static tr_ast *parse_word(tr_parser *parser)
         return take_leaf(parser, TR_AST_NAME);
 
     if (tr_token_is(token, "SELECT"))
-        tr_parser_fail(parser, token->start, "subqueries are not supported: write an expression over one row");
+        tr_parser_fail(parser, token->start, "a subquery needs brackets of its own, and only a view can have one");
     else
         tr_parser_fail(parser, token->start,
                        "expected an expression, found %s; a column with that name is written `%s`", token->text,
@@ -364,6 +391,8 @@ static int parse_membership(tr_parser *parser, tr_ast *ast, const tr_token *word
         TR_TRY(tr_parser_expect(parser, "AND"));
         return tr_ast_add(parser, ast, tr_parse_operand(parser));
     }
+    if (tr_token_is(word, "IN") && tr_parser_at_subquery(parser))
+        return add_subquery(parser, ast, "=");
     if (tr_token_is(word, "IN")) {
         ast->kind = TR_AST_IN;
         TR_TRY(tr_parser_expect(parser, "("));
@@ -381,8 +410,21 @@ static int parse_membership(tr_parser *parser, tr_ast *ast, const tr_token *word
     return tr_parser_accept(parser, "ESCAPE") ? tr_ast_add(parser, ast, tr_parse_operand(parser)) : 0;
 }
 
+/* x < ALL (...) is NOT x >= ANY (...). */
+static int parse_quantified(tr_parser *parser, tr_ast *ast, const char *symbol)
+{
+    static const char *const opposites[] = {"=", "<>", "<", ">=", ">", "<="};
+    size_t index = 0;
+    while (!tr_same(opposites[index], symbol))
+        index++;
+    ast->negated = tr_token_is(tr_parser_take(parser), "ALL");
+    return add_subquery(parser, ast, opposites[index ^ ast->negated]);
+}
+
 static int parse_binary(tr_parser *parser, tr_ast *ast, const tr_token *symbol, precedence binds)
 {
+    if (binds == COMPARISON && ONE_OF(tr_parser_peek(parser, 0), "ANY", "SOME", "ALL") && before_subquery(parser))
+        return parse_quantified(parser, ast, symbol->text);
     ast->kind = binds == OR ? TR_AST_OR : binds == AND ? TR_AST_AND : TR_AST_OPERATOR;
     ast->text = ast->kind == TR_AST_OPERATOR ? symbol->text : NULL;
     bool runs = binds == OR || binds == AND || binds == CONCATENATION;

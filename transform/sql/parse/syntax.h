@@ -1,4 +1,4 @@
-/* SQL text to trees. A larger grammar, such as a view's SELECT, is written with the token calls here. */
+/* SQL text to trees. A larger grammar, such as a rule's projection, is written with the token calls here. */
 #pragma once
 
 #include "core/config/node.h"
@@ -50,8 +50,14 @@ typedef enum {
     TR_AST_CASE,     /* the operand if the count is even, each WHEN and THEN, and the ELSE (a NULL if left out) */
     TR_AST_CAST,     /* type; text: CAST or TRY_CAST */
     TR_AST_CALL, /* text, as written; also ARRAY[], MAP[], ROW() and the keyword forms of transform/eval/builtin.h */
+    /* `select`, as one value if there is no text. Else text is EXISTS, or the operator of children[0] op ANY (...);
+     * negated. The planner replaces each. What it leaves has no `select`: the second child, unless the first, a count
+     * of rows, is above 1. */
+    TR_AST_SUBQUERY,
 } tr_ast_kind;
 
+typedef struct tr_select tr_select; /* select.h */
+typedef struct tr_over tr_over;
 typedef struct tr_ast tr_ast;
 struct tr_ast {
     tr_ast_kind kind;
@@ -70,6 +76,8 @@ struct tr_ast {
     /* Only an aggregate may have these: f(*), f(DISTINCT x), f(x) FILTER (WHERE filter). */
     bool star, distinct;
     tr_ast *filter;
+    const tr_over *over;
+    const tr_select *select;
 
     const tr_node *source; /* the scalar that was parsed */
     uint32_t start, end;   /* bytes of its text */
@@ -84,6 +92,7 @@ typedef struct {
     const tr_token *tokens; /* the last is TR_TOKEN_END */
     size_t token_count, next;
     uint32_t depth;
+    uint32_t select_depth; /* 0 outside a query, where OVER and subqueries are refused */
 } tr_parser;
 
 /* Splits a scalar's text into tokens. Trees borrow `source`, and live in the arena. */
@@ -103,8 +112,7 @@ int tr_parser_unexpected(tr_parser *parser, const char *wanted);
 int tr_parser_fail(tr_parser *parser, size_t offset, const char *format, ...) TR_PRINTF(3, 4);
 /* Takes any word, or a quoted name. */
 int tr_parse_name(tr_parser *parser, const char **name);
-/* Reads one expression, and stops before the first token that cannot continue it. NULL on failure. OVER and
- * subqueries are refused by name. */
+/* Reads one expression, and stops before the first token that cannot continue it. NULL on failure. */
 tr_ast *tr_parse_expression(tr_parser *parser);
 /* Reads a scalar that is one expression and nothing else. */
 tr_ast *tr_parse_whole(const tr_node *source, tr_arena *arena, tr_error *error);
