@@ -9,6 +9,7 @@ core_sources = files(
   'base/metric.c',
   'base/nearest.c',
   'base/number.cpp',
+  'base/scope.c',
   'base/secret.c',
   'base/slots.c',
   'base/slow_hash.c',

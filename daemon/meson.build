@@ -12,7 +12,9 @@ daemon_main = files(
   'cli/usage.c',
   'cli/verify.c',
   'main.c',
+  'service/edition.c',
   'service/endpoint.c',
+  'service/gauges.c',
   'service/report.c',
 )
 data_directory = get_option('prefix') / get_option('datadir') / 'tailrace'

@@ -1,6 +1,5 @@
 #include "pipeline/load.h"
 
-#include "core/config/metadata.h"
 #include <ctype.h>
 #include <strings.h>
 #include <sys/eventfd.h>
@@ -8,10 +7,12 @@
 
 #include "connectors/connectors.h"
 #include "core/base/nearest.h"
+#include "core/config/metadata.h"
 #include "core/storage/sqlite_store.h"
 #include "core/types/zone.h"
 #include "pipeline/config/document.h"
 #include "pipeline/config/keys.h"
+#include "pipeline/config/sink_list.h"
 #include "pipeline/output/dead_letter.h"
 #include "udf/registry.h"
 
@@ -40,6 +41,14 @@ static const char *state_directory(const char *root, const char *name, tr_arena 
             tr_buffer_printf(&path, "%%%02X", *c);
     }
     return tr_arena_copy(arena, path.data, path.length);
+}
+
+/* letters.jsonl becomes letters.NAME.jsonl. */
+static const char *path_of_sink(const char *path, const char *sink, tr_arena *arena)
+{
+    const char *slash = strrchr(path, '/'), *dot = strrchr(slash ? slash : path, '.');
+    size_t stem = dot ? (size_t)(dot - path) : strlen(path);
+    return tr_arena_format(arena, "%.*s.%s%s", (int)stem, path, sink, path + stem);
 }
 
 /* The command line's paths, then the file's, which are relative to the file. */
@@ -90,8 +99,12 @@ static void read_settings(tr_definition *d, const tr_launch *launch, const tr_no
 static tr_host make_host(tr_definition *d, const tr_launch *launch)
 {
     return (tr_host){
-        .pipeline = d->settings.name,
-        .state_directory = state_directory(launch->state_root, d->settings.name, &d->arena),
+        .pipeline =
+            launch->sink ? tr_arena_format(&d->arena, "%s.%s", d->settings.name, launch->sink) : d->settings.name,
+        .title = d->settings.name,
+        .sink_name = tr_arena_string(&d->arena, launch->sink),
+        .state_directory =
+            launch->sink ? tr_arena_format(&d->arena, "%s" TR_SINKS_SUFFIX "/%s", d->home, launch->sink) : d->home,
         .compatibility = (tr_compatibility)d->settings.compatibility,
         .time_zone = d->settings.time_zone,
         .until_caught_up = launch->until_caught_up || d->settings.runtime_mode == TR_BATCH,
@@ -169,6 +182,8 @@ static void read_sink(tr_definition *d, const tr_node *block, tr_diagnostics *di
     d->source_host.like_debezium = d->sink && !d->sink->holds_rows && d->sink_host.compatibility == TR_DEBEZIUM;
 
     tr_error error;
+    if (end.tables && tr_pattern_compile(end.tables, tr_node_place(block, "tables"), &d->sink_tables, &error) < 0)
+        tr_diagnose_error(diagnostics, &error);
     if (end.exclude_tables &&
         tr_pattern_compile(end.exclude_tables, tr_node_place(block, "tables.exclude"), &d->sink_exclude, &error) < 0)
         tr_diagnose_error(diagnostics, &error);
@@ -190,7 +205,7 @@ static void read_rule(tr_definition *d, const tr_node *entry, tr_diagnostics *di
     tr_error error;
     if (!listed.rule)
         return;
-    if (tr_rule_scope_of(listed.rule)->outbox && d->sink && !d->sink->carries_messages)
+    if (tr_rule_scope_of(listed.rule)->outbox && d->sink && !d->sink->carries_messages && !d->sink_host.sink_name)
         tr_diagnose(diagnostics, TR_PROBLEM, tr_node_place(entry, "outbox"),
                     "outbox makes messages, which the %s sink cannot carry; use the kafka sink, or a projection",
                     d->sink->type->name);
@@ -228,8 +243,12 @@ static void read_blocks(tr_definition *d, const tr_launch *launch, tr_diagnostic
     tr_file_blocks blocks = {0};
     tr_options_read(d->root, "a pipeline file", tr_file_options, &blocks, &d->arena, diagnostics);
     read_settings(d, launch, blocks.pipeline, diagnostics);
+    d->home = state_directory(launch->state_root, d->settings.name, &d->arena);
     d->source_host = make_host(d, launch);
     d->sink_host = make_host(d, launch);
+    d->settings.name = d->sink_host.pipeline;
+    if (launch->sink && d->settings.dead_letter_path)
+        d->settings.dead_letter_path = path_of_sink(d->settings.dead_letter_path, launch->sink, &d->arena);
     read_source(d, blocks.source, diagnostics);
     read_sink(d, blocks.sink, diagnostics);
     if (launch->ends_only)
@@ -240,7 +259,7 @@ static void read_blocks(tr_definition *d, const tr_launch *launch, tr_diagnostic
     for (size_t i = 0; i < count_entries(blocks.route, diagnostics); i++)
         tr_router_add(&d->routes, blocks.route->items[i], &d->arena, diagnostics);
     if (count_entries(blocks.view, diagnostics))
-        d->views = tr_views_parse(blocks.view, &d->sql, &d->arena, diagnostics);
+        d->views = tr_views_parse(tr_sink_list_views(d, blocks.view), &d->sql, &d->arena, diagnostics);
     if (d->source && d->sink) {
         d->sql.sink_holds_rows = d->sink->holds_rows;
         choose_rule_change(d, blocks.pipeline, diagnostics);
@@ -254,7 +273,38 @@ static int read_document(tr_definition *d, const tr_launch *launch, tr_error *er
         d->text = tr_bytes_copy(&d->arena, launch->text);
     else
         TR_TRY(tr_document_load(launch->path, &d->arena, &d->text, error));
-    return tr_document_read(launch->path, d->text, &d->arena, &d->root, error);
+    TR_TRY(tr_document_read(launch->path, d->text, &d->arena, &d->root, error));
+    if (launch->sink && !(d->root = tr_sink_list_choose(d->root, launch->sink, &d->arena)))
+        return tr_fail(error, TR_CONFIG, "%s has no sink named %s in a list", launch->path, launch->sink);
+    return 0;
+}
+
+tr_strings tr_launch_sinks(tr_launch *launch, tr_arena *arena, tr_diagnostics *diagnostics)
+{
+    const tr_node *root;
+    tr_error error;
+    if ((!launch->text.data && tr_document_load(launch->path, arena, &launch->text, &error) < 0) ||
+        tr_document_read(launch->path, launch->text, arena, &root, &error) < 0) {
+        tr_diagnose_error(diagnostics, &error);
+        return (tr_strings){0};
+    }
+    tr_strings names = tr_sink_list_names(root, arena, diagnostics);
+    if (!launch->sink)
+        return names;
+    tr_nearest nearest = {.wanted = launch->sink};
+    for (size_t i = 0; i < names.count && names.items[i]; i++) {
+        if (tr_same(names.items[i], launch->sink))
+            return (tr_strings){&names.items[i], 1};
+        tr_nearest_offer(&nearest, names.items[i]);
+    }
+    tr_diagnose(diagnostics, TR_PROBLEM, TR_NOWHERE, "%s has no sink named %s in a list%s", launch->path, launch->sink,
+                tr_nearest_hint(&nearest));
+    return (tr_strings){0};
+}
+
+int tr_blame_sink(tr_error *error, const char *sink_name)
+{
+    return sink_name ? tr_wrap(error, "sink %s", sink_name) : -1;
 }
 
 tr_definition *tr_definition_read(const tr_launch *launch, tr_diagnostics *diagnostics)
@@ -286,7 +336,9 @@ void tr_definition_free(tr_definition *d)
         tr_pattern_free(d->rules.items[i].pattern);
     free(d->rules.items);
     tr_router_free(&d->routes);
+    tr_pattern_free(d->sink_tables);
     tr_pattern_free(d->sink_exclude);
+    free(d->view_names.items);
     if (d->sql.functions)
         tr_registry_free(d->sql.functions);
     tr_arena_free(&d->arena);

@@ -6,6 +6,7 @@ pipeline_sources = files(
   'config/keys.c',
   'config/policy.c',
   'config/router.c',
+  'config/sink_list.c',
   'config/views.c',
   'control/evolve.c',
   'control/flow.c',

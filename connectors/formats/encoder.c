@@ -75,7 +75,7 @@ static void start_writer(tr_encoder *encoder, tr_record_writer *self, const tr_e
         .codec = codec,
         .registry = encoder->registry,
     };
-    self->envelope.encoding.server = encoding->server ? encoding->server : host->pipeline;
+    self->envelope.encoding.server = encoding->server ? encoding->server : host->title;
 }
 
 tr_encoder *tr_encoder_create(const tr_encoding *encoding, const tr_node *block, const tr_host *host,

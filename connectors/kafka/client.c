@@ -6,6 +6,7 @@
 #include <syslog.h>
 
 #include "core/base/log.h"
+#include "core/base/scope.h"
 
 enum { CLOSE_SECONDS = 3 };
 
@@ -106,7 +107,7 @@ void tr_kafka_close(tr_kafka_client *client)
         return;
     pthread_t thread;
     struct timespec deadline = {tr_wall_us() / 1000000 + CLOSE_SECONDS};
-    if (pthread_create(&thread, NULL, destroy, handle))
+    if (tr_thread_start(&thread, destroy, handle))
         destroy(handle);
     else if (pthread_timedjoin_np(thread, NULL, &deadline))
         pthread_detach(thread);

@@ -131,7 +131,7 @@ void tr_kafka_layout_read(tr_kafka_layout *layout, const tr_kafka_sink_config *g
     if (host->compatibility == TR_DEBEZIUM && !tr_node_get(block, "tombstones"))
         config->tombstones = true;
     if (host->compatibility == TR_DEBEZIUM && !config->topic_prefix)
-        config->topic_prefix = host->pipeline;
+        config->topic_prefix = host->title;
     config->encoding.server = config->topic_prefix;
     config->encoding.format.in_topic = true;
 }

@@ -112,6 +112,8 @@ static tr_source *kafka_create(const void *options_read, const tr_node *block, c
     kafka_source *self = tr_alloc(sizeof *self);
     tr_pairs settings = tr_kafka_translate(given->properties, block, &self->arena, diagnostics);
     const char *group = tr_pairs_get(settings, "group.id");
+    if (group && host->sink_name)
+        group = tr_arena_format(&self->arena, "%s.%s", group, host->sink_name);
     self->cluster = (tr_kafka_cluster){host, settings, given->timeout_ms};
     self->subscription = tr_kafka_subscription_create(given->topics, given->pattern, block, diagnostics);
     self->topic_place = tr_node_place(block, given->pattern ? "topic-pattern" : "topic");

@@ -9,6 +9,7 @@
 #include "connectors/postgres/connection.h"
 #include "core/base/log.h"
 #include "core/base/nearest.h"
+#include "core/base/scope.h"
 
 enum { ANSWER_MS = 10000, POOL_ANSWER_MS = 2000 };
 
@@ -180,7 +181,7 @@ static int open_bare(tr_pg *pg, const tr_pg_config *config, const char *database
 
     pthread_t thread;
     self->owners = 2;
-    if ((errno = pthread_create(&thread, NULL, attempt_run, self))) {
+    if ((errno = tr_thread_start(&thread, attempt_run, self))) {
         self->owners = 1;
         return tr_fail_errno(error, "connecting to PostgreSQL");
     }

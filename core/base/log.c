@@ -6,6 +6,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "core/base/scope.h"
 #include "core/base/secret.h"
 
 enum { REMEMBERED_LINES = 16, REPEAT_WINDOW_MS = 60000 };
@@ -100,6 +101,8 @@ void tr_log(tr_log_level level, const char *format, ...)
     TR_AUTO(tr_buffer) raw = {0};
     TR_AUTO(tr_buffer) text = {0};
     TR_AUTO(tr_buffer) line = {0};
+    if (tr_scope())
+        tr_buffer_printf(&raw, "sink %s: ", tr_scope());
     va_list arguments;
     va_start(arguments, format);
     tr_buffer_vprintf(&raw, format, arguments);

@@ -18,14 +18,20 @@ typedef struct {
 
 typedef struct {
     const tr_metric_family *family;
-    char *labels[3]; /* their values */
+    char *labels[3];   /* their values */
+    const char *scope; /* as in core/base/scope.h */
+    bool retired;
     _Atomic int64_t value;
 } tr_metric;
 
-/* Takes one string for each of the family's labels. The same labels give the same metric. */
+/* Takes one string for each of the family's labels. The same labels, in the same scope, give the same metric. */
 tr_metric *tr_metric_get(const tr_metric_family *family, ...);
 /* Visits every metric, family by family. */
 void tr_metric_each(void (*visit)(void *context, const tr_metric *metric), void *context);
+/* Whether it belongs to the calling thread's scope, or to the whole process. */
+bool tr_metric_in_scope(const tr_metric *metric);
+/* The metrics of this scope are not visited any more, until they are looked up again. */
+void tr_metric_retire(const char *scope);
 
 static inline void tr_metric_add(tr_metric *metric, int64_t amount)
 {

@@ -22,7 +22,11 @@ typedef struct {
 
 typedef struct tr_host tr_host;
 struct tr_host {
-    const char *pipeline;        /* its name, which keys all stored positions */
+    const char *pipeline; /* keys all stored positions: `title`, or in a list of sinks `title`.`sink_name` */
+    const char *title;    /* pipeline.name, for what the sink's readers see */
+    /* NULL unless `sink` is a list. Each of its sinks has a source of its own, which must then keep apart from the
+     * others whatever it holds at the server: a slot, a consumer group, a replica's id. */
+    const char *sink_name;
     const char *state_directory; /* this pipeline's own; open_store creates it */
     tr_compatibility compatibility;
     const char *time_zone; /* pipeline.local-time-zone, or NULL for the system's */

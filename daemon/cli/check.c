@@ -21,7 +21,7 @@ static void describe_table(tr_buffer *out, const tr_table *table)
     }
 }
 
-int tr_command_check(tr_arguments *arguments, tr_error *error)
+static int check_sink(tr_arguments *arguments, tr_error *error)
 {
     TR_AUTO(tr_definition) *definition = NULL;
     TR_TRY(tr_command_load(&arguments->launch, &definition, error));
@@ -48,7 +48,15 @@ int tr_command_check(tr_arguments *arguments, tr_error *error)
         TR_MAP_EACH (entry, &checked.outline.shapes)
             describe_table(&out, entry->value);
     TR_AUTO(tr_buffer) masked = {0};
+    if (arguments->among_others)
+        tr_buffer_printf(&masked, "-- sink %s\n", arguments->launch.sink);
+    tr_buffer_add_string(&out, arguments->among_others ? "\n" : "");
     tr_secret_mask(&masked, tr_buffer_string(&out));
     TR_TRY(tr_command_print(&masked, error));
     return result;
+}
+
+int tr_command_check(tr_arguments *arguments, tr_error *error)
+{
+    return tr_command_each_sink(arguments, check_sink, error);
 }

@@ -6,6 +6,7 @@
 #include "daemon/cli/command.h"
 #include "daemon/service/report.h"
 #include "pipeline/control/stored.h"
+#include "pipeline/runtime/run.h"
 
 enum { WATCH_SECONDS = 2, VALUE_COLUMN = 36 };
 
@@ -249,22 +250,65 @@ static void describe(tr_buffer *out, json_t *status)
             add_family(out, name, series);
 }
 
+typedef TR_LIST(tr_definition *) definitions;
+
+static void free_definitions(definitions *all)
+{
+    for (size_t i = 0; i < all->count; i++)
+        tr_definition_free(all->items[i]);
+    free(all->items);
+}
+TR_DEFINE_AUTO_VALUE(definitions, free_definitions)
+
+static int load_all(tr_arguments *arguments, definitions *all, tr_error *error)
+{
+    TR_AUTO(tr_diagnostics) diagnostics = {0};
+    tr_launch launch = arguments->launch;
+    launch.ends_only = true;
+    tr_strings names = tr_launch_sinks(&launch, &arguments->arena, &diagnostics);
+    TR_TRY(tr_diagnostics_report(&diagnostics, error));
+    for (size_t i = 0; i < names.count; i++) {
+        tr_definition *definition;
+        launch.sink = names.items[i];
+        if (tr_command_load(&launch, &definition, error) < 0)
+            return tr_blame_sink(error, launch.sink);
+        TR_PUSH(*all, definition);
+    }
+    return 0;
+}
+
+/* The status of a list is {"pipeline": NAME, "sinks": [...]}, with the status of each sink and its name. */
+static int show(const definitions *all, const tr_arguments *arguments, tr_buffer *out, tr_error *error)
+{
+    TR_AUTO(json_t) *whole = NULL;
+    tr_buffer_add_string(out, !arguments->json && arguments->watch && isatty(STDOUT_FILENO) ? "\033[H\033[2J" : "");
+    for (size_t i = 0; i < all->count; i++) {
+        const tr_host *host = &all->items[i]->sink_host;
+        TR_AUTO(json_t) *status = NULL;
+        TR_TRY(gather(all->items[i], &status, error));
+        if (host->sink_name)
+            json_object_set_new(status, "name", json_string(host->sink_name));
+        if (!whole)
+            whole = host->sink_name ? json_pack("{ss s[]}", "pipeline", host->title, "sinks") : json_incref(status);
+        json_array_append(json_object_get(whole, "sinks"), status);
+        if (!arguments->json) {
+            tr_buffer_add_string(out, i ? "\n" : "");
+            describe(out, status);
+        }
+    }
+    TR_AUTO(char) *text = arguments->json ? json_dumps(whole, JSON_COMPACT | JSON_REAL_PRECISION(15)) : NULL;
+    if (text)
+        tr_buffer_printf(out, "%s\n", text);
+    return 0;
+}
+
 int tr_command_status(tr_arguments *arguments, tr_error *error)
 {
-    TR_AUTO(tr_definition) *definition = NULL;
-    arguments->launch.ends_only = true;
-    TR_TRY(tr_command_load(&arguments->launch, &definition, error));
+    TR_AUTO(definitions) all = {0};
+    TR_TRY(load_all(arguments, &all, error));
     for (;; sleep(WATCH_SECONDS)) {
-        TR_AUTO(json_t) *status = NULL;
         TR_AUTO(tr_buffer) out = {0};
-        TR_TRY(gather(definition, &status, error));
-        if (arguments->json) {
-            TR_AUTO(char) *text = json_dumps(status, JSON_COMPACT | JSON_REAL_PRECISION(15));
-            tr_buffer_printf(&out, "%s\n", text);
-        } else {
-            tr_buffer_add_string(&out, arguments->watch && isatty(STDOUT_FILENO) ? "\033[H\033[2J" : "");
-            describe(&out, status);
-        }
+        TR_TRY(show(&all, arguments, &out, error));
         TR_TRY(tr_command_print(&out, error));
         if (!arguments->watch)
             return 0;

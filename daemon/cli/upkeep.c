@@ -27,7 +27,7 @@ static int find_table(const tr_survey *survey, const char *wanted, const char **
     return namesakes ? 0 : tr_fail(error, TR_CONFIG, "the source has no table %s%s", wanted, tr_nearest_hint(&nearest));
 }
 
-int tr_command_resnapshot(tr_arguments *arguments, tr_error *error)
+static int resnapshot_sink(tr_arguments *arguments, tr_error *error)
 {
     TR_AUTO(tr_definition) *definition = NULL;
     arguments->launch.ends_only = true;
@@ -58,8 +58,13 @@ int tr_command_resnapshot(tr_arguments *arguments, tr_error *error)
     return 0;
 }
 
+int tr_command_resnapshot(tr_arguments *arguments, tr_error *error)
+{
+    return tr_command_each_sink(arguments, resnapshot_sink, error);
+}
+
 /* The position says what the source made, so it goes last: a drop that fails halfway can be run again. */
-int tr_command_drop(tr_arguments *arguments, tr_error *error)
+static int drop_sink(tr_arguments *arguments, tr_error *error)
 {
     TR_AUTO(tr_definition) *definition = NULL;
     arguments->launch.ends_only = true;
@@ -80,4 +85,9 @@ int tr_command_drop(tr_arguments *arguments, tr_error *error)
     tr_log(TR_LOG_INFO, "dropped pipeline %s; the data at the sink, and any dead letters, are untouched",
            definition->settings.name);
     return 0;
+}
+
+int tr_command_drop(tr_arguments *arguments, tr_error *error)
+{
+    return tr_command_each_sink(arguments, drop_sink, error);
 }

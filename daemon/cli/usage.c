@@ -20,6 +20,7 @@ typedef enum {
     KIND,
     LANGUAGE,
     OUTPUT,
+    SINK,
     STATE_DIR,
     UDF_PATH,
     JAR,
@@ -44,6 +45,7 @@ static const struct {
     [KIND] = {"--kind", "KIND", "scalar (the default), table, aggregate, table-aggregate or async"},
     [LANGUAGE] = {"--language", "LANGUAGE", "c (the default), java or python"},
     [OUTPUT] = {"--output", "FILE", "Write this file, not pipeline.yaml; - is stdout"},
+    [SINK] = {"--sink", "NAME", "Only this sink of a list"},
     [STATE_DIR] = {"--state-dir", "DIR",
                    "Keep local state here (default $STATE_DIRECTORY, else $XDG_STATE_HOME/tailrace)"},
     [UDF_PATH] = {"--udf-path", "DIR", "Look for functions here too; repeatable"},
@@ -55,6 +57,7 @@ static const struct {
 
 #define TAKES(flag_) (1U << (flag_))
 #define COMMON (TAKES(STATE_DIR) | TAKES(UDF_PATH) | TAKES(JAR) | TAKES(SERVICE) | TAKES(LOG_FORMAT) | TAKES(LOG_LEVEL))
+#define ON_SINKS (COMMON | TAKES(SINK))
 
 typedef struct {
     const char *name;
@@ -69,17 +72,17 @@ typedef struct {
 static const command commands[] = {
     {"init", tr_command_init, NO_FILE, "SOURCE-URL SINK-URL", 2, 2, TAKES(OUTPUT),
      "Write a pipeline file from two URLs, as in postgres://app@db/shop"},
-    {"run", tr_command_run, FILE_NEEDED, "", 0, 0, COMMON | TAKES(UNTIL_CAUGHT_UP) | TAKES(LISTEN),
+    {"run", tr_command_run, FILE_NEEDED, "", 0, 0, ON_SINKS | TAKES(UNTIL_CAUGHT_UP) | TAKES(LISTEN),
      "Run a pipeline until it is stopped; SIGHUP reloads the file"},
-    {"check", tr_command_check, FILE_NEEDED, "", 0, 0, COMMON | TAKES(OFFLINE) | TAKES(SQL),
+    {"check", tr_command_check, FILE_NEEDED, "", 0, 0, ON_SINKS | TAKES(OFFLINE) | TAKES(SQL),
      "Report every problem, then each table's output; changes nothing"},
-    {"status", tr_command_status, FILE_NEEDED, "", 0, 0, COMMON | TAKES(JSON) | TAKES(WATCH),
+    {"status", tr_command_status, FILE_NEEDED, "", 0, 0, ON_SINKS | TAKES(JSON) | TAKES(WATCH),
      "Show progress and lag, whether or not the daemon runs"},
-    {"verify", tr_command_verify, FILE_NEEDED, "", 0, 0, COMMON | TAKES(REPAIR),
+    {"verify", tr_command_verify, FILE_NEEDED, "", 0, 0, ON_SINKS | TAKES(REPAIR),
      "Compare a database sink with the pipeline applied to the source"},
-    {"resnapshot", tr_command_resnapshot, FILE_NEEDED, "TABLE...", 1, SIZE_MAX, COMMON | TAKES(REPLACE),
+    {"resnapshot", tr_command_resnapshot, FILE_NEEDED, "TABLE...", 1, SIZE_MAX, ON_SINKS | TAKES(REPLACE),
      "Copy a table again, now or at the next start"},
-    {"drop", tr_command_drop, FILE_NEEDED, "", 0, 0, COMMON,
+    {"drop", tr_command_drop, FILE_NEEDED, "", 0, 0, ON_SINKS,
      "Remove the state, and the slot and publications that tailrace made"},
     {"eval", tr_command_eval, NO_FILE, "EXPR", 1, 1, COMMON | TAKES(PIPELINE) | TAKES(JSON),
      "Print the value of one expression"},
@@ -208,6 +211,7 @@ static tr_launch launch_of(const parsed *p)
     return (tr_launch){
         .path = p->values[PIPELINE],
         .state_root = p->values[STATE_DIR],
+        .sink = p->values[SINK],
         .udf_path = {p->udf_path, p->udf_path_count},
         .jars = {p->jars, p->jar_count},
         .until_caught_up = p->values[UNTIL_CAUGHT_UP],

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "core/base/log.h"
+#include "core/base/scope.h"
 #include "core/storage/directory.h"
 #include "daemon/cli/command.h"
 #include "daemon/service/report.h"
@@ -24,6 +25,8 @@ static int print_difference(const tr_table *table, const tr_difference *differen
 {
     static const char *const kinds[] = {"missing", "extra", "differs", "missing column", "missing table"};
     TR_AUTO(tr_buffer) line = {0};
+    if (tr_scope())
+        add_field(&line, tr_scope(), '\t');
     add_field(&line, table->full_name, '\t');
     add_field(&line, kinds[difference->kind], '\t');
     add_field(&line, difference->key, '\t');
@@ -93,8 +96,23 @@ static int repair(const tr_launch *launch, const tr_verification *verification, 
     return result;
 }
 
-int tr_command_verify(tr_arguments *arguments, tr_error *error)
+/* Returns 1 for a sink that cannot be read, which must not fail the verification of the others. */
+static int passes_over(const tr_arguments *arguments, tr_error *error)
 {
+    TR_AUTO(tr_definition) *definition = NULL;
+    tr_launch launch = arguments->launch;
+    launch.ends_only = true;
+    TR_TRY(tr_command_load(&launch, &definition, error));
+    if (!definition->sink->type->compare)
+        tr_log(TR_LOG_WARNING, "not verified, since a %s sink has no tables to compare", definition->sink->type->name);
+    return !definition->sink->type->compare;
+}
+
+static int verify_sink(tr_arguments *arguments, tr_error *error)
+{
+    int passed_over = arguments->among_others ? passes_over(arguments, error) : 0;
+    if (passed_over)
+        return TR_MIN(passed_over, 0);
     TR_AUTO(tr_verification) verification = {0};
     TR_TRY(verify_once(&arguments->launch, &verification, error));
     if (verification.sink_is_behind)
@@ -121,4 +139,9 @@ int tr_command_verify(tr_arguments *arguments, tr_error *error)
     else
         tr_log(TR_LOG_INFO, "the sink equals the pipeline applied to the source");
     return 0;
+}
+
+int tr_command_verify(tr_arguments *arguments, tr_error *error)
+{
+    return tr_command_each_sink(arguments, verify_sink, error);
 }

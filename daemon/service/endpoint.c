@@ -42,7 +42,9 @@ static void add_metric(void *context, const tr_metric *metric)
         add_label_value(out, metric->labels[i]);
         tr_buffer_add_char(out, '"');
     }
-    tr_buffer_add_string(out, family->labels[0] ? "} " : " ");
+    if (metric->scope)
+        tr_buffer_printf(out, "%csink=\"%s\"", family->labels[0] ? ',' : '{', metric->scope);
+    tr_buffer_add_string(out, family->labels[0] || metric->scope ? "} " : " ");
     if (family->unit)
         tr_buffer_printf(out, "%.15g", (double)metric->value * family->unit);
     else

@@ -17,6 +17,8 @@ static void add_metric(void *metrics, const tr_metric *metric)
 {
     const tr_metric_family *family = metric->family;
     int64_t value = metric->value;
+    if (!tr_metric_in_scope(metric))
+        return;
     json_t *labels = json_object(), *series = json_object_get(metrics, family->name);
     for (size_t i = 0; i < TR_COUNT(family->labels) && family->labels[i]; i++)
         json_object_set_new(labels, family->labels[i], json_string(metric->labels[i]));

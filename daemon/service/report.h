@@ -9,8 +9,8 @@ typedef struct {
     int lock_fd;  /* held while the daemon runs; -1 before */
 } tr_report;
 
-/* Replaces the file with the phase, the message if any, and every metric. Does nothing while another daemon, for
- * which this one is a standby, holds the directory. A failure is only logged. */
+/* Replaces the file with the phase, the message if any, and the metrics in scope. Does nothing while another daemon,
+ * for which this one is a standby, holds the directory. A failure is only logged. */
 void tr_report_write(tr_report *report, const char *phase, const char *message);
 void tr_report_close(tr_report *report);
 

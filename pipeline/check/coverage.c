@@ -54,14 +54,19 @@ static bool was_dropped(const tr_pattern *pattern, size_t alternative, const tr_
     return matches_known(pattern, alternative, known);
 }
 
+static const char *spell(const tr_pattern *pattern, size_t alternative, tr_buffer *text)
+{
+    for (size_t part = 0; part < tr_pattern_parts(pattern, alternative); part++)
+        tr_buffer_printf(text, "%s%s", part ? "." : "", tr_pattern_part(pattern, alternative, part));
+    return tr_buffer_string(text);
+}
+
 static void check_alternative(const tr_definition *definition, const tr_listed_rule *listed, size_t alternative,
                               const tr_survey *source, const tr_labels *known, tr_diagnostics *diagnostics)
 {
     TR_AUTO(tr_buffer) text = {0};
-    for (size_t part = 0; part < tr_pattern_parts(listed->pattern, alternative); part++)
-        tr_buffer_printf(&text, "%s%s", part ? "." : "", tr_pattern_part(listed->pattern, alternative, part));
     tr_nearest nearest = {.wanted = tr_pattern_alternatives(listed->pattern) > 1
-                                        ? tr_buffer_string(&text)
+                                        ? spell(listed->pattern, alternative, &text)
                                         : tr_rule_scope_of(listed->rule)->source_table};
     const tr_table *taken = NULL;
     for (size_t i = 0; i < source->tables.count; i++) {
@@ -103,18 +108,45 @@ static bool routes_any(const tr_route *route, const tr_survey *survey, tr_neares
     return false;
 }
 
+static bool selects_any(const tr_definition *definition, const tr_pattern *pattern, size_t alternative,
+                        const tr_survey *source, tr_nearest *nearest)
+{
+    size_t tables = source->tables.count;
+    for (size_t i = 0; i < tables + definition->view_names.count; i++) {
+        const tr_table *table = i < tables ? source->tables.items[i] : definition->view_names.items[i - tables];
+        if (tr_pattern_alternative_matches(pattern, alternative, table))
+            return true;
+        tr_nearest_offer(nearest, table->full_name);
+    }
+    return false;
+}
+
 /* Data that the file means to hold back must not go out because of a slip in the pattern. */
 static void check_exclusion(const tr_definition *definition, const tr_survey *source, tr_diagnostics *diagnostics)
 {
     const tr_node *node = tr_node_get(tr_node_get(definition->root, "sink"), "tables.exclude");
     tr_nearest nearest = {.wanted = node->text};
-    for (size_t i = 0; i < source->tables.count; i++) {
-        if (tr_pattern_matches(definition->sink_exclude, source->tables.items[i]))
+    for (size_t i = 0; i < tr_pattern_alternatives(definition->sink_exclude); i++)
+        if (selects_any(definition, definition->sink_exclude, i, source, &nearest))
             return;
-        tr_nearest_offer(&nearest, source->tables.items[i]->full_name);
-    }
     tr_diagnose(diagnostics, TR_WARNING, node->place, "tables.exclude matches none of the source's tables%s",
                 tr_nearest_hint(&nearest));
+}
+
+static void check_selection(const tr_definition *definition, const tr_survey *source, const tr_labels *known,
+                            tr_diagnostics *diagnostics)
+{
+    const tr_pattern *pattern = definition->sink_tables;
+    for (size_t i = 0; i < tr_pattern_alternatives(pattern); i++) {
+        TR_AUTO(tr_buffer) text = {0};
+        tr_nearest nearest = {.wanted = spell(pattern, i, &text)};
+        bool is_slip = source->complete && tr_pattern_is_literal(pattern, i) && !matches_known(pattern, i, known);
+        if (!selects_any(definition, pattern, i, source, &nearest))
+            tr_diagnose(diagnostics, is_slip ? TR_PROBLEM : TR_WARNING,
+                        tr_node_place(tr_node_get(definition->root, "sink"), "tables"),
+                        "%s matches none of the source's tables, and no view%s", nearest.wanted,
+                        tr_nearest_hint(&nearest));
+    }
 }
 
 /* What the file holds back of a partitioned table must not go out under the names of its partitions. */
@@ -126,8 +158,7 @@ static void check_split(const tr_definition *definition, const tr_table *parent,
     for (size_t i = 0; (listed || excluded) && i < source->tables.count; i++) {
         const tr_table *table = source->tables.items[i];
         if (table->selection == TR_EXCLUDED || !tr_ids_have(parent->partitions, table->id) ||
-            (definition->sink_exclude && tr_pattern_matches(definition->sink_exclude, table)) ||
-            (!excluded && tr_definition_rule(definition, table)))
+            tr_definition_leaves_out(definition, table) || (!excluded && tr_definition_rule(definition, table)))
             continue;
         tr_diagnose(diagnostics, TR_PROBLEM,
                     excluded ? tr_node_place(tr_node_get(definition->root, "sink"), "tables.exclude")
@@ -151,7 +182,10 @@ void tr_check_coverage(const tr_definition *definition, const tr_survey *source,
     for (size_t i = 0; i < definition->routes.list.count; i++) {
         const tr_route *route = &definition->routes.list.items[i];
         tr_nearest nearest = {.wanted = route->source_table};
-        if (!routes_any(route, source, &nearest) && !routes_any(route, views, &nearest))
+        bool matches = routes_any(route, source, &nearest) || routes_any(route, views, &nearest);
+        for (size_t at = 0; at < definition->view_names.count; at++)
+            matches |= tr_route_matches(route, definition->view_names.items[at]->full_name);
+        if (!matches)
             tr_diagnose(diagnostics, TR_WARNING, tr_node_place(route->entry, "source-table"),
                         "this route matches no table%s", tr_nearest_hint(&nearest));
     }
@@ -159,6 +193,8 @@ void tr_check_coverage(const tr_definition *definition, const tr_survey *source,
         check_split(definition, source->split.items[i], source, diagnostics);
     if (definition->sink_exclude)
         check_exclusion(definition, source, diagnostics);
+    if (definition->sink_tables)
+        check_selection(definition, source, known, diagnostics);
 }
 
 void tr_note_exposure(const tr_definition *definition, const tr_map *plans, tr_diagnostics *diagnostics)

@@ -8,6 +8,9 @@
 #include "pipeline/config/views.h"
 #include "transform/operators/rule/rule.h"
 
+/* The sinks of a list have their state in HOME+sinks/NAME, beside any that the pipeline had with a single sink. */
+#define TR_SINKS_SUFFIX "+sinks"
+
 typedef struct tr_dead_letters tr_dead_letters;
 
 /* The `pipeline:` block. */
@@ -33,8 +36,9 @@ typedef struct {
 
 typedef struct {
     tr_arena arena;
-    tr_bytes text; /* of the file */
-    const tr_node *root;
+    tr_bytes text;       /* of the file */
+    const tr_node *root; /* of a list of sinks, it has only this definition's own */
+    const char *home;    /* the pipeline's state directory, unless `sink` is a list: see TR_SINKS_SUFFIX */
     tr_pipeline_settings settings;
     tr_sql_settings sql;
     tr_policy policy;
@@ -44,8 +48,9 @@ typedef struct {
     TR_LIST(tr_listed_rule) rules;
     const tr_rule *plain_rule; /* `*`, for a table with no rule that must have columns left out */
     tr_router routes;
-    const tr_views *views;    /* may be NULL */
-    tr_pattern *sink_exclude; /* may be NULL */
+    const tr_views *views;                  /* may be NULL */
+    tr_pattern *sink_tables, *sink_exclude; /* may be NULL */
+    TR_LIST(const tr_table *) view_names;   /* of all the file's views, also those that this sink does not get */
 
     /* Each end has a stop_fd of its own: the source stops first, so that the sink can still commit. */
     tr_host source_host, sink_host;
@@ -60,5 +65,7 @@ extern const tr_option tr_file_options[], tr_pipeline_options[], tr_any_source_o
 
 /* The first rule that matches the table, or NULL. */
 const tr_listed_rule *tr_definition_rule(const tr_definition *definition, const tr_table *table);
+/* Whether the sink's `tables` or `tables.exclude` leaves out this source table. Views still read it. */
+bool tr_definition_leaves_out(const tr_definition *definition, const tr_table *table);
 /* Whether the source can send the rows of this table again. */
 bool tr_definition_can_replay(const tr_definition *definition, const tr_table *table);

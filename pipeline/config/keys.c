@@ -3,7 +3,7 @@
 
 const tr_option tr_file_options[] = {
     TR_NODE(tr_file_blocks, source, "source", .required = true, .doc = "Where the changes come from."),
-    TR_NODE(tr_file_blocks, sink, "sink", .required = true, .doc = "Where they go."),
+    TR_NODE(tr_file_blocks, sink, "sink", .required = true, .doc = "Where they go: one sink, or a list of them."),
     TR_NODE(tr_file_blocks, transform, "transform", .doc = "A list of rules that project and filter tables."),
     TR_NODE(tr_file_blocks, view, "view", .doc = "A list of queries whose results are kept up to date."),
     TR_NODE(tr_file_blocks, route, "route", .doc = "A list of routes that rename, merge and copy tables."),
@@ -19,9 +19,13 @@ const tr_option tr_any_source_options[] = {
 
 const tr_option tr_any_sink_options[] = {
     TR_STRING(tr_end_settings, type, "type", .required = true, .doc = "The kind of sink."),
-    TR_STRING(tr_end_settings, name, "name", .verbatim = true, .doc = "A label for people."),
+    TR_STRING(tr_end_settings, name, "name", .verbatim = true,
+              .doc = "A label for people. In a list of sinks it is required, and keys the sink's position."),
+    TR_STRING(tr_end_settings, tables, "tables",
+              .doc = "A pattern of the source tables and views that are sent to the sink. The default is all."),
     TR_STRING(tr_end_settings, exclude_tables, "tables.exclude",
-              .doc = "A pattern of source tables that are not sent to the sink. Views still read them."),
+              .doc = "A pattern of source tables that are not sent to the sink. Views still read them. It leaves out a "
+                     "view only by its whole name."),
     TR_STRINGS(tr_end_settings, include_changes, "include.schema.changes",
                .doc = "The only kinds of schema change to apply, such as add.column or truncate.table."),
     TR_STRINGS(tr_end_settings, exclude_changes, "exclude.schema.changes",

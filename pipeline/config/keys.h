@@ -9,7 +9,7 @@ typedef struct {
 
 /* The keys of a source or sink block that are not the connector's. */
 typedef struct {
-    const char *type, *name, *exclude_tables;
+    const char *type, *name, *tables, *exclude_tables;
     tr_strings include_changes, exclude_changes;
 } tr_end_settings;
 

@@ -15,8 +15,7 @@ typedef struct {
 
 bool tr_plan_excludes(const tr_definition *definition, const tr_table *table)
 {
-    return table->selection == TR_EXCLUDED ||
-           (definition->sink_exclude && tr_pattern_matches(definition->sink_exclude, table));
+    return table->selection == TR_EXCLUDED || tr_definition_leaves_out(definition, table);
 }
 
 uint64_t tr_plan_recipe(const tr_definition *definition, const tr_table *name)
@@ -358,6 +357,10 @@ tr_plan *tr_plan_make(const tr_definition *definition, const tr_labels *labels, 
         label_excluded(&p, diagnostics);
         return diagnostics->problems > problems ? NULL : TR_TAKE(plan);
     }
+    if (p.listed && tr_rule_scope_of(p.listed->rule)->outbox && !definition->sink->carries_messages)
+        tr_diagnose(diagnostics, TR_PROBLEM, tr_node_place(p.listed->entry, "outbox"),
+                    "outbox makes messages, which the %s sink cannot carry; put %s in that sink's tables.exclude",
+                    definition->sink->type->name, input->full_name);
     inherit(&p);
     find_new_columns(&p);
     if (label_columns(&p, diagnostics) < 0 || bind_rule(&p, diagnostics) < 0)

@@ -13,7 +13,6 @@ static const tr_metric_family queue_fill = {"tailrace_queue_fill_ratio",
                                             "The share of the queue that waits for a stage, or is in it.",
                                             {"stage"},
                                             0.001};
-static tr_metric *worker_fill, *writer_fill;
 
 void tr_queue_init(tr_queue *q, size_t workers)
 {
@@ -38,8 +37,8 @@ void tr_queue_init(tr_queue *q, size_t workers)
     pthread_cond_init(&q->writer_wakes, &monotonic);
     pthread_cond_init(&q->part_written, &monotonic);
     pthread_condattr_destroy(&monotonic);
-    worker_fill = tr_metric_get(&queue_fill, "worker");
-    writer_fill = tr_metric_get(&queue_fill, "writer");
+    q->worker_fill = tr_metric_get(&queue_fill, "worker");
+    q->writer_fill = tr_metric_get(&queue_fill, "writer");
 }
 
 void tr_queue_destroy(tr_queue *q)
@@ -59,8 +58,8 @@ void tr_queue_destroy(tr_queue *q)
     pthread_cond_destroy(&q->writer_wakes);
     pthread_cond_destroy(&q->part_written);
     pthread_mutex_destroy(&q->lock);
-    tr_metric_set(worker_fill, 0);
-    tr_metric_set(writer_fill, 0);
+    tr_metric_set(q->worker_fill, 0);
+    tr_metric_set(q->writer_fill, 0);
 }
 
 static void measure(const tr_queue *q)
@@ -68,8 +67,8 @@ static void measure(const tr_queue *q)
     size_t ready = 0;
     for (uint64_t i = q->written; i < q->sent; i++)
         ready += q->ring[i % q->capacity]->ready;
-    tr_metric_set(writer_fill, (int64_t)(1000 * ready / (q->capacity - 1)));
-    tr_metric_set(worker_fill, (int64_t)(1000 * (q->sent - q->written - ready) / (q->capacity - 1)));
+    tr_metric_set(q->writer_fill, (int64_t)(1000 * ready / (q->capacity - 1)));
+    tr_metric_set(q->worker_fill, (int64_t)(1000 * (q->sent - q->written - ready) / (q->capacity - 1)));
 }
 
 static int64_t deadline_after(int timeout_ms)

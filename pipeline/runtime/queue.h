@@ -6,6 +6,7 @@
 
 #include <pthread.h>
 
+#include "core/base/metric.h"
 #include "pipeline/control/plan.h"
 
 /* A batch, with what the stages add to it. */
@@ -38,6 +39,7 @@ typedef struct {
     uint64_t durable_sequence, durable_mark;
     int durable_fd;
     bool durable_unread; /* durable_fd is readable */
+    tr_metric *worker_fill, *writer_fill;
 } tr_queue;
 
 void tr_queue_init(tr_queue *queue, size_t workers);

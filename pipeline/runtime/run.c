@@ -106,7 +106,7 @@ static int keep_running(tr_run *run, tr_error *error)
             return tr_fail(error, TR_RETRY, "giving up after %ld attempts: %s", (long)failures, error->message);
         tr_log(TR_LOG_WARNING, "%s; trying again", error->message);
         tr_metric_add(retries, 1);
-        run->progress.phase = run->outlined ? TR_PHASE_RETRYING : TR_PHASE_STARTING;
+        run->progress.phase = run->outlined || run->connected ? TR_PHASE_RETRYING : TR_PHASE_STARTING;
         pause = next_pause(run, pause, failures, tr_monotonic_ms() - began_ms);
         tr_readable(run->definition->source_host.stop_fd, pause);
     }

@@ -4,6 +4,7 @@
 
 #include "core/base/log.h"
 #include "core/base/number.h"
+#include "core/base/scope.h"
 #include "pipeline/output/dead_letter.h"
 
 typedef struct {
@@ -38,8 +39,8 @@ static void *run_writer(void *argument)
 static size_t count_workers(const tr_session *s)
 {
     const tr_definition *definition = s->definition;
-    bool computes = definition->rules.count || definition->views || definition->sink_exclude ||
-                    tr_labels_withhold_any(&s->records.labels);
+    bool computes = definition->rules.count || definition->views || definition->sink_tables ||
+                    definition->sink_exclude || tr_labels_withhold_any(&s->records.labels);
     return computes ? (size_t)definition->settings.parallelism : 0;
 }
 
@@ -49,7 +50,7 @@ static int run_stages(tr_session *s, size_t workers, const tr_checkpoint *commit
     stage *stages = tr_alloc(count * sizeof *stages), *writer = &stages[0];
     for (; started < count; started++) {
         stages[started] = (stage){.session = s, .number = started - 1};
-        if (pthread_create(&stages[started].thread, NULL, started ? run_worker : run_writer, &stages[started]))
+        if (tr_thread_start(&stages[started].thread, started ? run_worker : run_writer, &stages[started]))
             break;
     }
     int result = started < count ? tr_fail(error, TR_RETRY, "cannot start %zu threads", count)

@@ -82,7 +82,7 @@ def value_schema(row):
     kind, key = row["kind"], row["key"]
     if kind == "node" and (key in LISTS or key in ("source", "sink", "pipeline")):
         entry = {"$ref": f"#/definitions/{key}"}
-        forms = [{"type": "array", "items": entry}] if key in LISTS else []
+        forms = [{"type": "array", "items": entry}] if key in (*LISTS, "sink") else []
         forms += [entry] if key == "schema" or key not in LISTS else []
     elif kind in ("node", "harmless"):
         return {}

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "core/base/log.h"
+#include "core/base/scope.h"
 #include "core/base/secret.h"
 
 enum {
@@ -179,7 +180,7 @@ static int start_relay(tr_process *self)
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int failure = pthread_create(&self->relay, NULL, relay_output, self);
+    int failure = tr_thread_start(&self->relay, relay_output, self);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     self->relaying = !failure;
     errno = failure;

@@ -214,6 +214,11 @@ static void check_publication(report *self, const tr_pg_catalog *catalog, bool m
     const tr_pg_publication *publication = &catalog->publications[TR_PUBLICATION_CHANGES];
     if (!publication->oid && settings->startup == TR_STARTUP_COMMITTED_OFFSET)
         fault(self, "publication.name", NULL, "there is no publication %s", settings->publication);
+    else if (!publication->oid && settings->publication_given && settings->host->sink_name)
+        fault(self, "publication.name", NULL,
+              "there is no publication %s, and the sinks of a list can share only one that you maintain; create it, or "
+              "leave publication.name out to have one made for each sink",
+              settings->publication);
     else if (!publication->oid)
         check_creation(self, catalog, may_create, server_version);
 }

@@ -1,5 +1,7 @@
 #include "connectors/postgres/source/settings.h"
 
+#include <ctype.h>
+
 #include "connectors/postgres/source/translation.h"
 #include "core/config/metadata.h"
 
@@ -116,12 +118,23 @@ static const char *bounded_name(tr_arena *arena, const char *prefix, const char 
                            suffix);
 }
 
+static const char *slot_of_sink(tr_pg_settings *settings)
+{
+    char *slot = tr_arena_format(&settings->arena, "%s_%s", settings->slot, settings->host->sink_name);
+    for (char *c = slot + strlen(settings->slot); *c; c++)
+        *c = *c == '-' ? '_' : (char)tolower(*c);
+    return slot;
+}
+
 static void read_names(tr_pg_settings *settings, tr_diagnostics *diagnostics)
 {
+    if (settings->host->sink_name)
+        settings->slot = slot_of_sink(settings);
     size_t length = strlen(settings->slot);
     if (!length || length > 63 || strspn(settings->slot, "abcdefghijklmnopqrstuvwxyz0123456789_") != length)
         tr_diagnose(diagnostics, TR_PROBLEM, tr_node_place(settings->block, "slot.name"),
-                    "slot.name must be 1 to 63 lower-case letters, digits and underscores");
+                    "slot.name must be 1 to 63 lower-case letters, digits and underscores%s",
+                    settings->host->sink_name ? ", counting the _ and the sink's name that are added to it" : "");
     settings->publication_given = settings->publication != NULL;
     if (!settings->publication)
         settings->publication = bounded_name(&settings->arena, "tailrace_", settings->slot, "");
