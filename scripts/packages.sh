@@ -4,7 +4,7 @@
 BUILD_PACKAGES=(
     build-essential meson ninja-build pkg-config tzdata
     libcctz-dev libjansson-dev liblz4-dev libmicrohttpd-dev libpcre2-dev libpq-dev librdkafka-dev libsimdjson-dev
-    libcurl4-openssl-dev libprotobuf-dev libprotoc-dev libsnappy-dev
+    libcurl4-openssl-dev libgmp-dev libprotobuf-dev libprotoc-dev libsnappy-dev
     libsqlite3-dev libssl-dev libsystemd-dev libutf8proc-dev libxxhash-dev libyaml-dev libzip-dev libzstd-dev zlib1g-dev
 )
 TEST_PACKAGES=(

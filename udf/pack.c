@@ -208,6 +208,16 @@ void tr_pack_canonical(tr_buffer *out, const tr_type *type, const tr_value *cell
     pack(out, type, cell, true);
 }
 
+void tr_pack_sort_key(tr_buffer *out, const tr_type *type, const tr_value *value, bool descending, bool nulls_first)
+{
+    size_t start = out->length;
+    pack(out, type, value, true);
+    if (value->state == TR_NULL && nulls_first)
+        out->data[start] = END;
+    for (size_t i = start + 1; descending && i < out->length; i++)
+        out->data[i] = (char)~out->data[i];
+}
+
 bool tr_pack_has_synonyms(const tr_type *type)
 {
     for (uint32_t i = 0; i < type->field_count; i++)

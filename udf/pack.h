@@ -11,7 +11,9 @@
 void tr_pack(tr_buffer *out, const tr_type *type, const tr_value *cell);
 /* The same, but equal values give equal bytes: 1.0 and 1.00, 0 and -0, one instant in two zones. */
 void tr_pack_canonical(tr_buffer *out, const tr_type *type, const tr_value *cell);
-/* Whether the two can differ for this type. */
+/* For ORDER BY: bytes that sort in the given direction, and are equal for equal values. They cannot be read back. */
+void tr_pack_sort_key(tr_buffer *out, const tr_type *type, const tr_value *value, bool descending, bool nulls_first);
+/* Whether the first two can differ for this type. */
 bool tr_pack_has_synonyms(const tr_type *type);
 void tr_pack_integer(tr_buffer *out, int64_t number);
 void tr_pack_wide(tr_buffer *out, tr_int128 number);

@@ -83,6 +83,40 @@ def aggregate(r, joined):
     return both if isinstance(both, tuple) else (both, both)
 
 
+def ordered_aggregate(r, joined):
+    """Every order is total, since PostgreSQL settles ties by chance."""
+    where = r.choice(["", "", f" FILTER (WHERE {r.choice(CONDITIONS)})"])
+    value, number = r.choice([name for name in VALUES if name != "list"]), r.choice(["g", "n", "d", "x"])
+    ways = ["", " DESC", " NULLS FIRST", " DESC NULLS LAST"]
+    order = "ORDER BY " + ", ".join(key + r.choice(ways) for key in [*r.sample(list(VALUES), r.randrange(3)), "id", *joined])
+    listed, fraction = f"array_agg({value} {order}){where}", r.choice([0, 0.1, 0.5, 0.75, 0.99, 1])
+    spread = r.choice(["stddev", "stddev_pop", "stddev_samp", "variance", "var_pop", "var_samp"])
+    both = r.choice(
+        [
+            listed,
+            f"array_agg(DISTINCT {r.choice(['s ORDER BY s', 'g ORDER BY g'])}{r.choice(ways)}){where}",
+            f"string_agg(s, '; ' {order}){where}",
+            (f"first_value({value} {order}){where}", f"({listed})[1]"),
+            (f"last_value({value} {order}){where}", f"({listed})[count(*){where}]"),
+            (f"first_value({value} {order}) IGNORE NULLS{where}", f"(array_remove({listed}, null))[1]"),
+            f"jsonb_agg({r.choice(list(VALUES))} {order}){where}",
+            (f"json_arrayagg({value} {order})", f"jsonb_agg({value} {order}) filter (where {value} is not null)"),
+            (f"json_objectagg(id % 5 VALUE {value} {order}){where}", f"jsonb_object_agg(id % 5, {value} {order}){where}"),
+            (
+                f"json_agg(json_object('v' VALUE {value}, 'l': json_array(s, list NULL ON NULL)) {order})",
+                f"jsonb_agg(jsonb_build_object('v', {value}, 'l', jsonb_build_array(s, list)) {order})",
+            ),
+            f"{spread}({r.choice(['', 'DISTINCT '])}{number}){where}",
+            f"cast({spread}(f){where} as real)",
+            f"{r.choice(['bool_and', 'bool_or', 'every'])}({r.choice(CONDITIONS)}){where}",
+            f"percentile_cont({fraction}) WITHIN GROUP (ORDER BY {r.choice([number, 'f'])}{r.choice(ways)}){where}",
+            f"percentile_disc({fraction}) WITHIN GROUP (ORDER BY {value}{r.choice(ways)}){where}",
+            (f"median({number}){where}", f"percentile_cont(0.5) within group (order by {number}){where}"),
+        ]
+    )
+    return both if isinstance(both, tuple) else (both, both)
+
+
 def random_view(r):
     """The view's query, and PostgreSQL's."""
     ours, theirs, ordinals, others = r.choice(SOURCES)
@@ -104,6 +138,7 @@ def random_view(r):
         query = f"SELECT {named} top_n(n, 3, s) AS (place, n, s) FROM {ours} {where} {group_by}"
         return query, f"SELECT * FROM ({ranked}) r WHERE place <= 3"
     pairs = [aggregate(r, ordinals + others) for _ in range(r.randrange(1, 5))]
+    pairs += [ordered_aggregate(r, ordinals) for _ in range(r.randrange(4))]
     having = r.choice(["", "", "HAVING count(*) > 2", "HAVING sum(g) < 5"])
     lists = [", ".join(f"{pair[side]} AS a{i}" for i, pair in enumerate(pairs)) for side in (0, 1)]
     return [

@@ -2,6 +2,7 @@
 
 #include "core/base/number.h"
 #include "transform/builtins/common.h"
+#include "transform/builtins/json_writer.h"
 
 int tr_bind_json_text(tr_site *site, TR_UNUSED tr_error *error)
 {
@@ -96,15 +97,20 @@ static int read_path(const tr_value *text, tr_arena *arena, json_path *path, tr_
     return 0;
 }
 
-static int bind_path(tr_site *site, tr_error *error)
+static int bind_document(tr_site *site, tr_error *error)
 {
-    const tr_value *text = tr_site_constant(site, 1);
     tr_kind kind = site->given[0]->kind;
     if (kind != TR_STRING && kind != TR_VARIANT && kind != TR_UNTYPED)
         return tr_site_refuse(site, 0, "a STRING or a VARIANT", error);
+    return tr_bind_json_text(site, error);
+}
+
+static int bind_path(tr_site *site, tr_error *error)
+{
+    const tr_value *text = tr_site_constant(site, 1);
     if (text && read_path(text, site->arena, site->prepared = TR_NEW(site->arena, json_path, 1), error) < 0)
         return tr_site_blame(site, 1, error);
-    return tr_bind_json_text(site, error);
+    return bind_document(site, error);
 }
 
 static int json_value(tr_invocation *call, const tr_value *arguments, tr_value *result)
@@ -119,8 +125,30 @@ static int json_value(tr_invocation *call, const tr_value *arguments, tr_value *
         node = step->key ? tr_json_member(node, step->key, step->length) : tr_json_element(node, step->index);
     if (!node || node->kind == TR_JSON_NULL || node->kind == TR_JSON_ARRAY || node->kind == TR_JSON_OBJECT)
         return tr_return_null(result);
-    *result = (tr_value){.bytes = tr_arena_copy(call->arena, node->text, node->length), .length = node->length};
+    *result = tr_json_node_text(node, call->arena);
     return 0;
+}
+
+/* The variant says whether a string is given as its text, and a JSON null as NULL. */
+static int follow_arrow(tr_invocation *call, const tr_value *arguments, tr_value *result)
+{
+    const tr_json *node;
+    TR_TRY(tr_json_cache_read(call->json, &arguments[0], &node, call->error));
+    if (call->site->types[1]->kind == TR_STRING)
+        node = tr_json_member(node, arguments[1].bytes, arguments[1].length);
+    else
+        node = tr_json_element(node, arguments[1].i64 + (arguments[1].i64 < 0 ? node->count : 0));
+    if (!node || (call->site->variant && node->kind == TR_JSON_NULL))
+        return tr_return_null(result);
+    *result = call->site->variant ? tr_json_node_text(node, call->arena)
+                                  : tr_json_node_value(node, call->scratch, call->arena);
+    return 0;
+}
+
+static int to_json(tr_invocation *call, const tr_value *arguments, tr_value *result)
+{
+    tr_sql_json_add(tr_scratch(call), call->site->types[0], &arguments[0], call->site->zone);
+    return tr_return_scratch(call, result);
 }
 
 /* clang-format off */
@@ -138,6 +166,21 @@ const tr_builtin tr_json_builtins[] = {
      "The string, number or boolean at a path in a STRING or a VARIANT, as text. A path is `$` followed by steps: "
      "`.name`, `.\"any name\"`, `['any name']` or `[0]`. NULL if there is no such scalar, or if the JSON is malformed.",
      {"JSON_VALUE('{\"items\": [{\"sku\": \"A1\"}]}', '$.items[0].sku')", "A1"}, bind_path},
+    {"->", "(ANY json, STRING key) -> VARIANT", follow_arrow, 0,
+     "Written `json -> 'key'` or `json -> 0`: a member of an object, or an element of an array. Elements count from 0, "
+     "or back from the end if negative. NULL if there is none.",
+     {"'{\"a\": [1, \"x\"]}' -> 'a' -> -1", "\"x\""}, bind_document},
+    {"->", "(ANY json, BIGINT index) -> VARIANT", follow_arrow, .bind = bind_document},
+    {"->>", "(ANY json, STRING key) -> STRING", follow_arrow, 0,
+     "The same as text: a string loses its quotes, and a JSON null is NULL.",
+     {"'{\"a\": \"x\"}' ->> 'a'", "x"}, bind_document, true},
+    {"->>", "(ANY json, BIGINT index) -> STRING", follow_arrow, .bind = bind_document, .variant = true},
+    {"TO_JSON", "(ANY value) -> VARIANT", to_json, 0,
+     "A value as JSON, as PostgreSQL writes it. An array becomes an array, and a ROW or a MAP an object. A timestamp is "
+     "an ISO 8601 string, with the offset of `local-time-zone` if it is an instant.",
+     {"TO_JSON(MAP['at', TIMESTAMP '2031-04-05 06:07:08'])", "{\"at\":\"2031-04-05T06:07:08\"}"}},
+    {"TO_JSONB", "(ANY value) -> VARIANT", to_json, 0, "The same.", {"TO_JSONB('x')", "\"x\""}},
+    {"JSON_STRING", "(ANY value) -> STRING", to_json, 0, "The same as a STRING.", {"JSON_STRING(ARRAY[1, 2])", "[1,2]"}},
     {0},
 };
 /* clang-format on */

@@ -7,6 +7,7 @@ transform_sources += files(
   'java_regex.c',
   'java_regex_sets.c',
   'json.c',
+  'json_writer.c',
   'like.c',
   'math.c',
   'nested.c',

@@ -3,7 +3,10 @@ transform_sources += files(
   'groups/aggregator.c',
   'groups/flush.c',
   'groups/grouping.c',
+  'groups/lists.c',
+  'groups/percentile.c',
   'groups/sum.c',
+  'groups/variance.c',
   'rows/difference.c',
   'rows/expand.c',
   'rows/filter.c',
@@ -20,6 +23,7 @@ transform_sources += files(
   'rule/parse.c',
   'view/fingerprint.c',
   'view/plan.c',
+  'view/plan_aggregates.c',
   'view/plan_groups.c',
   'view/plan_keys.c',
   'view/plan_scope.c',
@@ -27,3 +31,4 @@ transform_sources += files(
   'view/planner.c',
   'view/query.c',
 )
+transform_libraries += dependency('gmp')

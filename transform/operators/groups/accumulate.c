@@ -1,19 +1,44 @@
 /* What each kind of aggregate keeps, and the value that it gives. */
+#include <endian.h>
+
 #include "transform/operators/groups/groups.h"
 #include "transform/operators/groups/sum.h"
+#include "transform/operators/groups/variance.h"
 #include "udf/pack.h"
-
-enum { LISTAGG_LIMIT = 64 << 20 };
 
 /* The state of MIN or MAX is its value, packed; or nothing, with no values; or this, once the value was retracted. */
 static const tr_bytes must_look = {"", 1};
 
-static tr_bytes values_prefix(tr_aggregator *self, size_t aggregate, const tr_group *group)
+tr_bytes tr_groups_values_prefix(tr_aggregator *self, size_t aggregate, const tr_group *group)
 {
     tr_groups_key(self, TR_KEY_VALUE, (tr_bytes){0});
     tr_pack_integer(&self->key, (int64_t)aggregate);
     tr_buffer_add(&self->key, group->key.bytes, group->key.length);
     return tr_buffer_bytes(&self->key);
+}
+
+static void pack_value(tr_buffer *out, const tr_aggregate *aggregate, const tr_value *arguments)
+{
+    uint32_t count = aggregate->argument_count - aggregate->order_count;
+    out->length = 0;
+    for (uint32_t i = 0; i < aggregate->order_count; i++)
+        tr_pack_sort_key(out, aggregate->argument_types[count + i], &arguments[count + i],
+                         aggregate->order[i]->descending, aggregate->order[i]->nulls_first);
+    uint32_t start = htobe32((uint32_t)out->length);
+    for (uint32_t i = 0; i < count; i++)
+        (aggregate->distinct ? tr_pack_canonical : tr_pack)(out, aggregate->argument_types[i], &arguments[i]);
+    if (aggregate->order_count)
+        tr_buffer_add(out, &start, sizeof start);
+}
+
+tr_bytes tr_groups_arguments_in(const tr_aggregate *aggregate, tr_bytes value)
+{
+    if (!aggregate->order_count)
+        return value;
+    uint32_t start;
+    size_t end = value.length - sizeof start;
+    memcpy(&start, (const char *)value.data + end, sizeof start);
+    return (tr_bytes){(const char *)value.data + be32toh(start), end - be32toh(start)};
 }
 
 static int compare_value_changes(const void *a, const void *b)
@@ -29,10 +54,7 @@ static void net_values(tr_aggregator *self, const tr_aggregate *aggregate, const
         const tr_value *arguments = tr_aggregate_arguments(aggregate, share->records[i].cells);
         if (!arguments)
             continue;
-        self->packed.length = 0;
-        for (uint32_t j = 0; j < aggregate->argument_count; j++)
-            (aggregate->distinct ? tr_pack_canonical : tr_pack)(&self->packed, aggregate->argument_types[j],
-                                                                &arguments[j]);
+        pack_value(&self->packed, aggregate, arguments);
         TR_PUSH(self->value_changes, (tr_value_change){tr_bytes_copy(&self->scratch, tr_buffer_bytes(&self->packed)),
                                                        share->records[i].sign});
     }
@@ -53,7 +75,7 @@ static void net_values(tr_aggregator *self, const tr_aggregate *aggregate, const
 static int count_values(tr_aggregator *self, size_t aggregate, const tr_group *group, tr_error *error)
 {
     tr_store *store = self->setup.store;
-    size_t prefix = values_prefix(self, aggregate, group).length;
+    size_t prefix = tr_groups_values_prefix(self, aggregate, group).length;
     for (size_t i = 0; i < self->value_changes.count; i++) {
         tr_value_change *change = &self->value_changes.items[i];
         self->key.length = prefix;
@@ -86,7 +108,8 @@ static tr_bytes next_extreme(tr_aggregator *self, const tr_aggregate *aggregate,
     return best ? tr_bytes_copy(&self->arena, best->value) : gone ? must_look : extreme;
 }
 
-/* The input of COUNT, SUM, AVG or a user's aggregate: each record, or under DISTINCT each value that comes or goes. */
+/* The input of COUNT, SUM, AVG, VARIANCE or a user's aggregate: each record, or under DISTINCT each value that comes or
+ * goes. */
 typedef struct {
     tr_aggregator *self;
     const tr_aggregate *aggregate;
@@ -132,6 +155,12 @@ static bool add_up(input_cursor *inputs, tr_slot *slot)
             count += sign;
         tr_pack_integer(&self->value, count);
         sound = count >= 0;
+    } else if (inputs->aggregate->kind == TR_AGGREGATE_VARIANCE) {
+        tr_moments moments;
+        tr_moments_load(&moments, slot->state);
+        while ((arguments = next_input(inputs, &sign)))
+            tr_moments_add(&moments, inputs->aggregate->argument_types[0]->kind, arguments, sign);
+        sound = tr_moments_save(&moments, &self->value);
     } else {
         tr_sum sum;
         tr_sum_load(&sum, slot->state);
@@ -176,7 +205,9 @@ int tr_groups_accumulate(tr_aggregator *self, size_t index, const tr_grouping *g
             slot->state = next_extreme(self, aggregate, slot->state);
         else if (aggregate->function)
             add_to_fold(&inputs, index, i, slot->state);
-        else if (aggregate->kind != TR_AGGREGATE_LISTAGG && !unsound)
+        else if (aggregate->kind == TR_AGGREGATE_PERCENTILE)
+            slot->state = tr_percentile_advance(self, slot->state);
+        else if (!tr_aggregate_is_list(aggregate->kind) && !unsound)
             unsound = !add_up(&inputs, slot);
         if (unsound) {
             self->refusal = tr_cause_new(&self->step_arena, TR_NEVER_ADDED);
@@ -196,80 +227,80 @@ int tr_groups_accumulate(tr_aggregator *self, size_t index, const tr_grouping *g
 }
 
 typedef struct {
-    tr_aggregator *self;
-    const tr_aggregate *aggregate;
+    tr_arena *arena;
     size_t prefix;
-    tr_bytes *extreme;
-    bool any;
-} value_scan;
+    tr_bytes value;
+} first_value;
 
-static tr_bytes value_in(const value_scan *scan, tr_bytes key)
+static int take_first(void *context, tr_bytes key, TR_UNUSED tr_bytes count, TR_UNUSED tr_error *error)
 {
-    return (tr_bytes){(const char *)key.data + scan->prefix, key.length - scan->prefix};
-}
-
-static int take_extreme(void *context, tr_bytes key, TR_UNUSED tr_bytes count, TR_UNUSED tr_error *error)
-{
-    value_scan *scan = context;
-    *scan->extreme = tr_bytes_copy(&scan->self->arena, value_in(scan, key));
+    first_value *first = context;
+    first->value =
+        tr_bytes_copy(first->arena, (tr_bytes){(const char *)key.data + first->prefix, key.length - first->prefix});
     return 1;
 }
 
-static int join_text(void *context, tr_bytes key, tr_bytes count, TR_UNUSED tr_error *error)
+static int extreme_value(tr_aggregator *self, size_t index, tr_group *group, tr_value *value, tr_error *error)
 {
-    value_scan *scan = context;
-    tr_buffer *out = &scan->self->value;
-    tr_bytes packed = value_in(scan, key);
-    tr_value text = tr_unpack(&packed, scan->aggregate->argument_types[0], &scan->self->scratch);
-    int64_t times = scan->aggregate->distinct ? 1 : tr_unpack_integer(&count);
-    for (; times > 0 && out->length <= LISTAGG_LIMIT; times--, scan->any = true) {
-        if (scan->any)
-            tr_buffer_add(out, scan->aggregate->separator.bytes, scan->aggregate->separator.length);
-        tr_buffer_add(out, text.bytes, text.length);
+    const tr_aggregate *aggregate = &self->plan->aggregates.items[index];
+    tr_bytes *state = &group->slots[index].state;
+    if (tr_bytes_order(*state, must_look) == 0) {
+        tr_store *store = self->setup.store;
+        tr_bytes prefix = tr_groups_values_prefix(self, index, group);
+        first_value first = {&self->arena, prefix.length};
+        TR_TRY(store->scan(store, prefix, aggregate->kind == TR_AGGREGATE_MAX, take_first, &first, error));
+        *state = first.value;
     }
-    return out->length > LISTAGG_LIMIT;
+    *value = tr_null_value();
+    if (state->length) {
+        tr_bytes packed = tr_groups_arguments_in(aggregate, *state);
+        *value = tr_unpack(&packed, aggregate->result, &self->arena);
+    }
+    return 0;
 }
 
-static tr_value failed(tr_aggregator *self, const tr_aggregate *aggregate, const char *cause)
+tr_value tr_groups_failure(tr_aggregator *self, const tr_aggregate *aggregate, const char *cause)
 {
     return tr_failed_value(tr_cause_quoting(&self->arena, aggregate->text, cause, false));
+}
+
+static tr_value total_value(tr_aggregator *self, const tr_aggregate *aggregate, tr_bytes state)
+{
+    tr_value value;
+    bool fits;
+    if (aggregate->kind == TR_AGGREGATE_VARIANCE) {
+        fits = tr_variance_value(state, aggregate->variant, aggregate->result, &self->arena, &value);
+    } else {
+        tr_sum sum;
+        tr_sum_load(&sum, state);
+        fits = tr_sum_value(&sum, aggregate->kind == TR_AGGREGATE_AVG, aggregate->result, &self->arena, &value);
+    }
+    if (fits)
+        return value;
+    return tr_groups_failure(
+        self, aggregate,
+        tr_arena_format(&self->arena, "%s out of range", tr_type_name(&self->arena, aggregate->result)));
 }
 
 int tr_groups_builtin_value(tr_aggregator *self, size_t index, tr_group *group, tr_value *value, tr_error *error)
 {
     const tr_aggregate *aggregate = &self->plan->aggregates.items[index];
-    tr_store *store = self->setup.store;
     tr_bytes state = group->slots[index].state;
-    value_scan scan = {self, aggregate, .extreme = &state};
-    if (aggregate->kind == TR_AGGREGATE_COUNT) {
+    switch (aggregate->kind) {
+    case TR_AGGREGATE_COUNT:
         *value = tr_integer_value(state.length ? tr_unpack_integer(&state) : 0);
-    } else if (aggregate->kind == TR_AGGREGATE_SUM || aggregate->kind == TR_AGGREGATE_AVG) {
-        tr_sum sum;
-        tr_sum_load(&sum, state);
-        if (!tr_sum_value(&sum, aggregate->kind == TR_AGGREGATE_AVG, aggregate->result, &self->arena, value))
-            *value =
-                failed(self, aggregate,
-                       tr_arena_format(&self->arena, "%s out of range", tr_type_name(&self->arena, aggregate->result)));
-    } else if (aggregate->kind == TR_AGGREGATE_LISTAGG) {
-        scan.prefix = values_prefix(self, index, group).length;
-        self->value.length = 0;
-        TR_TRY(store->scan(store, tr_buffer_bytes(&self->key), false, join_text, &scan, error));
-        if (self->value.length > LISTAGG_LIMIT)
-            *value = failed(self, aggregate, "the text is longer than the limit of 64 MiB");
-        else if (scan.any)
-            *value =
-                tr_bytes_value(tr_arena_copy(&self->arena, self->value.data, self->value.length), self->value.length);
-        else
-            *value = tr_null_value();
-    } else {
-        if (tr_bytes_order(state, must_look) == 0) {
-            scan.prefix = values_prefix(self, index, group).length;
-            state.length = 0;
-            TR_TRY(store->scan(store, tr_buffer_bytes(&self->key), aggregate->kind == TR_AGGREGATE_MAX, take_extreme,
-                               &scan, error));
-            group->slots[index].state = state;
-        }
-        *value = state.length ? tr_unpack(&state, aggregate->result, &self->arena) : tr_null_value();
+        return 0;
+    case TR_AGGREGATE_SUM:
+    case TR_AGGREGATE_AVG:
+    case TR_AGGREGATE_VARIANCE:
+        *value = total_value(self, aggregate, state);
+        return 0;
+    case TR_AGGREGATE_MIN:
+    case TR_AGGREGATE_MAX:
+        return extreme_value(self, index, group, value, error);
+    case TR_AGGREGATE_PERCENTILE:
+        return tr_percentile_value(self, index, group, value, error);
+    default:
+        return tr_list_value(self, index, group, value, error);
     }
-    return 0;
 }

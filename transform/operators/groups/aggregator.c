@@ -231,7 +231,8 @@ static int start(tr_aggregator *self, tr_error *error)
     const tr_view_plan *plan = self->plan;
     tr_store *store = self->setup.store;
     for (size_t i = 0; i < plan->aggregates.count; i++)
-        self->costly |= plan->aggregates.items[i].kind == TR_AGGREGATE_LISTAGG;
+        self->costly |= tr_aggregate_is_list(plan->aggregates.items[i].kind) ||
+                        plan->aggregates.items[i].kind == TR_AGGREGATE_PERCENTILE;
     TR_TRY(tr_grouper_open(&self->grouper, plan, TR_GROUPER_FOLDS, self->setup.host->stop_fd, error));
     TR_TRY(tr_chunk_open(&self->chunk, plan->group_program, TR_EVALUATOR_ROWS, self->setup.host->stop_fd, error));
     TR_TRY(tr_stand_ins_open(&self->stand_ins, plan, store, self->setup.generation, error));

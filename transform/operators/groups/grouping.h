@@ -60,11 +60,12 @@ tr_grouping tr_grouper_sort(tr_grouper *grouper, const tr_view_step *steps, size
 int tr_grouper_start(tr_grouper *grouper, tr_grouping *grouping, tr_arena *arena, tr_error *error);
 void tr_grouper_close(tr_grouper *grouper);
 
-/* The aggregate's arguments in a record, or NULL if its filter drops the record, or it is a built-in given a NULL. */
+/* The aggregate's arguments in a record, or NULL if its filter drops the record, or it skips the NULL that it is given.
+ */
 static inline const tr_value *tr_aggregate_arguments(const tr_aggregate *aggregate, const tr_value *record)
 {
     const tr_value *arguments = &record[aggregate->first_argument];
     if (aggregate->filter >= 0 && !(record[aggregate->filter].state == TR_SET && record[aggregate->filter].i64))
         return NULL;
-    return !aggregate->function && aggregate->argument_count && arguments->state == TR_NULL ? NULL : arguments;
+    return aggregate->never_null >= 0 && arguments[aggregate->never_null].state == TR_NULL ? NULL : arguments;
 }

@@ -3,7 +3,8 @@
  *
  *     g KEY                   a group: its number of records, its key as first spelt, each aggregate's state, and the
  *                             rows that were sent last
- *     v AGGREGATE KEY VALUE   how often a value is in the group, for DISTINCT, MIN, MAX and LISTAGG
+ *     v AGGREGATE KEY VALUE   how often a value is in the group, for DISTINCT, MIN, MAX, percentiles and lists
+ *                             (under ORDER BY, VALUE is the sort keys, the value, and where the value starts)
  *     p KEY                   a group that is put off
  *     s ...                   see stand_ins.h
  */
@@ -48,7 +49,7 @@ struct tr_aggregator {
     tr_aggregator_setup setup;
     bool silent;
     bool has_put_off;        /* known, to save a look in the store for each commit */
-    bool costly;             /* a group's rows take time in proportion to its size */
+    bool costly;             /* a group's rows take a scan of the store */
     const tr_cause *refusal; /* why the last steps that were tried could not be taken; in step_arena */
     tr_stand_ins stand_ins;
     tr_grouper grouper;
@@ -83,6 +84,22 @@ int tr_groups_accumulate(tr_aggregator *self, size_t aggregate, const tr_groupin
                          tr_slot *const *slots, tr_error *error);
 /* A built-in's value, which may be TR_FAILED. */
 int tr_groups_builtin_value(tr_aggregator *self, size_t aggregate, tr_group *group, tr_value *value, tr_error *error);
+/* Starts self->key anew with what the keys of these values start with, and returns it. */
+tr_bytes tr_groups_values_prefix(tr_aggregator *self, size_t aggregate, const tr_group *group);
+/* The packed arguments in a VALUE, without its sort keys. */
+tr_bytes tr_groups_arguments_in(const tr_aggregate *aggregate, tr_bytes value);
+/* A TR_FAILED value, for a cause that quotes no data. */
+tr_value tr_groups_failure(tr_aggregator *self, const tr_aggregate *aggregate, const char *cause);
+
+/* lists.c */
+
+int tr_list_value(tr_aggregator *self, size_t aggregate, const tr_group *group, tr_value *value, tr_error *error);
+
+/* percentile.c */
+
+/* The state after self->value_changes. */
+tr_bytes tr_percentile_advance(tr_aggregator *self, tr_bytes state);
+int tr_percentile_value(tr_aggregator *self, size_t aggregate, tr_group *group, tr_value *value, tr_error *error);
 
 #define TR_NEVER_ADDED                                                                                                 \
     "it changes or deletes a row that the view never got; the source must send each row from its insert on"

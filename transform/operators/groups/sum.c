@@ -4,9 +4,6 @@
 
 #include "udf/pack.h"
 
-/* A finite float is an integer times 2^(CLASS_BITS * class + LOWEST_EXPONENT). The other classes are only counted. */
-enum { CLASS_BITS = 32, LOWEST_EXPONENT = -1074, NOT_A_NUMBER = 64, PLUS_INFINITY, MINUS_INFINITY };
-
 void tr_sum_load(tr_sum *sum, tr_bytes saved)
 {
     for (sum->part_count = 0; saved.length && sum->part_count < TR_SUM_CLASSES; sum->part_count++) {
@@ -34,22 +31,28 @@ static int64_t classify_float(double number, tr_int128 *integer)
 {
     *integer = 0;
     if (!isfinite(number))
-        return isnan(number) ? NOT_A_NUMBER : number > 0 ? PLUS_INFINITY : MINUS_INFINITY;
+        return isnan(number) ? TR_CLASS_NAN : number > 0 ? TR_CLASS_INFINITY : TR_CLASS_MINUS_INFINITY;
     uint64_t bits, hidden = UINT64_C(1) << 52;
     memcpy(&bits, &number, sizeof bits);
     int exponent = (int)(bits >> 52 & 0x7ff);
     uint64_t mantissa = (bits & (hidden - 1)) | (exponent ? hidden : 0);
     int shift = exponent ? exponent - 1 : 0;
-    *integer = ((tr_int128)mantissa << shift % CLASS_BITS) * (number < 0 ? -1 : 1);
-    return shift / CLASS_BITS;
+    *integer = ((tr_int128)mantissa << shift % TR_CLASS_BITS) * (number < 0 ? -1 : 1);
+    return shift / TR_CLASS_BITS;
+}
+
+int64_t tr_sum_classify(tr_kind kind, const tr_value *number, tr_int128 *integer)
+{
+    *integer = kind == TR_DECIMAL ? number->decimal->unscaled : number->i64;
+    return kind == TR_DECIMAL         ? number->decimal->scale
+           : tr_kind_is_integer(kind) ? 0
+                                      : classify_float(number->f64, integer);
 }
 
 void tr_sum_add(tr_sum *sum, tr_kind kind, const tr_value *number, int sign)
 {
-    tr_int128 integer = kind == TR_DECIMAL ? number->decimal->unscaled : number->i64;
-    int64_t class_ = kind == TR_DECIMAL         ? number->decimal->scale
-                     : tr_kind_is_integer(kind) ? 0
-                                                : classify_float(number->f64, &integer);
+    tr_int128 integer;
+    int64_t class_ = tr_sum_classify(kind, number, &integer);
     tr_sum_part *part = sum->parts, *end = part + sum->part_count;
     while (part < end && part->class_ < class_)
         part++;
@@ -81,20 +84,20 @@ static int float_total(const tr_sum *sum, double *mantissa)
     for (size_t i = sum->part_count; i-- > 0;) {
         const tr_sum_part *part = &sum->parts[i];
         for (; at > part->class_ && total > -plenty && total < plenty; at--)
-            total *= (tr_int128)1 << CLASS_BITS;
-        int64_t below = (at - part->class_) * CLASS_BITS;
+            total *= (tr_int128)1 << TR_CLASS_BITS;
+        int64_t below = (at - part->class_) * TR_CLASS_BITS;
         total += below < 127 ? part->total / ((tr_int128)1 << below) : 0;
     }
     *mantissa = (double)total;
-    return (int)at * CLASS_BITS + LOWEST_EXPONENT;
+    return (int)at * TR_CLASS_BITS + TR_LOWEST_EXPONENT;
 }
 
 static bool float_value(const tr_sum *sum, int64_t divisor, bool single, double *result)
 {
     *result = 0;
     for (const tr_sum_part *part = sum->parts; part < sum->parts + sum->part_count; part++)
-        if (part->class_ >= NOT_A_NUMBER)
-            *result += part->class_ == NOT_A_NUMBER ? NAN : part->class_ == PLUS_INFINITY ? INFINITY : -INFINITY;
+        if (part->class_ >= TR_CLASS_NAN)
+            *result += part->class_ == TR_CLASS_NAN ? NAN : part->class_ == TR_CLASS_INFINITY ? INFINITY : -INFINITY;
     if (!isfinite(*result))
         return true;
     double mantissa;

@@ -20,6 +20,13 @@ typedef struct {
     size_t part_count;
 } tr_sum;
 
+/* A finite float is an integer times 2^(TR_CLASS_BITS * class + TR_LOWEST_EXPONENT). The other classes are only
+ * counted. */
+enum { TR_CLASS_BITS = 32, TR_LOWEST_EXPONENT = -1074, TR_CLASS_NAN = 64, TR_CLASS_INFINITY, TR_CLASS_MINUS_INFINITY };
+
+/* A number's class, and the integer that stands for it there. */
+int64_t tr_sum_classify(tr_kind kind, const tr_value *number, tr_int128 *integer);
+
 /* No bytes are an empty sum. */
 void tr_sum_load(tr_sum *sum, tr_bytes saved);
 void tr_sum_save(const tr_sum *sum, tr_buffer *out);

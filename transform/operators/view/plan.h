@@ -11,6 +11,7 @@
 #include "core/cdc/batch.h"
 #include "transform/eval/expression.h"
 #include "transform/operators/view/query.h"
+#include "transform/sql/bind/aggregates.h"
 #include "udf/function.h"
 
 /* One entry of `view:`, or of `transform:`, which has no name. */
@@ -56,15 +57,7 @@ typedef struct {
     __extension__ __int128 slide, size, offset; /* of a window, in nanoseconds */
 } tr_join;
 
-typedef enum {
-    TR_AGGREGATE_COUNT,
-    TR_AGGREGATE_SUM,
-    TR_AGGREGATE_AVG,
-    TR_AGGREGATE_MIN,
-    TR_AGGREGATE_MAX,
-    TR_AGGREGATE_LISTAGG,
-    TR_AGGREGATE_USER,
-} tr_aggregate_kind;
+typedef struct tr_zone tr_zone;
 
 typedef struct {
     tr_aggregate_kind kind;
@@ -76,12 +69,19 @@ typedef struct {
     bool withheld;     /* an argument comes from a withheld column */
     int32_t filter;    /* the record's cell, or -1 */
     uint32_t first_argument, argument_count;
+    uint32_t order_count; /* the last arguments are the keys of its ORDER BY */
+    tr_ast *const *order; /* their directions */
+    int32_t never_null;   /* the argument whose NULL makes it skip a row, or -1 */
+    unsigned variant;     /* its tr_aggregate_form's; a percentile may add TR_PERCENTILE_DESCENDS */
+    double fraction;      /* of a percentile */
+    const tr_zone *zone;  /* in which JSON shows an instant */
     const tr_type *const *argument_types;
     const tr_type *result;
     uint32_t cell; /* of the group row; a table aggregate has one for each field, and then its ordinal */
     tr_value separator;
     const tr_bound_function *function;
     const tr_expression *sorted; /* the argument of MIN or MAX, which are given its sort keys */
+    const tr_expression *like;   /* an argument whose text compares as the result's does, or NULL */
 } tr_aggregate;
 
 typedef struct {

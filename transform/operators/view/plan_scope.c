@@ -4,6 +4,7 @@
 #include "core/types/datetime.h"
 #include "core/types/decimal.h"
 #include "transform/operators/view/planner.h"
+#include "transform/sql/bind/forms.h"
 #include "udf/registry.h"
 
 enum { WINDOWS_PER_ROW_LIMIT = 10000 };
@@ -253,13 +254,14 @@ static int bind_unnest(tr_planner *planner, const tr_query_join *written, tr_joi
     const tr_ast *call = written->call;
     if (call->count != 1)
         return TR_PLAN_FAIL(planner, call, "UNNEST takes one ARRAY or MAP");
-    if (!(term->expression = tr_plan_bind_kept(planner, call->children[0])))
+    if (!(term->expression =
+              tr_make_json_elements(&planner->rows, call, tr_plan_bind_kept(planner, call->children[0]))))
         return -1;
     const tr_type *type = tr_expression_type(term->expression);
     if (type->kind == TR_UNTYPED)
         type = tr_type_array(planner->arena, type);
     if (type->kind != TR_ARRAY && type->kind != TR_MAP)
-        return TR_PLAN_FAIL(planner, call, "UNNEST takes an ARRAY or a MAP, not %s",
+        return TR_PLAN_FAIL(planner, call, "UNNEST takes an ARRAY, a MAP or a JSON array, not %s",
                             tr_type_name(planner->arena, type));
     const char *const names[] = {type->kind == TR_MAP ? "key" : written->alias, "value"};
     join->spreads = type->kind == TR_ARRAY && type->fields[0].type->kind == TR_ROW;

@@ -104,6 +104,11 @@ int tr_plan_listed(tr_planner *planner, const char *key, tr_strings names, tr_co
 /* What these columns of the table become in the result. Empty unless all of them are there. */
 tr_column_set tr_plan_inherit(tr_planner *planner, tr_column_set set);
 
+/* plan_aggregates.c */
+
+/* Binds aggregate->call, a built-in, and sets a term for each argument that it keeps. */
+int tr_plan_builtin_aggregate(tr_planner *planner, tr_aggregate *aggregate, tr_term *terms);
+
 /* plan_groups.c */
 
 bool tr_is_aggregate(const tr_sql_settings *settings, const tr_ast *ast);

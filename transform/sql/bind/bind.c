@@ -213,6 +213,9 @@ static const tr_expression *bind_form(tr_binder *binder, const tr_ast *ast, cons
         return bind_case(binder, ast, operands);
     case TR_AST_CAST:
         return dialect->cast(binder, ast, operands[0], tr_same(ast->text, "TRY_CAST"));
+    case TR_AST_SORT:
+        return tr_bind_fail(binder, ast,
+                            "ORDER BY in a call is for built-in aggregates such as ARRAY_AGG and STRING_AGG");
     default:
         return tr_bind_call(binder, ast, operands);
     }

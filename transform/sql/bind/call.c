@@ -1,6 +1,7 @@
 /* Binding calls. A name is a registered function, else a special form, else a built-in. */
 #include <strings.h>
 
+#include "transform/sql/bind/aggregates.h"
 #include "transform/sql/bind/eval.h"
 #include "transform/sql/bind/forms.h"
 #include "udf/registry.h"
@@ -88,7 +89,7 @@ static const char *counterpart_of(const char *name)
 
 static void refuse_unknown(tr_binder *binder, const tr_ast *ast)
 {
-    if (is_among(ast->text, TR_CHOICES("COUNT", "SUM", "AVG", "MIN", "MAX", "LISTAGG"))) {
+    if (tr_aggregate_form_find(ast->text)) {
         tr_bind_fail(binder, ast, "%s is an aggregate, which belongs in the SELECT list or the HAVING of a view",
                      ast->text);
     } else if (is_among(ast->text, TR_CHOICES("AI_COMPLETE", "AI_EMBED"))) {

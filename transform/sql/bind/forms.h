@@ -136,11 +136,20 @@ const tr_expression *tr_make_extreme(tr_binder *, const tr_ast *, unsigned order
 
 /* nested.c */
 
+/* 0 for a type that is not nested. */
+int tr_type_depth(const tr_type *type);
 const tr_expression *tr_bind_array(tr_binder *, const tr_ast *, const tr_expression **operands);
 const tr_expression *tr_bind_map(tr_binder *, const tr_ast *, const tr_expression **operands);
 const tr_expression *tr_bind_row(tr_binder *, const tr_ast *, const tr_expression **operands);
 const tr_expression *tr_bind_subscript(tr_binder *, const tr_ast *, const tr_expression **operands);
 const tr_expression *tr_bind_field(tr_binder *, const tr_ast *, const tr_expression **operands);
+
+/* json.c */
+
+const tr_expression *tr_bind_json_object(tr_binder *, const tr_ast *, const tr_expression **operands);
+const tr_expression *tr_bind_json_array(tr_binder *, const tr_ast *, const tr_expression **operands);
+/* The elements of a JSON array, as an ARRAY<VARIANT>. Passes on an operand that is NULL, or is no JSON. */
+const tr_expression *tr_make_json_elements(tr_binder *, const tr_ast *, const tr_expression *operand);
 
 /* concatenation.c */
 
@@ -193,6 +202,8 @@ int tr_compare_as_source(tr_binder *binder, const tr_ast *ast, tr_comparing how,
                          uint32_t count);
 /* The same for the arguments of a built-in, which may search text or an array. Returns 0 or -1. */
 int tr_search_as_source(tr_binder *binder, const tr_ast *ast, const tr_expression **operands);
+/* For ORDER BY: keys that are ordered, and equal, as the operand's values are at the source. Passes on a NULL. */
+const tr_expression *tr_bind_order_key(tr_binder *binder, const tr_ast *ast, const tr_expression *operand);
 /* For a cast or an operator: reads money as its amount, or refuses it. Returns 0 or -1. */
 int tr_review_money(tr_binder *binder, const tr_ast *ast, const tr_expression **operands);
 

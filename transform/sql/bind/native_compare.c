@@ -234,16 +234,27 @@ const tr_expression *tr_bind_matched(tr_binder *binder, const tr_ast *ast, const
     return tr_expression_like(binder->program, matched, operand);
 }
 
-const tr_expression *tr_bind_sort_key(tr_binder *binder, const tr_ast *ast, const tr_expression *operand)
+static const tr_expression *bind_key(tr_binder *binder, const tr_ast *ast, tr_comparing how,
+                                     const tr_expression *operand)
 {
     const tr_expression *key = operand;
-    int replaced = operand ? tr_compare_as_source(binder, ast, TR_BY_SORT_KEY, &key, 1) : -1;
+    int replaced = operand ? tr_compare_as_source(binder, ast, how, &key, 1) : -1;
     /* A view stores ranks, and a new label may move them. */
     for (size_t i = 0; replaced > 0 && i < operand->native->labels.count; i++) {
         const char *label = operand->native->labels.items[i];
         binder->program->native_version += tr_hash(label, strlen(label), i);
     }
     return replaced < 0 ? NULL : key;
+}
+
+const tr_expression *tr_bind_sort_key(tr_binder *binder, const tr_ast *ast, const tr_expression *operand)
+{
+    return bind_key(binder, ast, TR_BY_SORT_KEY, operand);
+}
+
+const tr_expression *tr_bind_order_key(tr_binder *binder, const tr_ast *ast, const tr_expression *operand)
+{
+    return bind_key(binder, ast, TR_BY_ORDER, operand);
 }
 
 const tr_expression *tr_bind_from_sort_key(tr_binder *binder, const tr_ast *ast, const tr_expression *key,

@@ -4,7 +4,7 @@
 
 #include "core/base/nearest.h"
 #include "core/types/compare.h"
-#include "core/types/value_json.h"
+#include "transform/builtins/json_writer.h"
 #include "transform/sql/bind/forms.h"
 
 static int collect(tr_invocation *call, const tr_value *operands, tr_value *result)
@@ -38,11 +38,11 @@ static int collect_entries(tr_invocation *call, const tr_value *operands, tr_val
     return 0;
 }
 
-static int depth_of(const tr_type *type)
+int tr_type_depth(const tr_type *type)
 {
     int deepest = -1;
     for (uint32_t i = 0; i < type->field_count; i++) {
-        int depth = depth_of(type->fields[i].type);
+        int depth = tr_type_depth(type->fields[i].type);
         deepest = TR_MAX(deepest, depth);
     }
     return deepest + 1;
@@ -51,7 +51,7 @@ static int depth_of(const tr_type *type)
 static const tr_expression *construct(tr_binder *binder, const tr_ast *ast, tr_builtin_eval *row, const tr_type *type,
                                       const tr_expression **operands)
 {
-    if (depth_of(type) > TR_TYPE_DEPTH_LIMIT)
+    if (tr_type_depth(type) > TR_TYPE_DEPTH_LIMIT)
         return tr_bind_fail(binder, ast, "this value is nested deeper than the limit of %d levels",
                             TR_TYPE_DEPTH_LIMIT);
     const tr_kernel kernel = {row, TR_BUILTIN_SEES_NULLS | TR_KERNEL_TOTAL};
@@ -120,12 +120,7 @@ static int read_json(tr_invocation *call, const tr_value *operands, tr_value *re
         else
             node = operands[i].i64 < 1 ? NULL : tr_json_element(node, operands[i].i64 - 1);
     }
-    if (node && node->kind == TR_JSON_STRING) {
-        tr_json_add_string(tr_scratch(call), node->text, node->length);
-        return tr_return_scratch(call, result);
-    }
-    *result =
-        node ? tr_bytes_value(tr_arena_copy(call->arena, node->text, node->length), node->length) : tr_null_value();
+    *result = node ? tr_json_node_value(node, call->scratch, call->arena) : tr_null_value();
     return 0;
 }
 

@@ -79,7 +79,8 @@ bool tr_ast_equal(const tr_ast *a, const tr_ast *b)
         return a == b;
     if (a->kind != b->kind || a->count != b->count || !same_text(a, b) || a->negated != b->negated ||
         a->symmetric != b->symmetric || a->star != b->star || a->distinct != b->distinct || a->in_days != b->in_days ||
-        a->omitted != b->omitted || a->over != b->over || a->select != b->select || a->value.i64 != b->value.i64 ||
+        a->omitted != b->omitted || a->over != b->over || a->select != b->select || a->skips_nulls != b->skips_nulls ||
+        a->descending != b->descending || a->nulls_first != b->nulls_first || a->value.i64 != b->value.i64 ||
         a->value.nanos != b->value.nanos)
         return false;
     if (a->type && b->type ? !tr_type_equal(a->type, b->type) : a->type != b->type)

@@ -54,3 +54,13 @@ int tr_parse_keys(tr_parser *parser, tr_asts *keys);
 
 int tr_parse_ordering(tr_parser *parser, tr_ordering *order);
 tr_over *tr_parse_over(tr_parser *parser);
+
+/* parse_call.c */
+
+/* Adds the items of an ORDER BY to the call, if one comes next. */
+int tr_parse_call_order(tr_parser *parser, tr_ast *call);
+
+/* parse_json.c: each reads what stands between the parentheses of a call */
+
+int tr_parse_json_array(tr_parser *parser, tr_ast *call);
+int tr_parse_json_object(tr_parser *parser, tr_ast *call);

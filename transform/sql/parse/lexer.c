@@ -18,8 +18,6 @@ static const char *const reserved[] = {
 static const struct {
     const char *text, *advice;
 } mistakes[] = {
-    {"->>", "read text out of JSON with JSON_VALUE(x, '$.key')"},
-    {"->", "read a member of JSON with x['key']"},
     {"==", "equality is written ="},
     {"&&", "write AND"},
     {"!~", "write NOT REGEXP_LIKE(text, pattern)"},
@@ -131,18 +129,18 @@ static size_t number_length(const char *text)
 
 static int read_symbol(tr_parser *parser, tr_token *token)
 {
-    static const char *const pairs[][2] = {{"<>", "<>"}, {"!=", "<>"}, {"<=", "<="}, {">=", ">="},
-                                           {"||", "||"}, {"::", "::"}, {"\\*", "*"}};
+    static const char *const spellings[][2] = {{"<>", "<>"}, {"!=", "<>"}, {"<=", "<="},   {">=", ">="}, {"||", "||"},
+                                               {"::", "::"}, {"\\*", "*"}, {"->>", "->>"}, {"->", "->"}};
     const char *at = parser->source->text + token->start;
-    for (size_t i = 0; i < TR_COUNT(pairs); i++) {
-        if (at[0] == pairs[i][0][0] && at[1] == pairs[i][0][1]) {
-            token->text = pairs[i][1];
+    for (size_t i = 0; i < TR_COUNT(spellings); i++) {
+        if (tr_starts_with(at, spellings[i][0])) {
+            token->text = spellings[i][1];
             token->length = (uint32_t)strlen(token->text);
-            token->end = token->start + 2;
+            token->end = token->start + (uint32_t)strlen(spellings[i][0]);
             return 0;
         }
     }
-    if (!strchr("+-*/%=<>()[],.;", *at)) {
+    if (!strchr("+-*/%=<>()[],.;:", *at)) {
         return isprint((unsigned char)*at) ? tr_parser_fail(parser, token->start, "unexpected character %c", *at)
                                            : tr_parser_fail(parser, token->start, "unexpected character U+%04X", *at);
     }

@@ -126,12 +126,37 @@ static int parse_rounding(tr_parser *parser, tr_ast *call)
     return call->keyword ? add_unit(parser, call) : add_remaining(parser, call);
 }
 
+int tr_parse_call_order(tr_parser *parser, tr_ast *call)
+{
+    if (!tr_parser_accept(parser, "ORDER"))
+        return 0;
+    TR_TRY(tr_parser_expect(parser, "BY"));
+    do
+        TR_TRY(tr_ast_add(parser, call, tr_parse_sort(parser)));
+    while (tr_parser_accept(parser, ","));
+    return 0;
+}
+
+/* IGNORE NULLS or RESPECT NULLS, which may stand inside the parentheses or after them. */
+static void parse_null_treatment(tr_parser *parser, tr_ast *call)
+{
+    bool ignores = tr_token_is(tr_parser_peek(parser, 0), "IGNORE");
+    if (tr_token_is(tr_parser_peek(parser, 1), "NULLS") && tr_parser_accept(parser, ignores ? "IGNORE" : "RESPECT")) {
+        tr_parser_take(parser);
+        call->skips_nulls = ignores;
+    }
+}
+
 static int parse_plain(tr_parser *parser, tr_ast *call)
 {
     if ((call->star = tr_parser_accept(parser, "*")))
         return 0;
     call->distinct = tr_parser_accept(parser, "DISTINCT");
-    return tr_parse_list(parser, call);
+    TR_TRY(tr_parse_list(parser, call));
+    parse_null_treatment(parser, call);
+    TR_TRY(tr_parse_call_order(parser, call));
+    parse_null_treatment(parser, call);
+    return 0;
 }
 
 static const struct {
@@ -151,6 +176,10 @@ static const struct {
     {"FLOOR", parse_rounding},
     {"CEIL", parse_rounding},
     {"CEILING", parse_rounding},
+    {"JSON_ARRAY", tr_parse_json_array},
+    {"JSON_ARRAYAGG", tr_parse_json_array},
+    {"JSON_OBJECT", tr_parse_json_object},
+    {"JSON_OBJECTAGG", tr_parse_json_object},
 };
 
 static int parse_arguments(tr_parser *parser, tr_ast *call, const tr_token *name)
@@ -162,15 +191,25 @@ static int parse_arguments(tr_parser *parser, tr_ast *call, const tr_token *name
     }
     if (parse == parse_cast || !tr_token_is(tr_parser_peek(parser, 0), ")"))
         TR_TRY(parse(parser, call));
-    const tr_token *next = tr_parser_peek(parser, 0);
-    if (tr_token_is(next, "ORDER"))
-        return tr_parser_fail(parser, next->start,
-                              "ORDER BY in a call is not supported; LISTAGG joins its values in byte order");
     return tr_parser_accept(parser, ")") ? 0 : tr_parser_unexpected(parser, parse == parse_plain ? ", or )" : ")");
+}
+
+static int parse_within_group(tr_parser *parser, tr_ast *call)
+{
+    if (!tr_token_is(tr_parser_peek(parser, 1), "GROUP") || !tr_token_is(tr_parser_peek(parser, 2), "(") ||
+        !tr_parser_accept(parser, "WITHIN"))
+        return 0;
+    parser->next += 2;
+    if (!tr_token_is(tr_parser_peek(parser, 0), "ORDER"))
+        return tr_parser_unexpected(parser, "ORDER BY");
+    TR_TRY(tr_parse_call_order(parser, call));
+    return tr_parser_expect(parser, ")");
 }
 
 static int parse_clauses(tr_parser *parser, tr_ast *call)
 {
+    parse_null_treatment(parser, call);
+    TR_TRY(parse_within_group(parser, call));
     if (tr_token_is(tr_parser_peek(parser, 1), "(") && tr_parser_accept(parser, "FILTER")) {
         tr_parser_take(parser);
         TR_TRY(tr_parser_expect(parser, "WHERE"));

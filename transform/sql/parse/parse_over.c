@@ -6,13 +6,10 @@ int tr_parse_ordering(tr_parser *parser, tr_ordering *order)
     TR_TRY(tr_parser_expect(parser, "BY"));
     do {
         TR_TRY(tr_parser_check_count(parser, order->count));
-        tr_sort_item item = {tr_parse_expression(parser)};
-        if (!item.ast)
+        const tr_ast *sort = tr_parse_sort(parser);
+        if (!sort)
             return -1;
-        item.nulls_first = item.descending = !tr_parser_accept(parser, "ASC") && tr_parser_accept(parser, "DESC");
-        if (tr_parser_accept(parser, "NULLS") && !(item.nulls_first = tr_parser_accept(parser, "FIRST")))
-            TR_TRY(tr_parser_expect(parser, "LAST"));
-        TR_APPEND(parser->arena, *order, item);
+        TR_APPEND(parser->arena, *order, (tr_sort_item){sort->children[0], sort->descending, sort->nulls_first});
     } while (tr_parser_accept(parser, ","));
     return 0;
 }

@@ -3,7 +3,20 @@
 
 #include "transform/sql/parse/grammar.h"
 
-typedef enum { NO_OPERATOR, OR, AND, NOT, IS, COMPARISON, MEMBERSHIP, CONCATENATION, SUM, PRODUCT, SIGN } precedence;
+typedef enum {
+    NO_OPERATOR,
+    OR,
+    AND,
+    NOT,
+    IS,
+    COMPARISON,
+    MEMBERSHIP,
+    CONCATENATION,
+    ARROW,
+    SUM,
+    PRODUCT,
+    SIGN
+} precedence;
 
 static const struct {
     const char *word;
@@ -24,6 +37,8 @@ static const struct {
     {"ILIKE", MEMBERSHIP},
     {"SIMILAR", MEMBERSHIP},
     {"||", CONCATENATION},
+    {"->", ARROW},
+    {"->>", ARROW},
     {"+", SUM},
     {"-", SUM},
     {"*", PRODUCT},
@@ -425,8 +440,9 @@ static int parse_binary(tr_parser *parser, tr_ast *ast, const tr_token *symbol, 
 {
     if (binds == COMPARISON && ONE_OF(tr_parser_peek(parser, 0), "ANY", "SOME", "ALL") && before_subquery(parser))
         return parse_quantified(parser, ast, symbol->text);
-    ast->kind = binds == OR ? TR_AST_OR : binds == AND ? TR_AST_AND : TR_AST_OPERATOR;
-    ast->text = ast->kind == TR_AST_OPERATOR ? symbol->text : NULL;
+    ast->kind = binds == OR ? TR_AST_OR : binds == AND ? TR_AST_AND : binds == ARROW ? TR_AST_CALL : TR_AST_OPERATOR;
+    ast->text = binds > AND ? symbol->text : NULL;
+    ast->keyword = binds == ARROW;
     bool runs = binds == OR || binds == AND || binds == CONCATENATION;
     do
         TR_TRY(tr_ast_add(parser, ast, parse_from(parser, binds + 1)));
@@ -486,6 +502,22 @@ tr_ast *tr_parse_operand(tr_parser *parser)
 tr_ast *tr_parse_expression(tr_parser *parser)
 {
     return parse_from(parser, OR);
+}
+
+tr_ast *tr_parse_sort(tr_parser *parser)
+{
+    tr_ast *sort = tr_ast_begin(parser, TR_AST_SORT, tr_parser_peek(parser, 0));
+    if (tr_ast_add(parser, sort, tr_parse_expression(parser)) < 0)
+        return NULL;
+    sort->nulls_first = sort->descending = !tr_parser_accept(parser, "ASC") && tr_parser_accept(parser, "DESC");
+    if (tr_parser_accept(parser, "NULLS")) {
+        sort->nulls_first = tr_parser_accept(parser, "FIRST");
+        if (!sort->nulls_first && !tr_parser_accept(parser, "LAST")) {
+            tr_parser_unexpected(parser, "FIRST or LAST");
+            return NULL;
+        }
+    }
+    return tr_ast_finish(parser, sort);
 }
 
 tr_ast *tr_parse_whole(const tr_node *source, tr_arena *arena, tr_error *error)

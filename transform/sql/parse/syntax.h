@@ -54,6 +54,7 @@ typedef enum {
      * negated. The planner replaces each. What it leaves has no `select`: the second child, unless the first, a count
      * of rows, is above 1. */
     TR_AST_SUBQUERY,
+    TR_AST_SORT, /* children[0] after ORDER BY; descending, nulls_first. Those of a call follow its arguments. */
 } tr_ast_kind;
 
 typedef struct tr_select tr_select; /* select.h */
@@ -78,6 +79,8 @@ struct tr_ast {
     tr_ast *filter;
     const tr_over *over;
     const tr_select *select;
+    bool skips_nulls; /* a call with ABSENT ON NULL or IGNORE NULLS, written or by default */
+    bool descending, nulls_first;
 
     const tr_node *source; /* the scalar that was parsed */
     uint32_t start, end;   /* bytes of its text */
@@ -114,6 +117,8 @@ int tr_parser_fail(tr_parser *parser, size_t offset, const char *format, ...) TR
 int tr_parse_name(tr_parser *parser, const char **name);
 /* Reads one expression, and stops before the first token that cannot continue it. NULL on failure. */
 tr_ast *tr_parse_expression(tr_parser *parser);
+/* Reads `x [ASC | DESC] [NULLS FIRST | NULLS LAST]` as a TR_AST_SORT. */
+tr_ast *tr_parse_sort(tr_parser *parser);
 /* Reads a scalar that is one expression and nothing else. */
 tr_ast *tr_parse_whole(const tr_node *source, tr_arena *arena, tr_error *error);
 
