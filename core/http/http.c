@@ -12,7 +12,7 @@ typedef struct tr_http_transfer {
     tr_http_request *request;
     CURL *easy;
     struct curl_slist *headers;
-    size_t answer_limit;
+    size_t answer_limit, sent;
     bool ended;
     CURLcode code;
     char detail[CURL_ERROR_SIZE];
@@ -75,7 +75,27 @@ static size_t collect(char *bytes, TR_UNUSED size_t one, size_t length, void *co
     if (self->request->answer.length + length > self->answer_limit)
         return 0;
     tr_buffer_add(&self->request->answer, bytes, length);
-    return length;
+    long status = 0;
+    if (self->request->on_answer)
+        curl_easy_getinfo(self->easy, CURLINFO_RESPONSE_CODE, &status);
+    return status == 200 && !self->request->on_answer(self->request) ? 0 : length;
+}
+
+static size_t produce(char *to, TR_UNUSED size_t one, size_t room, void *context)
+{
+    transfer *self = context;
+    if (self->sent == self->request->body_length)
+        return 0;
+    int64_t length = self->request->read_body(self->request, self->sent, to, room);
+    self->sent += length > 0 ? (size_t)length : 0;
+    return length > 0 ? (size_t)length : CURL_READFUNC_ABORT;
+}
+
+/* libcurl starts again if a kept connection turns out to be closed. */
+static int rewind_body(void *context, curl_off_t offset, TR_UNUSED int origin)
+{
+    ((transfer *)context)->sent = (size_t)offset;
+    return CURL_SEEKFUNC_OK;
 }
 
 static void configure(const tr_http_settings *settings, CURL *easy)
@@ -125,7 +145,14 @@ void tr_http_start(tr_http *self, tr_http_request *request)
     curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, made->detail);
     curl_easy_setopt(easy, CURLOPT_WRITEDATA, made);
     curl_easy_setopt(easy, CURLOPT_PRIVATE, made);
-    if (request->body) {
+    if (request->read_body) {
+        curl_easy_setopt(easy, CURLOPT_POST, 1L);
+        curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body_length);
+        curl_easy_setopt(easy, CURLOPT_READFUNCTION, produce);
+        curl_easy_setopt(easy, CURLOPT_READDATA, made);
+        curl_easy_setopt(easy, CURLOPT_SEEKFUNCTION, rewind_body);
+        curl_easy_setopt(easy, CURLOPT_SEEKDATA, made);
+    } else if (request->body) {
         curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body_length);
         curl_easy_setopt(easy, CURLOPT_POSTFIELDS, request->body);
     }

@@ -21,12 +21,18 @@ typedef struct {
 typedef struct tr_http tr_http;
 
 /* The caller fills in the first part, and zeroes the rest. All of it stays in place until the request has ended. */
-typedef struct {
+typedef struct tr_http_request tr_http_request;
+struct tr_http_request {
     const char *method; /* NULL: POST if there is a body, else GET */
     const char *url;
     const char *const *headers; /* "Name: value", ending with NULL; or NULL */
     const char *body;
     size_t body_length;
+    /* In place of `body`: copies some of it, from `offset` on, and returns how many bytes; or -1. */
+    int64_t (*read_body)(tr_http_request *, size_t offset, char *to, size_t room);
+    /* Optional. Called each time that an answer with status 200 has grown, and may take bytes out of it. If it returns
+     * false, the request fails. */
+    bool (*on_answer)(tr_http_request *);
     int64_t timeout_ms; /* if not 0, in place of the client's */
     void *context;      /* the caller's */
 
@@ -35,7 +41,7 @@ typedef struct {
     tr_buffer answer;       /* emptied at each start; tr_http_request_clear frees it */
 
     struct tr_http_transfer *transfer; /* private */
-} tr_http_request;
+};
 
 /* Does no I/O. Copies the settings, but not their strings. */
 tr_http *tr_http_create(const tr_http_settings *settings);
