@@ -3,6 +3,7 @@
 #include <jansson.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -21,6 +22,9 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static tr_log_level most_shown = TR_LOG_INFO;
 static tr_log_format line_format = TR_LOG_PLAIN;
 static recent_line recent[REMEMBERED_LINES];
+static tr_buffer progress; /* the line that is on the terminal, below the log */
+
+#define ERASE_LINE "\r\033[K"
 
 void tr_log_configure(tr_log_level most, tr_log_format format)
 {
@@ -111,6 +115,8 @@ void tr_log(tr_log_level level, const char *format, ...)
 
     pthread_mutex_lock(&lock);
     if (level != TR_LOG_WARNING || admit(&text)) {
+        if (progress.length)
+            tr_buffer_add_string(&line, ERASE_LINE);
         if (line_format == TR_LOG_JOURNAL || line_format == TR_LOG_JOURNAL_JSON)
             tr_buffer_printf(&line, "<%d>", level);
         if (line_format == TR_LOG_JSON || line_format == TR_LOG_JOURNAL_JSON) {
@@ -121,7 +127,29 @@ void tr_log(tr_log_level level, const char *format, ...)
             add_text(&line, tr_buffer_string(&text));
         }
         tr_buffer_add_char(&line, '\n');
+        tr_buffer_add(&line, progress.data, progress.length);
         fwrite(line.data, 1, line.length, stderr);
     }
+    pthread_mutex_unlock(&lock);
+}
+
+/* A line that wrapped could not be erased, so it is cut short, between characters. */
+void tr_log_progress(const char *text)
+{
+    enum { USUAL_COLUMNS = 80 };
+    struct winsize size;
+    if (most_shown < TR_LOG_INFO || line_format != TR_LOG_PLAIN || ioctl(STDERR_FILENO, TIOCGWINSZ, &size) < 0 ||
+        tr_same(getenv("TERM"), "dumb"))
+        return;
+    pthread_mutex_lock(&lock);
+    bool shown = progress.length;
+    progress.length = 0;
+    add_text(&progress, text ? text : "");
+    size_t room = (size.ws_col ? size.ws_col : USUAL_COLUMNS) - 1U;
+    while (progress.length > room && room && (progress.data[room] & 0xC0) == 0x80)
+        room--;
+    progress.length = TR_MIN(progress.length, room);
+    if (shown || progress.length)
+        fprintf(stderr, ERASE_LINE "%s", tr_buffer_string(&progress));
     pthread_mutex_unlock(&lock);
 }

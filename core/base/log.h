@@ -9,3 +9,5 @@ typedef enum { TR_LOG_PLAIN, TR_LOG_JOURNAL, TR_LOG_JSON, TR_LOG_JOURNAL_JSON } 
 
 void tr_log_configure(tr_log_level most, tr_log_format format);
 void tr_log(tr_log_level level, const char *format, ...) TR_PRINTF(2, 3);
+/* On a terminal, shows this below the log until the next call; NULL shows nothing. Elsewhere it does nothing. */
+void tr_log_progress(const char *text);

@@ -43,9 +43,19 @@ enum {
      * absent, which is how a soft delete is marked.
      */
     TR_SNAPSHOT_KEEPS = 8,
-    /* On TR_SNAPSHOT_BEGIN: other tables' changes come between its rows, and changes to the rows that it has sent. So
-     * nothing that is left for its end should take long. */
+    /* On TR_SNAPSHOT_BEGIN: other tables are waiting for their changes, which come between its rows. So nothing that is
+     * left for its end should take long. Changes to its own rows may come between them with or without this. */
     TR_SNAPSHOT_BESIDE = 32,
+    /*
+     * On a row, to a sink: it changes what the table's unfinished snapshot has sent. A sink that keeps the rows of that
+     * snapshot aside applies it to those, and under TR_SNAPSHOT_KEEPS to the table as well.
+     */
+    TR_AMENDS_SNAPSHOT = 1,
+    /*
+     * On a row: the table's unfinished snapshot has not come to this row, and will bring it as it is by then. Only logs
+     * and tables under TR_SNAPSHOT_KEEPS get such a change. Whatever counts rows must pass over it.
+     */
+    TR_AHEAD_OF_SNAPSHOT = 2,
     /* On TR_INSERT, to a sink that carries messages: the row is one, as core/cdc/outbox.h lays it out. */
     TR_IS_MESSAGE = 64,
 
@@ -146,6 +156,11 @@ static inline bool tr_row_has_absent(const tr_table *table, const tr_value *row)
 static inline bool tr_op_is_row(uint8_t op)
 {
     return op <= TR_READ;
+}
+
+static inline bool tr_change_is_ahead(const tr_change *change)
+{
+    return tr_op_is_row(change->op) && (change->flags & TR_AHEAD_OF_SNAPSHOT);
 }
 
 /* Gives a row change a provenance of its own, and returns its metadata cells: `position`, which is borrowed, the

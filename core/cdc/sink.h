@@ -7,6 +7,9 @@
  * values, also when its key changes, and does nothing if the row is missing, unless `partial_needs_row` makes it fail.
  * With no key, an update or delete affects one row that equals its old row.
  *
+ * A snapshot may span many commits, and the stream goes on meanwhile: changes of any table, its own too, may come
+ * between TR_SNAPSHOT_BEGIN and TR_SNAPSHOT_END. A row that such a change writes counts as one of the snapshot's.
+ *
  * Write modes ask nothing more of a sink than this and TR_SNAPSHOT_KEEPS: pipeline/output adds their columns to the
  * tables, and turns each change into plain rows.
  */
@@ -68,6 +71,8 @@ typedef struct {
     bool whole_rows;       /* its format wants every cell of a new row, so absent ones are read back */
     bool says_snapshots;   /* a log whose readers replace their rows by a new copy */
     bool carries_messages; /* it takes the changes of an outbox rule, whose tables it is never told of */
+    /* Set by `define`, if at all: it checks rows of one table against another's, so no table may fall behind. */
+    _Atomic bool checks_references;
     /* If not 0, a commit comes at most this long after a write, inside a source transaction if need be. */
     int64_t commit_within_ms;
     /* If a commit is dear: the least time from one to the next. */

@@ -40,7 +40,8 @@ typedef struct {
     bool at_once;      /* some of its changes are discarded until then, so other tables should not go on without it */
     bool every_change; /* a snapshot is no substitute for the changes before it: the sink is a log, or an archive */
     bool whole_rows;   /* the sink may lack rows, so an update must bring every cell */
-    bool interleaves;  /* changes to the rows that the snapshot under way has sent may come before its end */
+    bool interleaves;  /* the stream may go on during a snapshot, with changes to the rows that it has sent */
+    bool defers;       /* or those may wait for its end, and be lost if it has to begin again */
 } tr_orders;
 
 /* The way from a running source into the pipeline. */

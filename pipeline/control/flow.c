@@ -34,9 +34,10 @@ bool tr_flow_keeps_rows(const tr_flow *flow)
            (flow->mode != TR_MIRROR || flow->kept || flow->cause == TR_CAUSE_UNINDEXED);
 }
 
-static bool needs_every_change(const tr_flows *flows, const tr_flow *flow)
+bool tr_flow_needs_every_change(const tr_flows *flows, const tr_flow *flow)
 {
-    return flows->sink_is_log || tr_flow_keeps_rows(flow);
+    bool adds = flow->state == TR_FLOW_LOADING && flow->snapshot_flags == (TR_SNAPSHOT_AGAIN | TR_SNAPSHOT_KEEPS);
+    return flows->sink_is_log || adds || tr_flow_keeps_rows(flow);
 }
 
 /* Whether a flow that has just become PENDING has no use for changes. */
@@ -46,7 +47,7 @@ static bool must_wait(const tr_flows *flows, const tr_flow *flow, tr_flow_state 
         return true;
     if (flow->cause <= TR_CAUSE_GAP)
         return flow->waits;
-    return !needs_every_change(flows, flow) || (flow->waits && flow->written);
+    return !tr_flow_needs_every_change(flows, flow) || (flow->waits && flow->written);
 }
 
 bool tr_flow_move(tr_flows *flows, tr_flow *flow, tr_flow_event event, tr_flow_cause cause, const char *reason)
@@ -99,9 +100,12 @@ void tr_input_add_orders(const tr_flows *flows, const tr_input *input, tr_orders
         bool snapshot = flow->state == TR_FLOW_PENDING && flow->cause > TR_CAUSE_EMPTIED;
         orders->snapshot |= snapshot;
         orders->at_once |= snapshot && flow->waits;
-        orders->every_change |= needs_every_change(flows, flow);
-        /* A sink keeps the rows of a later snapshot aside, where changes would not find them. */
-        orders->interleaves &= !(flow->snapshot_flags & TR_SNAPSHOT_AGAIN) && !tr_sink_table_is_merged(flow->target);
+        bool every_change = tr_flow_needs_every_change(flows, flow), keeps = every_change && !flows->sink_is_log;
+        orders->every_change |= every_change;
+        /* What an archive misses is lost for good, and a view passes over the changes that are ahead of a snapshot. */
+        keeps |= tr_flow_keeps_rows(flow);
+        orders->defers &= !keeps;
+        orders->interleaves &= !(keeps && input->is_view);
         /* A newer event must not overtake those that the snapshot has yet to send. */
         orders->interleaves &= flow->mode != TR_OUTBOX;
         orders->whole_rows |= flow->lacks_rows && !flows->sink_is_log && !input->is_view;

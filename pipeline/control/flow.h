@@ -171,6 +171,8 @@ static inline bool tr_flow_takes_changes(const tr_flow *flow)
 
 /* Whether the next snapshot must leave alone the rows that only the sink has. */
 bool tr_flow_keeps_rows(const tr_flow *flow);
+/* Whether a snapshot is no substitute for the changes before it. */
+bool tr_flow_needs_every_change(const tr_flows *flows, const tr_flow *flow);
 /* Whether its rows count as part of the sink table, as against leftovers that the next flow replaces. */
 bool tr_flow_is_member(const tr_flow *flow);
 bool tr_sink_table_is_merged(const tr_sink_table *target);

@@ -349,7 +349,11 @@ void tr_reconcile(const tr_definition *definition, const tr_survey *survey, bool
 
 tr_orders tr_reconcile_orders(const tr_definition *definition, const tr_flows *flows, const char *table_name)
 {
-    tr_orders orders = {.every_change = flows->sink_is_log, .interleaves = true};
+    const tr_sink *sink = definition->sink;
+    /* A snapshot that begins again must be able to take back the rows that it had sent. */
+    bool takes_back = sink->holds_rows || (sink->says_snapshots && (definition->policy.events & TR_EVENT_TRUNCATE));
+    tr_orders orders = {
+        .every_change = flows->sink_is_log, .interleaves = !sink->checks_references, .defers = takes_back};
     tr_input_add_orders(flows, tr_map_get(&flows->inputs, table_name), &orders);
     for (size_t i = 0; definition->views && i < definition->views->count; i++) {
         const tr_view *view = &definition->views->entries[i].view;

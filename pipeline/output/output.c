@@ -43,10 +43,13 @@ static int take_rows(tr_output *o, tr_flow *flow, tr_fit *fit, const tr_change *
     TR_ASSERT(target->shape && flow->written);
     if (TR_UNLIKELY(fit->shape != target->shape))
         *fit = tr_fit_make(changes->table, target->shape, &o->arena);
-    bool plain = !target->guarded && (changes->op != TR_DELETE || flow->mode != TR_SOFT_DELETE);
+    bool amid_snapshot = flow->state == TR_FLOW_LOADING && changes->op != TR_READ;
+    bool plain = !amid_snapshot && !target->guarded && (changes->op != TR_DELETE || flow->mode != TR_SOFT_DELETE);
     size_t queued = o->queued.count;
     for (size_t i = 0; i < count; i++) {
         tr_change out = changes[i];
+        if (amid_snapshot && tr_change_is_ahead(&out) && !tr_flow_needs_every_change(o->flows, flow))
+            continue;
         out.table = fit->shape;
         int fitted = fit->identical ? 1 : fit_change(o, flow, fit, &changes[i], &out, error);
         TR_TRY(fitted);

@@ -33,6 +33,8 @@ void tr_output_queue_row(tr_output *output, const tr_flow *flow, tr_change chang
         change.after = mark_deleted(output, flow->fitted, change.table, TR_TAKE(change.before));
         change.op = tr_row_has_absent(change.table, change.after) ? TR_UPDATE : TR_INSERT;
     }
+    if (flow->state == TR_FLOW_LOADING && change.op != TR_READ && !tr_change_is_ahead(&change))
+        change.flags |= TR_AMENDS_SNAPSHOT;
     tr_output_count(flow->target, change.op, 1);
     TR_PUSH(output->queued, change);
 }

@@ -130,6 +130,8 @@ int tr_views_prepare(tr_views_run *run, size_t worker, tr_batch *batch, void **p
     const tr_view_plan *const *plans = NULL;
     for (size_t i = 0; i < batch->changes.count; i++) {
         const tr_change *change = &batch->changes.items[i];
+        if (TR_UNLIKELY(tr_change_is_ahead(change)))
+            continue;
         bool by_name = !tr_op_is_row(change->op) && change->op != TR_SCHEMA;
         if (!by_name && change->table != table)
             plans = plans_of(run, cut.worker, table = change->table);

@@ -15,7 +15,7 @@ ROWS = 12000
 TABLE = f"""create schema aside;
             create table aside.t(who text collate "und-x-icu", at int, id int, n int, pad text, primary key (who, at));
             alter table aside.t replica identity full; alter table aside.t alter pad set storage external;
-            insert into aside.t select (array['a', 'B', 'c''', 'É', 'z'])[1 + n % 5], n, n, 0, repeat('x', 10 + n % 997 / 996 * 5000)
+            insert into aside.t select (array['a', 'B', 'c''', 'É', 'z'])[1 + n % 5], n, n, 0, repeat('x', 100 + n % 997 / 996 * 5000)
             from generate_series(1, {ROWS}) n;
             create table pulse(id int primary key, n int); insert into pulse values (0, 0)"""
 VIEWS = [

@@ -6,41 +6,40 @@
 
 #include <stdio.h>
 
+#include "connectors/common/snapshot/copier.h"
 #include "tests/simulator/dice.h"
 #include "tests/simulator/file.h"
 #include "tests/simulator/story.h"
 
 bool (*source_meanwhile)(void);
 
-enum { WAITING, COPYING, STAGED, LIVE, GONE };
-enum { MOST_RANGES = 8, NO_KEY = -1, MOST_TURNS = 2000 };
+enum { NO_KEY = -1, MOST_TURNS = 4000 };
 
-/* The rows after the range before, up to and with a key, as they were at one position. */
+/* What the checkpoint has of a table, besides its copy. It is all numbers, and is stored as a list of them. */
 typedef struct {
-    int last_key, position;
-} range;
-
-/* What the checkpoint has of a table. It is all numbers, and is stored as a list of them. */
-typedef struct {
-    int version, state, delivered, again, append_only;
+    int version, append_only;
     int rewrites, removals; /* those of the world's that the pipeline has been told of */
-    int range_count;
-    range ranges[MOST_RANGES];
 } progress;
 
 /* The table that has one name. */
 typedef struct {
+    tr_copy copy;
     int name;
     bool known, snapshot_due;
     progress progress;
-    tr_orders orders;
     int held_as, due, due_version;
     const tr_table *declared;
     role roles[ROLES];
     const bool *whole, *tested;
+
+    /* The chunk being read, and the table as its snapshot has it. */
+    tr_copy_chunk chunk;
+    table seen;
+    int rows_taken;
 } tracked;
 
 typedef struct {
+    tr_copier copier;
     tr_feed *feed;
     tr_error *error;
     tracked tables[NAMES];
@@ -48,6 +47,16 @@ typedef struct {
     int hold_until; /* nothing commits before the stream is here */
     bool review_due;
 } reader;
+
+typedef struct {
+    tr_source base;
+    const tr_host *host;
+} source_with_host;
+
+static tr_table_state state_of(const tracked *t)
+{
+    return t->copy.progress.state;
+}
 
 #define EACH_TRACKED(t, self)                                                                                          \
     for (tracked *t = (self)->tables; t < (self)->tables + NAMES; t++)                                                 \
@@ -85,34 +94,56 @@ static tr_table *describe_present(int index, tr_arena *arena)
     return described;
 }
 
-static void save(reader *self, const tracked *t)
+static void save(reader *self, tracked *t)
 {
     TR_AUTO(tr_buffer) numbers = {0};
     TR_AUTO(char) *key = tr_format("table:%d", t->name);
     for (size_t i = 0; i < sizeof t->progress / sizeof(int); i++)
         tr_buffer_printf(&numbers, "%d ", ((const int *)&t->progress)[i]);
-    if (t->progress.version >= 0)
-        tr_batch_record(self->feed->batch, key, tr_buffer_string(&numbers));
+    tr_batch_record(self->feed->batch, key, tr_buffer_string(&numbers));
+    if (!t->copy.record_key)
+        t->copy.record_key = tr_format("copy:%d", t->name);
+    tr_copy_save(&self->copier, &t->copy);
 }
 
-static void load(reader *self, const tr_checkpoint *committed)
+static tr_table *name_of(reader *self, int name)
+{
+    tr_table *named = TR_NEW(self->feed->arena, tr_table, 1);
+    tr_table_set_name(named, self->feed->arena, NULL, "public", tr_arena_format(self->feed->arena, "t%d", name));
+    return named;
+}
+
+static int load(reader *self, const tr_checkpoint *committed)
 {
     for (int name = 0; name < NAMES; name++) {
         TR_AUTO(char) *key = tr_format("table:%d", name);
         char *numbers = (char *)tr_checkpoint_get(committed, key);
         tracked *t = &self->tables[name];
-        *t = (tracked){name, numbers != NULL, .progress.version = -1, .held_as = -1};
-        for (size_t i = 0; numbers && i < sizeof t->progress / sizeof(int); i++)
+        *t = (tracked){{name_of(self, name)}, name, numbers != NULL, .progress.version = -1, .held_as = -1};
+        if (!numbers)
+            continue;
+        for (size_t i = 0; i < sizeof t->progress / sizeof(int); i++)
             ((int *)&t->progress)[i] = (int)strtol(numbers, &numbers, 10);
+        t->copy.record_key = tr_format("copy:%d", name);
+        TR_TRY(tr_copy_progress_read(committed, t->copy.record_key, &t->copy.progress, self->error));
     }
     const char *position = tr_checkpoint_get(committed, "position");
     self->position = position ? (int)strtol(position, NULL, 10) : log_end();
+    self->copier.loading = tr_checkpoint_get(committed, TR_CHECKPOINT_LOADING);
+    return 0;
+}
+
+static int send(reader *self)
+{
+    TR_TRY(tr_copier_sift(&self->copier, self->error));
+    return self->feed->send(self->feed, self->error);
 }
 
 static int commit(reader *self)
 {
     if (self->position < self->hold_until)
-        return self->feed->send(self->feed, self->error);
+        return send(self);
+    TR_TRY(tr_copier_sift(&self->copier, self->error));
     TR_AUTO(char) *position = tr_format("%d", self->position);
     tr_batch_record(self->feed->batch, "position", position);
     return self->feed->sync(self->feed, self->error);
@@ -120,8 +151,7 @@ static int commit(reader *self)
 
 static tr_change *add_event(reader *self, const tracked *t, tr_op op, int flags)
 {
-    tr_table *name = TR_NEW(self->feed->arena, tr_table, 1);
-    tr_table_set_name(name, self->feed->arena, NULL, "public", tr_arena_format(self->feed->arena, "t%d", t->name));
+    tr_table *name = name_of(self, t->name);
     name->append_only = t->progress.append_only;
     tr_change *event = tr_batch_add(self->feed->batch, op, name);
     event->flags = (uint8_t)flags;
@@ -135,31 +165,30 @@ static void report_gap(reader *self, const tracked *t, int flags, const char *re
     self->review_due = true;
 }
 
-static void set_state(reader *self, tracked *t, int state)
+static void set_state(reader *self, tracked *t, tr_table_state state)
 {
-    t->progress.state = state;
-    t->progress.range_count = t->due = 0;
+    t->due = 0;
     t->snapshot_due = false;
-    save(self, t);
+    tr_copy_set_state(&self->copier, &t->copy, state);
 }
 
 static void suspend(reader *self, tracked *t, const char *reason)
 {
-    if (reason && t->progress.delivered)
+    if (reason && t->copy.progress.delivered)
         report_gap(self, t, 0, reason);
-    set_state(self, t, WAITING);
+    set_state(self, t, TR_TABLE_WAITING);
 }
 
 static int obey(reader *self, tracked *t)
 {
     TR_AUTO(char) *name = tr_format("public.t%d", t->name);
     while (self->feed->has_events(self->feed))
-        TR_TRY(self->feed->send(self->feed, self->error));
-    bool known = t->orders.snapshot;
-    TR_TRY(self->feed->orders(self->feed, name, &t->orders, self->error));
-    if (!t->orders.snapshot || t->progress.state == WAITING || t->progress.state == GONE)
+        TR_TRY(send(self));
+    bool known = t->copy.orders.snapshot;
+    TR_TRY(self->feed->orders(self->feed, name, &t->copy.orders, self->error));
+    if (!t->copy.orders.snapshot || state_of(t) == TR_TABLE_WAITING || state_of(t) == TR_TABLE_GONE)
         return 0;
-    if (t->progress.state != LIVE || (t->orders.at_once && !t->orders.every_change))
+    if (state_of(t) != TR_TABLE_LIVE || (t->copy.orders.at_once && !t->copy.orders.every_change))
         suspend(self, t, NULL);
     else
         self->review_due |= !known;
@@ -207,11 +236,14 @@ static int declare_live(reader *self, tracked *t)
 {
     if (t->declared)
         return 0;
-    int taken = declare(self, t, FOR_CHANGES);
+    bool under_way = tr_copy_is_under_way(&t->copy);
+    int taken = declare(self, t, under_way ? FOR_SNAPSHOT : FOR_CHANGES);
     TR_TRY(taken);
-    if (!taken)
+    if (!taken) {
         suspend(self, t, NULL);
-    return taken ? obey(self, t) : 0;
+        return 0;
+    }
+    return under_way ? tr_copy_rejoin(&self->copier, &t->copy, t->declared, self->error) : obey(self, t);
 }
 
 /* Keeping the tables in line with the catalog */
@@ -220,11 +252,11 @@ static int begin_tables(reader *self)
 {
     EACH_TRACKED(t, self)
     {
-        if (t->progress.state == GONE)
+        if (state_of(t) == TR_TABLE_GONE)
             continue;
         if (!is_selected(t->name)) {
             add_event(self, t, TR_DROP_TABLE, TR_DROP_DESELECTED);
-            set_state(self, t, GONE);
+            set_state(self, t, TR_TABLE_GONE);
         } else if (cataloged(t->name) >= 0 &&
                    t->progress.append_only != (file.tables[t->name].mode == TR_APPEND_ONLY)) {
             suspend(self, t, "tables.append-only was edited");
@@ -233,8 +265,9 @@ static int begin_tables(reader *self)
     }
     EACH_TRACKED(t, self)
     {
-        int taken =
-            t->progress.state == LIVE && cataloged(t->name) == t->progress.version ? declare(self, t, FOR_CHANGES) : 1;
+        int taken = state_of(t) == TR_TABLE_LIVE && cataloged(t->name) == t->progress.version
+                        ? declare(self, t, FOR_CHANGES)
+                        : 1;
         TR_TRY(taken);
         if (!taken)
             suspend(self, t, NULL);
@@ -245,19 +278,19 @@ static int begin_tables(reader *self)
 static int review_table(reader *self, tracked *t)
 {
     int present = cataloged(t->name);
-    if ((t->progress.state == GONE && present >= 0) || (t->progress.state == COPYING && present < 0))
-        set_state(self, t, WAITING);
-    if (t->progress.state == GONE)
+    if ((state_of(t) == TR_TABLE_GONE && present >= 0) || (state_of(t) == TR_TABLE_COPYING && present < 0))
+        set_state(self, t, TR_TABLE_WAITING);
+    if (state_of(t) == TR_TABLE_GONE)
         return 0;
     if (present < 0 && t->progress.version < 0) {
         add_event(self, t, TR_DROP_TABLE, 0);
-        set_state(self, t, GONE);
+        set_state(self, t, TR_TABLE_GONE);
     }
     if (t->held_as != present)
         t->held_as = -1;
     TR_TRY(obey(self, t));
-    bool compared = t->progress.version >= 0 && (present < 0 || (t->progress.state == LIVE && !t->snapshot_due));
-    bool agrees = present == t->progress.version && !t->orders.snapshot &&
+    bool compared = t->progress.version >= 0 && (present < 0 || (state_of(t) == TR_TABLE_LIVE && !t->snapshot_due));
+    bool agrees = present == t->progress.version && !t->copy.orders.snapshot &&
                   (present < 0 || version_at(present)->removals == t->progress.removals);
     if (!compared || agrees) {
         t->due = 0;
@@ -288,12 +321,12 @@ static int reconcile_table(reader *self, tracked *t)
     int present = cataloged(t->name);
     t->due = 0;
     if (present < 0) {
-        if (t->progress.state == LIVE)
+        if (state_of(t) == TR_TABLE_LIVE)
             TR_TRY(declare(self, t, FOR_DROP));
         tell_detail("source: t%d is gone", t->name);
         add_event(self, t, TR_DROP_TABLE, 0);
         t->declared = NULL;
-        set_state(self, t, GONE);
+        set_state(self, t, TR_TABLE_GONE);
         return 0;
     }
     const version *v = version_at(present);
@@ -304,10 +337,10 @@ static int reconcile_table(reader *self, tracked *t)
     else if (v->removals != t->progress.removals)
         report_gap(self, t, TR_GAP_REMOVED, "a partition was detached or dropped");
     TR_TRY(obey(self, t));
-    if (t->orders.snapshot) {
-        if (!t->orders.every_change)
+    if (t->copy.orders.snapshot) {
+        if (!t->copy.orders.every_change)
             suspend(self, t, NULL);
-        t->snapshot_due = t->progress.state == LIVE;
+        t->snapshot_due = state_of(t) == TR_TABLE_LIVE;
         return 0;
     }
     adopt(t, present);
@@ -315,19 +348,23 @@ static int reconcile_table(reader *self, tracked *t)
     return declare_live(self, t);
 }
 
+static bool needs_snapshot(const tracked *t)
+{
+    return t->held_as < 0 && cataloged(t->name) >= 0 && (t->snapshot_due || state_of(t) <= TR_TABLE_COPYING);
+}
+
 static int reconcile(reader *self)
 {
+    bool open = false;
     EACH_TRACKED(t, self)
     {
-        progress *p = &t->progress;
-        if (p->state == LIVE && p->range_count && p->ranges[p->range_count - 1].position <= self->position) {
-            p->range_count = 0;
-            save(self, t);
-            add_event(self, t, TR_SNAPSHOT_PASSED, 0);
-        }
+        tr_copy_pass_ranges(&self->copier, &t->copy);
         if (t->due && t->due <= self->position)
             TR_TRY(reconcile_table(self, t));
+        open |= t->copy.progress.ranges.count || needs_snapshot(t);
     }
+    if (!open)
+        tr_copier_end_loading(&self->copier);
     return 0;
 }
 
@@ -363,20 +400,16 @@ static void omit_large_value(reader *self, const tracked *t, const log_entry *en
     cells[c] = (tr_value){.state = TR_ABSENT};
     int index = world_with_id(version_at(entry->version)->id);
     bool wanted =
-        entry->before.cells[ID] != entry->after.cells[ID] || t->orders.whole_rows || (t->whole && t->whole[c]);
+        entry->before.cells[ID] != entry->after.cells[ID] || t->copy.orders.whole_rows || (t->whole && t->whole[c]);
     for (int at = 0; wanted && index >= 0 && at < world.tables[index].row_count; at++)
         if (may_stand_in(t, &world.tables[index].rows[at], &entry->after))
             cells[c] = encode(self, t, &world.tables[index].rows[at])[c];
 }
 
-/* If `last_key` is set, the table's snapshot has this change already for the keys after it. */
-static void add_row_change(reader *self, const tracked *t, const log_entry *entry, int last_key)
+static void add_row_change(reader *self, tracked *t, const log_entry *entry)
 {
     bool whole = version_at(entry->version)->whole_old_rows;
-    bool has_old = entry->kind != INSERTED && (last_key == NO_KEY || entry->before.cells[ID] <= last_key);
-    bool has_new = entry->kind != DELETED && (last_key == NO_KEY || entry->after.cells[ID] <= last_key);
-    if (!has_old && !has_new)
-        return;
+    bool has_old = entry->kind != INSERTED, has_new = entry->kind != DELETED;
     tr_change *change = tr_batch_add(self->feed->batch,
                                      !has_new  ? TR_DELETE
                                      : has_old ? TR_UPDATE
@@ -388,10 +421,9 @@ static void add_row_change(reader *self, const tracked *t, const log_entry *entr
         change->before[c] = (tr_value){.state = TR_ABSENT};
     if (has_new)
         change->after = encode(self, t, &entry->after);
-    if (has_new && entry->kind == UPDATED && !whole && entry->before.cells[LARGE] == entry->after.cells[LARGE]) {
-        change->op = TR_UPDATE;
+    if (has_new && entry->kind == UPDATED && !whole && entry->before.cells[LARGE] == entry->after.cells[LARGE])
         omit_large_value(self, t, entry, change->after);
-    }
+    tr_copy_note_change(&self->copier, &t->copy);
 }
 
 /* Whether a table that was described as `a` must be described again for a change of `b`. */
@@ -408,12 +440,13 @@ static int stream_to_table(reader *self, tracked *t, const log_entry *entry)
 {
     progress *p = &t->progress;
     const version *v = version_at(entry->version);
-    int unaware = 0;
-    while (unaware < p->range_count && p->ranges[unaware].position <= self->position)
-        unaware++;
-    if (p->state != LIVE || version_at(p->version)->id != v->id || (p->range_count && !unaware))
+    if (!tr_copy_lacks_transaction(&self->copier, &t->copy) || version_at(p->version)->id != v->id)
         return 0;
     if (looks_different(version_at(p->version), v)) {
+        if (tr_copy_is_under_way(&t->copy)) {
+            suspend(self, t, "it was altered during its copy");
+            return 0;
+        }
         /* PostgreSQL's stream cannot always explain a change of columns. */
         if (one_in(12)) {
             suspend(self, t, "the stream does not explain its columns");
@@ -426,14 +459,16 @@ static int stream_to_table(reader *self, tracked *t, const log_entry *entry)
         self->review_due = true;
     }
     TR_TRY(declare_live(self, t));
-    if (p->state != LIVE)
+    if (!tr_copy_takes_changes(&t->copy))
         return 0;
-    if (entry->kind == TRUNCATED)
+    if ((entry->kind == TRUNCATED || entry->kind == PARTITION_TRUNCATED) && tr_copy_is_under_way(&t->copy))
+        suspend(self, t, "it was truncated during its copy");
+    else if (entry->kind == TRUNCATED)
         tr_batch_add(self->feed->batch, TR_TRUNCATE, t->declared);
     else if (entry->kind == PARTITION_TRUNCATED)
         report_gap(self, t, TR_GAP_REMOVED | TR_GAP_TRUNCATED, "a partition was truncated");
     else if (entry->kind == INSERTED || !p->append_only)
-        add_row_change(self, t, entry, unaware ? p->ranges[unaware - 1].last_key : NO_KEY);
+        add_row_change(self, t, entry);
     return 0;
 }
 
@@ -443,7 +478,7 @@ static int stream_transaction(reader *self)
         EACH_TRACKED(t, self)
         TR_TRY(stream_to_table(self, t, &world.log.items[self->position]));
         if (one_in(8))
-            TR_TRY(self->feed->send(self->feed, self->error));
+            TR_TRY(send(self));
     }
     self->position++;
     return one_in(3) ? commit(self) : 0;
@@ -451,62 +486,86 @@ static int stream_transaction(reader *self)
 
 /* Snapshots */
 
-static bool needs_snapshot(const tracked *t)
+static int send_for_copier(tr_copier *copier, bool wait, TR_UNUSED tr_error *error)
 {
-    return t->held_as < 0 && cataloged(t->name) >= 0 && (t->snapshot_due || t->progress.state <= COPYING);
+    return (wait ? commit : send)((reader *)copier);
 }
 
-static void add_mark(reader *self, tracked *t, tr_op op, bool resumed)
+static int obey_for_copier(tr_copier *copier, tr_copy *copy, TR_UNUSED tr_error *error)
 {
-    tr_batch_add(self->feed->batch, op, t->declared)->flags =
-        (t->progress.again ? TR_SNAPSHOT_AGAIN : 0) | (resumed ? TR_SNAPSHOT_RESUMED : 0);
-    if (op == TR_SNAPSHOT_END)
-        t->progress.state = LIVE;
-    save(self, t);
+    return obey((reader *)copier, (tracked *)copy);
 }
 
-/* The row with the least key above `after`, or NULL. */
-static const row *next_row(const table *rows, int after)
+static bool is_ahead_of_stream(tr_copier *copier, const tr_range *range)
 {
-    const row *next = NULL;
-    for (const row *r = rows->rows; r < rows->rows + rows->row_count; r++)
+    return (int)range->lsn > ((reader *)copier)->position;
+}
+
+static bool has_passed(tr_copier *copier, const tr_range *range)
+{
+    return !is_ahead_of_stream(copier, range);
+}
+
+static int compare_keys(TR_UNUSED tr_copier *copier, tr_key_test *tests, size_t count, TR_UNUSED tr_error *error)
+{
+    for (size_t i = 0; i < count; i++)
+        tests[i].within = strtol(*tests[i].key, NULL, 10) <= strtol(*tests[i].last_key, NULL, 10);
+    return 0;
+}
+
+static const tr_metric_family any_metric = {"tailrace_simulated", TR_GAUGE, "", {"table"}};
+static const tr_chunk_reader chunk_reader = {"world",     &any_metric,     &any_metric,     &any_metric,
+                                             &any_metric, send_for_copier, obey_for_copier, is_ahead_of_stream,
+                                             has_passed,  compare_keys};
+
+/* The chunk's next row, or NULL. */
+static const row *next_row(const tracked *t, int after)
+{
+    const row *next = NULL, *rows = t->seen.rows;
+    if (!t->chunk.ordered)
+        return t->rows_taken < t->seen.row_count ? &rows[t->rows_taken] : NULL;
+    for (const row *r = rows; r < rows + t->seen.row_count; r++)
         if (r->cells[ID] > after && (!next || r->cells[ID] < next->cells[ID]))
             next = r;
     return next;
 }
 
+/* The dice, and not the clock, say how long a chunk is. A read breaks off when it gives way to DDL. */
 static int read_rows(reader *self, tracked *t)
 {
-    progress *p = &t->progress;
-    const table *rows = &world.tables[world_named(t->name)];
-    range *last = &p->ranges[p->range_count - 1];
-    if (version_at(p->version)->keyless) {
-        for (int at = 0; at < rows->row_count; at++)
-            tr_batch_add(self->feed->batch, TR_READ, t->declared)->after = encode(self, t, &rows->rows[at]);
-        return 0;
+    tr_copy_chunk *chunk = &t->chunk;
+    chunk->limit = chunk->limit ? 1 + roll(4) : 0;
+    bool broken = t->progress.version != cataloged(t->name);
+    const row *r = next_row(t, chunk->after_key ? (int)strtol(chunk->after_key, NULL, 10) : NO_KEY);
+    for (; r && !broken && !tr_copy_chunk_is_full(chunk); r = next_row(t, r->cells[ID])) {
+        tr_change *change;
+        TR_TRY(tr_copy_chunk_add_row(&self->copier, chunk, &change, self->error));
+        memcpy(change->after, encode(self, t, r), t->declared->column_count * sizeof *change->after);
+        t->rows_taken++;
+        broken = chunk->ordered && one_in(6);
     }
-    for (const row *r = next_row(rows, p->range_count > 1 ? last[-1].last_key : NO_KEY); r;
-         r = next_row(rows, r->cells[ID])) {
-        tr_batch_add(self->feed->batch, TR_READ, t->declared)->after = encode(self, t, r);
-        last->last_key = r->cells[ID];
-        if (one_in(4)) {
-            save(self, t);
-            TR_TRY(commit(self));
-        }
-    }
-    last->last_key = NO_KEY;
-    return 0;
+    tr_copy_chunk_end end = broken ? TR_CHUNK_BROKEN : r ? TR_CHUNK_FULL : TR_CHUNK_LAST;
+    tell_detail("source: a chunk of t%d ends in way %d%s", t->name, end, t->copy.held ? ", held" : "");
+    TR_TRY(tr_copy_chunk_close(&self->copier, chunk, end, self->error));
+    return one_in(2) ? commit(self) : 0;
 }
 
-static int take_snapshot(reader *self, tracked *t)
+static int take_chunk(reader *self, tracked *t)
 {
+    if (t->copy.held) {
+        tr_copy_chunk_continue(&t->chunk);
+        return read_rows(self, t);
+    }
     progress *p = &t->progress;
     int present = cataloged(t->name);
     const version *v = version_at(present);
-    bool resumed = p->state == COPYING && p->version == present && p->range_count < MOST_RANGES && !one_in(4);
-    if (!resumed) {
+    t->chunk =
+        tr_copy_chunk_plan(&t->copy, !v->keyless, p->version == present && v->removals == p->removals && !one_in(16));
+    if (!t->chunk.resumed) {
         adopt(t, present);
         p->append_only = file.tables[t->name].mode == TR_APPEND_ONLY;
+        p->rewrites = v->rewrites;
+        p->removals = v->removals;
     }
     int taken = declare(self, t, FOR_SNAPSHOT);
     TR_TRY(taken);
@@ -515,46 +574,35 @@ static int take_snapshot(reader *self, tracked *t)
         t->held_as = present;
         return 0;
     }
-    if (resumed)
-        TR_TRY(obey(self, t));
-    if (!(resumed &= p->state == COPYING)) {
-        p->range_count = 0;
-        p->again = p->delivered;
-    }
-    if (p->range_count && p->ranges[p->range_count - 1].last_key == NO_KEY)
-        p->range_count--;
-    p->ranges[p->range_count++] = (range){NO_KEY, log_end()};
-    p->state = COPYING;
-    p->delivered = true;
-    p->rewrites = v->rewrites;
-    p->removals = v->removals;
-    t->snapshot_due = t->orders.snapshot = false;
-    t->due = 0;
-    add_mark(self, t, TR_SNAPSHOT_BEGIN, resumed);
-    TR_TRY(read_rows(self, t));
-    p->state = STAGED;
-    save(self, t);
-    if (!p->again)
-        add_mark(self, t, TR_SNAPSHOT_END, false);
-    return one_in(2) ? commit(self) : 0;
+    t->snapshot_due = false;
+    t->due = t->rows_taken = 0;
+    t->seen = world.tables[world_named(t->name)];
+    t->chunk.keeps_pace = one_in(2);
+    int opened = tr_copy_chunk_open(&self->copier, &t->chunk, t->declared, "",
+                                    (tr_provenance){.lsn = (uint64_t)log_end()}, self->error);
+    return opened <= 0 ? opened : read_rows(self, t);
 }
 
 /* Returns 1 if there was a table to take. */
-static int take_round(reader *self)
+static int take_round(reader *self, bool beside)
 {
     bool drop_is_due = false, streams_first = false, chosen[NAMES] = {0}, any = false;
     EACH_TRACKED(t, self)
     drop_is_due |= t->due && cataloged(t->name) < 0;
     EACH_TRACKED(t, self)
     {
-        any |= chosen[t->name] = needs_snapshot(t) && (t->progress.delivered || !drop_is_due);
-        streams_first |= chosen[t->name] && t->orders.every_change && t->progress.state == LIVE;
+        if (!needs_snapshot(t) || (!t->copy.progress.delivered && drop_is_due))
+            continue;
+        t->copy.bytes = one_in(3) ? 0 : INT32_MAX;
+        tr_copier_divide(&self->copier, &(tr_copy *){&t->copy}, 1, true);
+        any |= chosen[t->name] = t->copy.beside == beside;
+        streams_first |= chosen[t->name] && tr_copy_needs_stream_first(&t->copy);
     }
     while (streams_first && self->position < log_end())
         TR_TRY(stream_transaction(self));
     EACH_TRACKED(t, self)
     if (chosen[t->name])
-        TR_TRY(take_snapshot(self, t));
+        TR_TRY(take_chunk(self, t));
     return any;
 }
 
@@ -564,21 +612,14 @@ static int end_staged(reader *self)
     int ended = 0;
     EACH_TRACKED(t, self)
     {
-        if (t->progress.state != STAGED)
+        if (state_of(t) != TR_TABLE_STAGED)
             continue;
         ended = 1;
-        if (!t->declared) {
-            int taken = declare(self, t, FOR_SNAPSHOT);
-            TR_TRY(taken);
-            if (!taken)
-                suspend(self, t, NULL);
-            TR_TRY(obey(self, t));
-            if (t->progress.state != STAGED)
-                continue;
-            add_mark(self, t, TR_SNAPSHOT_BEGIN, true);
-        }
-        self->hold_until = TR_MAX(self->hold_until, t->progress.ranges[t->progress.range_count - 1].position);
-        add_mark(self, t, TR_SNAPSHOT_END, false);
+        TR_TRY(declare_live(self, t));
+        if (state_of(t) != TR_TABLE_STAGED)
+            continue;
+        self->hold_until = TR_MAX(self->hold_until, (int)tr_last_range(&t->copy.progress)->lsn);
+        tr_copy_end(&self->copier, &t->copy, t->declared);
     }
     return ended;
 }
@@ -589,9 +630,11 @@ static int take_turn(reader *self)
     if (self->review_due || self->position == log_end())
         TR_TRY(review(self));
     TR_TRY(reconcile(self));
-    int more = take_round(self);
+    int more = take_round(self, false);
     if (!more)
         more = end_staged(self);
+    if (!more && self->position >= self->hold_until && (self->position == log_end() || one_in(3)))
+        more = take_round(self, true);
     TR_TRY(more);
     if (more) {
         self->review_due = true;
@@ -607,23 +650,33 @@ static int take_turn(reader *self)
     return more;
 }
 
-static int run(TR_UNUSED tr_source *source, const tr_checkpoint *committed, tr_feed *feed, tr_error *error)
+static int take_turns(reader *self)
 {
-    reader self = {feed, error, .review_due = true};
-    load(&self, committed);
-    TR_TRY(begin_tables(&self));
     for (int turns = 0; turns < MOST_TURNS; turns++) {
-        int more = take_turn(&self);
+        int more = take_turn(self);
         TR_TRY(more);
-        if (more && (self.position < self.hold_until || !one_in(8)))
+        bool copies = false;
+        EACH_TRACKED(t, self)
+        copies |= state_of(t) == TR_TABLE_COPYING;
+        if (more && (self->position < self->hold_until || !one_in(copies ? 2 : 8)))
             continue;
-        TR_TRY(commit(&self));
+        TR_TRY(commit(self));
         if (source_meanwhile && source_meanwhile())
-            TR_TRY(review(&self));
+            TR_TRY(review(self));
         else if (!more)
             return 0;
     }
-    return tr_fail(error, TR_DATA, "the run never catches up");
+    return tr_fail(self->error, TR_DATA, "the run never catches up");
+}
+
+static int run(tr_source *source, const tr_checkpoint *committed, tr_feed *feed, tr_error *error)
+{
+    reader self = {{&chunk_reader, feed, ((source_with_host *)source)->host, true}, feed, error, .review_due = true};
+    int status = load(&self, committed) < 0 || begin_tables(&self) < 0 ? -1 : take_turns(&self);
+    for (int name = 0; name < NAMES; name++)
+        tr_copy_clear(&self.tables[name].copy);
+    tr_copier_clear(&self.copier);
+    return status;
 }
 
 static int inspect(TR_UNUSED tr_source *source, TR_UNUSED bool offline, tr_survey *survey,
@@ -636,13 +689,12 @@ static int inspect(TR_UNUSED tr_source *source, TR_UNUSED bool offline, tr_surve
     return 0;
 }
 
-static tr_source *create(TR_UNUSED const void *config, TR_UNUSED const tr_node *block, TR_UNUSED const tr_host *host,
+static tr_source *create(TR_UNUSED const void *config, TR_UNUSED const tr_node *block, const tr_host *host,
                          TR_UNUSED tr_diagnostics *diagnostics)
 {
-    tr_source *source = tr_alloc(sizeof *source);
-    source->type = &world_source;
-    source->can_snapshot = true;
-    return source;
+    source_with_host *source = tr_alloc(sizeof *source);
+    *source = (source_with_host){{&world_source, .can_snapshot = true}, host};
+    return &source->base;
 }
 
 static void close_source(tr_source *source)

@@ -143,7 +143,8 @@ static int mark_snapshot(tr_database *self, const tr_table *table, bool ended, t
     return self->engine->mark_snapshot ? self->engine->mark_snapshot(self, table, ended, error) : 0;
 }
 
-/* Such a stage stands in for its table, and so takes every change. Any other takes only the rows of its copy. */
+/* Such a stage stands in for its table, and so takes every change. Any other takes only the rows of its copy, and
+ * the changes to them. */
 static bool stands_in(const tr_staging *staging)
 {
     return staging->ended || staging->first;
@@ -430,7 +431,7 @@ static bool says_which_row(const tr_change *change)
 static const tr_staging *staging_for(tr_database *self, const tr_staging *staging, const tr_change *change)
 {
     for (; staging; staging = staging->next)
-        if ((change->op == TR_READ || stands_in(staging)) &&
+        if ((change->op == TR_READ || (change->flags & TR_AMENDS_SNAPSHOT) || stands_in(staging)) &&
             tr_scope_holds(self, staging->scope, change->table, change->after ? change->after : change->before))
             break;
     return staging;
@@ -453,9 +454,13 @@ static int write_run(tr_database *self, const tr_change *changes, size_t count, 
                      *staging = staging_for(self, stagings, changes);
     size_t length = 1;
     while (length < count && changes[length].table == changes->table && tr_op_is_row(changes[length].op) &&
-           says_which_row(&changes[length]) && staging_for(self, stagings, &changes[length]) == staging)
+           says_which_row(&changes[length]) && staging_for(self, stagings, &changes[length]) == staging &&
+           (!staging || (changes[length].op == TR_READ) == (changes->op == TR_READ)))
         length++;
     *taken = length;
+    /* A table that keeps its rows stays current during its copy, since the copy cannot say which rows went. */
+    if (staging && staging->keeps && !stands_in(staging) && changes->op != TR_READ)
+        TR_TRY(self->engine->write_rows(self, NULL, changes, length, error));
     return self->engine->write_rows(self, staging, changes, length, error);
 }
 

@@ -68,7 +68,10 @@ static int define(tr_sink *sink, const tr_table *table, TR_UNUSED bool altered, 
     tr_pg_sink *self = (tr_pg_sink *)sink;
     tr_pg_target *target;
     TR_TRY(tr_database_define(&self->database, table, error));
-    return tr_pg_target_of(self, table, NULL, &target, error);
+    TR_TRY(tr_pg_target_of(self, table, NULL, &target, error));
+    if (tr_pg_is_linked(target) && !self->is_replica)
+        sink->checks_references = true;
+    return 0;
 }
 
 static int commit(tr_sink *sink, const tr_checkpoint *changes, tr_error *error)

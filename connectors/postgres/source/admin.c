@@ -23,16 +23,12 @@ static int add_tables(const tr_checkpoint *committed, json_t *facts, tr_error *e
     json_int_t live = 0;
     TR_CHECKPOINT_EACH (key, committed, TR_PG_TABLE_KEY) {
         key += strlen(TR_PG_TABLE_KEY);
-        TR_AUTO(tr_pg_progress) progress = {0};
+        TR_AUTO(tr_copy_progress) progress = {0};
         TR_TRY(tr_pg_read_progress(committed, key, &progress, error));
         live += progress.state == TR_TABLE_LIVE;
-        if (progress.state == TR_TABLE_COPYING)
-            json_object_set_new(copies, key,
-                                json_sprintf("%" PRId64 " of about %" PRId64 " rows (%" PRId64 "%%)", progress.rows,
-                                             progress.expected_rows,
-                                             progress.rows * 100 / TR_MAX(progress.expected_rows, 1)));
-        else if (progress.state != TR_TABLE_GONE && progress.state != TR_TABLE_LIVE)
-            json_object_set_new(copies, key, json_string(tr_pg_state_name(progress.state)));
+        json_t *copy = tr_copy_progress_describe(&progress);
+        if (copy)
+            json_object_set_new(copies, key, copy);
     }
     json_object_set_new(facts, "live_tables", json_integer(live));
     if (json_object_size(copies))

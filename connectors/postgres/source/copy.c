@@ -11,7 +11,7 @@
 #include "core/base/log.h"
 
 typedef struct {
-    TR_LIST(tr_pg_table *) tables;
+    TR_LIST(tr_copy *) tables; /* each a tr_pg_table */
 } table_list;
 
 static void table_list_clear(table_list *self)
@@ -20,9 +20,23 @@ static void table_list_clear(table_list *self)
 }
 TR_DEFINE_AUTO_VALUE(table_list, table_list_clear)
 
-int tr_pg_yield_to_waiters(tr_pg_session *session, tr_error *error)
+void tr_pg_begin_copying(tr_pg_session *session, tr_feed *feed)
 {
-    TR_AUTO(char) *pid = tr_format("%d", PQbackendPID(session->copier.raw));
+    session->feed = feed;
+    session->copier = (tr_copier){&tr_pg_chunk_reader, feed, session->host, tr_pg_settings_stream(session->settings)};
+}
+
+void tr_pg_end_copying(tr_pg_session *session)
+{
+    tr_pg_close(&session->reading);
+    tr_pg_close_held(session);
+    tr_copier_clear(&session->copier);
+    tr_map_free(&session->key_casts);
+}
+
+static int yield(tr_pg_session *session, const tr_pg *holder, bool *yielded, tr_error *error)
+{
+    TR_AUTO(char) *pid = tr_format("%d", PQbackendPID(holder->raw));
     TR_AUTO(PGresult) *result = NULL;
     TR_TRY(
         tr_pg_query(&session->control,
@@ -30,12 +44,22 @@ int tr_pg_yield_to_waiters(tr_pg_session *session, tr_error *error)
                     " WHERE CASE WHEN locktype = 'relation' AND NOT granted THEN $1 = ANY (pg_blocking_pids(pid)) END"
                     " LIMIT 1) waiter",
                     TR_PG_PARAMETERS(pid), &result, error));
-    if (PQntuples(result)) {
+    if ((*yielded = PQntuples(result)))
         tr_log(TR_LOG_INFO, "the copy gives way to server process %s, which waits for its lock",
                PQgetvalue(result, 0, 0));
-        session->copying.locks = false;
-        session->copying.yielded = true;
-    }
+    return 0;
+}
+
+int tr_pg_yield_to_waiters(tr_pg_session *session, tr_error *error)
+{
+    tr_pg_copying *copying = &session->copying;
+    if (copying->held.table && !copying->held.table->copy.held)
+        tr_pg_close_held(session);
+    if (copying->held.connection.raw && !copying->held.yielded)
+        TR_TRY(yield(session, &copying->held.connection, &copying->held.yielded, error));
+    if (copying->locks)
+        TR_TRY(yield(session, &session->reading, &copying->yielded, error));
+    copying->locks &= !copying->yielded;
     return 0;
 }
 
@@ -82,7 +106,7 @@ static int64_t update_writers(tr_pg_table *table, const tr_pg_schema *schema, co
 static bool holds_up_stream(const tr_pg_session *session, const tr_pg_table *table)
 {
     return session->target.exists || !tr_pg_settings_stream(session->settings) ||
-           (table->progress.delivered && table->progress.state != TR_TABLE_LIVE);
+           (table->copy.progress.delivered && table->copy.progress.state != TR_TABLE_LIVE);
 }
 
 static void report_writer(tr_pg_session *session, const tr_pg_table *table, int64_t process)
@@ -96,34 +120,60 @@ static void report_writer(tr_pg_session *session, const tr_pg_table *table, int6
     tr_metric_set(tr_metric_get(&tr_pg_blocker_metric, session->settings->slot), session->copying.blocker = process);
 }
 
-/* A log or an archive must have a table's changes up to the snapshot before it gets the copy. */
-static bool needs_stream_first(const tr_pg_session *session, const tr_pg_table *table)
-{
-    return table->orders.every_change && table->progress.state == TR_TABLE_LIVE && session->feedback.streaming;
-}
-
 static bool has_live_tables(const tr_pg_session *session)
 {
     TR_MAP_EACH (each, &session->tables)
-        if (((const tr_pg_table *)each->value)->progress.state == TR_TABLE_LIVE)
+        if (((const tr_pg_table *)each->value)->copy.progress.state == TR_TABLE_LIVE)
             return true;
     return false;
 }
 
-/* A run that ends on catching up has no lag to keep low, and one long read is the fastest. */
-static bool may_slice(const tr_pg_session *session)
+/* Asking for the size of a table that is locked would wait, so the planner's figure stands in. */
+static const char sizes_query[] =
+    "SELECT place, sum(CASE WHEN c.oid IN (SELECT relation FROM pg_locks WHERE mode = 'AccessExclusiveLock'"
+    "  AND relation IS NOT NULL) THEN c.relpages * 8192::int8 ELSE pg_table_size(c.oid) END)"
+    " FROM unnest($1::oid[], $2::int[]) member(oid, place) JOIN pg_class c USING (oid) GROUP BY place";
+
+/* Decides which of the tables that need a copy go beside the stream. A run that ends on catching up has no lag to keep
+ * low, and one long read is the fastest. */
+static int divide_tables(tr_pg_session *session, tr_error *error)
 {
-    return !session->target.exists && tr_pg_settings_stream(session->settings) && has_live_tables(session);
+    TR_AUTO(table_list) due = {0};
+    TR_AUTO(tr_buffer) oids = {0}, places = {0};
+    TR_AUTO(PGresult) *sizes = NULL;
+    if (session->target.exists || !tr_pg_settings_stream(session->settings))
+        return 0;
+    TR_MAP_EACH (each, &session->tables) {
+        tr_pg_table *table = each->value;
+        const tr_pg_entry *entry = tr_pg_needs_copy(table) ? tr_map_get(&session->catalog.entries, table->key) : NULL;
+        for (size_t i = 0; entry && !table->copy.divided && i < entry->schema->members.count; i++) {
+            tr_buffer_printf(&oids, "%c%" PRId64, oids.length ? ',' : '{', entry->schema->members.items[i].oid);
+            tr_buffer_printf(&places, "%c%zu", places.length ? ',' : '{', due.tables.count);
+        }
+        if (entry)
+            TR_PUSH(due.tables, &table->copy);
+    }
+    if (oids.length) {
+        tr_buffer_add_char(&oids, '}');
+        tr_buffer_add_char(&places, '}');
+        TR_TRY(tr_pg_query(&session->control, sizes_query,
+                           TR_PG_PARAMETERS(tr_buffer_string(&oids), tr_buffer_string(&places)), &sizes, error));
+    }
+    for (int row = 0; row < PQntuples(sizes); row++)
+        due.tables.items[tr_pg_int(sizes, row, 0)]->bytes = tr_pg_int(sizes, row, 1);
+    tr_copier_divide(&session->copier, due.tables.items, due.tables.count, has_live_tables(session));
+    return 0;
 }
 
-static bool suits_slices(const tr_pg_session *session, const tr_pg_table *table)
+/* How many tables that can be copied go beside the stream. */
+static size_t count_beside(const tr_pg_session *session)
 {
-    const tr_pg_progress *progress = &table->progress;
-    const tr_pg_entry *entry = tr_map_get(&session->catalog.entries, table->key);
-    if (entry && progress->state == TR_TABLE_COPYING)
-        return !progress->again && table->orders.interleaves &&
-               tr_same(entry->schema->signature, table->schema->signature);
-    return entry && !progress->delivered && tr_pg_has_key_order(entry->schema);
+    size_t count = 0;
+    TR_MAP_EACH (each, &session->tables) {
+        const tr_pg_table *table = each->value;
+        count += table->copy.beside && tr_pg_needs_copy(table) && tr_pg_ready_entry(session, table);
+    }
+    return count;
 }
 
 /* Lists the tables that can be copied now, in slices or not. Returns 1 if the stream must wait for one that cannot be
@@ -133,16 +183,17 @@ static int choose_tables(tr_pg_session *session, table_list *chosen, bool sliced
     TR_AUTO(PGresult) *locks = NULL;
     const tr_pg_table *blocked = NULL;
     int64_t blocker = 0;
-    bool must_wait = false, slices = may_slice(session);
+    bool must_wait = false;
+    TR_TRY(divide_tables(session, error));
     /* A new table may be an old one under another name, and take over its sink table once that is free. */
     bool drop_is_due = false;
     TR_MAP_EACH (each, &session->tables)
         drop_is_due |= ((tr_pg_table *)each->value)->due && !tr_map_get(&session->catalog.entries, each->key);
     TR_MAP_EACH (each, &session->tables) {
         tr_pg_table *table = each->value;
-        if (!tr_pg_needs_copy(table) || (!table->progress.delivered && drop_is_due))
+        if (!tr_pg_needs_copy(table) || (!table->copy.progress.delivered && drop_is_due))
             continue;
-        if (sliced != (slices && suits_slices(session, table)))
+        if (sliced != table->copy.beside)
             continue;
         const tr_pg_entry *entry = tr_pg_ready_entry(session, table);
         if (entry && !locks && tr_pg_settings_stream(session->settings))
@@ -153,57 +204,42 @@ static int choose_tables(tr_pg_session *session, table_list *chosen, bool sliced
             blocker = writer;
         }
         if (entry && !writer)
-            TR_PUSH(chosen->tables, table);
+            TR_PUSH(chosen->tables, &table->copy);
         else if (entry || (tr_map_get(&session->catalog.entries, table->key) && !table->obstacle && !session->shadows))
             must_wait |= !waited_long || holds_up_stream(session, table);
-        else if (table->progress.state == TR_TABLE_COPYING)
+        else if (table->copy.progress.state == TR_TABLE_COPYING)
             tr_pg_suspend(session, table, "its copy was interrupted");
     }
-    if (blocker ? waited_long : sliced || !slices)
+    if (blocker ? waited_long : sliced || !count_beside(session))
         report_writer(session, blocked, blocker);
     return must_wait;
 }
 
-static void place_after_parents(tr_pg_table *table, tr_map *unplaced, const tr_map *parents, table_list *ordered)
-{
-    tr_map_put(unplaced, table->key, NULL);
-    for (const char *const *parent = tr_map_get(parents, table->key); parent && *parent; parent++)
-        if (tr_map_get(unplaced, *parent))
-            place_after_parents(tr_map_get(unplaced, *parent), unplaced, parents, ordered);
-    TR_PUSH(ordered->tables, table);
-}
-
-/* A sink may have the source's foreign keys. */
 static int order_by_references(tr_pg_session *session, table_list *list, tr_error *error)
 {
     TR_AUTO(PGresult) *links = NULL;
     TR_AUTO(tr_arena) arena = {0};
-    TR_AUTO(tr_map) parents = {0}, unplaced = {0};
+    TR_AUTO(tr_map) parents = {0};
     TR_TRY(tr_pg_query(&session->control,
                        "SELECT conrelid::regclass, confrelid::regclass, count(*) OVER (PARTITION BY conrelid)"
                        " FROM pg_constraint WHERE contype = 'f' AND conparentid = 0 ORDER BY conrelid",
                        TR_PG_NO_PARAMETERS, &links, error));
     for (int row = 0; row < PQntuples(links);) {
         int64_t count = tr_pg_int(links, row, 2);
-        const char **names = TR_NEW(&arena, const char *, count + 1);
-        tr_map_put(&parents, PQgetvalue(links, row, 0), names);
-        for (int64_t i = 0; i < count; i++)
-            names[i] = PQgetvalue(links, row++, 1);
+        const tr_pg_table *child = tr_map_get(&session->tables, PQgetvalue(links, row, 0));
+        tr_copy **next = TR_NEW(&arena, tr_copy *, count + 1);
+        tr_map_put_address(&parents, child, next);
+        for (; count; count--)
+            next += (*next = tr_map_get(&session->tables, PQgetvalue(links, row++, 1))) != NULL;
     }
-    TR_AUTO(table_list) given = *list;
-    *list = (table_list){0};
-    for (size_t i = 0; i < given.tables.count; i++)
-        tr_map_put(&unplaced, given.tables.items[i]->key, given.tables.items[i]);
-    for (size_t i = 0; i < given.tables.count; i++)
-        if (tr_map_get(&unplaced, given.tables.items[i]->key))
-            place_after_parents(given.tables.items[i], &unplaced, &parents, list);
+    tr_copies_order(list->tables.items, list->tables.count, &parents);
     return 0;
 }
 
 /* Opens the copier's transaction, and reads the catalog as its snapshot has it. */
 static int take_snapshot(tr_pg_session *session, uint64_t *flushed, tr_error *error)
 {
-    tr_pg *copier = &session->copier;
+    tr_pg *copier = &session->reading;
     TR_AUTO(PGresult) *result = NULL;
     if (!copier->raw)
         TR_TRY(tr_pg_settings_connect(session->settings, copier, TR_PG_NORMAL, session->host->stop_fd, error));
@@ -237,7 +273,7 @@ static int open_round(tr_pg_session *session, tr_pg_round *round, bool streams_f
             TR_TRY(tr_pg_stream_visible(session, round->lsn, error));
         if (!streams_first || session->cursor.place.lsn >= flushed || tries == TRIES)
             return 0;
-        TR_TRY(tr_pg_run(&session->copier, error, "ROLLBACK"));
+        TR_TRY(tr_pg_run(&session->reading, error, "ROLLBACK"));
     }
 }
 
@@ -245,31 +281,32 @@ static int run_round(tr_pg_session *session, table_list *list, bool sliced, tr_e
 {
     bool streams_first = false;
     for (size_t i = 0; i < list->tables.count; i++)
-        streams_first |= needs_stream_first(session, list->tables.items[i]);
+        streams_first |= tr_copy_needs_stream_first(list->tables.items[i]) && session->feedback.streaming;
     if (list->tables.count > 1)
         TR_TRY(order_by_references(session, list, error));
-    tr_pg_round round = {list->tables.items, list->tables.count, .sliced = sliced};
+    tr_pg_round round = {list->tables.items, list->tables.count, .sliced = sliced,
+                         .others_live = has_live_tables(session), .others_follow = !sliced && count_beside(session)};
     TR_TRY(open_round(session, &round, streams_first, error));
     session->target.lsn = TR_MAX(session->target.lsn, round.lsn);
-    session->copying.has_read_rows = false;
     session->copying.rounds++;
 
-    int64_t end_ms = sliced ? tr_monotonic_ms() + TR_PG_SLICE_MS : INT64_MAX;
+    int64_t end_ms = sliced ? tr_monotonic_ms() + TR_SLICE_MS : INT64_MAX;
     bool unfinished = false;
     for (size_t i = 0; i < round.count && !session->copying.yielded && !unfinished && tr_monotonic_ms() < end_ms; i++) {
-        tr_pg_table *table = round.tables[i];
+        tr_pg_table *table = tr_pg_table_in(&round, i);
         const tr_pg_entry *entry = tr_pg_ready_entry(session, table);
-        if (entry && tr_same(entry->schema->published, table->writers_for))
+        /* The stream may have called the copy off on its way to the snapshot. */
+        if (entry && (table->copy.beside || !sliced) && tr_same(entry->schema->published, table->writers_for))
             TR_TRY(tr_pg_copy_table(session, &round, i, entry, error));
         if (!tr_pg_needs_copy(table))
             tr_metric_set(tr_metric_get(&tr_pg_tables_to_copy_metric), --session->review.to_copy);
-        unfinished = sliced && table->progress.state == TR_TABLE_COPYING;
+        unfinished = sliced && table->copy.progress.state == TR_TABLE_COPYING;
     }
     session->copying.locks = false;
-    if (unfinished && !session->copying.yielded)
-        TR_TRY(tr_pg_run(&session->copier, error, "ROLLBACK"));
+    if (unfinished && session->reading.raw && !session->copying.yielded)
+        TR_TRY(tr_pg_run(&session->reading, error, "ROLLBACK"));
     else
-        tr_pg_close(&session->copier);
+        tr_pg_close(&session->reading);
     session->copying.yielded = false;
     return tr_pg_send(session, error);
 }
@@ -280,31 +317,21 @@ static int end_staged_copies(tr_pg_session *session, tr_error *error)
     TR_AUTO(table_list) staged = {0};
     TR_MAP_EACH (each, &session->tables) {
         tr_pg_table *table = each->value;
-        if (table->progress.state != TR_TABLE_STAGED)
+        if (table->copy.progress.state != TR_TABLE_STAGED)
             continue;
-        /* An earlier session staged it. */
-        if (!table->declared) {
-            int taken = tr_pg_declare(session, table, TR_FOR_SNAPSHOT, error);
-            TR_TRY(taken);
-            if (!taken)
-                tr_pg_suspend(session, table, NULL);
-            TR_TRY(tr_pg_obey(session, table, error));
-            if (table->progress.state != TR_TABLE_STAGED)
-                continue;
-            tr_pg_add_copy_mark(session, table, TR_SNAPSHOT_BEGIN, TR_SNAPSHOT_RESUMED);
-        }
-        TR_PUSH(staged.tables, table);
+        /* An earlier session may have staged it. */
+        TR_TRY(tr_pg_declare_live(session, table, error));
+        if (table->copy.progress.state == TR_TABLE_STAGED)
+            TR_PUSH(staged.tables, &table->copy);
     }
     if (staged.tables.count > 1)
         TR_TRY(order_by_references(session, &staged, error));
     for (size_t i = 0; i < staged.tables.count; i++) {
-        tr_pg_table *table = staged.tables.items[i];
-        tr_pg_progress *progress = &table->progress;
+        tr_pg_table *table = (tr_pg_table *)staged.tables.items[i];
+        const tr_range *last = tr_last_range(&table->copy.progress);
         tr_failpoint("before-copy-end");
-        if (progress->ranges.count)
-            session->sent.hold_until =
-                TR_MAX(session->sent.hold_until, progress->ranges.items[progress->ranges.count - 1].lsn);
-        tr_pg_add_copy_mark(session, table, TR_SNAPSHOT_END, 0);
+        session->sent.hold_until = TR_MAX(session->sent.hold_until, last ? last->lsn : 0);
+        tr_copy_end(&session->copier, &table->copy, table->table);
     }
     return 0;
 }
@@ -329,24 +356,35 @@ int tr_pg_copy_tables(tr_pg_session *session, tr_error *error)
                  tr_pg_pause(session, waited_long ? LONG_PAUSE_MS : SHORT_PAUSE_MS, error) < 0)
             return -1;
     }
-    uint64_t before = session->adopted;
+    uint64_t before = session->copier.generation;
     TR_TRY(end_staged_copies(session, error));
-    return session->adopted == before ? 0 : tr_pg_copy_tables(session, error);
+    return session->copier.generation == before ? 0 : tr_pg_copy_tables(session, error);
+}
+
+/* Returns 0 if there is nothing to read. */
+static int read_slice(tr_pg_session *session, tr_error *error)
+{
+    const tr_pg_table *held = session->copying.held.table;
+    if (held && held->copy.held)
+        return tr_pg_continue_held(session, count_beside(session) > 1, error) < 0 ? -1 : 1;
+    tr_pg_close_held(session);
+    TR_AUTO(table_list) chosen = {0};
+    TR_TRY(choose_tables(session, &chosen, true, session->copying.idle_turns > 1, error));
+    session->copying.idle_turns = chosen.tables.count ? 0 : session->copying.idle_turns + 1;
+    if (chosen.tables.count)
+        return run_round(session, &chosen, true, error) < 0 ? -1 : 1;
+    tr_pg_close(&session->reading);
+    return 0;
 }
 
 int tr_pg_copy_slice(tr_pg_session *session, tr_error *error)
 {
     uint64_t turn = TR_MAX(session->copying.next_slice, session->sent.hold_until);
-    TR_AUTO(table_list) chosen = {0};
     if (session->cursor.place.lsn >= turn) {
         TR_TRY(tr_pg_review(session, error));
-        TR_TRY(choose_tables(session, &chosen, true, session->copying.idle_turns > 1, error));
-        session->copying.idle_turns = chosen.tables.count ? 0 : session->copying.idle_turns + 1;
-        if (!chosen.tables.count) {
-            tr_pg_close(&session->copier);
-            return 0;
-        }
-        TR_TRY(run_round(session, &chosen, true, error));
+        int read = read_slice(session, error);
+        if (read <= 0)
+            return read;
         TR_TRY(end_staged_copies(session, error));
         TR_TRY(tr_pg_settle(session, &session->copying.next_slice, error));
         turn = session->copying.next_slice;

@@ -3,20 +3,31 @@
 
 #include "connectors/postgres/source/tables.h"
 
+/* A table that stays open under one snapshot while the stream goes on. There is one at a time. */
 typedef struct {
-    bool locks, yielded; /* the copier's connection holds a table's lock; it has given way to another process */
-    bool has_read_rows;  /* in this round */
+    tr_pg_table *table; /* or NULL */
+    tr_copy_chunk chunk;
+    tr_pg connection; /* closed once all rows are read */
+    char *line;       /* the next row, from libpq; or NULL */
+    size_t length;
+    bool yielded;
+} tr_pg_held;
+
+typedef struct {
+    bool locks, yielded; /* the connection `reading` holds a table's lock; it has given way to another process */
     uint64_t rounds;
     uint64_t idle_turns; /* in a row, in which no slice could be read */
     uint64_t next_slice; /* the place that the stream is to reach first */
     int64_t waiters_ms;
     int64_t blocker; /* the process that a copy was last said to wait for */
+    tr_pg_held held;
 } tr_pg_copying;
 
-/* Between transactions: copies every table that needs it and can be copied, but for those that go in slices. */
+void tr_pg_begin_copying(tr_pg_session *session, tr_feed *feed);
+void tr_pg_end_copying(tr_pg_session *session);
+/* Between transactions: copies every table that needs it and can be copied, but for those that go beside the stream. */
 int tr_pg_copy_tables(tr_pg_session *session, tr_error *error);
-/* Between transactions: if the stream has had its turn, copies for a fraction of a second. Tables that are new to a
- * running pipeline go in such slices, so that the others do not fall behind. */
+/* Between transactions: if the stream has had its turn, copies those for a fraction of a second. */
 int tr_pg_copy_slice(tr_pg_session *session, tr_error *error);
-/* Ends the copier's backend if another process waits for a lock that it holds. */
+/* Ends the backend of a copy if another process waits for a lock that it holds. */
 int tr_pg_yield_to_waiters(tr_pg_session *session, tr_error *error);

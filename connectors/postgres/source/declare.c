@@ -8,7 +8,6 @@ void tr_pg_forget_declaration(tr_pg_table *table)
         tr_map_free(&table->enums.items[i].labels);
     table->enums.count = table->not_null.count = table->computed.count = 0;
     table->has_nested_types = table->declared = false;
-    table->key_casts = NULL;
 }
 
 int tr_pg_adopt(tr_pg_session *session, tr_pg_table *table, tr_pg_schema *schema, tr_error *error)
@@ -91,7 +90,9 @@ int tr_pg_declare(tr_pg_session *session, tr_pg_table *table, tr_pg_purpose purp
     if (tr_pg_mark_redacted(table->schema, table->table) || table->unsaved)
         tr_pg_write_schema(session->feed->batch, table->key, table->schema);
     table->unsaved = false;
-    table->declared = table->recorded = true;
+    table->declared = true;
+    if (!table->copy.record_key)
+        table->copy.record_key = tr_format(TR_PG_PROGRESS_KEY "%s", table->key);
     return 1;
 }
 
@@ -99,9 +100,17 @@ int tr_pg_declare_live(tr_pg_session *session, tr_pg_table *table, tr_error *err
 {
     if (table->declared)
         return 0;
-    int taken = tr_pg_declare(session, table, TR_FOR_CHANGES, error);
+    bool under_way = tr_copy_is_under_way(&table->copy);
+    if (under_way && !table->schema->signature) {
+        tr_pg_suspend(session, table, "it was altered during its copy");
+        return 0;
+    }
+    int taken = tr_pg_declare(session, table, under_way ? TR_FOR_SNAPSHOT : TR_FOR_CHANGES, error);
     TR_TRY(taken);
-    if (!taken)
+    if (!taken) {
         tr_pg_suspend(session, table, NULL);
-    return taken ? tr_pg_obey(session, table, error) : 0;
+        return 0;
+    }
+    return under_way ? tr_copy_rejoin(&session->copier, &table->copy, table->table, error)
+                     : tr_pg_obey(session, table, error);
 }

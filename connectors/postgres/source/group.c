@@ -3,21 +3,21 @@
 
 enum { WAIT_MS = 100, SMALL_ROWS = 5000 };
 
-int tr_pg_await_copier(tr_pg_session *session, int64_t *silent_ms, tr_error *error)
+int tr_pg_await_copier(tr_pg_session *session, tr_pg *pg, int64_t *silent_ms, tr_error *error)
 {
-    TR_TRY(tr_pg_listen(session, &session->copier, WAIT_MS, silent_ms, error));
+    TR_TRY(tr_pg_listen(session, pg, WAIT_MS, silent_ms, error));
     return tr_pg_keep_alive(session, error);
 }
 
 int tr_pg_ask_copier(tr_pg_session *session, const char *sql, PGresult **result, tr_error *error)
 {
-    tr_pg *copier = &session->copier;
+    tr_pg *copier = &session->reading;
     int64_t silent_ms = 0;
     if (!PQsendQuery(copier->raw, sql))
         return tr_pg_fail(copier, NULL, error);
     TR_TRY(tr_pg_flush(copier, error));
     while (PQisBusy(copier->raw) && !session->copying.yielded)
-        TR_TRY(tr_pg_await_copier(session, &silent_ms, error));
+        TR_TRY(tr_pg_await_copier(session, copier, &silent_ms, error));
     return session->copying.yielded ? 0 : tr_pg_finish(copier, result, error);
 }
 
@@ -26,7 +26,7 @@ int tr_pg_unlock(tr_pg_session *session, tr_pg_round *round, tr_error *error)
     bool locks = session->copying.locks;
     session->copying.locks = false;
     round->group.count = 0;
-    return locks && !session->copying.yielded ? tr_pg_run(&session->copier, error, "ROLLBACK TO unlocked") : 0;
+    return locks && !session->copying.yielded ? tr_pg_run(&session->reading, error, "ROLLBACK TO unlocked") : 0;
 }
 
 /* Counting locks a table and its partitions. If the server refuses, each table is left to find out why by itself. */
@@ -39,7 +39,7 @@ int tr_pg_lock_group(tr_pg_session *session, tr_pg_round *round, size_t first, t
     size_t count = 0;
     TR_TRY(tr_pg_unlock(session, round, error));
     for (; count < TR_PG_GROUP_SIZE && first + count < round->count; count++) {
-        const tr_pg_entry *entry = entries[count] = tr_pg_ready_entry(session, round->tables[first + count]);
+        const tr_pg_entry *entry = entries[count] = tr_pg_ready_entry(session, tr_pg_table_in(round, first + count));
         if (!entry || entry->schema->partitioned)
             break;
         tr_buffer_printf(&sql, "%s (SELECT count(*) FROM (SELECT FROM ONLY %s LIMIT %d) t)", count ? "," : "SELECT",

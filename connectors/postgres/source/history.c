@@ -32,6 +32,19 @@ bool tr_pg_visibility_sees(const tr_pg_visibility *snapshot, uint32_t xid)
     return true;
 }
 
+bool tr_pg_snapshot_sees(const char *text, uint32_t xid)
+{
+    char *next;
+    if (tr_xid_precedes(xid, (uint32_t)strtoull(text, &next, 10)))
+        return true;
+    if (!*next || !tr_xid_precedes(xid, (uint32_t)strtoull(next + 1, &next, 10)))
+        return false;
+    while (next[0] && next[1])
+        if ((uint32_t)strtoull(next + 1, &next, 10) == xid)
+            return false;
+    return true;
+}
+
 void tr_pg_visibility_clear(tr_pg_visibility *snapshot)
 {
     free(snapshot->text);

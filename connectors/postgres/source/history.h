@@ -26,6 +26,8 @@ typedef struct {
 void tr_pg_visibility_set(tr_pg_visibility *snapshot, const char *text);
 /* `xid` is that of a top-level transaction that has committed. */
 bool tr_pg_visibility_sees(const tr_pg_visibility *snapshot, uint32_t xid);
+/* The same for a snapshot's text. */
+bool tr_pg_snapshot_sees(const char *text, uint32_t xid);
 void tr_pg_visibility_clear(tr_pg_visibility *snapshot);
 TR_DEFINE_AUTO_VALUE(tr_pg_visibility, tr_pg_visibility_clear)
 

@@ -325,7 +325,7 @@ static int prefer_stored(const generated *self, tr_error *error)
     bool sends_old_rows = self->table->schema->identity_full && !self->table->schema->append_only;
     for (int row = 0; row < PQntuples(result); row++) {
         tr_value *cell = &wanted.rows.items[tr_pg_int(result, row, 0)][self->index];
-        if (sends_old_rows && !self->table->orders.snapshot && !has_text(cell, tr_pg_text(result, row, 1)))
+        if (sends_old_rows && !self->table->copy.orders.snapshot && !has_text(cell, tr_pg_text(result, row, 1)))
             return tr_fail(error, TR_DATA,
                            "the generated column %s of %s has a value that its expression does not give here, so its "
                            "old values cannot be known. Give its function the settings that it reads, as with ALTER "

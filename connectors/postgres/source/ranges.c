@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "connectors/postgres/source/metrics.h"
 #include "connectors/postgres/source/session.h"
 
 /* NULL past the key's last column. */
@@ -34,52 +35,27 @@ void tr_pg_add_key_names(tr_buffer *sql, const tr_pg_schema *schema)
     }
 }
 
-char *tr_pg_key_of(const tr_table *table, const tr_value *row)
-{
-    const tr_value *first = &row[table->key.items[0]];
-    if (table->key.count == 1)
-        return tr_format("%.*s", (int)first->length, first->bytes);
-    TR_AUTO(json_t) *list = json_array();
-    for (uint32_t i = 0; i < table->key.count; i++)
-        json_array_append_new(list, json_stringn(row[table->key.items[i]].bytes, row[table->key.items[i]].length));
-    return json_dumps(list, JSON_COMPACT);
-}
-
 void tr_pg_add_key_values(tr_buffer *sql, const tr_pg_schema *schema, const char *key)
 {
-    TR_AUTO(json_t) *list = key_column(schema, 1) ? json_loads(key, 0, NULL) : NULL;
-    const tr_pg_schema_column *column;
-    for (size_t i = 0; (column = key_column(schema, i)); i++) {
+    TR_AUTO(tr_arena) arena = {0};
+    size_t count = 0;
+    while (key_column(schema, count))
+        count++;
+    const char *const *parts = tr_range_key_parts(key, count, &arena);
+    for (size_t i = 0; i < count; i++) {
         tr_buffer_add_string(sql, i ? ", " : "");
-        tr_pg_add_literal(sql, list ? json_string_value(json_array_get(list, i)) : key);
-        tr_buffer_printf(sql, "::%s", column->native);
+        tr_pg_add_literal(sql, parts[i]);
+        tr_buffer_printf(sql, "::%s", key_column(schema, i)->native);
     }
 }
 
-/* Later ranges have later snapshots, so those that saw a transaction are the last few. */
-bool tr_pg_lacks_transaction(const tr_pg_session *session, const tr_pg_table *table, const char **last_key)
-{
-    const tr_pg_progress *progress = &table->progress;
-    const tr_provenance *transaction = &session->transaction.provenance;
-    bool whole = progress->state == TR_TABLE_LIVE;
-    size_t unaware = 0;
-    for (; unaware < progress->ranges.count; unaware++) {
-        const tr_pg_range *range = &progress->ranges.items[unaware];
-        if ((!whole && !range->last_key) ||
-            (transaction->commit_lsn < range->lsn &&
-             tr_pg_visibility_sees(&range->snapshot, (uint32_t)transaction->transaction)))
-            break;
-    }
-    *last_key = unaware ? progress->ranges.items[unaware - 1].last_key : NULL;
-    return unaware || (whole && !progress->ranges.count);
-}
-
-static int find_casts(tr_pg_session *session, tr_pg_table *table, tr_error *error)
+/* For each column of the key: "::text COLLATE x". The table's schema may have moved on when its keys are compared. */
+static int find_casts(tr_pg_session *session, const tr_pg_table *table, tr_error *error)
 {
     tr_arena *arena = session->feed->arena;
     const char **casts = TR_NEW(arena, const char *, table->table->key.count);
     const tr_pg_schema_column *column;
-    for (size_t i = 0; (column = key_column(table->schema, i)); i++) {
+    for (size_t i = 0; i < table->table->key.count && (column = key_column(table->schema, i)); i++) {
         TR_AUTO(char) *oid = tr_format("%" PRId64, column->collation);
         TR_AUTO(PGresult) *name = NULL;
         if (column->collation)
@@ -87,104 +63,84 @@ static int find_casts(tr_pg_session *session, tr_pg_table *table, tr_error *erro
         casts[i] = tr_arena_format(arena, "::%s%s%s", column->native, name ? " COLLATE " : "",
                                    name ? PQgetvalue(name, 0, 0) : "");
     }
-    table->key_casts = casts;
+    tr_map_put_address(&session->key_casts, table->table, casts);
     return 0;
 }
 
-int tr_pg_put_on_probation(tr_pg_session *session, tr_pg_table *table, const char *last_key, tr_error *error)
+int tr_pg_note_change(tr_pg_session *session, tr_pg_table *table, tr_error *error)
 {
-    tr_batch *batch = session->feed->batch;
-    TR_AUTO(tr_buffer) values = {0};
-    if (!table->key_casts)
-        TR_TRY(find_casts(session, table, error));
-    tr_pg_add_key_values(&values, table->schema, last_key);
-    TR_PUSH(session->probations, (tr_pg_probation){batch->changes.count - 1, table->key_casts,
-                                                   tr_arena_string(&batch->arena, tr_buffer_string(&values))});
-    return 0;
+    size_t before = session->copier.probations.count;
+    tr_copy_note_change(&session->copier, &table->copy);
+    return session->copier.probations.count == before || tr_map_get_address(&session->key_casts, table->table)
+               ? 0
+               : find_casts(session, table, error);
 }
 
-/* Appends whether the row's key is within the ranges. A key that an update leaves out is that of its other row. */
-static void add_test(tr_buffer *sql, const tr_pg_probation *probation, const tr_table *table, const tr_value *row,
-                     const tr_value *other)
+static tr_pg_session *session_of(tr_copier *copier)
 {
-    if (!row) {
-        tr_buffer_add_string(sql, "false");
-        return;
-    }
+    return (tr_pg_session *)(void *)((char *)copier - offsetof(tr_pg_session, copier));
+}
+
+static void add_key(tr_buffer *sql, const tr_table *table, const char *const *parts, const char *const *casts)
+{
     for (uint32_t i = 0; i < table->key.count; i++) {
-        uint32_t column = table->key.items[i];
-        const tr_value *cell = row[column].state == TR_ABSENT && other ? &other[column] : &row[column];
-        TR_AUTO(char) *text = cell->state == TR_TEXT ? tr_format("%.*s", (int)cell->length, cell->bytes) : NULL;
         tr_buffer_add_string(sql, i ? ", " : "(");
-        tr_pg_add_literal(sql, text);
-        tr_buffer_add_string(sql, probation->casts[i]);
+        tr_pg_add_literal(sql, parts[i]);
+        tr_buffer_add_string(sql, casts[i]);
     }
-    tr_buffer_printf(sql, ") <= (%s)", probation->last_key);
+    tr_buffer_add_char(sql, ')');
 }
 
-/* An update may move a row between a range that lacks the change and one that does not. */
-static void cut_down(tr_change *change, bool old_within, bool new_within)
+static int compare_keys(tr_copier *copier, tr_key_test *tests, size_t count, tr_error *error)
 {
-    if (!old_within && !new_within) {
-        change->table = NULL;
-    } else if (!new_within) {
-        change->op = TR_DELETE;
-        change->after = NULL;
-    } else if (change->before && !old_within) {
-        change->op = tr_row_has_absent(change->table, change->after) ? TR_UPDATE : TR_INSERT;
-        change->before = NULL;
-    }
-}
-
-int tr_pg_end_probations(tr_pg_session *session, tr_error *error)
-{
-    tr_pg_probations *all = &session->probations;
-    tr_batch *batch = session->feed->batch;
+    tr_pg_session *session = session_of(copier);
     TR_AUTO(tr_buffer) sql = {0};
-    TR_AUTO(PGresult) *verdicts = NULL;
-    if (!all->count)
-        return 0;
-    for (size_t i = 0; i < all->count; i++) {
-        const tr_change *change = &batch->changes.items[all->items[i].change];
+    TR_AUTO(PGresult) *answers = NULL;
+    for (size_t i = 0; i < count; i++) {
+        const char *const *casts = tr_map_get_address(&session->key_casts, tests[i].table);
         tr_buffer_add_string(&sql, i ? "), (" : "VALUES (");
-        add_test(&sql, &all->items[i], change->table, change->before, change->after);
-        tr_buffer_add_string(&sql, ", ");
-        add_test(&sql, &all->items[i], change->table, change->after, change->before);
+        add_key(&sql, tests[i].table, tests[i].key, casts);
+        tr_buffer_add_string(&sql, " <= ");
+        add_key(&sql, tests[i].table, tests[i].last_key, casts);
     }
     tr_buffer_add_char(&sql, ')');
-    if (tr_pg_query(&session->control, tr_buffer_string(&sql), TR_PG_NO_PARAMETERS, &verdicts, error) < 0)
-        return tr_wrap(error, "comparing keys with those that a copy has reached");
-    for (size_t i = 0; i < all->count; i++)
-        cut_down(&batch->changes.items[all->items[i].change], tr_pg_bool(verdicts, (int)i, 0),
-                 tr_pg_bool(verdicts, (int)i, 1));
-    size_t kept = 0;
-    for (size_t i = 0; i < batch->changes.count; i++)
-        if (batch->changes.items[i].table)
-            batch->changes.items[kept++] = batch->changes.items[i];
-    batch->changes.count = kept;
-    all->count = 0;
+    TR_TRY(tr_pg_query(&session->control, tr_buffer_string(&sql), TR_PG_NO_PARAMETERS, &answers, error));
+    for (size_t i = 0; i < count; i++)
+        tests[i].within = tr_pg_bool(answers, (int)i, 0);
     return 0;
 }
 
-bool tr_pg_pass_ranges(tr_pg_session *session, tr_pg_table *table)
+static bool saw_transaction(tr_copier *copier, const tr_range *range)
 {
-    tr_pg_progress *progress = &table->progress;
-    tr_pg_range *ranges = progress->ranges.items;
-    size_t count = progress->ranges.count, passed = 0;
-    while (passed < count && ranges[passed].lsn <= session->cursor.place.lsn &&
-           (ranges[passed].last_key || progress->state == TR_TABLE_LIVE))
-        passed++;
-    bool done = progress->state == TR_TABLE_LIVE && count && passed == count;
-    /* Of those that are passed, the last stays: it says how far they all reach. */
-    size_t dropped = done ? count : passed ? passed - 1 : 0;
-    if (!dropped)
-        return false;
-    for (size_t i = dropped; i < count; i++) {
-        tr_pg_range later = ranges[i];
-        ranges[i] = ranges[i - dropped];
-        ranges[i - dropped] = later;
-    }
-    tr_pg_progress_trim(progress, count - dropped);
-    tr_pg_save_progress(session, table);
-    return done;
+    const tr_provenance *transaction = &session_of(copier)->transaction.provenance;
+    return transaction->commit_lsn < range->lsn &&
+           tr_pg_snapshot_sees(range->snapshot, (uint32_t)transaction->transaction);
 }
+
+static bool has_passed(tr_copier *copier, const tr_range *range)
+{
+    return range->lsn <= session_of(copier)->cursor.place.lsn;
+}
+
+static int send_batch(tr_copier *copier, bool wait, tr_error *error)
+{
+    return (wait ? tr_pg_sync : tr_pg_send)(session_of(copier), error);
+}
+
+static int obey(tr_copier *copier, tr_copy *copy, tr_error *error)
+{
+    return tr_pg_obey(session_of(copier), (tr_pg_table *)copy, error);
+}
+
+const tr_chunk_reader tr_pg_chunk_reader = {
+    .connector = "postgresql",
+    .rows = &tr_pg_copied_rows_metric,
+    .expected_rows = &tr_pg_expected_rows_metric,
+    .seconds_left = &tr_pg_copy_left_metric,
+    .copies = &tr_pg_copies_metric,
+    .send = send_batch,
+    .obey = obey,
+    .saw_transaction = saw_transaction,
+    .has_passed = has_passed,
+    .compare_keys = compare_keys,
+};

@@ -7,17 +7,9 @@
 
 #define SLOT_KEY "postgres:slot"
 #define PLACE_KEY "postgres:place"
-#define PROGRESS_KEY "postgres:progress:"
 
 /* Format 2 of a table's schema has no numbers for its columns, and may be redacted. */
 enum { VERSION = 1, SCHEMA_VERSION = 2 };
-
-static const char *const state_names[] = {"waiting", "copying", "staged", "live", "gone"};
-
-const char *tr_pg_state_name(tr_pg_table_state state)
-{
-    return state_names[state];
-}
 
 static int version_of(const char *prefix)
 {
@@ -120,61 +112,8 @@ void tr_pg_write_schema(tr_batch *batch, const char *table, const tr_pg_schema *
     write_entry(batch, TR_PG_TABLE_KEY, table, tr_pg_schema_to_json(redacted));
 }
 
-int tr_pg_read_progress(const tr_checkpoint *position, const char *table, tr_pg_progress *progress, tr_error *error)
+int tr_pg_read_progress(const tr_checkpoint *position, const char *table, tr_copy_progress *progress, tr_error *error)
 {
-    TR_AUTO(json_t) *json = NULL;
-    TR_TRY(read_entry(position, PROGRESS_KEY, table, &json, error));
-    *progress = (tr_pg_progress){.state = TR_TABLE_LIVE,
-                                 .delivered = true,
-                                 .again = tr_flag_in(json, "again"),
-                                 .has_gap = tr_flag_in(json, "stale"),
-                                 .rows = tr_number_in(json, "rows"),
-                                 .expected_rows = tr_number_in(json, "expected_rows")};
-    for (size_t i = 0; i < TR_COUNT(state_names); i++)
-        if (tr_same(tr_string_in(json, "state"), state_names[i]))
-            progress->state = (tr_pg_table_state)i;
-    const json_t *ranges = json_object_get(json, "ranges");
-    for (size_t i = 0; i < json_array_size(ranges); i++) {
-        const json_t *each = json_array_get(ranges, i);
-        tr_pg_range range = {.lsn = tr_lsn_parse(tr_string_in(each, "lsn"))};
-        tr_pg_set_text(&range.last_key, tr_text_in(each, "last_key"));
-        tr_pg_visibility_set(&range.snapshot, tr_string_in(each, "snapshot"));
-        TR_PUSH(progress->ranges, range);
-    }
-    return 0;
-}
-
-void tr_pg_write_progress(tr_batch *batch, const char *table, const tr_pg_progress *progress)
-{
-    if (progress->state == TR_TABLE_LIVE && !progress->ranges.count) {
-        write_entry(batch, PROGRESS_KEY, table, NULL);
-        return;
-    }
-    json_t *ranges = json_array();
-    for (size_t i = 0; i < progress->ranges.count; i++) {
-        const tr_pg_range *range = &progress->ranges.items[i];
-        json_array_append_new(ranges,
-                              json_pack("{ss* ss so}", "last_key", range->last_key, "snapshot", range->snapshot.text,
-                                        "lsn", json_sprintf(TR_LSN_FORMAT, TR_LSN_PARTS(range->lsn))));
-    }
-    write_entry(batch, PROGRESS_KEY, table,
-                json_pack("{ss sb sI sI so}", "state", state_names[progress->state], "again", progress->again, "rows",
-                          (json_int_t)progress->rows, "expected_rows", (json_int_t)progress->expected_rows, "ranges",
-                          ranges));
-}
-
-void tr_pg_progress_trim(tr_pg_progress *progress, size_t count)
-{
-    for (; progress->ranges.count > count; progress->ranges.count--) {
-        tr_pg_range *range = &progress->ranges.items[progress->ranges.count - 1];
-        free(range->last_key);
-        tr_pg_visibility_clear(&range->snapshot);
-    }
-}
-
-void tr_pg_progress_clear(tr_pg_progress *progress)
-{
-    tr_pg_progress_trim(progress, 0);
-    free(progress->ranges.items);
-    *progress = (tr_pg_progress){0};
+    TR_AUTO(char) *key = tr_format(TR_PG_PROGRESS_KEY "%s", table);
+    return tr_copy_progress_read(position, key, progress, error);
 }

@@ -3,14 +3,15 @@
 
 #include "connectors/postgres/source/session.h"
 
-enum { TR_PG_SLICE_MS = 200, TR_PG_GROUP_SIZE = 64 };
+enum { TR_PG_GROUP_SIZE = 64 };
 
 /* Tables that are copied under one snapshot, which the copier's open transaction and the catalog have. */
 typedef struct {
-    tr_pg_table *const *tables;
+    tr_copy *const *tables; /* each a tr_pg_table */
     size_t count;
-    uint64_t lsn; /* past every commit that it sees; 0 if there is no stream */
-    bool sliced;  /* a table that can be left unfinished is read only for about TR_PG_SLICE_MS */
+    uint64_t lsn;                    /* past every commit that it sees; 0 if there is no stream */
+    bool sliced;                     /* a table that can be left unfinished is read only for about TR_SLICE_MS */
+    bool others_live, others_follow; /* outside the round: tables that take changes; and that will be copied */
     /* Tables that the copier has locked together. */
     struct {
         size_t first, count;
@@ -29,8 +30,13 @@ static inline int64_t tr_pg_rows_in_group(const tr_pg_round *round, size_t index
     return tr_pg_in_group(round, index) ? round->group.rows[index - round->group.first] : -1;
 }
 
-/* Waits a moment for more from the copier. */
-int tr_pg_await_copier(tr_pg_session *session, int64_t *silent_ms, tr_error *error);
+static inline tr_pg_table *tr_pg_table_in(const tr_pg_round *round, size_t index)
+{
+    return (tr_pg_table *)round->tables[index];
+}
+
+/* Waits a moment for more from a connection that copies. */
+int tr_pg_await_copier(tr_pg_session *session, tr_pg *pg, int64_t *silent_ms, tr_error *error);
 /* Runs a statement that may wait for a lock. If the copier gives way meanwhile, there is no result. */
 int tr_pg_ask_copier(tr_pg_session *session, const char *sql, PGresult **result, tr_error *error);
 /* Replaces the group with one that starts at this table, or with none. */
@@ -41,5 +47,6 @@ int tr_pg_unlock(tr_pg_session *session, tr_pg_round *round, tr_error *error);
  * slice is over. */
 int tr_pg_copy_table(tr_pg_session *session, tr_pg_round *round, size_t index, const tr_pg_entry *entry,
                      tr_error *error);
-/* Adds a TR_SNAPSHOT_BEGIN or TR_SNAPSHOT_END for the copy under way. */
-void tr_pg_add_copy_mark(tr_pg_session *session, tr_pg_table *table, tr_op op, int flags);
+/* Gives the held table another turn. `others_follow` is as in a round. */
+int tr_pg_continue_held(tr_pg_session *session, bool others_follow, tr_error *error);
+void tr_pg_close_held(tr_pg_session *session);

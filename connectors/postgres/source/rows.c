@@ -12,7 +12,6 @@ typedef struct {
 
     /* For the message at hand. */
     bool admitted;
-    const char *last_key; /* if not NULL, the table's copy has this transaction's changes to keys after it */
     tr_value *before, *after;
     int after_states;
 } binding;
@@ -116,7 +115,7 @@ static tr_pg_table *find_archive(const tr_pg_session *session, const tr_pg_relat
         tr_pg_table *table = each->value;
         if (tr_pg_schema_member_of(table->schema, relation->oid))
             return NULL;
-        if (table->progress.state == TR_TABLE_LIVE && table->schema->partitioned && table->schema->append_only &&
+        if (table->copy.progress.state == TR_TABLE_LIVE && table->schema->partitioned && table->schema->append_only &&
             has_same_columns(table->schema, relation->described))
             archive = table;
     }
@@ -129,7 +128,7 @@ static void find_tables(tr_pg_session *session, tr_pg_relation *relation)
     relation->generation = tr_pg_generation(session);
     TR_MAP_EACH (each, &session->tables) {
         tr_pg_table *table = each->value;
-        if (tr_pg_takes_changes(table) &&
+        if (tr_copy_takes_changes(&table->copy) &&
             (tr_pg_schema_member_of(table->schema, relation->oid) ||
              (table->schema->partitioned && tr_pg_schema_member_of(present_schema(session, table), relation->oid))))
             TR_PUSH(relation->bindings, (binding){table});
@@ -178,9 +177,9 @@ static int bind(tr_pg_session *session, const tr_pg_relation *relation, binding 
     if (!tr_pg_schema_member_of(table->schema, relation->oid))
         return tr_pg_admit_partition(session, table, relation->oid, error);
 
-    tr_explanation explanation =
-        tr_pg_schema_explain(table->schema, present_schema(session, table), described,
-                             relation->oid != table->schema->oid, current_xid(session), table->orders.every_change);
+    tr_explanation explanation = tr_pg_schema_explain(table->schema, present_schema(session, table), described,
+                                                      relation->oid != table->schema->oid, current_xid(session),
+                                                      table->copy.orders.every_change);
     TR_AUTO(tr_pg_schema) *schema = explanation.schema;
     if (!schema)
         return suspend(session, table, explanation.copy_because);
@@ -214,7 +213,7 @@ static int prepare(tr_pg_session *session, tr_pg_relation *relation, tr_error *e
         for (size_t i = 0; i < relation->bindings.count && relation->generation == tr_pg_generation(session); i++) {
             binding *each = &relation->bindings.items[i];
             session->transaction.concerns = true;
-            each->admitted = tr_pg_lacks_transaction(session, each->table, &each->last_key);
+            each->admitted = tr_copy_lacks_transaction(&session->copier, &each->table->copy);
             if (TR_UNLIKELY(each->admitted && !each->places))
                 TR_TRY(bind(session, relation, each, error));
             if (TR_UNLIKELY(each->admitted && each->table->has_nested_types))
@@ -281,7 +280,7 @@ static int check_bytes(tr_pg_session *session, const binding *self, uint64_t lsn
     tr_change change = {.table = self->table->table, .before = self->before, .after = self->after, .offset = lsn};
     if (tr_pg_check_text(&change, error) == 0)
         return 0;
-    if (!self->table->orders.snapshot)
+    if (!self->table->copy.orders.snapshot)
         return -1;
     tr_pg_suspend(session, self->table, "a change has bytes that are not UTF-8");
     return 1;
@@ -366,18 +365,18 @@ static int emit(tr_pg_session *session, binding *self, const tr_pgoutput_message
     tr_change *change = tr_pg_add_change(session, op, table->table, message->lsn);
     change->before = self->before;
     change->after = self->after;
-    if (TR_UNLIKELY(self->last_key != NULL))
-        TR_TRY(tr_pg_put_on_probation(session, table, self->last_key, error));
-    bool everything = moved || (absent && table->orders.whole_rows);
+    if (TR_UNLIKELY(table->copy.progress.ranges.count != 0))
+        TR_TRY(tr_pg_note_change(session, table, error));
+    bool everything = moved || (absent && table->copy.orders.whole_rows);
     if (TR_UNLIKELY(table->computed.count || everything || (absent && table->whole)))
         return tr_pg_look_up(session, table, everything, error);
     return 0;
 }
 
-static int refuse_lost_partition(const tr_pg_session *session, const tr_pg_relation *relation, tr_error *error)
+static int refuse_lost_partition(tr_pg_session *session, const tr_pg_relation *relation, tr_error *error)
 {
-    const char *last_key;
-    if (!tr_pg_lacks_transaction(session, relation->archive, &last_key) || relation->archive->orders.snapshot)
+    if (!tr_copy_lacks_transaction(&session->copier, &relation->archive->copy) ||
+        relation->archive->copy.orders.snapshot)
         return 0;
     return tr_fail(error, TR_DATA,
                    "the stream has rows of %s.%s, which looks like a partition of the append-only table %s, but was "
@@ -446,7 +445,7 @@ int tr_pg_take_truncate(tr_pg_session *session, const tr_pgoutput_message *messa
             if (!relation->bindings.items[at].admitted || tr_map_get(&done, table->key))
                 continue;
             tr_map_put(&done, table->key, table);
-            if (table->progress.state == TR_TABLE_COPYING)
+            if (tr_copy_is_under_way(&table->copy))
                 tr_pg_suspend(session, table, "it was truncated during its copy");
             else if (is_truncated_whole(message, table->schema))
                 tr_pg_add_change(session, TR_TRUNCATE, table->table, message->lsn);

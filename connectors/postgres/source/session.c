@@ -12,10 +12,10 @@ enum { CONFIRM_MS = 100, STATUS_MS = 1000, MEASURE_MS = 1000, WAITERS_MS = 100 }
 static int hand_over(tr_pg_session *session, bool wait, tr_error *error)
 {
     TR_TRY(tr_pg_finish_lookups(session, error));
-    TR_TRY(tr_pg_end_probations(session, error));
+    TR_TRY(tr_copier_sift(&session->copier, error));
     tr_feed *feed = session->feed;
     tr_batch *batch = feed->batch;
-    bool boundary = !session->transaction.emitted && !session->sent.holding && !session->sent.torn &&
+    bool boundary = !session->transaction.emitted && !session->copier.holding && !session->sent.torn &&
                     session->cursor.place.lsn >= session->sent.hold_until;
     if (memcmp(&session->cursor.place, &session->sent.place, sizeof session->cursor.place) != 0)
         tr_pg_write_place(batch, session->cursor.place);
@@ -90,8 +90,7 @@ int tr_pg_keep_alive(tr_pg_session *session, tr_error *error)
         session->copying.waiters_ms = now;
         if (tr_readable(session->host->stop_fd, 0))
             return tr_fail(error, TR_STOPPED, "stopped");
-        if (session->copying.locks)
-            TR_TRY(tr_pg_yield_to_waiters(session, error));
+        TR_TRY(tr_pg_yield_to_waiters(session, error));
     }
     return now - session->feedback.measured_ms >= MEASURE_MS ? measure(session, error) : 0;
 }

@@ -3,7 +3,7 @@
  *
  * What must hold: once a batch is applied, the sink has each live table as its copy found it, plus every transaction
  * up to the batch's position that the copy's snapshot did not see. The server is told of a position only when the sink
- * has committed it. The stream stands still while a range of a table is copied, so no change has to be kept aside.
+ * has committed it. connectors/common/snapshot/copier.h says how copies and the stream take turns.
  */
 #pragma once
 
@@ -19,7 +19,6 @@ typedef struct {
     tr_pg_place place;
     int64_t at_ms;
     uint64_t hold_until; /* a new copy is ahead of the other tables until here */
-    bool holding;        /* the rows being copied must commit together */
     bool torn;           /* a transaction went out without one of its tables, whose snapshot must commit with it */
     bool owes_boundary;  /* the last batch was none */
 } tr_pg_sent;
@@ -35,14 +34,16 @@ struct tr_pg_session {
     const tr_pg_settings *settings;
     const tr_host *host;
     tr_feed *feed;
-    tr_pg control, stream, copier;
+    tr_pg control, stream;
+    tr_pg reading; /* for the rows of copies */
+    tr_copier copier;
     bool shadows;     /* it runs beside the daemon, on a temporary slot, and changes nothing */
     bool can_flush;   /* the role may make a large object; see tr_pg_settle */
     bool checks_text; /* see tr_pg_holds_any_bytes */
     tr_pg_catalog catalog;
     tr_map tables;            /* tr_pg_table by key */
     const tr_table *messages; /* pg.messages once it is declared, or NULL */
-    uint64_t adopted;         /* grows when a table's schema or state changes */
+    uint64_t adopted;         /* grows when a table's schema changes */
 
     /* Each part belongs to the header that declares its type. */
     tr_pg_sent sent;
@@ -53,7 +54,7 @@ struct tr_pg_session {
     tr_pg_feedback feedback;
     tr_pg_relations relations;
     tr_pg_lookups lookups;
-    tr_pg_probations probations;
+    tr_map key_casts; /* ranges.c: by the address of a tr_table */
     tr_pg_copying copying;
     tr_pg_slot_record slot;
     tr_pg_publishing publishing;
@@ -81,7 +82,7 @@ void tr_pg_forget_seen(tr_pg_session *session, const tr_pg_visibility *snapshot)
 
 static inline uint64_t tr_pg_generation(const tr_pg_session *session)
 {
-    return session->adopted + session->catalog.generation;
+    return session->adopted + session->copier.generation + session->catalog.generation;
 }
 
 /* follow.c */

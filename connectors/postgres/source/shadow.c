@@ -17,10 +17,10 @@ static int has_same_tables(const tr_pg_session *session, tr_meeting *meeting, co
 {
     TR_MAP_EACH (each, &session->tables) {
         const tr_pg_table *table = each->value;
-        if (table->progress.state != TR_TABLE_LIVE)
+        if (table->copy.progress.state != TR_TABLE_LIVE)
             continue;
         TR_AUTO(tr_pg_schema) *schema = NULL;
-        TR_AUTO(tr_pg_progress) progress = {0};
+        TR_AUTO(tr_copy_progress) progress = {0};
         TR_TRY(tr_pg_read_schema(committed, table->key, &schema, error));
         TR_TRY(tr_pg_read_progress(committed, table->key, &progress, error));
         if (!schema || progress.state != TR_TABLE_LIVE || meeting->awaits_snapshot(meeting, table->name->full_name) ||

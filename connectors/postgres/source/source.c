@@ -158,7 +158,7 @@ static int run(tr_source *source, const tr_checkpoint *committed, tr_feed *feed,
 {
     postgres_source *self = (postgres_source *)source;
     tr_pg_session *session = &self->session;
-    session->feed = feed;
+    tr_pg_begin_copying(session, feed);
     session->sent.at_ms = tr_monotonic_ms();
     TR_TRY(tr_pg_read_slot_record(committed, &session->slot, error));
     TR_TRY(tr_pg_read_place(committed, &session->cursor.place, error));
@@ -195,7 +195,7 @@ static int shadow(tr_source *source, tr_feed *feed, tr_meeting *meeting, tr_erro
 {
     postgres_source *self = (postgres_source *)source;
     TR_TRY(open_session(self, error));
-    self->session.feed = feed;
+    tr_pg_begin_copying(&self->session, feed);
     return tr_pg_shadow(&self->session, meeting, error);
 }
 
@@ -208,7 +208,7 @@ static void release(tr_source *source, uint64_t durable)
 {
     postgres_source *self = (postgres_source *)source;
     tr_pg_session *session = &self->session;
-    tr_pg_close(&session->copier);
+    tr_pg_end_copying(session);
     if (session->feedback.streaming)
         tr_pg_end_stream(session, durable);
     tr_pg_close(&session->stream);
@@ -222,7 +222,6 @@ static void release(tr_source *source, uint64_t durable)
     tr_pg_catalog_clear(&session->catalog);
     free(session->cursor.unseen.items);
     free(session->lookups.list.items);
-    free(session->probations.items);
     *session = (tr_pg_session){0};
 }
 

@@ -23,6 +23,7 @@ static tr_pg_table *add_table(tr_pg_session *session, const char *key, const tr_
     tr_pg_table *table = tr_alloc(sizeof *table);
     table->key = tr_strdup(key);
     table->name = tr_pg_settings_name(session->settings, named->namespace_, named->name, session->feed->arena);
+    table->copy.name = table->name;
     tr_map_put(&session->tables, key, table);
     return table;
 }
@@ -32,7 +33,7 @@ void tr_pg_free_tables(tr_pg_session *session)
     TR_MAP_EACH (each, &session->tables) {
         tr_pg_table *table = each->value;
         tr_pg_forget_declaration(table);
-        tr_pg_progress_clear(&table->progress);
+        tr_copy_clear(&table->copy);
         tr_pg_schema_free(table->schema);
         void *owned[] = {
             table->key,         table->held_as,        table->due_signature,  table->obstacle,      table->writers_for,
@@ -51,29 +52,20 @@ int tr_pg_load_tables(tr_pg_session *session, const tr_checkpoint *committed, ui
         TR_TRY(tr_pg_read_schema(committed, key, &schema, error));
         tr_pg_table *table = add_table(session, key, schema);
         table->schema = schema;
-        table->recorded = true;
-        TR_TRY(tr_pg_read_progress(committed, key, &table->progress, error));
-        for (size_t at = 0; at < table->progress.ranges.count; at++)
-            *newest = TR_MAX(*newest, table->progress.ranges.items[at].lsn);
+        table->copy.record_key = tr_format(TR_PG_PROGRESS_KEY "%s", key);
+        TR_TRY(tr_pg_read_progress(committed, key, &table->copy.progress, error));
+        for (size_t at = 0; at < table->copy.progress.ranges.count; at++)
+            *newest = TR_MAX(*newest, table->copy.progress.ranges.items[at].lsn);
     }
-    session->review.loading = tr_checkpoint_get(committed, TR_CHECKPOINT_LOADING) != NULL;
+    session->copier.loading = tr_checkpoint_get(committed, TR_CHECKPOINT_LOADING) != NULL;
     return 0;
 }
 
-void tr_pg_save_progress(tr_pg_session *session, const tr_pg_table *table)
+static void set_state(tr_pg_session *session, tr_pg_table *table, tr_table_state state)
 {
-    if (table->recorded)
-        tr_pg_write_progress(session->feed->batch, table->key, &table->progress);
-}
-
-static void set_state(tr_pg_session *session, tr_pg_table *table, tr_pg_table_state state)
-{
-    table->progress.state = state;
-    table->snapshot_due = table->pace.begun = false;
+    table->snapshot_due = false;
     table->due = 0;
-    tr_pg_progress_trim(&table->progress, 0);
-    tr_pg_save_progress(session, table);
-    session->adopted++;
+    tr_copy_set_state(&session->copier, &table->copy, state);
 }
 
 void tr_pg_report_gap(tr_pg_session *session, tr_pg_table *table, int flags, const char *reason)
@@ -89,7 +81,7 @@ void tr_pg_report_gap(tr_pg_session *session, tr_pg_table *table, int flags, con
 
 void tr_pg_suspend(tr_pg_session *session, tr_pg_table *table, const char *reason)
 {
-    if (reason && table->progress.delivered)
+    if (reason && table->copy.progress.delivered)
         tr_pg_report_gap(session, table, TR_GAP_MISSED | TR_GAP_REWRITTEN, reason);
     session->transaction.lost_table |= session->transaction.changes > 0;
     session->review.next_due = 0;
@@ -99,16 +91,16 @@ void tr_pg_suspend(tr_pg_session *session, tr_pg_table *table, const char *reaso
 int tr_pg_obey(tr_pg_session *session, tr_pg_table *table, tr_error *error)
 {
     tr_feed *feed = session->feed;
-    tr_orders *orders = &table->orders;
+    tr_orders *orders = &table->copy.orders;
     bool known = orders->snapshot;
     while (feed->has_events(feed))
         TR_TRY(tr_pg_send(session, error));
     TR_TRY(feed->orders(feed, table->name->full_name, orders, error));
-    tr_pg_table_state state = table->progress.state;
+    tr_table_state state = table->copy.progress.state;
     if (!orders->snapshot || state == TR_TABLE_WAITING || state == TR_TABLE_GONE)
         return 0;
-    bool streams_on = state == TR_TABLE_LIVE && table->progress.delivered && tr_pg_settings_stream(session->settings) &&
-                      (orders->every_change || !orders->at_once);
+    bool streams_on = state == TR_TABLE_LIVE && table->copy.progress.delivered &&
+                      tr_pg_settings_stream(session->settings) && (orders->every_change || !orders->at_once);
     if (!streams_on)
         tr_pg_suspend(session, table, NULL);
     else if (!known)
@@ -138,7 +130,7 @@ static int begin_from_now(tr_pg_session *session, tr_error *error)
         tr_pg_table *table = add_table(session, entry->key, entry->schema);
         if (!tr_pg_ready_entry(session, table))
             continue;
-        table->progress.state = TR_TABLE_LIVE;
+        table->copy.progress.state = TR_TABLE_LIVE;
         TR_TRY(tr_pg_adopt(session, table, tr_pg_schema_copy(entry->schema), error));
     }
     return 0;
@@ -164,7 +156,7 @@ static int begin_table(tr_pg_session *session, tr_pg_table *table, tr_error *err
     const tr_pg_entry *entry = entry_of(session, table),
                       *itself = tr_pg_catalog_find(&session->catalog, table->schema->oid);
     bool same_types = tr_pg_unredact(table->schema, itself ? itself->schema : NULL);
-    if (table->progress.state == TR_TABLE_GONE)
+    if (table->copy.progress.state == TR_TABLE_GONE)
         return 0;
     if (!entry && is_deselected(session, table->schema)) {
         tr_log(TR_LOG_INFO, "%s is no longer captured", table->name->full_name);
@@ -173,10 +165,10 @@ static int begin_table(tr_pg_session *session, tr_pg_table *table, tr_error *err
     } else if (entry && entry->schema->append_only != table->schema->append_only) {
         tr_pg_report_gap(session, table, TR_GAP_MISSED, "tables.append-only was edited");
         tr_pg_suspend(session, table, NULL);
-    } else if (!same_types || table->progress.has_gap) {
+    } else if (!same_types || table->copy.progress.has_gap) {
         tr_pg_report_gap(session, table, 0,
                          same_types ? "an earlier release had planned it" : "a type that it uses changed");
-        tr_pg_save_progress(session, table);
+        tr_copy_save(&session->copier, &table->copy);
     }
     return tr_pg_obey(session, table, error);
 }
@@ -193,13 +185,13 @@ int tr_pg_begin_tables(tr_pg_session *session, bool from_now, tr_error *error)
     TR_MAP_EACH (each, &session->tables) {
         tr_pg_table *table = each->value;
         const tr_pg_entry *entry = entry_of(session, table);
-        bool unchanged = table->progress.state == TR_TABLE_LIVE && entry &&
-                         (!table->recorded || tr_same(entry->schema->signature, table->schema->signature));
+        bool unchanged = table->copy.progress.state == TR_TABLE_LIVE && entry &&
+                         (!table->copy.record_key || tr_same(entry->schema->signature, table->schema->signature));
         int taken = unchanged ? tr_pg_declare(session, table, TR_FOR_CHANGES, error) : 1;
         TR_TRY(taken);
         if (!taken)
             tr_pg_suspend(session, table, NULL);
-        table->progress.delivered |= table->progress.state == TR_TABLE_LIVE;
+        table->copy.progress.delivered |= table->copy.progress.state == TR_TABLE_LIVE;
     }
     return 0;
 }
@@ -226,7 +218,7 @@ static int check_obstacle(tr_pg_session *session, tr_pg_table *table, const tr_p
         table->obstacle_ms = tr_monotonic_ms();
     bool in_grace = !session->target.exists && tr_monotonic_ms() - table->obstacle_ms < OBSTACLE_GRACE_MS;
     bool patient =
-        !session->shadows && tr_pg_settings_stream(session->settings) && (!table->progress.delivered || in_grace);
+        !session->shadows && tr_pg_settings_stream(session->settings) && (!table->copy.progress.delivered || in_grace);
     if (obstacle && !patient)
         return tr_fail_at(error, tr_node_place(session->settings->block, "tables"), "%s", obstacle);
     if (obstacle && !tr_same(obstacle, table->obstacle))
@@ -250,7 +242,7 @@ static int schedule(tr_pg_session *session, tr_pg_table *table, uint64_t *settle
 {
     const tr_pg_entry *entry = entry_of(session, table);
     const char *signature = entry ? entry->schema->signature : "gone";
-    if (!table->orders.snapshot && tr_same(signature, table->schema->signature)) {
+    if (!table->copy.orders.snapshot && tr_same(signature, table->schema->signature)) {
         table->due = 0;
     } else if (!table->due || !tr_same(signature, table->due_signature)) {
         if (!*settled)
@@ -268,18 +260,17 @@ static void find_next_due(tr_pg_session *session)
         const tr_pg_table *table = each->value;
         if (table->due)
             session->review.next_due = TR_MIN(session->review.next_due, table->due);
-        if (table->progress.state == TR_TABLE_LIVE && table->progress.ranges.count)
-            session->review.next_due =
-                TR_MIN(session->review.next_due, table->progress.ranges.items[table->progress.ranges.count - 1].lsn);
+        if (table->copy.progress.state == TR_TABLE_LIVE && table->copy.progress.ranges.count)
+            session->review.next_due = TR_MIN(session->review.next_due, tr_last_range(&table->copy.progress)->lsn);
     }
 }
 
 static int review_table(tr_pg_session *session, tr_pg_table *table, uint64_t *settled, tr_error *error)
 {
     const tr_pg_entry *entry = entry_of(session, table);
-    if (table->progress.state == TR_TABLE_GONE && entry)
+    if (table->copy.progress.state == TR_TABLE_GONE && entry)
         set_state(session, table, TR_TABLE_WAITING);
-    tr_pg_table_state state = table->progress.state;
+    tr_table_state state = table->copy.progress.state;
     if (state == TR_TABLE_GONE)
         return 0;
     if (state == TR_TABLE_COPYING && !entry)
@@ -291,7 +282,7 @@ static int review_table(tr_pg_session *session, tr_pg_table *table, uint64_t *se
     if (!entry || !tr_same(table->held_as, entry->schema->signature))
         tr_pg_set_text(&table->held_as, NULL);
     TR_TRY(tr_pg_obey(session, table, error));
-    bool compared = table->schema && (!entry || (table->progress.state == TR_TABLE_LIVE && !table->snapshot_due));
+    bool compared = table->schema && (!entry || (table->copy.progress.state == TR_TABLE_LIVE && !table->snapshot_due));
     if (compared && tr_pg_settings_stream(session->settings))
         TR_TRY(schedule(session, table, settled, error));
     else
@@ -398,7 +389,7 @@ static int drop_table(tr_pg_session *session, tr_pg_table *table, tr_error *erro
     bool deselected = is_deselected(session, table->schema);
     tr_log(TR_LOG_INFO, "%s is %s", table->name->full_name, deselected ? "no longer captured" : "gone from the source");
     /* In a merged table the pipeline needs its columns to tell its rows from the others'. */
-    if (!table->table && table->progress.state == TR_TABLE_LIVE)
+    if (!table->table && table->copy.progress.state == TR_TABLE_LIVE)
         TR_TRY(tr_pg_declare(session, table, TR_FOR_DROP, error));
     const tr_pg_entry *itself = tr_pg_catalog_find(&session->catalog, table->schema->oid);
     const tr_pg_table *renamed = itself ? tr_map_get(&session->tables, itself->key) : NULL;
@@ -427,10 +418,10 @@ static int reconcile_table(tr_pg_session *session, tr_pg_table *table, tr_error 
     if (reason || attached)
         tr_pg_report_gap(session, table, flags, attached ? "a partition was attached" : reason);
     TR_TRY(tr_pg_obey(session, table, error));
-    if (table->orders.snapshot) {
-        if (!table->orders.every_change)
+    if (table->copy.orders.snapshot) {
+        if (!table->copy.orders.every_change)
             tr_pg_suspend(session, table, NULL);
-        table->snapshot_due = table->progress.state == TR_TABLE_LIVE;
+        table->snapshot_due = table->copy.progress.state == TR_TABLE_LIVE;
         return 0;
     }
     TR_TRY(tr_pg_adopt(session, table, tr_pg_schema_copy(entry->schema), error));
@@ -445,18 +436,14 @@ int tr_pg_reconcile(tr_pg_session *session, tr_error *error)
     bool open = false;
     TR_MAP_EACH (each, &session->tables) {
         tr_pg_table *table = each->value;
-        tr_pg_progress *progress = &table->progress;
-        if (tr_pg_pass_ranges(session, table))
-            tr_batch_add(session->feed->batch, TR_SNAPSHOT_PASSED, table->name);
+        tr_copy_progress *progress = &table->copy.progress;
+        tr_copy_pass_ranges(&session->copier, &table->copy);
         if (table->due && table->due <= session->cursor.place.lsn)
             TR_TRY(reconcile_table(session, table, error));
         open |= progress->ranges.count || (tr_pg_needs_copy(table) && tr_pg_ready_entry(session, table));
     }
-    if (session->review.loading && !open) {
-        session->review.loading = false;
-        tr_batch_record(session->feed->batch, TR_CHECKPOINT_LOADING, NULL);
-        tr_log(TR_LOG_INFO, "the snapshot is done");
-    }
+    if (!open)
+        tr_copier_end_loading(&session->copier);
     find_next_due(session);
     return 0;
 }

@@ -1,6 +1,7 @@
 /* The tables of a session: each one's schema, its progress and its orders. See tables.c and declare.c. */
 #pragma once
 
+#include "connectors/common/snapshot/copier.h"
 #include "connectors/postgres/source/catalog.h"
 #include "connectors/postgres/source/record.h"
 
@@ -14,13 +15,12 @@ typedef struct {
 
 /* The table that has one name at the source. When it is renamed, the old name is dropped and the new one is copied. */
 typedef struct {
+    tr_copy copy;
     char *key;            /* as in the catalog */
     const tr_table *name; /* as the pipeline knows it */
     tr_pg_schema *schema; /* at the stream's position, or its copy's if that is later; NULL before the first copy */
-    tr_pg_progress progress;
 
     /* tables.c */
-    tr_orders orders;    /* as last asked for */
     bool snapshot_due;   /* the stream has come to the ordered snapshot, and its changes flow until that begins */
     char *held_as;       /* the signature of the version that the pipeline refused a snapshot of, or NULL */
     uint64_t due;        /* where the stream catches up with a catalog that differs from `schema`, or 0 */
@@ -32,7 +32,7 @@ typedef struct {
     const tr_table *described;        /* the last version that it was given */
     const tr_table *table;            /* the same, under the names that it chose */
     bool declared;                    /* `table` stands for `schema` */
-    bool recorded, unsaved;           /* the checkpoint has a schema of the table; but not this one */
+    bool unsaved;                     /* the checkpoint does not have this schema */
     const bool *whole, *tested;       /* as in tr_declaration */
     bool in_order;                    /* likewise */
     tr_pg_numbers not_null, computed; /* indexes of columns */
@@ -42,15 +42,6 @@ typedef struct {
     /* copy.c: the transactions that were writing to it when it was seen to be published as `writers_for` says. */
     tr_pg_numbers writers;
     char *writers_for;
-
-    /* copy_table.c: the copy under way, in this session. */
-    struct {
-        bool begun;
-        int64_t rows_before, began_ms, reported_ms;
-        int64_t slice_rows; /* how many to read in the next slice */
-    } pace;
-
-    const char *const *key_casts; /* ranges.c; NULL until they are needed */
 
     /* lookup.c */
     size_t read_back_rows, read_back_widest;
@@ -63,7 +54,6 @@ typedef struct {
     int64_t due_ms;      /* when to make the next */
     int64_t probe_ms;    /* how long it takes to see that the catalog is unchanged */
     int64_t to_copy;     /* tables that need a snapshot and have no obstacle */
-    bool loading;        /* the checkpoint has TR_CHECKPOINT_LOADING */
 } tr_pg_reviews;
 
 /* Loads the tables of a position, and gives the latest place at which any was copied. */
@@ -85,21 +75,13 @@ void tr_pg_report_gap(tr_pg_session *session, tr_pg_table *table, int flags, con
 void tr_pg_suspend(tr_pg_session *session, tr_pg_table *table, const char *reason);
 /* Asks for the table's orders, which may send the batch. If a snapshot is wanted at once, it suspends the table. */
 int tr_pg_obey(tr_pg_session *session, tr_pg_table *table, tr_error *error);
-void tr_pg_save_progress(tr_pg_session *session, const tr_pg_table *table);
 /* The catalog's entry under the table's name if it can be copied and streamed now, else NULL. */
 const tr_pg_entry *tr_pg_ready_entry(const tr_pg_session *session, const tr_pg_table *table);
 void tr_pg_free_tables(tr_pg_session *session);
 
-/* The rows of a first copy go straight into their table, so the changes to them can follow before the rest is read. */
-static inline bool tr_pg_takes_changes(const tr_pg_table *table)
-{
-    return table->progress.state == TR_TABLE_LIVE ||
-           (table->progress.state == TR_TABLE_COPYING && !table->progress.again);
-}
-
 static inline bool tr_pg_needs_copy(const tr_pg_table *table)
 {
-    tr_pg_table_state state = table->progress.state;
+    tr_table_state state = table->copy.progress.state;
     return !table->held_as && (table->snapshot_due || state == TR_TABLE_WAITING || state == TR_TABLE_COPYING);
 }
 
@@ -108,6 +90,7 @@ int tr_pg_adopt(tr_pg_session *session, tr_pg_table *table, tr_pg_schema *schema
 typedef enum { TR_FOR_CHANGES, TR_FOR_SNAPSHOT, TR_FOR_DROP } tr_pg_purpose;
 /* Returns 0 if the pipeline refuses this version, and else 1. */
 int tr_pg_declare(tr_pg_session *session, tr_pg_table *table, tr_pg_purpose purpose, tr_error *error);
-/* The same for a table whose changes are to follow. It suspends the table if that takes a new snapshot first. */
+/* The same for a table whose changes, or the end of whose copy, are to follow. It suspends the table if that takes a
+ * new snapshot first. */
 int tr_pg_declare_live(tr_pg_session *session, tr_pg_table *table, tr_error *error);
 void tr_pg_forget_declaration(tr_pg_table *table);

@@ -1,0 +1,1 @@
+connector_sources += files('chunk.c', 'copier.c', 'progress.c', 'splice.c')

@@ -1,0 +1,1 @@
+connector_sources += files('spool.c')
