@@ -37,7 +37,7 @@ extern "C" {
 #endif
 
 /* Rises with each release that adds to this header. A tailrace refuses a library that was built against a later one. */
-#define TR_UDF_VERSION 1
+#define TR_UDF_VERSION 2
 
 typedef struct tr_type tr_type; /* an SQL type, read through the tr_call_type_* functions; valid until `close` */
 typedef struct tr_call tr_call;
@@ -57,6 +57,8 @@ enum {
     TR_PURE = 1,
     /* Without this, a NULL argument gives NULL, no rows, or no change to an accumulator, and there is no call. */
     TR_SEES_NULLS = 2,
+    /* An aggregate that keeps entries beside its accumulator: see tr_call_entry. Its `merge` is not used. */
+    TR_KEEPS_ENTRIES = 4,
 };
 
 enum { TR_EMIT_LIMIT = 1000000 }; /* rows from one call */
@@ -75,7 +77,7 @@ typedef struct {
     const char *signature;
     const char *doc;
     uint32_t kind;  /* a tr_function_kind */
-    uint32_t flags; /* TR_PURE, TR_SEES_NULLS */
+    uint32_t flags; /* TR_PURE, TR_SEES_NULLS, TR_KEEPS_ENTRIES */
     /* The fields that tell the rows of one call apart, separated by commas. Without it, their order does. */
     const char *key;
 
@@ -134,6 +136,11 @@ typedef struct {
     const tr_plugin tr_plugin_v1 = {sizeof(tr_plugin), TR_UDF_VERSION, sizeof(tr_descriptor),                          \
                                     sizeof tr_descriptors_ / sizeof(tr_descriptor), tr_descriptors_};
 
+typedef enum { TR_FORWARDS = 0, TR_BACKWARDS = 1 } tr_direction;
+
+/* Gets an entry's key and value, which are borrowed until it returns. Returns 0 to go on, or 1 to end the scan. */
+typedef int tr_entry_visitor(void *context, tr_value key, tr_value value);
+
 /* The host's side of the tr_call_* functions below. */
 typedef struct {
     size_t size;
@@ -152,6 +159,9 @@ typedef struct {
     int32_t (*type_scale)(const tr_type *);
     const tr_type *(*type_field)(const tr_type *, uint32_t index, const char **name);
     const char *(*type_name)(tr_call *, const tr_type *);
+    tr_value (*entry)(tr_call *, tr_value key);
+    void (*set_entry)(tr_call *, tr_value key, tr_value value);
+    void (*scan_entries)(tr_call *, tr_value from, int direction, tr_entry_visitor *, void *context);
 } tr_call_services;
 
 /* One call site on one worker. A function writes only `state`. */
@@ -238,6 +248,33 @@ static inline tr_value tr_call_pack(tr_call *call, const tr_type *type, const tr
 static inline tr_value tr_call_unpack(tr_call *call, const tr_type *type, const void *bytes, size_t length)
 {
     return call->host->unpack(call, type, bytes, length);
+}
+
+/*
+ * Under TR_KEEPS_ENTRIES, each group has a map from BYTES to BYTES on disk, in byte order of its keys. Only the entries
+ * that a callback touches are read, so the map may be of any size. It starts empty, commits with the accumulator, and
+ * is emptied with its group. What a failed callback wrote is undone. `value` may only read it, and `destroy` not even
+ * that.
+ *
+ * This gives an entry's value, in memory from tr_call_alloc, or NULL if there is none.
+ */
+static inline tr_value tr_call_entry(tr_call *call, tr_value key)
+{
+    return call->host->entry(call, key);
+}
+
+/* Copies both. A NULL value removes the entry. */
+static inline void tr_call_set_entry(tr_call *call, tr_value key, tr_value value)
+{
+    call->host->set_entry(call, key, value);
+}
+
+/* Visits entries in order of key, starting at `from` or the next one in that direction, or at the very first or last if
+ * `from` is NULL. The visitor must not use the entries itself. */
+static inline void tr_call_scan_entries(tr_call *call, tr_value from, tr_direction direction, tr_entry_visitor *visit,
+                                        void *context)
+{
+    call->host->scan_entries(call, from, (int)direction, visit, context);
 }
 
 static inline tr_kind tr_call_type_kind(tr_call *call, const tr_type *type)

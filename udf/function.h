@@ -15,6 +15,7 @@
 
 typedef struct tr_function tr_function; /* one registration: see udf/registry.h */
 typedef struct tr_instance tr_instance; /* opened; one thread at a time */
+typedef struct tr_entries tr_entries;   /* udf/entries.h */
 
 /* Immutable. It lives in the arena that it was bound in, and must not outlive its registry. */
 typedef struct {
@@ -31,6 +32,7 @@ typedef struct {
     uint32_t key_count;
 
     bool can_retract, can_merge;
+    bool keeps_entries; /* it then cannot merge */
     uint32_t state_version;
     const void *detail; /* the language's */
 } tr_bound_function;
@@ -85,6 +87,7 @@ typedef struct {
     const tr_bytes *partials; /* saved by other instances of the same bound function */
     uint32_t partial_count;
     uint32_t step_count; /* its steps follow those of the groups before it */
+    tr_bytes prefix;     /* of its entries' keys */
 } tr_fold_group;
 
 typedef struct {
@@ -93,12 +96,14 @@ typedef struct {
     const tr_value *arguments; /* a row for each step */
     const bool *retracts;      /* for each step: `retract` rather than `accumulate` */
     size_t step_count;
+    tr_entries *entries; /* for a function that keeps them; NULL if there is no store */
 } tr_fold;
 
 /*
  * An aggregate or table aggregate. An instance keeps no accumulator between calls, so a call may be repeated or its
- * outcome dropped. `states` gets each group's new state, whose `data` is never NULL. `values`, unless NULL, gets each
- * group's rows; for an aggregate, one row of one cell. A group that failed has no rows, and its state means nothing.
+ * outcome dropped, once its writes to the entries are undone. `states` gets each group's new state, whose `data` is
+ * never NULL. `values`, unless NULL, gets each group's rows; for an aggregate, one row of one cell. A group that failed
+ * has no rows and no writes, and its state means nothing.
  */
 int tr_function_fold(tr_instance *instance, const tr_fold *fold, tr_bytes *states, tr_emitted *values, tr_arena *arena,
                      tr_failures *failures, tr_error *error);

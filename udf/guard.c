@@ -1,6 +1,7 @@
 /* The rules that are the same for every language, around an instance: NULLs, checked results, and metrics. */
 #include "core/base/metric.h"
 #include "udf/check.h"
+#include "udf/entries.h"
 #include "udf/wrappers.h"
 
 static const tr_metric_family calls_family = {
@@ -185,7 +186,8 @@ static tr_fold thin_fold(guard *self, const tr_fold *fold)
         }
         TR_PUSH(self->groups, group);
     }
-    return (tr_fold){self->groups.items, fold->group_count, self->arguments.items, self->retracts.items, next};
+    return (tr_fold){self->groups.items, fold->group_count, self->arguments.items, self->retracts.items, next,
+                     fold->entries};
 }
 
 static int guard_fold(tr_instance *instance, const tr_fold *fold, tr_bytes *states, tr_emitted *values, tr_arena *arena,
@@ -193,11 +195,15 @@ static int guard_fold(tr_instance *instance, const tr_fold *fold, tr_bytes *stat
 {
     guard *self = (guard *)instance;
     int64_t started = tr_monotonic_ns();
+    size_t mark = fold->entries ? fold->entries->undo.count : 0;
     tr_fold given = leave_out_nulls(self, fold->arguments, fold->step_count) ? thin_fold(self, fold) : *fold;
     int status =
         given.group_count ? self->inner->type->fold(self->inner, &given, states, values, arena, failures, error) : 0;
+    size_t failed = failures->count;
     if (status == 0 && values)
         check_emitted(self, values, arena, failures);
+    for (size_t i = failed; status == 0 && fold->entries && i < failures->count; i++)
+        status = tr_entries_undo_group(fold->entries, fold->groups[failures->items[i].index].prefix, mark, error);
     return finish(self, status, given.step_count, started, arena, failures, error);
 }
 

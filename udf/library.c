@@ -103,7 +103,7 @@ static int load_library(const char *path, library **out, tr_error *error)
 /* NULL if the descriptor has what its kind needs. */
 static const char *flaw_of(const tr_descriptor *descriptor)
 {
-    if (descriptor->flags & ~(uint32_t)(TR_PURE | TR_SEES_NULLS))
+    if (descriptor->flags & ~(uint32_t)(TR_PURE | TR_SEES_NULLS | TR_KEEPS_ENTRIES))
         return "it has a flag that this release does not know";
     switch (descriptor->kind) {
     case TR_SCALAR:
@@ -273,8 +273,9 @@ static int bind(const tr_function *function, const tr_type *const *arguments, tr
     bound->result = chosen.result;
     bound->deterministic = descriptor->flags & TR_PURE;
     bound->sees_nulls = descriptor->flags & TR_SEES_NULLS;
+    bound->keeps_entries = descriptor->flags & TR_KEEPS_ENTRIES;
     bound->can_retract = descriptor->retract != NULL;
-    bound->can_merge = descriptor->merge != NULL;
+    bound->can_merge = descriptor->merge && !bound->keeps_entries;
     bound->state_version = descriptor->state_version;
     if (descriptor->infer)
         TR_TRY(tr_native_infer(bound, arena, error));

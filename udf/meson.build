@@ -2,6 +2,7 @@ udf_sources = files(
   'async.c',
   'cache.c',
   'check.c',
+  'entries.c',
   'function.c',
   'guard.c',
   'library.c',

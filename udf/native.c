@@ -7,6 +7,7 @@
 #include "core/types/compare.h"
 #include "core/types/text.h"
 #include "udf/check.h"
+#include "udf/entries.h"
 #include "udf/pack.h"
 
 /* A function that goes on emitting this many times after it was refused is abandoned where it stands. */
@@ -27,6 +28,14 @@ typedef struct {
     jmp_buf escape;
 
     void *accumulator, *partial;
+
+    /* The entries of the group that is being folded. The calls that use them cannot fail, so trouble is noted here. */
+    tr_entries *entries; /* NULL where the function may not use them */
+    tr_bytes prefix;
+    bool only_reads, scanning;
+    const char *misuse;
+    bool store_failed;
+    tr_error *store_error;
 } native_instance;
 
 static native_instance *instance_of(tr_call *call)
@@ -45,7 +54,7 @@ static int serve_emit(tr_call *call, const tr_value *fields)
     if (TR_UNLIKELY(!self->emitted))
         return tr_call_fail(call, "only a table function's eval and a table aggregate's value may emit");
     if (TR_UNLIKELY(++self->emitted_rows > TR_EMIT_LIMIT)) {
-        if (self->emitted_rows > TR_EMIT_LIMIT + REFUSAL_LIMIT)
+        if (self->emitted_rows > TR_EMIT_LIMIT + REFUSAL_LIMIT && !self->scanning)
             longjmp(self->escape, 1);
         return -1;
     }
@@ -144,6 +153,70 @@ static const char *serve_type_name(tr_call *call, const tr_type *type)
     return tr_type_name(instance_of(call)->arena, type);
 }
 
+static bool may_use_entries(native_instance *self, bool writes)
+{
+    if (!self->bound->keeps_entries)
+        self->misuse = "it uses entries, so it must be an aggregate with the flag TR_KEEPS_ENTRIES";
+    else if (!self->entries)
+        self->misuse = "it uses entries where there are none; only a group of a view has them";
+    else if (self->scanning)
+        self->misuse = "it uses entries from inside a scan of them";
+    else if (writes && self->only_reads)
+        self->misuse = "its `value` sets an entry";
+    return !self->misuse && !self->store_failed;
+}
+
+static tr_bytes bytes_in(tr_value value)
+{
+    return (tr_bytes){value.bytes, value.length};
+}
+
+static tr_value serve_entry(tr_call *call, tr_value key)
+{
+    native_instance *self = instance_of(call);
+    tr_bytes value;
+    int found = may_use_entries(self, false)
+                    ? tr_entries_get(self->entries, self->prefix, bytes_in(key), &value, self->store_error)
+                    : 0;
+    self->store_failed |= found < 0;
+    return found > 0 ? tr_bytes_value(tr_arena_copy(self->arena, value.data, value.length), value.length)
+                     : tr_null_value();
+}
+
+static void serve_set_entry(tr_call *call, tr_value key, tr_value value)
+{
+    native_instance *self = instance_of(call);
+    tr_bytes bytes = bytes_in(value);
+    if (may_use_entries(self, true))
+        self->store_failed = tr_entries_set(self->entries, self->prefix, bytes_in(key),
+                                            value.state == TR_NULL ? NULL : &bytes, self->store_error) < 0;
+}
+
+typedef struct {
+    tr_entry_visitor *visit;
+    void *context;
+} entry_scan;
+
+static int visit_entry(void *context, tr_bytes key, tr_bytes value, TR_UNUSED tr_error *error)
+{
+    const entry_scan *scan = context;
+    return scan->visit(scan->context, tr_bytes_value(key.data, key.length), tr_bytes_value(value.data, value.length)) !=
+           0;
+}
+
+static void serve_scan_entries(tr_call *call, tr_value from, int direction, tr_entry_visitor *visit, void *context)
+{
+    native_instance *self = instance_of(call);
+    if (!may_use_entries(self, false))
+        return;
+    tr_bytes start = bytes_in(from);
+    self->scanning = true;
+    self->store_failed =
+        tr_entries_scan(self->entries, self->prefix, from.state == TR_NULL ? NULL : &start, direction == TR_BACKWARDS,
+                        visit_entry, &(entry_scan){visit, context}, self->store_error) < 0;
+    self->scanning = false;
+}
+
 static const tr_call_services services = {
     .size = sizeof services,
     .alloc = serve_alloc,
@@ -161,6 +234,9 @@ static const tr_call_services services = {
     .type_scale = serve_type_scale,
     .type_field = serve_type_field,
     .type_name = serve_type_name,
+    .entry = serve_entry,
+    .set_entry = serve_set_entry,
+    .scan_entries = serve_scan_entries,
 };
 
 /* Why the last callback failed. */
@@ -316,17 +392,43 @@ static int64_t take_values(native_instance *self, tr_emitted *values)
     return many ? (int64_t)self->emitted_rows : 1;
 }
 
+/* Returns how many rows it added to `values`, or -1. */
+static int64_t finish_group(native_instance *self, const tr_fold *fold, size_t index, size_t step, tr_bytes *state,
+                            tr_emitted *values)
+{
+    size_t cells = values ? values->cells.count : 0;
+    int64_t added = -1;
+    self->entries = fold->entries;
+    self->prefix = fold->groups[index].prefix;
+    self->only_reads = false;
+    self->misuse = NULL;
+    if (fold_group(self, fold, &fold->groups[index], step) == 0 && save(self, state) == 0) {
+        self->only_reads = true;
+        added = values ? take_values(self, values) : 0;
+    }
+    self->entries = NULL;
+    destroy(self, self->accumulator);
+    if (!self->misuse)
+        return added;
+    if (values)
+        values->cells.count = cells;
+    return tr_call_fail(&self->call, "%s", self->misuse);
+}
+
 static int fold_groups(tr_instance *instance, const tr_fold *fold, tr_bytes *states, tr_emitted *values,
-                       tr_arena *arena, tr_failures *failures, TR_UNUSED tr_error *error)
+                       tr_arena *arena, tr_failures *failures, tr_error *error)
 {
     native_instance *self = (native_instance *)instance;
     self->arena = arena;
+    self->store_error = error;
     size_t step = 0, rows = 0;
     for (size_t i = 0; i < fold->group_count; step += fold->groups[i++].step_count) {
-        int64_t added = -1;
-        if (fold_group(self, fold, &fold->groups[i], step) == 0 && save(self, &states[i]) == 0)
-            added = values ? take_values(self, values) : 0;
-        destroy(self, self->accumulator);
+        size_t mark = fold->entries ? fold->entries->undo.count : 0;
+        int64_t added = finish_group(self, fold, i, step, &states[i], values);
+        if (self->store_failed)
+            return -1;
+        if (added < 0 && fold->entries)
+            TR_TRY(tr_entries_undo(fold->entries, mark, error));
         if (added < 0)
             note_failure(self, i, failures);
         else

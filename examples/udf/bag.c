@@ -1,127 +1,219 @@
 #include "bag.h"
 
-#include <stdbool.h>
+#include <endian.h>
 #include <stdlib.h>
 #include <string.h>
 
-tr_value bag_bytes(const bag *self, size_t index)
+/* A bag holds up to twice this many items beyond those that are wanted, and moves about this many at a time. */
+enum { SPARE = 64 };
+
+#define SIGN_BIT (UINT64_C(1) << 63)
+
+/* An entry's key sorts as its item does, and its value is how often the item is there. */
+static tr_value key_of(tr_call *call, bag_item item)
 {
-    return tr_bytes_value(self->bytes + self->items[index].offset, self->items[index].length);
+    uint64_t number = htobe64((uint64_t)item.number ^ SIGN_BIT);
+    char *key = tr_call_alloc(call, sizeof number + item.bytes.length);
+    memcpy(key, &number, sizeof number);
+    if (item.bytes.length)
+        memcpy(key + sizeof number, item.bytes.bytes, item.bytes.length);
+    return tr_bytes_value(key, sizeof number + item.bytes.length);
 }
 
-static int compare_values(const bag_item *a, const bag_item *b, const char *bytes)
+static bag_item item_of(tr_value key)
 {
-    if (a->number != b->number)
-        return a->number < b->number ? -1 : 1;
-    int order = memcmp(bytes + a->offset, bytes + b->offset, a->length < b->length ? a->length : b->length);
-    return order ? order : (a->length > b->length) - (a->length < b->length);
+    uint64_t number;
+    memcpy(&number, key.bytes, sizeof number);
+    return (bag_item){(int64_t)(be64toh(number) ^ SIGN_BIT),
+                      tr_bytes_value(key.bytes + sizeof number, key.length - sizeof number)};
 }
 
-/* A value is added before it is taken out. */
-static int compare_changes(const void *a, const void *b, void *bytes)
+static int64_t times_of(tr_value entry)
 {
-    int order = compare_values(a, b, bytes);
-    return order ? order : ((const bag_item *)b)->sign - ((const bag_item *)a)->sign;
+    int64_t times = 0;
+    if (entry.state == TR_SET)
+        memcpy(&times, entry.bytes, sizeof times);
+    return times;
 }
 
-static int append(tr_call *call, bag *self, int64_t number, tr_value bytes, int32_t sign)
+static int change_entry(tr_call *call, bag_item item, int64_t change)
 {
-    if (self->count == self->capacity) {
-        bag_item *items = realloc(self->items, (self->capacity * 2 + 8) * sizeof *items);
-        if (!items)
-            return tr_call_fail(call, "out of memory");
+    tr_value key = key_of(call, item);
+    int64_t times = times_of(tr_call_entry(call, key)) + change;
+    if (times < 0)
+        return tr_call_fail(call, "a value was retracted that was never added");
+    tr_call_set_entry(call, key, times ? tr_bytes_value((const char *)&times, sizeof times) : tr_null_value());
+    return 0;
+}
+
+static int compare(bag_item a, bag_item b)
+{
+    if (a.number != b.number)
+        return a.number < b.number ? -1 : 1;
+    size_t shared = a.bytes.length < b.bytes.length ? a.bytes.length : b.bytes.length;
+    int order = shared ? memcmp(a.bytes.bytes, b.bytes.bytes, shared) : 0;
+    return order ? order : (a.bytes.length > b.bytes.length) - (a.bytes.length < b.bytes.length);
+}
+
+/* The index of the first item that is not smaller. */
+static size_t place_of(const bag *self, bag_item item)
+{
+    size_t low = 0;
+    for (size_t high = self->count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (compare(self->items[middle], item) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static bool make_room(bag *self)
+{
+    if (self->count < self->capacity)
+        return true;
+    bag_item *items = realloc(self->items, (self->capacity * 2 + 16) * sizeof *items);
+    if (items) {
         self->items = items;
-        self->capacity = self->capacity * 2 + 8;
+        self->capacity = self->capacity * 2 + 16;
     }
-    if (bytes.length >= self->room - self->used) {
-        char *larger = realloc(self->bytes, self->room * 2 + bytes.length + 64);
-        if (!larger)
+    return items != NULL;
+}
+
+/* Copies the item's bytes. */
+static bool insert(bag *self, size_t at, bag_item item)
+{
+    char *copy = NULL;
+    if (!make_room(self) || (item.bytes.length && !(copy = malloc(item.bytes.length))))
+        return false;
+    if (copy)
+        memcpy(copy, item.bytes.bytes, item.bytes.length);
+    memmove(&self->items[at + 1], &self->items[at], (self->count++ - at) * sizeof item);
+    self->items[at] = (bag_item){item.number, tr_bytes_value(copy, item.bytes.length)};
+    return true;
+}
+
+static void drop(bag *self, size_t at, size_t count)
+{
+    for (size_t i = at; i < at + count; i++) {
+        const char *bytes = self->items[i].bytes.bytes;
+        if ((uintptr_t)bytes - (uintptr_t)self->loaded > self->loaded_length)
+            free((char *)bytes);
+    }
+    self->count -= count;
+    if (count)
+        memmove(&self->items[at], &self->items[at + count], (self->count - at) * sizeof(bag_item));
+}
+
+typedef struct {
+    bag *self;
+    size_t goal;
+    bool out_of_memory;
+} refill;
+
+static int take_back(void *context, tr_value key, tr_value entry)
+{
+    refill *work = context;
+    for (int64_t times = times_of(entry); times > 0 && work->self->count < work->goal; times--)
+        if ((work->out_of_memory = !insert(work->self, 0, item_of(key))))
+            return 1;
+    return work->self->count == work->goal;
+}
+
+/* Moves the smallest items to the entries if there are too many, and the largest entries back if too few. */
+static int balance(tr_call *call, bag *self, size_t wanted)
+{
+    size_t before = self->count, goal = wanted + SPARE;
+    if (before > goal + SPARE) {
+        for (size_t i = 0; i < before - goal; i++)
+            change_entry(call, self->items[i], 1);
+        drop(self, 0, before - goal);
+        self->has_entries = true;
+    } else if (before < wanted && self->has_entries) {
+        refill work = {self, goal, false};
+        tr_call_scan_entries(call, tr_null_value(), TR_BACKWARDS, take_back, &work);
+        if (work.out_of_memory)
             return tr_call_fail(call, "out of memory");
-        self->bytes = larger;
-        self->room = self->room * 2 + bytes.length + 64;
+        for (size_t i = 0; i < self->count - before; i++)
+            change_entry(call, self->items[i], -1);
+        self->has_entries = self->count == goal;
     }
-    self->items[self->count++] = (bag_item){self->used, bytes.length, sign, number};
-    if (bytes.length)
-        memcpy(self->bytes + self->used, bytes.bytes, bytes.length);
-    self->used += bytes.length;
     return 0;
 }
 
-int bag_add(tr_call *call, bag *self, int64_t number, tr_value bytes)
+int bag_add(tr_call *call, bag *self, bag_item item, size_t wanted)
 {
-    return append(call, self, number, bytes, 1);
+    size_t at = place_of(self, item);
+    if (at == 0 && self->has_entries)
+        return change_entry(call, item, 1);
+    return insert(self, at, item) ? balance(call, self, wanted) : tr_call_fail(call, "out of memory");
 }
 
-/* The item's bytes stay behind until the bag is saved. */
-int bag_remove(tr_call *call, bag *self, int64_t number, tr_value bytes)
+int bag_remove(tr_call *call, bag *self, bag_item item, size_t wanted)
 {
-    return append(call, self, number, bytes, -1);
+    size_t at = place_of(self, item);
+    if (at == self->count || compare(self->items[at], item) != 0)
+        return change_entry(call, item, -1);
+    drop(self, at, 1);
+    return balance(call, self, wanted);
 }
 
-int bag_sort(tr_call *call, const bag *unsorted)
+typedef struct {
+    bool (*visit)(void *context, bag_item item);
+    void *context;
+    bool goes_on;
+} tour;
+
+static int visit_entry(void *context, tr_value key, tr_value entry)
 {
-    bag *self = (bag *)unsorted;
-    if (self->sorted == self->count)
-        return 0;
-    bag_item *merged = malloc(self->count * sizeof *merged);
-    if (!merged)
-        return tr_call_fail(call, "out of memory");
-    const bag_item *old = self->items, *middle = old + self->sorted, *change = middle, *end = old + self->count;
-    qsort_r(&self->items[self->sorted], self->count - self->sorted, sizeof *merged, compare_changes, self->bytes);
-    size_t count = 0;
-    while (old < middle || change < end) {
-        bool takes_old = change == end || (old < middle && compare_values(old, change, self->bytes) <= 0);
-        const bag_item *next = takes_old ? old++ : change++;
-        if (next->sign > 0) {
-            merged[count++] = *next;
-        } else if (!count || compare_values(&merged[--count], next, self->bytes) != 0) {
-            free(merged);
-            return tr_call_fail(call, "a value was retracted that was never added");
-        }
-    }
-    free(self->items);
-    self->items = merged;
-    self->capacity = self->count;
-    self->count = self->sorted = count;
-    return 0;
+    tour *work = context;
+    for (int64_t times = times_of(entry); times > 0 && work->goes_on; times--)
+        work->goes_on = work->visit(work->context, item_of(key));
+    return !work->goes_on;
 }
 
-int bag_merge(tr_call *call, void *accumulator, const void *other)
+void bag_each(tr_call *call, const bag *self, bool (*visit)(void *context, bag_item item), void *context)
 {
-    const bag *from = other;
-    for (size_t i = 0; i < from->count; i++)
-        if (append(call, accumulator, from->items[i].number, bag_bytes(from, i), from->items[i].sign) < 0)
-            return -1;
-    return 0;
+    tour work = {visit, context, true};
+    if (self->has_entries)
+        tr_call_scan_entries(call, tr_null_value(), TR_FORWARDS, visit_entry, &work);
+    for (size_t i = 0; i < self->count && work.goes_on; i++)
+        work.goes_on = visit(context, self->items[i]);
 }
 
+/* Each item's number, length and bytes, and then one more byte if there are entries. */
 int bag_save(tr_call *call, const void *accumulator)
 {
     const bag *self = accumulator;
-    if (bag_sort(call, self) < 0)
-        return -1;
-    for (const bag_item *item = self->items; item && item < self->items + self->count; item++) {
+    for (size_t i = 0; i < self->count; i++) {
+        const bag_item *item = &self->items[i];
         tr_call_write(call, &item->number, sizeof item->number);
-        tr_call_write(call, &item->length, sizeof item->length);
-        tr_call_write(call, self->bytes + item->offset, item->length);
+        tr_call_write(call, &item->bytes.length, sizeof item->bytes.length);
+        tr_call_write(call, item->bytes.bytes, item->bytes.length);
     }
+    tr_call_write(call, "", self->has_entries);
     return 0;
 }
 
 int bag_load(tr_call *call, void *accumulator, const void *bytes, size_t length)
 {
     bag *self = accumulator;
-    for (const char *at = bytes, *end = at + length; at < end;) {
-        bag_item item;
-        memcpy(&item.number, at, sizeof item.number);
-        at += sizeof item.number;
-        memcpy(&item.length, at, sizeof item.length);
-        at += sizeof item.length;
-        if (bag_add(call, self, item.number, tr_bytes_value(at, item.length)) < 0)
-            return -1;
-        at += item.length;
+    if (!(self->loaded = malloc(length + 1)))
+        return tr_call_fail(call, "out of memory");
+    const char *at = memcpy(self->loaded, bytes, self->loaded_length = length), *end = at + length;
+    while (end - at > 1) {
+        if (!make_room(self))
+            return tr_call_fail(call, "out of memory");
+        int64_t number;
+        uint32_t size;
+        memcpy(&number, at, sizeof number);
+        memcpy(&size, at + sizeof number, sizeof size);
+        at += sizeof number + sizeof size;
+        self->items[self->count++] = (bag_item){number, tr_bytes_value(at, size)};
+        at += size;
     }
-    self->sorted = self->count;
+    self->has_entries = at < end;
     return 0;
 }
 
@@ -129,6 +221,7 @@ void bag_destroy(tr_call *call, void *accumulator)
 {
     (void)call;
     bag *self = accumulator;
+    drop(self, 0, self->count);
     free(self->items);
-    free(self->bytes);
+    free(self->loaded);
 }

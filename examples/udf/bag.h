@@ -1,37 +1,37 @@
-/* An accumulator that keeps every value, as bytes and in order, so that any of them can be retracted. */
+/*
+ * An accumulator that keeps every value, in order, so that any of them can be retracted. It holds the largest few
+ * itself, and the others are the group's entries. So a change costs about the same in a bag of any size, and a small
+ * bag never visits the store.
+ */
 #pragma once
 
+#include <stdbool.h>
 #include <tailrace/udf.h>
 
+/* Items sort by their number, then by their bytes, and may repeat. */
 typedef struct {
-    size_t offset;
-    uint32_t length;
-    int32_t sign; /* -1 takes an equal item out */
     int64_t number;
+    tr_value bytes;
 } bag_item;
 
-/*
- * Items sort by their number, then by their bytes, and may repeat. Changes wait at the end until bag_sort, since
- * putting each in its place would move half of a large bag. Zeroed is empty.
- */
+/* Zeroed is empty. */
 typedef struct {
-    bag_item *items;
-    size_t count, sorted, capacity;
-    char *bytes;
-    size_t used, room;
+    bag_item *items; /* from the smallest; none is smaller than an entry */
+    size_t count, capacity;
+    bool has_entries;
+    char *loaded; /* the stored form, which items point into */
+    size_t loaded_length;
 } bag;
 
-int bag_add(tr_call *call, bag *self, int64_t number, tr_value bytes);
-int bag_remove(tr_call *call, bag *self, int64_t number, tr_value bytes);
-/* Must precede reading. What the bag holds stays the same, so it counts as const. */
-int bag_sort(tr_call *call, const bag *self);
-tr_value bag_bytes(const bag *self, size_t index);
+/* Afterwards `items` has the `wanted` largest, or all that there are. */
+int bag_add(tr_call *call, bag *self, bag_item item, size_t wanted);
+int bag_remove(tr_call *call, bag *self, bag_item item, size_t wanted);
+/* Visits all, from the smallest, until `visit` returns false. */
+void bag_each(tr_call *call, const bag *self, bool (*visit)(void *context, bag_item item), void *context);
 
-int bag_merge(tr_call *call, void *accumulator, const void *other);
 int bag_save(tr_call *call, const void *accumulator);
 int bag_load(tr_call *call, void *accumulator, const void *bytes, size_t length);
 void bag_destroy(tr_call *call, void *accumulator);
 
-/* For a descriptor. */
-#define BAG_ACCUMULATOR                                                                                                \
-    .accumulator_size = sizeof(bag), .merge = bag_merge, .save = bag_save, .load = bag_load, .destroy = bag_destroy
+/* For a descriptor, whose flags must include TR_KEEPS_ENTRIES. */
+#define BAG_ACCUMULATOR .accumulator_size = sizeof(bag), .save = bag_save, .load = bag_load, .destroy = bag_destroy

@@ -4,8 +4,9 @@
 #include "bag.h"
 
 #define TOP_N                                                                                                          \
-    .name = "TopN", .kind = TR_TABLE_AGGREGATE, .flags = TR_PURE | TR_SEES_NULLS, .key = "rank", .infer = top_n_infer, \
-    .accumulate = top_n_accumulate, .retract = top_n_retract, .value = top_n_value, BAG_ACCUMULATOR
+    .name = "TopN", .kind = TR_TABLE_AGGREGATE, .flags = TR_PURE | TR_SEES_NULLS | TR_KEEPS_ENTRIES, .key = "rank",    \
+    .infer = top_n_infer, .accumulate = top_n_accumulate, .retract = top_n_retract, .value = top_n_value,              \
+    BAG_ACCUMULATOR
 
 TR_PLUGIN(
     {
@@ -68,7 +69,7 @@ TR_PLUGIN(
         .signature = "(STRING) -> STRING",
         .doc = "The texts in byte order, joined by commas.",
         .kind = TR_AGGREGATE,
-        .flags = TR_PURE,
+        .flags = TR_PURE | TR_KEEPS_ENTRIES,
         .accumulate = concat_agg_accumulate,
         .retract = concat_agg_retract,
         .value = concat_agg_value,

@@ -12,33 +12,33 @@ int top_n_infer(tr_call *call, const char **result_type)
     return 0;
 }
 
-static tr_value extra_of(tr_call *call, const tr_value *args)
+static bag_item item_of(tr_call *call, const tr_value *args)
 {
-    return call->argument_count == 3 ? tr_call_pack(call, call->argument_types[2], &args[2]) : tr_bytes_value("", 0);
+    bool has_extra = call->argument_count == 3;
+    return (bag_item){args[0].i64,
+                      has_extra ? tr_call_pack(call, call->argument_types[2], &args[2]) : tr_bytes_value("", 0)};
 }
 
 /* The function sees NULLs so that it can carry a NULL along. A NULL value has no rank. */
 int top_n_accumulate(tr_call *call, void *accumulator, const tr_value *args)
 {
-    return args[0].state == TR_NULL ? 0 : bag_add(call, accumulator, args[0].i64, extra_of(call, args));
+    return args[0].state == TR_NULL ? 0 : bag_add(call, accumulator, item_of(call, args), (size_t)args[1].i64);
 }
 
 int top_n_retract(tr_call *call, void *accumulator, const tr_value *args)
 {
-    return args[0].state == TR_NULL ? 0 : bag_remove(call, accumulator, args[0].i64, extra_of(call, args));
+    return args[0].state == TR_NULL ? 0 : bag_remove(call, accumulator, item_of(call, args), (size_t)args[1].i64);
 }
 
 int top_n_value(tr_call *call, const void *accumulator, tr_value *result)
 {
     (void)result;
     const bag *values = accumulator;
-    if (bag_sort(call, values) < 0)
-        return -1;
     for (int64_t rank = 1; rank <= call->constants[1]->i64 && rank <= (int64_t)values->count; rank++) {
         size_t index = values->count - (size_t)rank;
         tr_value row[3] = {tr_integer_value(rank), tr_integer_value(values->items[index].number)};
         if (call->argument_count == 3) {
-            tr_value packed = bag_bytes(values, index);
+            tr_value packed = values->items[index].bytes;
             row[2] = tr_call_unpack(call, call->argument_types[2], packed.bytes, packed.length);
         }
         if (tr_call_emit(call, row) < 0)

@@ -4,9 +4,10 @@ import json
 import sqlite3
 
 import pytest
-from support.events import feed
+from support.events import event, feed
 
 from released.job import EARLIER, HERE, LATER, job, restore
+from released.large_group import FILES, NUMBERS, large_job, row
 from released.message_jobs import MESSAGES, message_job
 from released.server_jobs import MASKED_TABLE, masking_job, postgres_job, restore_postgres
 
@@ -31,6 +32,21 @@ def test_a_job_goes_on_after_an_upgrade(saved, tmp_path):
     feed(fresh, *EARLIER).run()
     feed(fresh, *LATER).run()
     assert output_of(upgraded) == output_of(fresh) and len(output_of(fresh)) >= 4
+
+
+@pytest.mark.parametrize("saved", sorted(HERE.glob("[0-9]*/large-views.sql")), ids=lambda path: path.parent.name)
+def test_an_accumulator_with_every_value_goes_on(saved, tmp_path):
+    job = large_job(tmp_path)
+    for name, path in FILES.items():
+        (job.folder / path).parent.mkdir(parents=True, exist_ok=True)
+        database = sqlite3.connect(job.folder / path)
+        database.executescript(saved.with_name(name).read_text())
+        database.close()
+    left = list(NUMBERS)
+    for _ in range(2):
+        feed(job, *(event("d", "s.t", before=row(left.pop())) for _ in range(len(NUMBERS) // 2 - 5))).run()
+        texts = ",".join(sorted(map(str, left)))
+        assert list(output_of(job).values()) == [[(texts, 1, left[-1]), (texts, 2, left[-2])]]
 
 
 @pytest.mark.parametrize("saved", sorted(HERE.glob("[0-9]*/postgres.sql")), ids=lambda path: path.parent.name)

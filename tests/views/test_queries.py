@@ -149,7 +149,7 @@ def test_keys(pipeline, query, key):
         ("SELECT id + 1 FROM t", "needs a name"),
         ("SELECT min(n), min(id) FROM t", "two columns are called min"),
         ("SELECT id FROM t, UNNEST(list) u(id)", "id is ambiguous"),
-        ("SELECT id FROM t, UNNEST(n)", "ARRAY or a MAP"),
+        ("SELECT id FROM t, UNNEST(n)", "an ARRAY, a MAP or a JSON array"),
         ("SELECT id FROM t, LATERAL TABLE(splitt(g))", "did you mean split"),
         ("SELECT id FROM t, LATERAL TABLE(inc(n))", "not a table function"),
         ("SELECT top_n(n, 2) AS (a) FROM t", "needs 2 names"),

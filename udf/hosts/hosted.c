@@ -97,6 +97,7 @@ void tr_hosted_read_traits(tr_wire_reader *reply, tr_hosted_function *function)
     function->sees_nulls = tr_wire_get_byte(reply);
     function->can_retract = tr_wire_get_byte(reply);
     function->can_merge = tr_wire_get_byte(reply);
+    function->keeps_entries = tr_wire_get_byte(reply);
     function->state_version = tr_wire_get_u32(reply);
     function->digest = tr_wire_get_string(reply);
 }
@@ -184,7 +185,8 @@ int tr_hosted_complete(tr_bound_function *bound, tr_arena *arena, tr_error *erro
     bound->deterministic = is_deterministic(function, bound);
     bound->sees_nulls = function->sees_nulls;
     bound->can_retract = function->can_retract;
-    bound->can_merge = function->can_merge;
+    bound->keeps_entries = function->keeps_entries;
+    bound->can_merge = function->can_merge && !function->keeps_entries;
     bound->state_version = function->state_version;
     const tr_type *declared = bound->function->registration->return_type;
     return tr_key_choose(bound, function->settings.key_fields, declared ? declared : bound->result, arena, error);

@@ -40,7 +40,7 @@ typedef struct {
     tr_hosted_settings settings;
     tr_bytes entry; /* as the protocol sends it */
     tr_determinism determinism;
-    bool sees_nulls, can_retract, can_merge;
+    bool sees_nulls, can_retract, can_merge, keeps_entries;
     uint32_t state_version;
     const char *digest; /* of the code that the worker read from disk by itself */
 } tr_hosted_function;

@@ -5,6 +5,7 @@
 #include "core/base/log.h"
 #include "core/base/metric.h"
 #include "udf/hosts/hosted.h"
+#include "udf/hosts/stored_entries.h"
 
 enum {
     CLOSING_PATIENCE_MS = 20000,
@@ -26,7 +27,8 @@ typedef struct {
     uint32_t id;
     uint64_t generation; /* of the worker's process in which it is open */
     int stop_fd;
-    tr_buffer request;
+    tr_buffer request, answer;
+    const tr_fold *fold; /* that is under way */
     tr_arena scratch;
 } instance;
 
@@ -94,6 +96,22 @@ static int64_t patience(const instance *self)
     return self->function->settings.timeout_ms + (async ? waiting_ms : 0);
 }
 
+/* Sends the request, and answers the worker's questions until it replies. Returns 1 if an answer could not be found,
+ * which is no fault of the worker's. */
+static int converse(instance *self, tr_process_wait *wait, tr_wire_reader *reply, tr_error *error)
+{
+    bool unanswered = false;
+    tr_error cause;
+    int outcome = tr_worker_ask(self->worker, &self->request, wait, TR_DATA, reply, error);
+    while (outcome == TR_REPLY_READ) {
+        unanswered |= tr_hosted_answer(self->fold, self->stop_fd, reply, &self->answer, &cause) < 0;
+        outcome = tr_worker_ask(self->worker, &self->answer, wait, TR_DATA, reply, error);
+    }
+    if (unanswered)
+        *error = cause;
+    return unanswered ? 1 : TR_MIN(outcome, 0);
+}
+
 /* An input on which every attempt lost its worker fails like any other bad row, and the batch goes on without it. */
 static int supervise(instance *self, tr_wire_reader *reply, tr_error *error)
 {
@@ -109,10 +127,10 @@ static int supervise(instance *self, tr_wire_reader *reply, tr_error *error)
             tr_wire_put_string(&self->request, fatal[i].message);
         }
         tr_process_wait wait = {patience(self), self->stop_fd, .input = -1};
-        if ((is_open(self) || open_in_worker(self, error) == 0) &&
-            tr_worker_ask(self->worker, &self->request, &wait, TR_DATA, reply, error) >= 0)
+        int status = is_open(self) || open_in_worker(self, error) == 0 ? converse(self, &wait, reply, error) : -1;
+        if (status == 0)
             return 0;
-        if (error->kind != TR_RETRY)
+        if (status > 0 || error->kind != TR_RETRY)
             return -1;
         /* A first loss outside any input, such as a process that was killed while it was idle, clears no suspect. */
         bool is_first = losses == 1 || (losses == 2 && suspect < 0);
@@ -242,11 +260,14 @@ static int fold(tr_instance *base, const tr_fold *work, tr_bytes *states, tr_emi
     size_t count = work->group_count;
     begin(self, TR_REQUEST_FOLD);
     tr_wire_put_u32(&self->request, (uint32_t)count);
-    tr_buffer_add_char(&self->request, (char)(values != NULL));
+    tr_buffer_add_char(&self->request, (char)((values ? TR_FOLD_VALUES : 0) | (work->entries ? TR_FOLD_ENTRIES : 0)));
     put_groups(self, work->groups, count);
     put_inputs(self, work->arguments, work->step_count);
     tr_buffer_add(&self->request, work->retracts, work->step_count);
-    TR_TRY(send_request(self, &reply, error));
+    self->fold = work;
+    int status = send_request(self, &reply, error);
+    self->fold = NULL;
+    TR_TRY(status);
 
     tr_value *cells = TR_NEW(&self->scratch, tr_value, count);
     tr_wire_get_column(&reply, tr_type_of(TR_BYTES), cells, 1, count);
@@ -254,6 +275,8 @@ static int fold(tr_instance *base, const tr_fold *work, tr_bytes *states, tr_emi
         states[i] = cells[i].bytes ? (tr_bytes){cells[i].bytes, cells[i].length} : (tr_bytes){"", 0};
     if (values)
         get_emitted(self, &reply, count, count, values);
+    if (work->entries)
+        TR_TRY(tr_hosted_take_writes(work, &reply, error));
     return get_failures(&reply, count, failures, error);
 }
 
@@ -270,6 +293,7 @@ static void close_instance(tr_instance *base)
     pthread_mutex_unlock(&self->worker->lock);
     tr_worker_release(self->worker);
     tr_buffer_free(&self->request);
+    tr_buffer_free(&self->answer);
     tr_arena_free(&self->scratch);
     free(self);
 }

@@ -1,4 +1,4 @@
-udf_sources += files('hosted.c', 'instance.c', 'jars.c', 'java.c', 'pool.c', 'process.c', 'python.c', 'wire.c')
+udf_sources += files('hosted.c', 'instance.c', 'jars.c', 'java.c', 'pool.c', 'process.c', 'python.c', 'stored_entries.c', 'wire.c')
 
 hosts_directory = get_option('datadir') / 'tailrace' / 'hosts'
 udf_libraries += dependency('libzip')

@@ -7,20 +7,25 @@
  * A reply starts with a tr_reply byte, which is followed by a message if it is TR_REPLY_FAILED.
  *
  *   request                                                    reply
- *   DESCRIBE  entry                                            kind, determinism, sees NULLs, can retract, can merge
- *                                                              (bytes), u32 state version, digest of the code,
- *                                                              doc, list of signatures
+ *   DESCRIBE  entry                                            kind, determinism, sees NULLs, can retract, can merge,
+ *                                                              keeps entries (bytes), u32 state version, digest of
+ *                                                              the code, doc, list of signatures
  *   BIND      entry, site                                      list of parameter types, optional result type
  *   OPEN      u32 id, entry, list of parameter types,          nothing
  *             result type, site
  *   CALL      u32 id, inputs, failures                         column of results, failures
  *   EXPAND    u32 id, inputs, failures                         emitted, failures
- *   FOLD      u32 id, u32 groups, byte: values are wanted,     BYTES column of states, emitted if wanted, failures
- *             BYTES column of states, u32 partial counts,
+ *   FOLD      u32 id, u32 groups, a byte of TR_FOLD_ flags,    BYTES column of states, emitted if values are wanted,
+ *             BYTES column of states, u32 partial counts,      writes if there are entries, failures
  *             BYTES column of partials, u32 step counts,
  *             inputs, a byte for each step: retract, failures
  *   CLOSE     u32 id                                           nothing
  *
+ * In the midst of a FOLD with entries, a worker may reply TR_REPLY_READ: u32 group, a byte that is 1 for a scan, and a
+ * key. The next request is an ANSWER: a byte that is 0 if the read failed, each entry as a 1, its key and its value,
+ * and a 0. A scan gives the next few entries that share the key's first byte. Keys and values are sent as strings are.
+ *
+ *   writes    list of u32 group, key and optional value
  *   entry     name, classpath, code, list of constructor arguments, list of option keys and values,
  *             u32 async capacity, timeout in milliseconds and retries
  *   site      list of arguments: its type, and optionally a column that holds its constant value
@@ -52,12 +57,16 @@ typedef enum {
     TR_REQUEST_EXPAND = 5,
     TR_REQUEST_FOLD = 6,
     TR_REQUEST_CLOSE = 7,
+    TR_REQUEST_ANSWER = 8,
 } tr_request;
+
+enum { TR_FOLD_VALUES = 1, TR_FOLD_ENTRIES = 2 };
 
 typedef enum {
     TR_REPLY_DONE = 0,
     TR_REPLY_FAILED = 1,
     TR_REPLY_NOT_FOUND = 2, /* only to DESCRIBE; a list of the classpaths that do exist there follows */
+    TR_REPLY_READ = 3,
 } tr_reply;
 
 enum { TR_FRAME_LIMIT = 1 << 30 };

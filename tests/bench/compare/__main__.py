@@ -12,7 +12,7 @@ from pathlib import Path
 from support.daemon import BUILD, UDF_PATH
 from support.postgres import Server
 
-from compare import avro_rows, distant_rows, file_rows, postgres_rows, report
+from compare import aggregate_rows, avro_rows, distant_rows, file_rows, postgres_rows, report
 
 # What PostgreSQL's manual advises for a busy server, the same for every contender.
 SETTINGS = {
@@ -65,7 +65,10 @@ def run_row(row, arguments):
 
 
 def main():
-    rows, programs = {**postgres_rows.ROWS, **distant_rows.ROWS, **file_rows.ROWS, **avro_rows.ROWS}, other_programs()
+    rows, programs = (
+        {**postgres_rows.ROWS, **distant_rows.ROWS, **file_rows.ROWS, **avro_rows.ROWS, **aggregate_rows.ROWS},
+        other_programs(),
+    )
     parser = argparse.ArgumentParser(prog="tests/bench/run.sh", description="Measures tailrace beside its peers.")
     parser.add_argument("names", nargs="*", metavar="ROW", help=f"default: all of {', '.join([*rows, *programs])}")
     parser.add_argument(

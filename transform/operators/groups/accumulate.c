@@ -9,14 +9,6 @@
 /* The state of MIN or MAX is its value, packed; or nothing, with no values; or this, once the value was retracted. */
 static const tr_bytes must_look = {"", 1};
 
-tr_bytes tr_groups_values_prefix(tr_aggregator *self, size_t aggregate, const tr_group *group)
-{
-    tr_groups_key(self, TR_KEY_VALUE, (tr_bytes){0});
-    tr_pack_integer(&self->key, (int64_t)aggregate);
-    tr_buffer_add(&self->key, group->key.bytes, group->key.length);
-    return tr_buffer_bytes(&self->key);
-}
-
 static void pack_value(tr_buffer *out, const tr_aggregate *aggregate, const tr_value *arguments)
 {
     uint32_t count = aggregate->argument_count - aggregate->order_count;
@@ -75,7 +67,7 @@ static void net_values(tr_aggregator *self, const tr_aggregate *aggregate, const
 static int count_values(tr_aggregator *self, size_t aggregate, const tr_group *group, tr_error *error)
 {
     tr_store *store = self->setup.store;
-    size_t prefix = tr_groups_values_prefix(self, aggregate, group).length;
+    size_t prefix = tr_groups_prefix(self, TR_KEY_VALUE, aggregate, group).length;
     for (size_t i = 0; i < self->value_changes.count; i++) {
         tr_value_change *change = &self->value_changes.items[i];
         self->key.length = prefix;
@@ -173,12 +165,12 @@ static bool add_up(input_cursor *inputs, tr_slot *slot)
     return sound;
 }
 
-static void add_to_fold(input_cursor *inputs, size_t aggregate, size_t owner, tr_bytes state)
+static void add_to_fold(input_cursor *inputs, size_t aggregate, const tr_group *group, size_t owner)
 {
     tr_folder *folder = &inputs->self->grouper.folder;
     const tr_bytes *partial = inputs->share->partials ? &inputs->share->partials[aggregate] : NULL;
     bool merges = partial && partial->data;
-    tr_folder_add_group(folder, owner, state, merges ? partial : NULL);
+    tr_groups_add_to_fold(inputs->self, aggregate, group, owner, merges ? partial : NULL);
     int sign;
     for (const tr_value *arguments; !merges && (arguments = next_input(inputs, &sign));)
         tr_folder_add_step(folder, inputs->aggregate, arguments, sign);
@@ -204,7 +196,7 @@ int tr_groups_accumulate(tr_aggregator *self, size_t index, const tr_grouping *g
         else if (extreme)
             slot->state = next_extreme(self, aggregate, slot->state);
         else if (aggregate->function)
-            add_to_fold(&inputs, index, i, slot->state);
+            add_to_fold(&inputs, index, groups[i], i);
         else if (aggregate->kind == TR_AGGREGATE_PERCENTILE)
             slot->state = tr_percentile_advance(self, slot->state);
         else if (!tr_aggregate_is_list(aggregate->kind) && !unsound)
@@ -216,13 +208,15 @@ int tr_groups_accumulate(tr_aggregator *self, size_t index, const tr_grouping *g
     }
     if (!aggregate->function)
         return 0;
-    TR_TRY(tr_folder_run(folder, self->grouper.functions[index], true, &self->scratch, error));
+    /* A value that may read every entry waits until the group is published. */
+    bool valued = !aggregate->function->keeps_entries;
+    TR_TRY(tr_folder_run(folder, self->grouper.functions[index], valued, &self->scratch, error));
     if (folder->failures.count) {
         self->refusal = tr_cause_quoting(&self->step_arena, aggregate->text, folder->failures.items[0].message,
                                          aggregate->withheld);
         return 1;
     }
-    tr_groups_take_fold(self, index, slots);
+    tr_groups_take_fold(self, index, valued, slots);
     return 0;
 }
 
@@ -246,7 +240,7 @@ static int extreme_value(tr_aggregator *self, size_t index, tr_group *group, tr_
     tr_bytes *state = &group->slots[index].state;
     if (tr_bytes_order(*state, must_look) == 0) {
         tr_store *store = self->setup.store;
-        tr_bytes prefix = tr_groups_values_prefix(self, index, group);
+        tr_bytes prefix = tr_groups_prefix(self, TR_KEY_VALUE, index, group);
         first_value first = {&self->arena, prefix.length};
         TR_TRY(store->scan(store, prefix, aggregate->kind == TR_AGGREGATE_MAX, take_first, &first, error));
         *state = first.value;

@@ -49,10 +49,40 @@ int tr_groups_load(tr_aggregator *self, tr_index_key key, tr_group **out, tr_err
     return 0;
 }
 
-void tr_groups_take_fold(tr_aggregator *self, size_t index, tr_slot *const *slots)
+tr_bytes tr_groups_prefix(tr_aggregator *self, char kind, size_t aggregate, const tr_group *group)
+{
+    tr_groups_key(self, kind, (tr_bytes){0});
+    tr_pack_integer(&self->key, (int64_t)aggregate);
+    tr_buffer_add(&self->key, group->key.bytes, group->key.length);
+    return tr_buffer_bytes(&self->key);
+}
+
+static bool keeps_entries(const tr_aggregate *aggregate)
+{
+    return aggregate->function && aggregate->function->keeps_entries;
+}
+
+void tr_groups_add_to_fold(tr_aggregator *self, size_t index, const tr_group *group, size_t owner,
+                           const tr_bytes *partial)
+{
+    tr_folder *folder = &self->grouper.folder;
+    tr_folder_add_group(folder, owner, group->slots[index].state, partial);
+    if (!keeps_entries(&self->plan->aggregates.items[index]))
+        return;
+    folder->entries = &self->entries;
+    folder->groups.items[folder->groups.count - 1].prefix =
+        tr_bytes_copy(&self->scratch, tr_groups_prefix(self, TR_KEY_ENTRY, index, group));
+}
+
+void tr_groups_take_fold(tr_aggregator *self, size_t index, bool valued, tr_slot *const *slots)
 {
     const tr_aggregate *aggregate = &self->plan->aggregates.items[index];
     const tr_folder *folder = &self->grouper.folder;
+    if (!valued) {
+        for (size_t i = 0; i < folder->owners.count; i++)
+            slots[folder->owners.items[i]][index] = (tr_slot){tr_bytes_copy(&self->arena, folder->states[i])};
+        return;
+    }
     size_t width = aggregate->emits ? aggregate->result->field_count : 1;
     tr_value *cells = tr_arena_take(&self->arena, folder->values.cells.count * sizeof *cells);
     for (size_t i = 0; i < folder->values.cells.count; i++)
@@ -80,7 +110,8 @@ static int write_count(tr_aggregator *self, tr_bytes key, int64_t count, tr_erro
     return count ? store->put(store, key, tr_buffer_bytes(&self->value), error) : store->remove(store, key, error);
 }
 
-static void update_group(tr_aggregator *self, tr_group *group, const tr_group_share *share, const tr_slot *slots)
+static int update_group(tr_aggregator *self, tr_group *group, const tr_group_share *share, const tr_slot *slots,
+                        tr_error *error)
 {
     const tr_view_plan *plan = self->plan;
     if (plan->key_has_synonyms && !group->spelling.length) {
@@ -92,6 +123,10 @@ static void update_group(tr_aggregator *self, tr_group *group, const tr_group_sh
     group->count += share->net;
     group->changed = true;
     memcpy(group->slots, slots, plan->aggregates.count * sizeof *slots);
+    for (size_t i = 0; !group->count && i < plan->aggregates.count; i++)
+        if (keeps_entries(&plan->aggregates.items[i]))
+            TR_TRY(tr_entries_clear(&self->entries, tr_groups_prefix(self, TR_KEY_ENTRY, i, group), error));
+    return 0;
 }
 
 /* Cuts the grouping down to the groups that fit in memory together, at least one, and loads those. */
@@ -110,6 +145,7 @@ static int change_groups(tr_aggregator *self, const tr_grouping *grouping, tr_gr
 {
     size_t aggregate_count = self->plan->aggregates.count;
     tr_arena_reset(&self->scratch);
+    tr_entries_keep(&self->entries);
     self->writes.count = 0;
     tr_slot **slots = TR_NEW(&self->scratch, tr_slot *, grouping->count);
     for (size_t i = 0; i < grouping->count; i++) {
@@ -126,14 +162,15 @@ static int change_groups(tr_aggregator *self, const tr_grouping *grouping, tr_gr
     for (size_t i = 0; i < aggregate_count; i++) {
         int status = tr_groups_accumulate(self, i, grouping, groups, slots, error);
         if (status != 0)
-            return status < 0 ? -1 : REFUSED;
+            return status < 0 || tr_entries_undo(&self->entries, 0, error) < 0 ? -1 : REFUSED;
     }
     if (trial)
-        return APPLIED;
+        return tr_entries_undo(&self->entries, 0, error) < 0 ? -1 : APPLIED;
+    tr_entries_keep(&self->entries);
     for (size_t i = 0; i < self->writes.count; i++)
         TR_TRY(write_count(self, self->writes.items[i].key, self->writes.items[i].count, error));
     for (size_t i = 0; i < grouping->count; i++)
-        update_group(self, groups[i], &grouping->shares[i], slots[i]);
+        TR_TRY(update_group(self, groups[i], &grouping->shares[i], slots[i], error));
     return APPLIED;
 }
 
@@ -232,7 +269,8 @@ static int start(tr_aggregator *self, tr_error *error)
     tr_store *store = self->setup.store;
     for (size_t i = 0; i < plan->aggregates.count; i++)
         self->costly |= tr_aggregate_is_list(plan->aggregates.items[i].kind) ||
-                        plan->aggregates.items[i].kind == TR_AGGREGATE_PERCENTILE;
+                        plan->aggregates.items[i].kind == TR_AGGREGATE_PERCENTILE ||
+                        keeps_entries(&plan->aggregates.items[i]);
     TR_TRY(tr_grouper_open(&self->grouper, plan, TR_GROUPER_FOLDS, self->setup.host->stop_fd, error));
     TR_TRY(tr_chunk_open(&self->chunk, plan->group_program, TR_EVALUATOR_ROWS, self->setup.host->stop_fd, error));
     TR_TRY(tr_stand_ins_open(&self->stand_ins, plan, store, self->setup.generation, error));
@@ -251,7 +289,7 @@ int tr_aggregator_open(const tr_view_plan *plan, const tr_aggregator_setup *setu
                        tr_aggregator **aggregator, tr_error *error)
 {
     tr_aggregator *self = tr_alloc(sizeof *self);
-    *self = (tr_aggregator){plan, *setup, silent};
+    *self = (tr_aggregator){plan, *setup, silent, .entries = {setup->store}};
     if (start(self, error) < 0) {
         tr_aggregator_close(self);
         return -1;
@@ -268,6 +306,7 @@ void tr_aggregator_close(tr_aggregator *self)
     tr_chunk_close(&self->chunk);
     tr_stand_ins_close(&self->stand_ins);
     tr_differ_free(&self->differ);
+    tr_entries_free(&self->entries);
     tr_arena_free(&self->arena);
     tr_arena_free(&self->scratch);
     tr_arena_free(&self->step_arena);

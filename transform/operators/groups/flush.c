@@ -24,7 +24,7 @@ static bool exists(const tr_view_plan *plan, const tr_group *group)
     return group->count > 0 || !plan->key_count;
 }
 
-/* A group that no step has just changed lacks the values of its user aggregates. */
+/* A group lacks the values of its user aggregates if no step has just changed it, or if they keep entries. */
 static int complete_values(publication *work, tr_error *error)
 {
     tr_aggregator *self = work->self;
@@ -34,13 +34,14 @@ static int complete_values(publication *work, tr_error *error)
         tr_folder_clear(folder);
         for (size_t i = 0; self->grouper.functions[a] && i < work->count; i++) {
             slots[i] = work->outcomes[i].group->slots;
-            if (exists(self->plan, work->outcomes[i].group) && !slots[i][a].values.cells)
-                tr_folder_add_group(folder, i, slots[i][a].state, NULL);
+            if (exists(self->plan, work->outcomes[i].group) && !work->outcomes[i].put_off && !slots[i][a].values.cells)
+                tr_groups_add_to_fold(self, a, work->outcomes[i].group, i, NULL);
         }
         if (!folder->groups.count)
             continue;
         TR_TRY(tr_folder_run(folder, self->grouper.functions[a], true, &self->scratch, error));
-        tr_groups_take_fold(self, a, slots);
+        tr_groups_take_fold(self, a, true, slots);
+        tr_entries_keep(&self->entries);
     }
     return 0;
 }

@@ -5,6 +5,7 @@
 void tr_folder_clear(tr_folder *self)
 {
     self->groups.count = self->owners.count = self->arguments.count = self->retracts.count = 0;
+    self->entries = NULL;
 }
 
 void tr_folder_add_group(tr_folder *self, size_t owner, tr_bytes state, const tr_bytes *partial)
@@ -23,8 +24,8 @@ void tr_folder_add_step(tr_folder *self, const tr_aggregate *aggregate, const tr
 
 int tr_folder_run(tr_folder *self, tr_instance *function, bool with_values, tr_arena *arena, tr_error *error)
 {
-    tr_fold fold = {self->groups.items, self->groups.count, self->arguments.items, self->retracts.items,
-                    self->retracts.count};
+    tr_fold fold = {self->groups.items,   self->groups.count,   self->arguments.items,
+                    self->retracts.items, self->retracts.count, self->entries};
     self->states = TR_NEW(arena, tr_bytes, fold.group_count);
     return tr_function_fold(function, &fold, self->states, with_values ? &self->values : NULL, arena, &self->failures,
                             error);

@@ -29,7 +29,8 @@ typedef struct {
     TR_LIST(size_t) owners; /* for each group, the caller's number for it */
     TR_LIST(tr_value) arguments;
     TR_LIST(bool) retracts;
-    tr_bytes *states; /* the outcome */
+    tr_entries *entries; /* NULL unless the function keeps them */
+    tr_bytes *states;    /* the outcome */
     tr_emitted values;
     tr_failures failures;
 } tr_folder;

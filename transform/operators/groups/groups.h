@@ -5,6 +5,7 @@
  *                             rows that were sent last
  *     v AGGREGATE KEY VALUE   how often a value is in the group, for DISTINCT, MIN, MAX, percentiles and lists
  *                             (under ORDER BY, VALUE is the sort keys, the value, and where the value starts)
+ *     e AGGREGATE KEY ...     the entries of a user's aggregate (udf/entries.h)
  *     p KEY                   a group that is put off
  *     s ...                   see stand_ins.h
  */
@@ -13,8 +14,9 @@
 #include "transform/operators/groups/aggregator.h"
 #include "transform/operators/rows/difference.h"
 #include "transform/operators/rows/stand_ins.h"
+#include "udf/entries.h"
 
-enum { TR_KEY_GROUP = 'g', TR_KEY_VALUE = 'v', TR_KEY_PUT_OFF = 'p' };
+enum { TR_KEY_GROUP = 'g', TR_KEY_VALUE = 'v', TR_KEY_ENTRY = 'e', TR_KEY_PUT_OFF = 'p' };
 
 /* The groups in memory may take about this many bytes. */
 enum { TR_GROUPS_BUDGET = 8 << 20 };
@@ -53,6 +55,7 @@ struct tr_aggregator {
     const tr_cause *refusal; /* why the last steps that were tried could not be taken; in step_arena */
     tr_stand_ins stand_ins;
     tr_grouper grouper;
+    tr_entries entries;
     tr_chunk chunk; /* over group rows */
     tr_differ differ;
 
@@ -73,19 +76,23 @@ tr_bytes tr_groups_key(tr_aggregator *self, char kind, tr_bytes rest);
 /* The group in memory: from the store, or new. */
 int tr_groups_load(tr_aggregator *self, tr_index_key key, tr_group **group, tr_error *error);
 void tr_group_read(const tr_view_plan *plan, tr_bytes stored, tr_arena *arena, tr_group *group);
-/* Gives the groups in the folder the states and values that it computed. `slots` has theirs by owner. */
-void tr_groups_take_fold(tr_aggregator *self, size_t aggregate, tr_slot *const *slots);
+/* Starts self->key anew with what the keys of a group's values or entries start with, and returns it. */
+tr_bytes tr_groups_prefix(tr_aggregator *self, char kind, size_t aggregate, const tr_group *group);
+/* tr_folder_add_group, with the group's entries if the function keeps any. */
+void tr_groups_add_to_fold(tr_aggregator *self, size_t aggregate, const tr_group *group, size_t owner,
+                           const tr_bytes *partial);
+/* Gives the groups in the folder the states that it computed, and with `valued` their values. `slots` has theirs by
+ * owner. */
+void tr_groups_take_fold(tr_aggregator *self, size_t aggregate, bool valued, tr_slot *const *slots);
 
 /* accumulate.c */
 
 /* Brings one aggregate's slots up to date with a grouping. Returns 1, after setting self->refusal, if some record
- * cannot be taken. Changes only `slots` and self->writes. */
+ * cannot be taken. Changes only `slots`, self->writes and self->entries. */
 int tr_groups_accumulate(tr_aggregator *self, size_t aggregate, const tr_grouping *grouping, tr_group *const *groups,
                          tr_slot *const *slots, tr_error *error);
 /* A built-in's value, which may be TR_FAILED. */
 int tr_groups_builtin_value(tr_aggregator *self, size_t aggregate, tr_group *group, tr_value *value, tr_error *error);
-/* Starts self->key anew with what the keys of these values start with, and returns it. */
-tr_bytes tr_groups_values_prefix(tr_aggregator *self, size_t aggregate, const tr_group *group);
 /* The packed arguments in a VALUE, without its sort keys. */
 tr_bytes tr_groups_arguments_in(const tr_aggregate *aggregate, tr_bytes value);
 /* A TR_FAILED value, for a cause that quotes no data. */

@@ -72,7 +72,7 @@ static tr_value finish(const joining *list, tr_arena *arena)
 int tr_list_value(tr_aggregator *self, size_t index, const tr_group *group, tr_value *value, tr_error *error)
 {
     tr_store *store = self->setup.store;
-    tr_bytes prefix = tr_groups_values_prefix(self, index, group);
+    tr_bytes prefix = tr_groups_prefix(self, TR_KEY_VALUE, index, group);
     joining list = {&self->plan->aggregates.items[index], prefix.length, &self->value};
     self->value.length = 0;
     int status = store->scan(store, prefix, false, join, &list, error);

@@ -75,7 +75,7 @@ static int value_at(tr_aggregator *self, size_t index, const tr_group *group, bo
     const tr_aggregate *aggregate = &self->plan->aggregates.items[index];
     tr_store *store = self->setup.store;
     rank = aggregate->variant & TR_PERCENTILE_DESCENDS ? at->total - 1 - rank : rank;
-    walk way = {at, rank, rank < at->below, tr_groups_values_prefix(self, index, group).length, &self->arena};
+    walk way = {at, rank, rank < at->below, tr_groups_prefix(self, TR_KEY_VALUE, index, group).length, &self->arena};
     tr_buffer_add(&self->key, at->mark.data, at->mark.length);
     TR_TRY(store->seek(store, (tr_bytes){self->key.data, way.prefix}, tr_buffer_bytes(&self->key), way.backwards, step,
                        &way, error));

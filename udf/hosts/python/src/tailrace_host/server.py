@@ -40,6 +40,7 @@ def describe(definition: Definition, out: Writer) -> None:
     out.append(any(map(definition.takes_null, definition.parameters)))
     out.append(hasattr(subject, "retract"))
     out.append(hasattr(subject, "merge"))
+    out.append(False)  # keeps entries
     out.u32(zlib.crc32(str(getattr(subject, "state_version", 0)).encode()))
     out.string(SOURCES.digest(definition.entry.classpath, definition.entry.code))
     out.string(inspect.cleandoc(definition.target.__doc__ or "").partition("\n")[0])

@@ -26,10 +26,11 @@ import org.objenesis.strategy.StdInstantiatorStrategy;
 
 /** The stored form of accumulators: a version byte, and then the object field by field, as Kryo writes it. */
 final class Accumulators {
-    /** Covers Kryo's own format and the numbers that classes are given below. */
-    private static final int FORMAT = 1;
+    /** Covers Kryo's own format and the numbers that classes are given below. Format 1 had no stored views. */
+    private static final int FORMAT = 2;
 
     private static final int FIRST_CLASS_NUMBER = 32;
+    private static final int FIRST_VIEW_NUMBER = 48;
 
     static final class State {
         final Object accumulator;
@@ -42,10 +43,17 @@ final class Accumulators {
         }
     }
 
-    private final Kryo kryo = new Kryo();
+    private final Kryo kryo;
     private final Output buffer = new Output(256, -1);
 
-    Accumulators(Class<?> accumulatorClass) {
+    Accumulators(Class<?> accumulatorClass, DataViews views) {
+        kryo = newKryo(accumulatorClass);
+        kryo.register(StoredMap.class, views.new Reference(), FIRST_VIEW_NUMBER);
+        kryo.register(StoredList.class, views.new Reference(), FIRST_VIEW_NUMBER + 1);
+    }
+
+    static Kryo newKryo(Class<?> accumulatorClass) {
+        Kryo kryo = new Kryo();
         kryo.setRegistrationRequired(false);
         kryo.setReferences(true);
         kryo.setClassLoader(Thread.currentThread().getContextClassLoader());
@@ -56,6 +64,7 @@ final class Accumulators {
             kryo.register(type, number++);
         }
         kryo.register(accumulatorClass, number);
+        return kryo;
     }
 
     byte[] save(State state) {
@@ -71,7 +80,7 @@ final class Accumulators {
     }
 
     State load(byte[] bytes) {
-        if (bytes[0] != FORMAT) {
+        if (bytes[0] > FORMAT) {
             throw new Refusal("its accumulator was saved by a newer release of tailrace");
         }
         Input input = new Input(bytes, 1, bytes.length - 1);

@@ -12,6 +12,8 @@ import tailrace.host.Accumulators.State;
 /** An aggregate or table aggregate. It keeps no accumulator from one batch to the next. */
 final class Aggregate extends OpenFunction {
     private static final SqlType STATE = SqlType.of(Kind.BYTES);
+    private static final int WANTS_VALUES = 1;
+    private static final int HAS_ENTRIES = 2;
 
     private final Overload retraction;
     private final Method merger;
@@ -19,6 +21,7 @@ final class Aggregate extends OpenFunction {
     /** Whether it emits only changes, so that its rows so far must be saved with the accumulator. */
     private final boolean isIncremental;
 
+    private final DataViews views;
     private final Accumulators accumulators;
 
     Aggregate(Definition definition, Binding binding, SqlType result, ByteBuffer progress) {
@@ -27,12 +30,16 @@ final class Aggregate extends OpenFunction {
         merger = definition.merger();
         emitter = definition.kind.emits() ? definition.emitter() : null;
         isIncremental = emitter != null && !emitter.getName().equals("emitValue");
-        accumulators = new Accumulators(JavaTypes.erase(definition.accumulatorType()));
+        Class<?> accumulatorClass = JavaTypes.erase(definition.accumulatorType());
+        views = new DataViews(accumulatorClass);
+        accumulators = new Accumulators(accumulatorClass, views);
     }
 
-    void fold(Input in, Output out) {
+    void fold(Input in, Output out, Entries.Daemon daemon) {
         int count = in.getInt();
-        boolean wantsValues = in.getBoolean();
+        int flags = in.getByte();
+        boolean wantsValues = (flags & WANTS_VALUES) != 0;
+        views.entries = (flags & HAS_ENTRIES) == 0 ? null : new Entries(daemon, this::workOn);
         Object[] states = Columns.read(in, STATE, count);
         int[] partialEnds = ends(in.getInts(count));
         Object[] partials = Columns.read(in, STATE, partialEnds[count]);
@@ -49,6 +56,7 @@ final class Aggregate extends OpenFunction {
                 continue;
             }
             workOn(group);
+            views.begin(group);
             try {
                 State state = states[group] == null ? create() : accumulators.load((byte[]) states[group]);
                 merge(state.accumulator, partials, partialEnds[group], partialEnds[group + 1]);
@@ -59,6 +67,7 @@ final class Aggregate extends OpenFunction {
                 emitted.keep();
             } catch (Throwable error) {
                 failures.put(group, Errors.explain(error));
+                views.drop();
                 emitted.drop();
             }
         }
@@ -67,6 +76,9 @@ final class Aggregate extends OpenFunction {
         Columns.write(out, STATE, states);
         if (wantsValues) {
             emitted.write(out);
+        }
+        if (views.entries != null) {
+            views.entries.send(out);
         }
         out.putFailures(failures);
     }
@@ -107,19 +119,23 @@ final class Aggregate extends OpenFunction {
     /** Emits the group's rows, and then saves it: as in Flink, what emitting does to an accumulator is kept. */
     private byte[] finish(State state, boolean wantsValues) throws ReflectiveOperationException {
         if (!wantsValues) {
-            return accumulators.save(state);
+            return save(state);
         }
         if (emitter == null) {
             @SuppressWarnings("unchecked")
             AggregateFunction<Object, Object> function = (AggregateFunction<Object, Object>) definition.function;
             emitted.collect(function.getValue(state.accumulator));
-            return accumulators.save(state);
+            return save(state);
         }
         if (state.rows != null) {
             emitted.current().addAll(state.rows);
         }
         emitter.invoke(definition.function, state.accumulator, emitted);
-        return accumulators.save(
-                new State(state.accumulator, isIncremental ? new ArrayList<>(emitted.current()) : null));
+        return save(new State(state.accumulator, isIncremental ? new ArrayList<>(emitted.current()) : null));
+    }
+
+    private byte[] save(State state) throws IllegalAccessException {
+        views.flush(state.accumulator);
+        return accumulators.save(state);
     }
 }

@@ -225,6 +225,8 @@ final class Definition {
         out.putBoolean(true);
         out.putBoolean(!methodsNamed("retract").isEmpty());
         out.putBoolean(merger() != null);
+        out.putBoolean(kind.aggregates()
+                && !DataViews.fieldsOf(JavaTypes.erase(accumulatorType())).isEmpty());
         out.putInt(kind.aggregates() ? Accumulators.version(function.getClass(), accumulatorType()) : 0);
         out.putString(""); // no digest: the daemon hashes the copies of the jars that it hands over
         out.putString("");

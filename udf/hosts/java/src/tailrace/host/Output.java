@@ -58,9 +58,12 @@ final class Output {
     }
 
     void putString(String text) {
-        byte[] encoded = text.getBytes(StandardCharsets.UTF_8);
-        putInt(encoded.length);
-        putBytes(encoded);
+        putBlob(text.getBytes(StandardCharsets.UTF_8));
+    }
+
+    void putBlob(byte[] blob) {
+        putInt(blob.length);
+        putBytes(blob);
     }
 
     void putFailures(Map<Integer, String> failures) {

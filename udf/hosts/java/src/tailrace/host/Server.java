@@ -1,5 +1,6 @@
 package tailrace.host;
 
+import java.io.BufferedInputStream;
 import java.io.DataInputStream;
 import java.io.EOFException;
 import java.io.File;
@@ -7,6 +8,7 @@ import java.io.FileInputStream;
 import java.io.FileOutputStream;
 import java.io.IOException;
 import java.io.OutputStream;
+import java.io.UncheckedIOException;
 import java.net.URL;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
@@ -37,8 +39,12 @@ public final class Server {
     private final Map<Integer, OpenFunction> functions = new HashMap<>();
     private final Output out = new Output();
     private final ByteBuffer progress;
+    private final DataInputStream requests;
+    private final OutputStream replies;
 
-    private Server() throws IOException {
+    private Server(DataInputStream requests, OutputStream replies) throws IOException {
+        this.requests = requests;
+        this.replies = replies;
         try (FileChannel memory =
                 FileChannel.open(Path.of("/proc/self/fd/5"), StandardOpenOption.READ, StandardOpenOption.WRITE)) {
             progress = memory.map(FileChannel.MapMode.READ_WRITE, 0, Long.BYTES).order(ByteOrder.nativeOrder());
@@ -52,9 +58,10 @@ public final class Server {
             places[i] = new File(jars[i]).toURI().toURL();
         }
         Thread.currentThread().setContextClassLoader(new UserClassLoader(places));
-        try (DataInputStream requests = new DataInputStream(new FileInputStream("/proc/self/fd/3"));
+        try (DataInputStream requests =
+                        new DataInputStream(new BufferedInputStream(new FileInputStream("/proc/self/fd/3")));
                 OutputStream replies = new FileOutputStream("/proc/self/fd/4")) {
-            new Server().serve(requests, replies);
+            new Server(requests, replies).serve();
         } catch (EOFException daemonIsDone) {
             System.exit(0); // threads that functions left running must not keep the process
         } catch (Throwable error) {
@@ -63,7 +70,7 @@ public final class Server {
         }
     }
 
-    private void serve(DataInputStream requests, OutputStream replies) throws IOException {
+    private void serve() throws IOException {
         byte[] frame = new byte[1 << 16];
         while (true) {
             requests.readFully(frame, 0, Integer.BYTES);
@@ -78,6 +85,21 @@ public final class Server {
                 out.putString(Errors.explain(error));
             }
             out.send(replies);
+        }
+    }
+
+    /** The request that is being performed still needs its frame, so an answer has its own. */
+    private Input ask(Output question) {
+        try {
+            question.send(replies);
+            byte[] header = requests.readNBytes(Integer.BYTES);
+            byte[] frame = new byte[new Input(header, Integer.BYTES).getInt()];
+            requests.readFully(frame);
+            Input answer = new Input(frame, frame.length);
+            answer.getByte();
+            return answer;
+        } catch (IOException error) {
+            throw new UncheckedIOException(error);
         }
     }
 
@@ -100,7 +122,7 @@ public final class Server {
                 functions.get(in.getInt()).expand(in, out);
                 break;
             case FOLD:
-                ((Aggregate) functions.get(in.getInt())).fold(in, out);
+                ((Aggregate) functions.get(in.getInt())).fold(in, out, this::ask);
                 break;
             case CLOSE:
                 functions.remove(in.getInt()).definition.close();
