@@ -13,6 +13,7 @@
 #include "pipeline/config/document.h"
 #include "pipeline/config/keys.h"
 #include "pipeline/config/sink_list.h"
+#include "pipeline/control/pauses.h"
 #include "pipeline/output/dead_letter.h"
 #include "udf/registry.h"
 
@@ -264,6 +265,7 @@ static void read_blocks(tr_definition *d, const tr_launch *launch, tr_diagnostic
         d->sql.sink_holds_rows = d->sink->holds_rows;
         choose_rule_change(d, blocks.pipeline, diagnostics);
         d->dead_letters = tr_dead_letters_create(d, diagnostics);
+        d->pauses = tr_pauses_create(d, diagnostics);
     }
 }
 
@@ -324,6 +326,7 @@ void tr_definition_free(tr_definition *d)
 {
     if (d->dead_letters)
         tr_dead_letters_free(d->dead_letters);
+    tr_pauses_free(d->pauses);
     if (d->source)
         d->source->type->close(d->source);
     if (d->sink)

@@ -2,6 +2,7 @@
 
 #include "pipeline/check/coverage.h"
 #include "pipeline/control/evolve.h"
+#include "pipeline/control/stamps.h"
 
 /* A sink's position can be slow to read beside a daemon that has just died. So `run`, whose session reconciles anyway,
  * reads it here only if the file could not be judged without it. */
@@ -21,7 +22,8 @@ static void forecast_flow(const tr_definition *definition, const tr_flow *flow, 
     const tr_table *shape;
     tr_error error;
     if (tr_flow_is_attached(flow) && result->mode != TR_OUTBOX && flow->edited && flow->written && evolution.shape &&
-        tr_evolve(&evolution, &arena, &shape, &error) < 0)
+        (tr_stamps_review_edit(flow, result->keeping, flow->state == TR_FLOW_PENDING, &error) < 0 ||
+         tr_evolve(&evolution, &arena, &shape, &error) < 0))
         tr_diagnose_error(diagnostics, &error);
 }
 
@@ -63,12 +65,13 @@ static void forecast_view(const tr_definition *definition, const tr_check_reques
         if (plan && tr_reconcile_layout(definition, flows, entry, plan->layout, &error) < 0)
             tr_diagnose_error(diagnostics, &error);
         for (size_t i = 0; plan && i < input->flows.count; i++)
-            forecast_flow(definition, input->flows.items[i], &(tr_result){plan->output}, diagnostics);
+            forecast_flow(definition, input->flows.items[i],
+                          &(tr_result){plan->output, .keeping = tr_stamps_of_view(definition, entry)}, diagnostics);
     }
     const tr_flow *pending = request->notes && flows->has_begun ? find_pending(input) : NULL;
     if (pending && pending->cause == TR_CAUSE_EMPTIED)
-        tr_diagnose(diagnostics, TR_NOTE, TR_NOWHERE, "view %s will be emptied at the next start or reload, since it%s",
-                    view->name, pending->reason + strlen("view ") + strlen(view->name));
+        tr_diagnose(diagnostics, TR_NOTE, TR_NOWHERE, "%s will be emptied at the next start or reload, since %s",
+                    view->name, pending->reason);
     else if (pending)
         tr_diagnose(diagnostics, TR_NOTE, TR_NOWHERE, "%s will be copied again at the next start or reload, since %s",
                     view->query->table.text, pending->reason);

@@ -12,6 +12,7 @@
 #define TR_SINKS_SUFFIX "+sinks"
 
 typedef struct tr_dead_letters tr_dead_letters;
+typedef struct tr_pauses tr_pauses;
 
 /* The `pipeline:` block. */
 typedef struct {
@@ -25,7 +26,7 @@ typedef struct {
     bool dead_letter_key_only;
 } tr_pipeline_settings;
 
-enum { TR_ON_ERROR_STOP, TR_ON_ERROR_DEAD_LETTER };
+enum { TR_ON_ERROR_STOP, TR_ON_ERROR_DEAD_LETTER, TR_ON_ERROR_PAUSE };
 enum { TR_COPY_AGAIN, TR_CONTINUE };
 
 typedef struct {
@@ -43,7 +44,8 @@ typedef struct {
     tr_sql_settings sql;
     tr_policy policy;
     bool copies_on_rule_change;
-    bool withholds; /* some rule can mask a column or leave one out */
+    bool only_mirrors; /* write-mode has no effect, since `verify` wants the present rows */
+    bool withholds;    /* some rule can mask a column or leave one out */
 
     TR_LIST(tr_listed_rule) rules;
     const tr_rule *plain_rule; /* `*`, for a table with no rule that must have columns left out */
@@ -57,7 +59,8 @@ typedef struct {
     tr_source *source;
     tr_sink *sink;
     _Atomic uint64_t *rehearsal_rejects; /* set by `verify`: what would be a dead letter is only counted here */
-    tr_dead_letters *dead_letters;       /* NULL under on-error: stop */
+    tr_dead_letters *dead_letters;       /* NULL unless on-error is dead-letter */
+    tr_pauses *pauses;                   /* NULL unless it is pause-table */
 } tr_definition;
 
 /* For the reference page: the top level, the `pipeline:` block, and the keys that every source and sink takes. */

@@ -68,7 +68,7 @@ const tr_option tr_pipeline_options[] = {
            .doc = "Once connected, the failures in a row after which the run exits with 75. With 0 there is no end."),
     TR_DURATION(tr_pipeline_settings, max_retry_delay_ms, "retry.max-delay", .fallback = "10s", .min = 100,
                 .max = 3600000, .doc = "The pause between attempts doubles from 100ms up to this."),
-    TR_CHOICE(tr_pipeline_settings, on_error, "on-error", .choices = TR_CHOICES("stop", "dead-letter"),
+    TR_CHOICE(tr_pipeline_settings, on_error, "on-error", .choices = TR_CHOICES("stop", "dead-letter", "pause-table"),
               .fallback = "stop",
               .doc = "What a message that cannot be read, or a row that cannot be computed or stored, does."),
     TR_STRING(tr_pipeline_settings, dead_letter_path, "dead-letter.path",

@@ -8,7 +8,7 @@ typedef struct {
     const char *name, *query, *description;
     tr_strings primary_keys;
     bool append_only;
-    int rebuild;
+    int rebuild, keeping;
 } view_config;
 
 const tr_option tr_view_options[] = {
@@ -18,6 +18,7 @@ const tr_option tr_view_options[] = {
               .doc = "A SELECT over one table of the source."),
     TR_STRINGS(view_config, primary_keys, "primary-keys", .verbatim = true,
                .doc = "Columns that tell the view's rows apart, in place of the key that follows from the query."),
+    TR_WRITE_MODE_OPTION(view_config, keeping),
     TR_BOOL(view_config, append_only, "append-only",
             .doc =
                 "Promises that the table only gets inserts, which allows functions that cannot retract. An update or "
@@ -75,7 +76,8 @@ static void parse_entry(tr_views *views, const tr_node *node, tr_arena *arena, t
     }
     query->fingerprint = fingerprint;
     view.query = query;
-    views->entries[views->count++] = (tr_view_entry){view, tr_view_is_grouped(&view), config.rebuild == REBUILD_EMPTY};
+    views->entries[views->count++] = (tr_view_entry){view, tr_view_is_grouped(&view), config.rebuild == REBUILD_EMPTY,
+                                                     (tr_keeping)TR_MAX(config.keeping, 0)};
 }
 
 const tr_views *tr_views_parse(const tr_node *list, const tr_sql_settings *settings, tr_arena *arena,

@@ -2,12 +2,14 @@
 #pragma once
 
 #include "core/cdc/source.h"
+#include "core/config/write_mode.h"
 #include "transform/operators/view/plan.h"
 
 typedef struct {
     tr_view view;
     bool grouped;
     bool starts_empty; /* rebuild: empty */
+    tr_keeping keeping;
 } tr_view_entry;
 
 typedef struct {

@@ -46,6 +46,9 @@ tr_evolution tr_evolution_of(const tr_definition *definition, const tr_flow *flo
         .merged = merged,
         .copy_follows = snapshot_follows && !merged && !(definition->sink->holds_rows && tr_flow_keeps_rows(flow)),
         .edited = flow->edited,
+        .keeps_rows = definition->sink->holds_rows && definition->source->can_snapshot && tr_flow_keeps_rows(flow) &&
+                      flow->cause != TR_CAUSE_UNINDEXED && !result->is_backlog,
+        .key_rewritten = flow->edited && result->key_recipe != flow->key_recipe,
     };
     if (result->withholds)
         evolution.policy.events &= ~(unsigned)TR_EVENT_DROP_COLUMN;
@@ -326,6 +329,36 @@ static bool same_columns(tr_column_set a, tr_column_set b)
     return same;
 }
 
+/* A column of the key in which the sink's rows lack the values that the source's rows have; or NULL. */
+static const char *find_unknown_key_column(const work *w)
+{
+    const tr_evolution *e = w->evolution;
+    for (uint32_t i = 0; e->previous && i < e->input->key.count; i++) {
+        const tr_column *column = &e->input->columns[e->input->key.items[i]];
+        int earlier = w->earlier[e->input->key.items[i]];
+        bool filled = column->fill && !e->merged && tr_table_find(e->shape, column->name) < 0;
+        bool same_table = e->previous->id == e->input->id;
+        if (earlier < 0 ? !filled
+                        : (e->key_rewritten && !column->id) ||
+                              (e->edited && same_table && e->previous->columns[earlier].id != column->id))
+            return column->name;
+    }
+    return NULL;
+}
+
+static int refuse_unknown_key(const work *w, tr_error *error)
+{
+    const tr_evolution *e = w->evolution;
+    const char *column = e->keeps_rows ? find_unknown_key_column(w) : NULL;
+    if (!column)
+        return 0;
+    return tr_fail(error, TR_CONFIG,
+                   "the key of %s now has other values in column %s than the rows that %s keeps, so a new copy would "
+                   "add each row a second time; route it to a new sink table, or run `tailrace resnapshot --replace`, "
+                   "which removes the rows that the source no longer has",
+                   e->input->full_name, column, e->shape->full_name);
+}
+
 /* Rows cannot be fitted to another key, so this step is made or the run stops. */
 static int change_key(work *w, tr_error *error)
 {
@@ -422,6 +455,7 @@ int tr_evolve(tr_evolution *evolution, tr_arena *arena, const tr_table **result,
         w.now = tr_schema_diff(evolution->previous, evolution->input, matching, &w.scratch);
         w.earlier = tr_schema_diff(evolution->input, evolution->previous, matching, &w.scratch);
     }
+    TR_TRY(refuse_unknown_key(&w, error));
     if (evolution->previous && !evolution->merged) {
         TR_TRY(drop_columns(&w, error));
         TR_TRY(rename_columns(&w, error));

@@ -15,7 +15,9 @@ typedef struct {
     tr_strings abandoned;     /* as in tr_flow */
     bool merged;              /* other tables are written to it too: columns are only added and widened */
     bool copy_follows;
-    bool edited; /* the rule or view has changed since `previous`, so a column is known by its name before its id */
+    bool edited;     /* the rule or view has changed since `previous`, so a column is known by its name before its id */
+    bool keeps_rows; /* a snapshot must find the table's rows by their key, and leaves those that it does not find */
+    bool key_rewritten; /* the edit changed an expression in the key */
 
     /* Makes a step at the sink, as tr_sink_type.alter does. NULL to compute the result only. */
     int (*alter)(void *context, const tr_alteration *, tr_error *);

@@ -1,8 +1,9 @@
 #include "pipeline/control/flow.h"
 
 const char *const tr_flow_state_names[] = {"pending", "loading", "catching up", "live", "detached", "failed", NULL};
-const char *const tr_cause_names[] = {"",       "new",      "emptied", "unindexed", "gap",  "requested",
-                                      "edited", "unusable", "gone",    "removed",   "held", NULL};
+const char *const tr_cause_names[] = {"",         "new",  "emptied", "unindexed", "gap",    "requested", "edited",
+                                      "unusable", "gone", "removed", "held",      "paused", NULL};
+const char *const tr_keeping_names[] = {TR_KEEPING_NAMES, NULL};
 const char *const tr_write_mode_names[] = {"mirror", "soft-delete", "append-only", "outbox", NULL};
 
 #define IN(state) (1U << (state))
@@ -61,7 +62,7 @@ bool tr_flow_move(tr_flows *flows, tr_flow *flow, tr_flow_event event, tr_flow_c
         flow->reason = tr_arena_string(&flows->arena, reason);
     }
     flow->streamed |= flow->state == TR_FLOW_CATCHING_UP || flow->state == TR_FLOW_LIVE;
-    flow->waits = flow->state == TR_FLOW_PENDING && must_wait(flows, flow, was);
+    flow->waits = flow->state == TR_FLOW_PENDING ? must_wait(flows, flow, was) : flow->cause == TR_CAUSE_PAUSED;
     tr_flow_touch(flows, flow);
     TR_ASSERT((flow->cause == TR_CAUSE_NONE) == (flow->state >= TR_FLOW_LOADING && flow->state <= TR_FLOW_LIVE));
     TR_ASSERT((flow->cause >= TR_CAUSE_GONE) == !tr_flow_is_attached(flow));

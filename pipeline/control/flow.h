@@ -12,7 +12,7 @@
  *   CATCHING_UP  All have arrived, and the stream has not yet passed the point at which they were read.
  *   LIVE         The sink table equals the input.
  *   DETACHED     Its table, view or route is gone. Its rows may have stayed at the sink.
- *   FAILED       Its table is held back until the file names it. Other flows go on.
+ *   FAILED       Its table is held back until the file names it, or an error has paused it. Other flows go on.
  *
  * `reconcile` moves a flow when the file has changed, and pipeline/output when an event of the source reaches it. A
  * flow's record commits with the data, so after a crash it is true of the sink.
@@ -22,6 +22,7 @@
 #include "core/base/map.h"
 #include "core/base/metric.h"
 #include "core/cdc/source.h"
+#include "core/config/write_mode.h"
 
 typedef enum {
     TR_FLOW_PENDING,
@@ -56,9 +57,11 @@ typedef enum {
     TR_CAUSE_GONE,     /* from the source */
     TR_CAUSE_REMOVED,  /* from the file */
     TR_CAUSE_HELD,
+    TR_CAUSE_PAUSED,
 } tr_flow_cause;
 
-/* What a delete means at the sink table. Changes stay true changes until pipeline/output applies this. */
+/* What a delete means at the sink table. Changes stay true changes until pipeline/output applies this. TR_SOFT_DELETE
+ * is any way of writing a delete down: as the rule's `deleted_row`, or with the stamps of a tr_keeping. */
 typedef enum { TR_MIRROR, TR_SOFT_DELETE, TR_APPEND_ONLY, TR_OUTBOX } tr_write_mode;
 
 /* What a rule or a view makes of one version of its table. A TR_SCHEMA change carries it to the output. */
@@ -68,13 +71,17 @@ typedef struct tr_result {
     const tr_value *deleted_row; /* the cells that mark a soft delete, or NULL */
     const int32_t *copied_from;  /* of a rule: as in tr_rule_facts */
     tr_write_mode mode;
-    bool key_is_unique;  /* no two live rows can share the key */
-    bool source_has_key; /* the changes before the rule have a key that tells their rows apart */
-    bool edited;         /* the table was seen before, under another rule or other routes */
-    bool withholds;      /* it lacks a column that only a label keeps back, and that nobody asked to drop */
-    bool uncovers;       /* it has a column that was kept back before */
-    const char *held;    /* why the table is held back, or NULL */
-    const char *unfit;   /* why this version of it cannot be computed, or NULL */
+    tr_keeping keeping;
+    uint64_t key_recipe;  /* a hash of the expressions in its key; 0 if that has only plain columns */
+    bool filters_blindly; /* its filter reads a column that old rows may lack */
+    bool is_backlog;      /* the source no longer has a table of this name, so the file need not speak of it */
+    bool key_is_unique;   /* no two live rows can share the key */
+    bool source_has_key;  /* the changes before the rule have a key that tells their rows apart */
+    bool edited;          /* the table was seen before, under another rule or other routes */
+    bool withholds;       /* it lacks a column that only a label keeps back, and that nobody asked to drop */
+    bool uncovers;        /* it has a column that was kept back before */
+    const char *held;     /* why the table is held back, or NULL */
+    const char *unfit;    /* why this version of it cannot be computed, or NULL */
 } tr_result;
 
 typedef struct tr_flow tr_flow;
@@ -94,6 +101,7 @@ typedef struct {
 typedef struct {
     const tr_table *name;
     const tr_table *shape; /* NULL until it is created */
+    tr_keeping keeping;    /* which stamps it has besides */
     tr_flow_list flows;
     int64_t generation; /* of its key index in the local state, or 0 */
     int64_t last_claimant;
@@ -101,6 +109,7 @@ typedef struct {
 
     /* For this session. */
     const tr_table *planned; /* if it is known from the start to be merged: the shape that holds all its inputs */
+    const tr_table *stamped; /* the shape as the sink has it */
     bool defined, guarded, uncontested;
     tr_metric *counters[TR_TRUNCATE + 1];
 } tr_sink_table;
@@ -117,8 +126,10 @@ struct tr_flow {
     tr_write_mode mode;
     tr_strings abandoned; /* the columns of a merged table in which its rows have values that its input has lost */
     int64_t claimant;     /* what its rows are called in the key index; 0 if they are not in it */
+    int64_t ledger;       /* the generation of its ledger in the local state, or 0 */
+    uint64_t key_recipe;  /* of `schema`, as in tr_result */
 
-    bool waits;             /* PENDING, and its changes are discarded until the snapshot */
+    bool waits;             /* PENDING or paused, and its changes are discarded until a snapshot */
     bool written;           /* the sink table may have rows of it */
     bool streamed;          /* it has been whole, and taken changes */
     bool kept;              /* some of them are rows that the source no longer has, though its mode is TR_MIRROR */
@@ -182,4 +193,5 @@ const tr_flow *tr_input_find(const tr_input *input, tr_flow_state state, tr_flow
 void tr_input_add_orders(const tr_flows *flows, const tr_input *input, tr_orders *orders);
 
 /* The names in the stored records and in `status`. Each list ends with NULL. */
-extern const char *const tr_flow_state_names[], *const tr_cause_names[], *const tr_write_mode_names[];
+extern const char *const tr_flow_state_names[], *const tr_cause_names[], *const tr_write_mode_names[],
+                                                                             *const tr_keeping_names[];

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 
 #include "core/types/schema_diff.h"
+#include "pipeline/control/pauses.h"
+#include "pipeline/control/stamps.h"
 
 typedef struct {
     const tr_definition *definition;
@@ -309,6 +311,8 @@ static void find_whole(const planner *p)
         const tr_column *column = &plan->input->columns[i];
         bool needed =
             whole_rows || (column->may_be_absent && sink->type->needs_value && sink->type->needs_value(sink, column));
+        /* A ledger has the value that the row had then. What is read back may be a later one. */
+        needed &= !tr_keeping_needs_ledger(plan->result.keeping) || p->definition->dead_letters;
         whole[i] = (facts && facts->whole && facts->whole[i]) || (needed && sends(plan->rule, i));
         if (whole[i] || whole_rows)
             plan->whole = whole;
@@ -325,6 +329,8 @@ void tr_plan_describe(tr_plan *plan)
     result->origin_row = facts->origin_row;
     result->copied_from = facts->copied_from;
     result->deleted_row = facts->deleted_row;
+    result->key_recipe = facts->key_recipe;
+    result->filters_blindly = facts->filters_blindly;
     result->key_is_unique = facts->key_is_unique;
     result->source_has_key = plan->input->key.count && !plan->input->key_deferrable;
 }
@@ -373,6 +379,10 @@ tr_plan *tr_plan_make(const tr_definition *definition, const tr_labels *labels, 
                         : input->append_only                                        ? TR_APPEND_ONLY
                         : p.listed && tr_rule_scope_of(p.listed->rule)->soft_delete ? TR_SOFT_DELETE
                                                                                     : TR_MIRROR;
+    tr_stamps_choose(definition, p.listed ? tr_rule_scope_of(p.listed->rule)->keeping : TR_KEEPS_CURRENT,
+                     &plan->result);
+    plan->paused = tr_pauses_find(definition->pauses, input->full_name, NULL);
+    plan->result.is_backlog = !p.present;
     if (plan->result.mode != TR_OUTBOX)
         find_whole(&p);
     return diagnostics->problems > problems ? NULL : TR_TAKE(plan);

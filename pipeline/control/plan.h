@@ -18,6 +18,7 @@ typedef struct {
     tr_bound_rule *rule;    /* NULL if rows pass as they are */
     tr_table_labels labels; /* to be noted when the plan is put to use */
     bool is_past;           /* they are not, since the table has been noted under a later name */
+    bool paused;            /* its rows go to no flow, so the rule is not run */
     const char *exposure;   /* why its rule cannot be used, or NULL */
     const bool *arrivals;   /* for each column: it is new, and `*` sends it beside columns that the rule withholds */
     bool *whole;            /* as in tr_declaration */

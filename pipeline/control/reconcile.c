@@ -1,6 +1,8 @@
 #include "pipeline/control/reconcile.h"
 
 #include "pipeline/control/evolve.h"
+#include "pipeline/control/pauses.h"
+#include "pipeline/control/stamps.h"
 
 /* What the file says of one input. */
 typedef struct {
@@ -81,9 +83,27 @@ static int refuse_doubling(const tr_flows *flows, const tr_flow *flow, const cha
                    flow->input->name->full_name, flow->target->name->full_name, setting);
 }
 
+/* A flow that no snapshot can make whole is never paused: its error stops the run. */
+static int pause_flow(tr_flows *flows, tr_flow *flow, bool can_copy, const char *reason, tr_error *error)
+{
+    if (!can_copy)
+        return tr_fail(error, TR_DATA, "%s", reason);
+    if (flow->cause != TR_CAUSE_PAUSED || !tr_same(flow->reason, reason))
+        tr_flow_move(flows, flow, TR_ON_HELD, TR_CAUSE_PAUSED, reason);
+    return 0;
+}
+
 static int reconcile_flow(const tr_definition *definition, tr_flows *flows, tr_flow *flow, const intent *wanted,
                           const tr_result *result, tr_error *error)
 {
+    const char *error_text =
+        tr_pauses_find(definition->pauses, flow->input->name->full_name, flow->target->name->full_name);
+    if (error_text)
+        return pause_flow(flows, flow,
+                          result->mode != TR_OUTBOX && tr_definition_can_replay(definition, flow->input->name),
+                          error_text, error);
+    if (flow->cause == TR_CAUSE_PAUSED)
+        tr_flow_move(flows, flow, TR_ON_ATTACHED, TR_CAUSE_UNUSABLE, "an error had paused it");
     bool attached = tr_flow_is_attached(flow);
     const char *edit = (attached ? flow->recipe != wanted->recipe : result->edited) ? "its rule or routes changed"
                        : attached && has_other_code(flow, wanted) ? "a function or a secret in its rule changed"
@@ -93,6 +113,8 @@ static int reconcile_flow(const tr_definition *definition, tr_flows *flows, tr_f
     bool copies = edit && may_copy;
     if (copies && attached && !result->table->key.count)
         TR_TRY(refuse_doubling(flows, flow, "on-rule-change: continue", error));
+    if (copies)
+        tr_stamps_note_edit(flow, result->keeping);
     /* Rows that were kept under another mode are still there. */
     flow->kept |= flow->written && flow->mode != TR_MIRROR && result->mode == TR_MIRROR;
     if (flow->mode != result->mode)
@@ -191,10 +213,25 @@ static const char *find_view_edit(const tr_definition *definition, const tr_view
         earlier->cause == TR_CAUSE_UNUSABLE && (entry->starts_empty || !can_rebuild(definition, entry));
     if (earlier->recipe != wanted->recipe || awaits_in_vain)
         return "was edited";
+    if (earlier->cause == TR_CAUSE_PAUSED)
+        return "was paused by an error";
     *undo = "go back to that code; or, if its results are the same, set pipeline.on-rule-change to continue";
     return has_other_code(earlier, wanted) && definition->settings.on_rule_change != TR_CONTINUE
                ? "calls a function or reads a secret that has changed"
                : NULL;
+}
+
+/* A view is computed once for all its flows, so they pause together. Returns 1 if they do. */
+static int pause_view(const tr_definition *definition, tr_flows *flows, const tr_view_entry *entry, tr_input *input,
+                      const intent *wanted, tr_error *error)
+{
+    const char *reason = NULL;
+    for (size_t i = 0; !reason && i < wanted->count; i++)
+        reason = tr_pauses_find(definition->pauses, entry->view.name, wanted->destinations[i].full_name);
+    for (size_t i = 0; reason && i < wanted->count; i++)
+        TR_TRY(pause_flow(flows, tr_flows_edge(flows, input, tr_flows_sink_table(flows, &wanted->destinations[i])),
+                          !entry->starts_empty && can_rebuild(definition, entry), reason, error));
+    return reason != NULL;
 }
 
 static int reconcile_view(const tr_definition *definition, tr_flows *flows, const tr_view_entry *entry, bool state_lost,
@@ -204,7 +241,8 @@ static int reconcile_view(const tr_definition *definition, tr_flows *flows, cons
     tr_table name = {0};
     tr_table_set_full_name(&name, &arena, entry->view.name);
     tr_input *input = tr_flows_input(flows, &name);
-    intent wanted = {tr_view_fingerprint(&entry->view), tr_view_code_hash(&entry->view, flows->salt)};
+    tr_keeping keeping = tr_stamps_of_view(definition, entry);
+    intent wanted = {tr_view_fingerprint(&entry->view) + keeping, tr_view_code_hash(&entry->view, flows->salt)};
     TR_TRY(tr_router_apply(&definition->routes, &name, &arena, &wanted.destinations, &wanted.count, error));
     const char *undo, *why = find_view_edit(definition, entry, input, &wanted, &undo);
     if (!why && state_lost && entry->grouped && input->generation) {
@@ -217,18 +255,23 @@ static int reconcile_view(const tr_definition *definition, tr_flows *flows, cons
                     tr_input_find(input, TR_FLOW_PENDING, TR_CAUSE_UNUSABLE);
     bool rerouted = false;
     detach_unrouted(flows, input, &wanted);
+    input->unsaved |= !input->is_view;
+    input->is_view = true;
+    int paused = pause_view(definition, flows, entry, input, &wanted, error);
+    if (paused)
+        return TR_MIN(paused, 0);
     for (size_t i = 0; i < wanted.count; i++) {
         tr_flow *flow = tr_flows_edge(flows, input, tr_flows_sink_table(flows, &wanted.destinations[i]));
         if (why && !entry->starts_empty && definition->source->can_snapshot && tr_flow_is_attached(flow))
             TR_TRY(refuse_doubling(flows, flow, "rebuild: empty", error));
+        if (why)
+            tr_stamps_note_edit(flow, keeping);
         rerouted |= tr_flow_move(flows, flow, TR_ON_ATTACHED, TR_CAUSE_NEW, NULL);
         take_intent(flows, flow, &wanted);
     }
     if (!why && rerouted &&
         (building || (definition->copies_on_rule_change && !entry->starts_empty && can_rebuild(definition, entry))))
         why = "has other routes";
-    input->unsaved |= !input->is_view;
-    input->is_view = true;
     /* A source that is told to skip its snapshot would send changes of rows that the groups never got. */
     bool needs_rows = flows->has_begun || (entry->grouped && can_rebuild(definition, entry));
     return why && needs_rows ? tr_reconcile_rebuild(definition, flows, entry, why, undo, error) : 0;
@@ -247,7 +290,7 @@ static int detach_removed(const tr_definition *definition, tr_flows *flows, tr_e
             TR_TRY(route_table(definition, input->name, &arena, &wanted, error));
         detach_unrouted(flows, input, &wanted);
         for (size_t i = 0; i < input->flows.count; i++)
-            if (input->flows.items[i]->state == TR_FLOW_FAILED)
+            if (input->flows.items[i]->cause == TR_CAUSE_HELD)
                 tr_flow_move(flows, input->flows.items[i], TR_ON_DETACHED, TR_CAUSE_GONE, "it was held back");
     }
     return 0;
@@ -268,8 +311,20 @@ static void add_shape(tr_flows *flows, const tr_table *table, const tr_table *de
     tr_map_put(&outline->shapes, destination->full_name, (void *)shape);
 }
 
-static void add_shapes(const tr_definition *definition, tr_flows *flows, const tr_table *table, tr_outline *outline,
-                       tr_diagnostics *diagnostics)
+/* All that is routed to one sink table must have one write mode. */
+static void add_keeping(const tr_table *table, tr_keeping keeping, const tr_table *destination, tr_outline *outline,
+                        tr_diagnostics *diagnostics)
+{
+    const tr_keeping *known = tr_map_get(&outline->keepings, destination->full_name);
+    if (known && *known != keeping)
+        tr_diagnose(diagnostics, TR_PROBLEM, TR_NOWHERE,
+                    "%s has write-mode %s, and another table that is routed to %s has %s; give them the same one",
+                    table->full_name, tr_keeping_names[keeping], destination->full_name, tr_keeping_names[*known]);
+    tr_map_put(&outline->keepings, destination->full_name, tr_arena_copy(&outline->arena, &keeping, sizeof keeping));
+}
+
+static void add_shapes(const tr_definition *definition, tr_flows *flows, const tr_table *table, tr_keeping keeping,
+                       tr_outline *outline, tr_diagnostics *diagnostics)
 {
     const tr_table *destinations, *sent = tr_table_as_sent(definition->sink, table, &outline->arena);
     size_t count = 0;
@@ -281,11 +336,15 @@ static void add_shapes(const tr_definition *definition, tr_flows *flows, const t
             "in primary-keys",
             table->full_name,
             sent == table ? "and a reader that goes by it would lose one" : "and its records have no key");
-    if (tr_router_apply(&definition->routes, sent, &outline->arena, &destinations, &count, &error) < 0)
+    if (tr_stamps_check(table, keeping, &error) < 0 ||
+        tr_router_apply(&definition->routes, sent, &outline->arena, &destinations, &count, &error) < 0) {
         tr_diagnose_error(diagnostics, &error);
-    else
-        for (size_t i = 0; i < count; i++)
-            add_shape(flows, sent, &destinations[i], outline, diagnostics);
+        return;
+    }
+    for (size_t i = 0; i < count; i++) {
+        add_keeping(table, keeping, &destinations[i], outline, diagnostics);
+        add_shape(flows, sent, &destinations[i], outline, diagnostics);
+    }
 }
 
 /* The labels of a known table follow the stream, which may be far behind the survey. So only a new table's are noted.
@@ -336,12 +395,19 @@ void tr_reconcile(const tr_definition *definition, const tr_survey *survey, bool
         if (table->selection != TR_EXCLUDED)
             TR_PUSH(labelled.tables, plan ? plan->input : table);
         if (plan && plan->result.table && plan->result.mode != TR_OUTBOX && table->selection != TR_EXCLUDED)
-            add_shapes(definition, flows, plan->result.table, outline, diagnostics);
+            add_shapes(definition, flows, plan->result.table, plan->result.keeping, outline, diagnostics);
     }
     outline->views.arena = &outline->arena;
     tr_views_inspect(definition->views, definition->source, &labelled, &outline->views, diagnostics);
-    for (size_t i = 0; i < outline->views.tables.count; i++)
-        add_shapes(definition, flows, outline->views.tables.items[i], outline, diagnostics);
+    for (size_t i = 0; i < outline->views.tables.count; i++) {
+        const tr_table *view = outline->views.tables.items[i];
+        add_shapes(definition, flows, view,
+                   tr_stamps_of_view(definition, tr_views_find(definition->views, view->full_name)), outline,
+                   diagnostics);
+    }
+    TR_MAP_EACH (entry, &outline->shapes)
+        entry->value = (void *)tr_stamped_shape(entry->value, *(tr_keeping *)tr_map_get(&outline->keepings, entry->key),
+                                                &outline->arena);
     for (size_t i = 0; definition->views && i < definition->views->count; i++)
         if (reconcile_view(definition, flows, &definition->views->entries[i], state_lost, &error) < 0)
             tr_diagnose_error(diagnostics, &error);
@@ -374,6 +440,7 @@ void tr_outline_clear(tr_outline *outline)
 {
     tr_outline_drop_plans(outline);
     tr_map_free(&outline->shapes);
+    tr_map_free(&outline->keepings);
     tr_survey_clear(&outline->views);
     tr_arena_free(&outline->arena);
     *outline = (tr_outline){0};

@@ -14,6 +14,7 @@ typedef struct {
     tr_map plans;    /* a source table's name -> its tr_plan */
     tr_survey views; /* each view's own table */
     tr_map shapes;   /* a sink table's name -> the tr_table that it would be created as */
+    tr_map keepings; /* and -> its tr_keeping */
 } tr_outline;
 
 /* `state_lost` says that the local state is not the one that the records refer to. Lists what is wrong, and what will

@@ -113,6 +113,7 @@ static int load_sink_table(void *context, TR_UNUSED const char *name, const json
     TR_TRY(tr_table_from_json(json_object_get(record, "table"), &flows->arena, &shape, error));
     tr_sink_table *target = tr_flows_sink_table(flows, shape);
     target->shape = shape;
+    target->keeping = (tr_keeping)choice_of(json_object_get(record, "write_mode"), tr_keeping_names);
     target->generation = tr_number_in(record, "generation");
     target->last_claimant = tr_number_in(record, "last_claimant");
     return 0;
@@ -150,6 +151,8 @@ static int load_flow(void *context, TR_UNUSED const char *name, const json_t *re
         .code = salt == flows->salt ? hash_in(record, "code") : 0,
         .mode = (tr_write_mode)choice_of(json_object_get(record, "mode"), tr_write_mode_names),
         .claimant = tr_number_in(record, "claimant"),
+        .ledger = tr_number_in(record, "ledger"),
+        .key_recipe = hash_in(record, "key_recipe"),
         .waits = tr_flag_in(record, "waits"),
         .written = tr_flag_in(record, "written"),
         .streamed = tr_flag_in(record, "streamed"),
@@ -173,12 +176,13 @@ static json_t *flow_to_json(const tr_flows *flows, const tr_flow *flow)
     json_t *abandoned = flow->abandoned.count ? json_array() : NULL;
     for (size_t i = 0; i < flow->abandoned.count; i++)
         json_array_append_new(abandoned, json_string(flow->abandoned.items[i]));
-    return json_pack("{so so ss ss ss* so so so so* so* ss sI sb sb sb sb sb sb sb sb sb sb sb}", "input",
+    return json_pack("{so so ss ss ss* so so so so* so* ss sI so sI sb sb sb sb sb sb sb sb sb sb sb}", "input",
                      tr_table_to_json(flow->input->name), "sink", tr_table_to_json(flow->target->name), "state",
                      tr_flow_state_names[flow->state], "cause", tr_cause_names[flow->cause], "reason", flow->reason,
                      "recipe", hash_to_json(flow->recipe), "code", hash_to_json(flow->code), "salt",
                      hash_to_json(flows->salt), "schema", flow->schema ? tr_table_to_json(flow->schema) : NULL,
-                     "abandoned", abandoned, "mode", tr_write_mode_names[flow->mode], "claimant",
+                     "abandoned", abandoned, "mode", tr_write_mode_names[flow->mode], "ledger",
+                     (json_int_t)flow->ledger, "key_recipe", hash_to_json(flow->key_recipe), "claimant",
                      (json_int_t)flow->claimant, "waits", flow->waits, "written", flow->written, "streamed",
                      flow->streamed, "drifted", flow->drifted, "kept", flow->kept, "lacks_rows", flow->lacks_rows,
                      "edited", flow->edited, "discards", flow->discards, "replaces",
@@ -280,8 +284,9 @@ void tr_stored_save_flows(tr_stored *records, tr_checkpoint *changes)
         if (target->unsaved)
             save(changes, "sink", entry->key,
                  target->shape
-                     ? json_pack("{so sI sI}", "table", tr_table_to_json(target->shape), "generation",
-                                 (json_int_t)target->generation, "last_claimant", (json_int_t)target->last_claimant)
+                     ? json_pack("{so ss sI sI}", "table", tr_table_to_json(target->shape), "write_mode",
+                                 tr_keeping_names[target->keeping], "generation", (json_int_t)target->generation,
+                                 "last_claimant", (json_int_t)target->last_claimant)
                      : NULL);
         target->unsaved = false;
     }

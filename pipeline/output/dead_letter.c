@@ -14,6 +14,7 @@
 #include "core/types/encoding.h"
 #include "core/types/text.h"
 #include "core/types/value_json.h"
+#include "pipeline/control/pauses.h"
 #include "transform/eval/cause.h"
 
 #define SERVERS "properties.bootstrap.servers"
@@ -281,6 +282,11 @@ static int stop_run(const tr_definition *definition, const tr_rejection *rejecti
 int tr_reject(const tr_host *host, const tr_rejection *rejection, tr_error *cause)
 {
     const tr_definition *definition = host->context;
+    const char *table = rejection->change ? rejection->change->table->full_name : NULL;
+    if (host == &definition->sink_host)
+        tr_pauses_blame(definition->pauses, NULL, table, cause);
+    else
+        tr_pauses_blame(definition->pauses, rejection->view ? rejection->view : table, NULL, cause);
     if (!definition->dead_letters)
         return stop_run(definition, rejection, cause);
     if (definition->rehearsal_rejects)

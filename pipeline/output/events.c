@@ -1,6 +1,7 @@
 /* What each event does to the flows of its input, and what the sink gets of it. */
 #include "core/base/log.h"
 #include "core/types/text.h"
+#include "pipeline/control/pauses.h"
 #include "pipeline/control/reconcile.h"
 #include "pipeline/output/internal.h"
 
@@ -57,7 +58,8 @@ static int queue_whole(tr_output *o, tr_flow *flow, tr_op op, int flags, const t
         change.after = NULL;
     if (merged && replaces) {
         TR_TRY(fit_row(o, flow, input->origin.count ? flow->fitted->origin_row : NULL, &change.before, error));
-        bool only_adds = keeps && (flow->mode != TR_SOFT_DELETE || !flow->fitted->deleted_row);
+        bool only_adds =
+            keeps && !flow->target->keeping && (flow->mode != TR_SOFT_DELETE || !flow->fitted->deleted_row);
         if (!names_origin(shape, input, change.before) && !only_adds)
             return tr_fail(
                 error, TR_CONFIG,
@@ -70,7 +72,7 @@ static int queue_whole(tr_output *o, tr_flow *flow, tr_op op, int flags, const t
     }
     if (op == TR_TRUNCATE)
         tr_output_count(flow->target, TR_TRUNCATE, 1);
-    TR_PUSH(o->queued, change);
+    tr_output_queue_whole(o, flow, change);
     return 0;
 }
 
@@ -185,10 +187,12 @@ static int take_schema(tr_output *o, tr_flow *flow, const tr_change *event, tr_e
     return empties ? send_empty_snapshot(o, flow, event, error) : 0;
 }
 
-/* An archive outlives a TRUNCATE, as it does a delete, unless the file asks for TRUNCATE by name. */
+/* An archive outlives a TRUNCATE, as it does a delete, unless the file asks for TRUNCATE by name. A write mode
+ * with stamps takes it, and removes no row. */
 static bool applies_truncate(const tr_output *o, const tr_flow *flow)
 {
-    return (o->policy.events & TR_EVENT_TRUNCATE) && (flow->mode == TR_MIRROR || o->policy.names_truncate);
+    return (o->policy.events & TR_EVENT_TRUNCATE) &&
+           (flow->mode == TR_MIRROR || flow->target->keeping || o->policy.names_truncate);
 }
 
 static void leave_out_truncate(tr_output *o, tr_flow *flow)
@@ -197,7 +201,7 @@ static void leave_out_truncate(tr_output *o, tr_flow *flow)
            "a TRUNCATE of %s was left out, so its rows stay at the sink; sink.include.schema.changes "
            "can name truncate.table",
            flow->input->name->full_name);
-    flow->kept |= flow->mode == TR_MIRROR;
+    flow->kept |= flow->mode == TR_MIRROR || flow->target->keeping;
     tr_flow_touch(o->flows, flow);
 }
 
@@ -327,7 +331,8 @@ static int take_drop(tr_output *o, tr_flow *flow, const tr_change *event, tr_err
                        "ignore to go on",
                        name);
     bool moves = dropped && applies_truncate(o, flow) && returns_as(o, flow, event->new_name);
-    if ((wanted || moves) && !tr_flow_keeps_rows(flow))
+    bool marks = flow->target->keeping && tr_sink_table_is_merged(flow->target);
+    if ((wanted || moves) && (marks || !tr_flow_keeps_rows(flow)))
         TR_TRY(remove_rows(o, flow, event, error));
     else if (dropped)
         tr_log(TR_LOG_WARNING, "%s is gone from the source; its rows stay at the sink", name);
@@ -393,8 +398,12 @@ int tr_output_take_event(tr_output *o, const tr_change *event, tr_error *error)
         return 0;
     for (size_t i = 0; i < input->flows.count; i++) {
         tr_flow *flow = input->flows.items[i];
-        if (tr_flow_is_attached(flow) || (flow->state == TR_FLOW_FAILED && event->op == TR_DROP_TABLE))
-            TR_TRY(take_event(o, flow, event, error));
+        if (event->op == TR_RESNAPSHOT && flow->cause == TR_CAUSE_PAUSED &&
+            tr_pauses_lift(o->setup.definition->pauses, input->name->full_name, flow->target->name->full_name))
+            return tr_fail(error, TR_RESTART, "trying %s again", input->name->full_name);
+        if ((tr_flow_is_attached(flow) || (flow->state == TR_FLOW_FAILED && event->op == TR_DROP_TABLE)) &&
+            take_event(o, flow, event, error) < 0)
+            return tr_output_blame(o, flow, flow->target, error);
     }
     return 0;
 }

@@ -30,8 +30,14 @@ struct tr_output {
     TR_LIST(tr_queued_shape) shapes;
     tr_arena cells; /* of the queued changes */
     tr_buffer scratch;
-    bool news, refused_edit;
+    bool news, refused_edit, sink_failed;
     bool keeps_rows; /* a snapshot with TR_SNAPSHOT_KEEPS has begun in this session */
+
+    /* stamping.c */
+    tr_arena stamped_cells;
+    tr_map ledgers;   /* by the flow's address */
+    int64_t position; /* the last that write-mode append gave, or 0 */
+    tr_error failure; /* of a change that was to be queued; the next flush fails with it */
 
     /* keys.c */
     tr_local_state *state;
@@ -39,10 +45,19 @@ struct tr_output {
     TR_LIST(tr_sink_table *) guarded;
 };
 
+/* output.c */
+
+/* For on-error: pause-table. Blames the flow, or with none its sink table, unless the sink failed. Returns -1. */
+int tr_output_blame(const tr_output *output, const tr_flow *flow, const tr_sink_table *target, const tr_error *error);
+
 /* queue.c */
 
 /* Queues a row change of the flow's sink table, as the flow's write mode has it. */
 void tr_output_queue_row(tr_output *output, const tr_flow *flow, tr_change change);
+/* The same for a TRUNCATE, or the begin or end of a snapshot. */
+void tr_output_queue_whole(tr_output *output, const tr_flow *flow, tr_change change);
+/* Hands the queued changes to the sink if they are many. Unlike a flush, it leaves the local state alone. */
+int tr_output_deliver_if_full(tr_output *output, tr_error *error);
 void tr_output_count(tr_sink_table *target, uint8_t op, size_t count);
 int tr_output_flush(tr_output *output, tr_error *error);
 
@@ -65,6 +80,17 @@ bool tr_output_would_lack_values(const tr_output *output, const tr_flow *flow);
 int tr_output_remove_table(tr_output *output, tr_sink_table *target, tr_error *error);
 /* Invalidates a flow, and says so in the log. */
 void tr_output_invalidate(tr_output *output, tr_flow *flow, tr_flow_cause cause, const char *reason);
+
+/* stamping.c */
+
+/* Queues what the write mode of the flow's sink table makes of a change. */
+void tr_stamping_take(tr_output *output, tr_flow *flow, const tr_change *change);
+/* Makes a step at the sink, and in the ledgers. */
+int tr_stamping_alter(tr_output *output, tr_sink_table *target, const tr_alteration *step, tr_error *error);
+/* Drops the ledgers of a sink table. */
+int tr_stamping_forget(tr_output *output, tr_sink_table *target, tr_error *error);
+int tr_stamping_save(tr_output *output, tr_error *error);
+void tr_stamping_close(tr_output *output);
 
 /* events.c */
 

@@ -60,7 +60,8 @@ static bool needs_index(const tr_output *o, const tr_flow *flow)
     bool merged = tr_sink_table_is_merged(flow->target) ||
                   (!d->source->can_snapshot && !o->setup.claim->shared && tr_router_may_merge(&d->routes, table));
     return flow->target->shape->key.count &&
-           ((merged && !has_origin) || (!flow->fitted->key_is_unique && identity_of(o, flow) != ONE_ROW));
+           ((merged && !has_origin) || (flow->target->keeping && table->key_deferrable) ||
+            (!flow->fitted->key_is_unique && identity_of(o, flow) != ONE_ROW));
 }
 
 static void touch(tr_output *o, tr_sink_table *target)
@@ -456,8 +457,8 @@ int tr_output_judge(tr_output *o, tr_error *error)
         bool due = target->guarded && !target->uncontested && target->shape;
         for (size_t at = 0; due && at < target->flows.count; at++)
             due = target->flows.items[at]->state >= TR_FLOW_LIVE || !target->flows.items[at]->written;
-        if (due)
-            TR_TRY(judge_table(o, target, error));
+        if (due && judge_table(o, target, error) < 0)
+            return tr_output_blame(o, NULL, target, error);
     }
     return tr_output_flush(o, error);
 }

@@ -1,4 +1,5 @@
 /* The path of a row through the output. */
+#include "pipeline/control/pauses.h"
 #include "pipeline/output/internal.h"
 
 tr_output *tr_output_open(const tr_output_setup *setup)
@@ -8,6 +9,14 @@ tr_output *tr_output_open(const tr_output_setup *setup)
     return output;
 }
 
+int tr_output_blame(const tr_output *o, const tr_flow *flow, const tr_sink_table *target, const tr_error *error)
+{
+    if (!o->sink_failed)
+        tr_pauses_blame(o->setup.definition->pauses, flow ? flow->input->name->full_name : NULL,
+                        target->name->full_name, error);
+    return -1;
+}
+
 /* Returns 0 if the change became a dead letter. */
 static int fit_change(tr_output *o, const tr_flow *flow, const tr_fit *fit, const tr_change *change, tr_change *out,
                       tr_error *error)
@@ -15,7 +24,7 @@ static int fit_change(tr_output *o, const tr_flow *flow, const tr_fit *fit, cons
     /* A database may hold any value in a column that the input lacks, so an old row must not be matched by it. */
     tr_state unknown = o->sink->holds_rows ? TR_ABSENT : TR_NULL;
     /* Nor may it be blanked by an update that left a value out: after a lenient rename, that value is there. */
-    bool softens = change->op == TR_DELETE && flow->mode == TR_SOFT_DELETE;
+    bool softens = change->op == TR_DELETE && flow->mode == TR_SOFT_DELETE && !flow->target->keeping;
     const tr_value *written = softens ? change->before : change->after;
     tr_state lacking = written && tr_row_has_absent(fit->input, written) ? unknown : TR_NULL;
     if (tr_fit_row(fit, change->before, softens ? lacking : unknown, &o->cells, &o->scratch, &out->before, error) ==
@@ -25,6 +34,7 @@ static int fit_change(tr_output *o, const tr_flow *flow, const tr_fit *fit, cons
     TR_AUTO(tr_buffer) row = {0};
     tr_change_describe(&row, change);
     tr_wrap(error, "%s", tr_buffer_string(&row));
+    tr_output_blame(o, flow, flow->target, error);
     const tr_host *host = &o->setup.definition->source_host;
     return host->reject(host, &(tr_rejection){.change = change}, error);
 }
@@ -44,7 +54,8 @@ static int take_rows(tr_output *o, tr_flow *flow, tr_fit *fit, const tr_change *
     if (TR_UNLIKELY(fit->shape != target->shape))
         *fit = tr_fit_make(changes->table, target->shape, &o->arena);
     bool amid_snapshot = flow->state == TR_FLOW_LOADING && changes->op != TR_READ;
-    bool plain = !amid_snapshot && !target->guarded && (changes->op != TR_DELETE || flow->mode != TR_SOFT_DELETE);
+    bool plain = !amid_snapshot && !target->guarded && !target->keeping &&
+                 (changes->op != TR_DELETE || flow->mode != TR_SOFT_DELETE);
     size_t queued = o->queued.count;
     for (size_t i = 0; i < count; i++) {
         tr_change out = changes[i];
@@ -72,8 +83,8 @@ static int take_run(tr_output *o, const tr_change *changes, const tr_change *ori
         return tr_fail(error, TR_DATA, "the source sent a change of %s before its schema", changes->table->full_name);
     for (size_t i = 0; i < version->flow_count; i++) {
         tr_flow *flow = version->input->flows.items[i];
-        if (tr_flow_takes_changes(flow))
-            TR_TRY(take_rows(o, flow, &version->fits[i], changes, originals, count, error));
+        if (tr_flow_takes_changes(flow) && take_rows(o, flow, &version->fits[i], changes, originals, count, error) < 0)
+            return tr_output_blame(o, flow, flow->target, error);
     }
     return 0;
 }
@@ -141,7 +152,9 @@ void tr_output_close(tr_output *output)
     tr_buffer *buffers[] = {&output->scratch, &output->key, &output->owner, &output->entry, &output->next_entry};
     for (size_t i = 0; i < TR_COUNT(buffers); i++)
         tr_buffer_free(buffers[i]);
+    tr_stamping_close(output);
     tr_map_free(&output->versions);
+    tr_arena_free(&output->stamped_cells);
     tr_arena_free(&output->arena);
     tr_arena_free(&output->cells);
     free(output->queued.items);

@@ -28,6 +28,11 @@ static tr_value *mark_deleted(tr_output *output, const tr_result *result, const 
 
 void tr_output_queue_row(tr_output *output, const tr_flow *flow, tr_change change)
 {
+    if (flow->target->keeping) {
+        tr_output_count(flow->target, change.op, 1);
+        tr_stamping_take(output, (tr_flow *)flow, &change);
+        return;
+    }
     /* A soft delete writes the old row, with the deletion marked in it. What it lacks, the sink keeps. */
     if (change.op == TR_DELETE && flow->mode == TR_SOFT_DELETE) {
         change.after = mark_deleted(output, flow->fitted, change.table, TR_TAKE(change.before));
@@ -37,6 +42,14 @@ void tr_output_queue_row(tr_output *output, const tr_flow *flow, tr_change chang
         change.flags |= TR_AMENDS_SNAPSHOT;
     tr_output_count(flow->target, change.op, 1);
     TR_PUSH(output->queued, change);
+}
+
+void tr_output_queue_whole(tr_output *output, const tr_flow *flow, tr_change change)
+{
+    if (flow->target->keeping)
+        tr_stamping_take(output, (tr_flow *)flow, &change);
+    else
+        TR_PUSH(output->queued, change);
 }
 
 static int announce_new_tables(tr_output *output, tr_error *error)
@@ -69,11 +82,32 @@ static int deliver(tr_output *output, tr_error *error)
     return write_queued(output, written, output->queued.count, error);
 }
 
-int tr_output_flush(tr_output *output, tr_error *error)
+static int deliver_queued(tr_output *output, tr_error *error)
 {
     output->news = output->news || output->queued.count || output->shapes.count;
     int result = deliver(output, error);
+    output->sink_failed |= result < 0;
     output->queued.count = output->shapes.count = 0;
-    tr_arena_reset(&output->cells);
     return result;
+}
+
+int tr_output_deliver_if_full(tr_output *output, tr_error *error)
+{
+    if (output->queued.count < TR_BATCH_CHANGES && output->stamped_cells.size < TR_BATCH_BYTES)
+        return 0;
+    int result = deliver_queued(output, error);
+    tr_arena_reset(&output->stamped_cells);
+    return result;
+}
+
+int tr_output_flush(tr_output *output, tr_error *error)
+{
+    if (output->failure.kind != TR_OK) {
+        *error = output->failure;
+        return -1;
+    }
+    int result = deliver_queued(output, error);
+    tr_arena_reset(&output->cells);
+    tr_arena_reset(&output->stamped_cells);
+    return result < 0 ? -1 : tr_stamping_save(output, error);
 }

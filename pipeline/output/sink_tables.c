@@ -2,11 +2,15 @@
 #include "core/base/log.h"
 #include "pipeline/control/evolve.h"
 #include "pipeline/control/log_readers.h"
+#include "pipeline/control/stamps.h"
 #include "pipeline/output/internal.h"
 
-static int alter(tr_output *o, const tr_alteration *step, tr_error *error)
+/* `target` is NULL if the step's tables have their stamps already. */
+static int alter(tr_output *o, tr_sink_table *target, const tr_alteration *step, tr_error *error)
 {
     o->news = true;
+    if (o->sink->type->alter && target && target->keeping)
+        return tr_stamping_alter(o, target, step, error);
     if (o->sink->type->alter)
         return o->sink->type->alter(o->sink, step, error);
     tr_warn_of_older_records(step);
@@ -15,6 +19,7 @@ static int alter(tr_output *o, const tr_alteration *step, tr_error *error)
 
 typedef struct {
     tr_output *output;
+    tr_sink_table *target;
     bool flush_failed;
     tr_error failure;
 } step_taker;
@@ -24,18 +29,50 @@ static int take_step(void *context, const tr_alteration *step, tr_error *error)
 {
     step_taker *self = context;
     self->flush_failed = tr_output_flush(self->output, &self->failure) < 0;
-    return self->flush_failed ? tr_fail(error, TR_STOPPED, "stopped") : alter(self->output, step, error);
+    return self->flush_failed ? tr_fail(error, TR_STOPPED, "stopped") : alter(self->output, self->target, step, error);
 }
 
 static void set_shape(tr_output *o, tr_sink_table *target, const tr_table *shape)
 {
-    bool differs = shape != target->shape, altered = target->defined;
+    bool differs = shape != target->shape || (target->defined && !target->stamped), altered = target->defined;
     o->flows->unsaved |= differs;
     target->unsaved |= differs;
     target->shape = shape;
     target->defined = true;
-    if ((differs || !altered) && o->sink->type->define)
-        TR_PUSH(o->shapes, (tr_queued_shape){shape, altered, o->queued.count});
+    if (!differs && altered)
+        return;
+    target->stamped = tr_stamped_shape(shape, target->keeping, &o->flows->arena);
+    if (o->sink->type->define)
+        TR_PUSH(o->shapes, (tr_queued_shape){target->stamped, altered, o->queued.count});
+}
+
+/* Gives the sink table the stamps of another write mode. No policy for schema changes has a say in that. */
+static int change_keeping(tr_output *o, tr_flow *flow, tr_keeping keeping, bool snapshot_follows, tr_error *error)
+{
+    TR_AUTO(tr_arena) arena = {0};
+    tr_sink_table *target = flow->target;
+    if (tr_stamps_review_edit(flow, keeping, snapshot_follows, error) < 0) {
+        o->refused_edit = flow->edited;
+        return -1;
+    }
+    step_taker steps = {o};
+    const tr_table *was = tr_stamped_shape(target->shape, target->keeping, &arena), *unused;
+    tr_evolution evolution = {.policy = {TR_EVOLVE, ~0U},
+                              .shape = was,
+                              .input = tr_stamped_shape(target->shape, keeping, &arena),
+                              .previous = was,
+                              .copy_follows = flow->discards && snapshot_follows,
+                              .alter = take_step,
+                              .context = &steps};
+    if (was && tr_evolve(&evolution, &arena, &unused, error) < 0) {
+        if (steps.flush_failed)
+            *error = steps.failure;
+        return -1;
+    }
+    target->keeping = keeping;
+    target->stamped = NULL;
+    o->flows->unsaved = target->unsaved = true;
+    return tr_stamping_forget(o, target, error);
 }
 
 /* A merged table drops no column, so the flow's rows keep their values in one that its input has lost. */
@@ -56,7 +93,11 @@ int tr_output_fit_table(tr_output *o, tr_flow *flow, bool snapshot_follows, tr_e
     tr_sink_table *target = flow->target;
     tr_arena *arena = &o->flows->arena;
 
-    step_taker steps = {o};
+    tr_keeping keeping = result->is_backlog && target->shape ? target->keeping : result->keeping;
+    TR_TRY(tr_stamps_check(result->table, keeping, error));
+    if (keeping != target->keeping)
+        TR_TRY(change_keeping(o, flow, keeping, snapshot_follows, error));
+    step_taker steps = {o, target};
     tr_evolution evolution = tr_evolution_of(definition, flow, result, snapshot_follows, arena);
     evolution.alter = take_step;
     evolution.context = &steps;
@@ -87,11 +128,12 @@ int tr_output_fit_table(tr_output *o, tr_flow *flow, bool snapshot_follows, tr_e
     if ((sends_again || lacks_values) && tr_definition_can_replay(definition, flow->input->name))
         tr_output_invalidate(o, flow, TR_CAUSE_GAP, "its rows at the sink lack the values of a column");
 
-    if (flow->edited || !flow->schema || !tr_table_equal(flow->schema, result->table) ||
-        !(flow->written || snapshot_follows))
+    if (flow->edited || flow->key_recipe != result->key_recipe || !flow->schema ||
+        !tr_table_equal(flow->schema, result->table) || !(flow->written || snapshot_follows))
         tr_flow_touch(o->flows, flow);
     note_abandoned_columns(o, flow, result->table);
     flow->schema = result->table;
+    flow->key_recipe = result->key_recipe;
     flow->fitted = result;
     flow->edited = false;
     flow->written |= !snapshot_follows;
@@ -111,7 +153,8 @@ bool tr_output_would_lack_values(const tr_output *o, const tr_flow *flow)
 int tr_output_remove_table(tr_output *o, tr_sink_table *target, tr_error *error)
 {
     TR_TRY(tr_output_flush(o, error));
-    if (target->shape && alter(o, &(tr_alteration){.kind = TR_REMOVE_TABLE, .before = target->shape}, error) < 0) {
+    if (target->shape &&
+        alter(o, target, &(tr_alteration){.kind = TR_REMOVE_TABLE, .before = target->shape}, error) < 0) {
         if (error->kind != TR_DATA || o->policy.behavior != TR_TRY_EVOLVE)
             return tr_wrap(error, "dropping %s at the sink", target->name->full_name);
         tr_log(TR_LOG_WARNING, "the sink refused to drop %s: %s", target->name->full_name, error->message);

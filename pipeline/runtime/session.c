@@ -5,6 +5,8 @@
 #include "core/base/log.h"
 #include "core/base/number.h"
 #include "core/base/scope.h"
+#include "pipeline/control/pauses.h"
+#include "pipeline/control/request.h"
 #include "pipeline/output/dead_letter.h"
 
 typedef struct {
@@ -30,8 +32,10 @@ static void *run_writer(void *argument)
     pthread_setname_np(pthread_self(), "writer");
     writer->result = tr_session_write(writer->session, &writer->error);
     writer->session->progress->in_views_since_ms = 0;
-    if (writer->result < 0)
+    if (writer->result < 0) {
+        tr_pauses_blame_named(writer->session->definition->pauses, &writer->session->records.flows, &writer->error);
         eventfd_write(writer->session->definition->source_host.stop_fd, 1);
+    }
     tr_queue_abort(&writer->session->queue);
     return NULL;
 }
@@ -79,9 +83,14 @@ static int emit(void *session, const tr_change *changes, size_t count, tr_error 
 
 static bool refers_to_state(const tr_flows *flows)
 {
-    TR_MAP_EACH (entry, &flows->inputs)
-        if (((const tr_input *)entry->value)->generation)
+    TR_MAP_EACH (entry, &flows->inputs) {
+        const tr_input *input = entry->value;
+        for (size_t i = 0; i < input->flows.count; i++)
+            if (input->flows.items[i]->ledger)
+                return true;
+        if (input->generation)
             return true;
+    }
     TR_MAP_EACH (entry, &flows->sink_tables)
         if (((const tr_sink_table *)entry->value)->generation)
             return true;
@@ -104,12 +113,41 @@ static int open_state(tr_session *s, const tr_claim *claim, const tr_checkpoint 
     return tr_local_state_open(s->state.host, token, &s->state.state, intact, error);
 }
 
+static void note_request(void *requested, TR_UNUSED const char *path, TR_UNUSED const char *table_name,
+                         TR_UNUSED bool replaces)
+{
+    *(bool *)requested = true;
+}
+
+/* Without its ledger a flow can go on only from a snapshot, and the changes until then are lost. The user must ask. */
+static int give_up_ledger(tr_session *s, tr_flow *flow, tr_error *error)
+{
+    const char *name = flow->input->name->full_name, *directory = s->state.host->state_directory;
+    bool requested = false, can_replay = tr_definition_can_replay(s->definition, flow->input->name);
+    tr_requests_each(directory, note_request, &requested);
+    if (flow->streamed && tr_flow_is_attached(flow) && !flow->discards && !(requested && can_replay))
+        return tr_fail(error, TR_CONFIG,
+                       "write-mode %s of %s needs the state of the last run, which in %s is missing or not the sink's; "
+                       "use that run's --state-dir, and stop any other daemon; if the state is lost, %s",
+                       tr_keeping_names[flow->target->keeping], name, directory,
+                       can_replay ? "`tailrace resnapshot` goes on from a new copy, without the changes until then"
+                                  : "route the table to a new sink table");
+    flow->ledger = 0;
+    tr_flow_touch(&s->records.flows, flow);
+    if (tr_flow_move(&s->records.flows, flow, TR_ON_INVALIDATED, TR_CAUSE_UNUSABLE, "its local state was lost"))
+        tr_log(TR_LOG_WARNING, "%s will be copied again: its local state was lost", name);
+    return 0;
+}
+
 /* Lets go of the local state that is lost, or that the file no longer needs. */
 static int prune_state(tr_session *s, bool intact, const tr_checkpoint *committed, tr_error *error)
 {
     tr_flows *flows = &s->records.flows;
     TR_MAP_EACH (entry, &flows->inputs) {
         tr_input *input = entry->value;
+        for (size_t i = 0; !intact && i < input->flows.count; i++)
+            if (input->flows.items[i]->ledger)
+                TR_TRY(give_up_ledger(s, input->flows.items[i], error));
         if (!input->generation || (intact && tr_views_find(s->definition->views, entry->key)))
             continue;
         if (intact)
@@ -159,13 +197,18 @@ static int reconcile(tr_session *s, const tr_claim *claim, const tr_checkpoint *
     return prune_state(s, intact, committed, error);
 }
 
-/* The sink has not caught up with a table that is held back. */
+/* The sink has not caught up with a table that is held back or paused. */
 static int report_held(const tr_flows *flows, tr_error *error)
 {
     TR_MAP_EACH (entry, &flows->inputs) {
         const tr_flow *held = tr_input_find(entry->value, TR_FLOW_FAILED, TR_CAUSE_HELD);
         if (held)
             return tr_fail(error, TR_CONFIG, TR_HELD_BACK, entry->key, held->reason);
+    }
+    TR_MAP_EACH (entry, &flows->inputs) {
+        const tr_flow *paused = tr_input_find(entry->value, TR_FLOW_FAILED, TR_CAUSE_PAUSED);
+        if (paused)
+            return tr_fail(error, TR_DATA, TR_PAUSED, entry->key, paused->reason);
     }
     return 0;
 }
@@ -227,5 +270,7 @@ int tr_session_run(tr_session *s, tr_error *error)
     tr_checkpoint_clear(&s->pending);
     tr_queue_destroy(&s->queue);
     tr_arena_free(&s->arena);
+    if (result < 0 && tr_pauses_settle(d->pauses, error, s->committed))
+        return tr_fail(error, TR_RESTART, "going on with the other tables");
     return result;
 }

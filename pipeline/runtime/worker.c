@@ -29,9 +29,10 @@ static size_t sort_changes(worker *w, tr_work_item *item, size_t end)
         tr_change change = item->batch.changes.items[i];
         tr_plan *plan = item->plans.items[i];
         if (tr_op_is_row(change.op))
-            change.table = plan->result.mode == TR_OUTBOX && change.op != TR_INSERT && change.op != TR_READ
-                               ? NULL
-                               : plan->result.table;
+            change.table =
+                plan->paused || (plan->result.mode == TR_OUTBOX && change.op != TR_INSERT && change.op != TR_READ)
+                    ? NULL
+                    : plan->result.table;
         if (tr_op_is_row(change.op) && change.table && plan->rule) {
             tr_lane *lane = &plan->lanes[w->number];
             if (!lane->selection.count)

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "core/base/log.h"
+#include "pipeline/control/stamps.h"
 #include "pipeline/runtime/run.h"
 
 /* What is known of a sink table from the tables that are written to it. */
@@ -12,6 +13,7 @@ typedef struct {
     TR_LIST(const char *) varying; /* the names of columns that are not deterministic */
     bool rows_vary;
     bool keeps_rows; /* that the source no longer has */
+    tr_keeping keeping;
 } subject;
 
 /* The session runs as any other, but between two adapters: its source shadows, and its sink rehearses. */
@@ -99,8 +101,10 @@ static int rehearse(tr_sink *adapter, TR_UNUSED const tr_claim *claim, tr_checkp
         tr_checkpoint_set(committed, labels.checkpoint.items[i].key, labels.checkpoint.items[i].value);
     TR_MAP_EACH (entry, &records.flows.sink_tables) {
         const tr_flow_list flows = ((const tr_sink_table *)entry->value)->flows;
+        subject *s = subject_named(v, entry->key);
+        s->keeping = ((const tr_sink_table *)entry->value)->keeping;
         for (size_t i = 0; i < flows.count; i++)
-            subject_named(v, entry->key)->keeps_rows |= tr_flow_keeps_rows(flows.items[i]);
+            s->keeps_rows |= tr_flow_keeps_rows(flows.items[i]) && (!s->keeping || flows.items[i]->kept);
     }
     return real->sink->type->rehearse(real->sink, error);
 }
@@ -177,7 +181,12 @@ static int compare(verifier *v, const subject *s, tr_error *error)
         v->verification->tables_skipped++;
         return 0;
     }
-    tr_comparison comparison = {table, skipped, take_difference, v};
+    if (s->keeping == TR_KEEPS_CHANGES) {
+        tr_log(TR_LOG_WARNING, "%s: not verified, since it has changes and not the source's rows", table->full_name);
+        v->verification->tables_skipped++;
+        return 0;
+    }
+    tr_comparison comparison = {table, skipped, take_difference, v, .ended_by = tr_stamp_of_ending(s->keeping)};
     v->comparing = s;
     v->found = v->kept = 0;
     TR_TRY(v->real->sink->type->compare(v->real->sink, &comparison, error));
@@ -256,6 +265,7 @@ static int run_shadow(verifier *v, tr_run *run, tr_error *error)
     v->sink.type = &sink_type;
     adapted.source = &v->source;
     adapted.sink = &v->sink;
+    adapted.only_mirrors = true;
     tr_session session = {.definition = &adapted, .checked = &run->checked, .progress = &run->progress};
     if (tr_session_run(&session, error) < 0 && !v->met)
         return -1;

@@ -6,6 +6,7 @@
  */
 #include "core/base/log.h"
 #include "pipeline/control/reconcile.h"
+#include "pipeline/control/stamps.h"
 #include "pipeline/output/output.h"
 #include "pipeline/views/internal.h"
 #include "transform/operators/rows/reject.h"
@@ -99,6 +100,7 @@ static int take_schema(tr_views_run *run, tr_view_run *view, const tr_view_segme
     tr_result *result = TR_NEW(&run->arena, tr_result, 1);
     *result = (tr_result){plan->output, plan->origin_row, .key_is_unique = plan->key_is_unique,
                           .mode = plan->input->append_only && !plan->grouped ? TR_APPEND_ONLY : TR_MIRROR};
+    tr_stamps_choose(run->setup.definition, view->entry->keeping, result);
     tr_change event = *segment->changes[0];
     event.result = result;
     TR_TRY(pass_on(run, view, &event, TR_SCHEMA, event.flags, error));
@@ -188,7 +190,9 @@ static int apply_rows(tr_views_run *run, tr_view_run *view, tr_view_segment segm
         segment.changes += segment.piece.taken;
         segment.count -= segment.piece.taken;
         if (!segment.count)
-            return 0;
+            return view->aggregator && view->entry->keeping && !is_loading(view)
+                       ? tr_aggregator_flush(view->aggregator, view->latest, true, error)
+                       : 0;
         TR_TRY(tr_views_prepare_segment(run, &run->workers[run->worker_count], &segment, &run->scratch, error));
     }
 }

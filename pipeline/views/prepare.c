@@ -105,9 +105,11 @@ static int end_segment(cutter *cut, size_t view, tr_error *error)
     return 0;
 }
 
-static bool belong_together(const tr_change *a, const tr_change *b)
+/* A write mode records what each transaction makes of a group, so then a segment has the changes of only one. */
+static bool belong_together(const tr_view_entry *entry, const tr_change *a, const tr_change *b)
 {
-    return a->table == b->table && tr_op_is_row(a->op) && tr_op_is_row(b->op);
+    return a->table == b->table && tr_op_is_row(a->op) && tr_op_is_row(b->op) &&
+           !(entry->keeping && entry->grouped && a->op != TR_READ && a->provenance != b->provenance);
 }
 
 static const tr_view_plan *const *plans_of(tr_views_run *run, tr_view_worker *worker, const tr_table *table)
@@ -140,7 +142,7 @@ int tr_views_prepare(tr_views_run *run, size_t worker, tr_batch *batch, void **p
             if (by_name ? !tr_query_reads(run->views->entries[view].view.query, change->table->full_name)
                         : !plans[view])
                 continue;
-            if (tools->waiting.count && !belong_together(tools->waiting.items[0], change))
+            if (tools->waiting.count && !belong_together(&run->views->entries[view], tools->waiting.items[0], change))
                 TR_TRY(end_segment(&cut, view, error));
             tools->waiting_plan = by_name ? NULL : plans[view];
             TR_PUSH(tools->waiting, change);

@@ -8,12 +8,32 @@ unsigned features;
 
 /* For each table, 1 + the index of the parent that it was attached to since the file was written; or 0. */
 static int parents[MOST_TABLES];
+static tr_keeping merged_keeping;
 
 void note_attached(int index, int parent)
 {
     parents[index] = parent + 1;
     /* The file is stale at least until the user has looked at the parent's rule. */
     wishes.tables[parent].answers++;
+}
+
+static tr_keeping any_keeping(void)
+{
+    return with(WITH_WRITE_MODES) && !with(WITH_LOG) ? (tr_keeping)roll(TR_KEEPS_CHANGES + 1) : TR_KEEPS_CURRENT;
+}
+
+/* Takes out what the pipeline refuses. Merged tables have one write mode between them. */
+static void mend_wish(int index)
+{
+    wish *w = &wishes.tables[index];
+    const version *v = version_of(index);
+    tr_keeping was = w->keeping;
+    if (w->route >= MERGED_WITH_ORIGIN)
+        w->keeping = w->route == MERGED ? TR_KEEPS_CURRENT : merged_keeping;
+    if (v->keyless && w->keeping == TR_KEEPS_VERSIONS)
+        w->keeping = TR_KEEPS_DELETED;
+    w->filtered &= w->keeping != TR_KEEPS_DELETED || v->whole_old_rows;
+    w->mode = w->keeping ? TR_SOFT_DELETE : was ? TR_MIRROR : w->mode;
 }
 
 static void change_wish(int index)
@@ -29,6 +49,8 @@ static void change_wish(int index)
         w->filtered = !w->filtered;
     else if (f == WITH_EXCLUSIONS)
         w->exclusion = w->exclusion ? INCLUDED : (exclusion)(1 + roll(2));
+    else if (f == WITH_ARCHIVES && (w->keeping = any_keeping()))
+        w->mode = TR_SOFT_DELETE;
     else if (f == WITH_ARCHIVES)
         w->mode = v->keyless && one_in(2) ? TR_APPEND_ONLY : v->keyless ? TR_MIRROR : (tr_write_mode)roll(3);
     else if (f == WITH_ROUTES)
@@ -51,6 +73,9 @@ static void change_something(void)
         s->views[roll(VIEWS)] = (view_wish){(view_kind)roll(VIEW_KINDS), index};
     else if (index >= 0)
         change_wish(index);
+    for (view_wish *view = s->views; choice == 2 && view < s->views + VIEWS; view++)
+        if (view->table == index && view->kind != TOTAL && !version_of(index)->keyless && one_in(2))
+            view->keeping = any_keeping();
 }
 
 void choose_first_wishes(void)
@@ -59,6 +84,10 @@ void choose_first_wishes(void)
     wishes.settings.sink_is_log = with(WITH_LOG);
     wishes.settings.on_rule_change = with(WITH_LOG) && !one_in(4) ? RESNAPSHOT : UNSAID;
     wishes.settings.parallelism = 1 + one_in(4);
+    wishes.settings.pauses = with(WITH_PAUSES) && one_in(2);
+    merged_keeping = any_keeping();
+    for (int i = 0; i < world.table_count; i++)
+        wishes.tables[i].keeping = any_keeping();
     /* Shards whose keys may collide. */
     for (int i = 0; with(WITH_MERGES) && with(WITH_DUPLICATE_KEYS) && i < world.table_count; i++)
         wishes.tables[i].route = version_of(i)->keyless ? OWN_NAME : MERGED;
@@ -85,6 +114,7 @@ static void note_wishes(void)
     for (int i = 0; i < world.table_count; i++) {
         const wish *w = &wishes.tables[i];
         past.kept_back |= w->mask || w->filtered || w->exclusion;
+        past.rekeyed |= w->keyed_by_code;
         past.masked |= w->mask;
         past.sent_email |= !w->mask;
         past.merged |= w->route == MERGED;
@@ -92,12 +122,17 @@ static void note_wishes(void)
             promises_hand_over(i, parents[i] - 1);
         parents[i] = 0;
     }
+    for (int i = 0; i < VIEWS; i++)
+        past.rekeyed |= wishes.settings.views[i].kind != file.settings.views[i].kind && *file.text;
+    past.unevolved |= wishes.settings.behavior >= TRY_EVOLVE;
     name_emails();
 }
 
 void update_file(void)
 {
     pipeline_file next;
+    for (int i = 0; i < world.table_count; i++)
+        mend_wish(i);
     if (*file.text && !file_is_stale())
         return;
     note_wishes();

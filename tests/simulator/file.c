@@ -26,7 +26,9 @@ static void add_rule(tr_buffer *out, const wish *w, const version *v)
     } else if (key == v->columns[CODE].name) {
         tr_buffer_printf(&keys, ", primary-keys: %s", key);
     }
-    if (w->mode == TR_SOFT_DELETE) {
+    if (w->keeping) {
+        tr_buffer_printf(&keys, ", write-mode: %s", tr_keeping_names[w->keeping]);
+    } else if (w->mode == TR_SOFT_DELETE) {
         tr_buffer_add_string(&items, ", __data_event_type__ AS op");
         tr_buffer_add_string(&keys, ", converter-after-transform: SOFT_DELETE");
     }
@@ -61,8 +63,8 @@ static void add_view(tr_buffer *out, int number, view_wish view)
         tr_buffer_printf(out, " WHERE %s > 0", group);
     else if (view.kind == SUMS || view.kind == GREATEST)
         tr_buffer_printf(out, " GROUP BY %s", group);
-    tr_buffer_printf(out, "'%s%s}\n", view.kind == BY_CODE ? ", primary-keys: " : "",
-                     view.kind == BY_CODE ? v->columns[CODE].name : "");
+    tr_buffer_printf(out, "', write-mode: %s%s%s}\n", tr_keeping_names[view.keeping],
+                     view.kind == BY_CODE ? ", primary-keys: " : "", view.kind == BY_CODE ? v->columns[CODE].name : "");
 }
 
 static void add_unless_empty(tr_buffer *out, const char *before, tr_buffer *part, const char *after)
@@ -84,7 +86,7 @@ static void add_settings(tr_buffer *out, const settings *s)
         tr_buffer_printf(out, ", schema.change.behavior: %s", behaviors[s->behavior]);
     if (s->on_rule_change)
         tr_buffer_printf(out, ", on-rule-change: %s", s->on_rule_change == CONTINUE ? "continue" : "resnapshot");
-    tr_buffer_add_string(out, "}");
+    tr_buffer_add_string(out, s->pauses ? ", on-error: pause-table}" : "}");
 }
 
 void file_write(pipeline_file *out)

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "core/base/buffer.h"
-#include "pipeline/control/flow.h"
+#include "pipeline/control/stored.h"
 #include "tests/simulator/world.h"
 
 typedef enum { UNMASKED, MASKED, LEFT_OUT } masking;
@@ -19,6 +19,7 @@ typedef struct {
     bool filtered, keyed_by_code;
     exclusion exclusion;
     tr_write_mode mode;
+    tr_keeping keeping; /* if it keeps more than a mirror, `mode` is TR_SOFT_DELETE */
     routing route;
     bool names_email; /* so that it is sent though an earlier rule kept it back */
     int answers;      /* how often the table was held back, and the user edited its rule to have it sent */
@@ -27,12 +28,13 @@ typedef struct {
 typedef struct {
     view_kind kind;
     int table;
+    tr_keeping keeping;
 } view_wish;
 
 enum { VIEWS = 2 };
 
 typedef struct {
-    bool sink_is_log;
+    bool sink_is_log, pauses;
     int parallelism;
     behavior behavior;
     enum { UNSAID, RESNAPSHOT, CONTINUE } on_rule_change;

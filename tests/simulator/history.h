@@ -9,12 +9,14 @@ typedef struct {
     unsigned added, renamed; /* a bit for each role */
     bool is_twin;            /* only its columns tell the pipeline what to keep back of it */
     bool altered;            /* a column was added, dropped, renamed or retyped */
+    int replacements;        /* how often an error has made the user run `resnapshot --replace` */
 } table_history;
 
 extern struct history {
     table_history tables[MOST_TABLES];
     bool edited_names[NAMES];
     bool replaced;            /* by `resnapshot --replace` */
+    bool paused;              /* some flow has been, so its changes were discarded */
     bool truncated, reshaped; /* anywhere; `reshaped` is any DDL or edit */
 } history;
 
@@ -27,5 +29,7 @@ extern struct past {
     bool continued;  /* an edit was made with no new copy */
     bool sent_email; /* some table has had no mask */
     bool merged;     /* some file has merged tables with no origin */
+    bool rekeyed;    /* some file has chosen a key */
+    bool unevolved;  /* some file has had schema changes, or TRUNCATE, left out */
     bool keyless;    /* some table or view has had no key */
 } past;

@@ -19,6 +19,7 @@
 #include "tests/simulator/promises.h"
 #include "tests/simulator/sink.h"
 #include "tests/simulator/source.h"
+#include "tests/simulator/stamps.h"
 #include "tests/simulator/steps.h"
 #include "tests/simulator/store.h"
 #include "tests/simulator/story.h"
@@ -45,7 +46,7 @@ static bool change_meanwhile(void)
     return true;
 }
 
-/* One session, of a process that has just started. */
+/* A process that has just started. It has one session, unless it pauses a flow. */
 static int run_pipeline(tr_error *error)
 {
     TR_AUTO(tr_diagnostics) diagnostics = {0};
@@ -54,15 +55,46 @@ static int run_pipeline(tr_error *error)
     if (!definition)
         return tr_diagnostics_report(&diagnostics, error);
     definition->source_host.open_store = definition->sink_host.open_store = store_open;
+    uint64_t dice_before = dice_state;
     tr_run run;
     tr_run_init(&run, definition);
-    tr_session session = {definition, &run.checked, &run.progress};
-    int status = tr_run_check(&run, error) < 0 ? -1 : tr_session_run(&session, error);
+    int status = tr_run_check(&run, error);
+    for (int sessions = 0; sessions ? status < 0 && error->kind == TR_RESTART : status == 0; sessions++) {
+        if (sessions > MOST_TRIES)
+            fault("the run keeps starting over");
+        history.paused |= sessions > 0;
+        dice_state = dice_before + 100 * (uint64_t)sessions;
+        source_meanwhile = sessions || file.settings.pauses ? NULL : source_meanwhile;
+        status = story_fault() ? 0 : tr_session_run(&(tr_session){definition, &run.checked, &run.progress}, error);
+    }
     tr_run_clear(&run);
     return status;
 }
 
 typedef enum { CAUGHT_UP, BEHIND, ENDED } outcome;
+
+static void request_snapshot(int name, bool replaces)
+{
+    tr_error error;
+    tell("resnapshot t%d%s", name, replaces ? " --replace" : "");
+    if (tr_request_copy(state_directory, intern("public.t%d", name), replaces, &error) < 0)
+        fault("%s", error.message);
+    if (replaces)
+        promises_release_rows(name);
+}
+
+/* Returns false if that was done before, and did not help. */
+static bool replace_rows(const char *message)
+{
+    const char *named = strstr(message, "public.t"), *view = strstr(message, "views.v");
+    int name = view    ? version_of(file.settings.views[view[strlen("views.v")] - '0'].table)->name
+               : named ? named[strlen("public.t")] - '0'
+                       : -1;
+    if (name < 0 || world_named(name) < 0 || history.tables[world_named(name)].replacements++ > 3)
+        return false;
+    request_snapshot(name, true);
+    return true;
+}
 
 static outcome mend(const tr_error *error)
 {
@@ -71,6 +103,11 @@ static outcome mend(const tr_error *error)
     switch (model_judge_error(error, &index)) {
     case UNEXPECTED:
         fault("an unexpected error: %s", error->message);
+        return ENDED;
+    case REPLACE_THE_ROWS:
+        if (replace_rows(error->message))
+            return BEHIND;
+        totals.given_up++;
         return ENDED;
     case GIVE_UP:
         totals.given_up++;
@@ -112,12 +149,15 @@ static outcome step_run(bool undisturbed)
     tell("  %s", status < 0 ? error.message : "caught up");
     model_note_run();
     promises_check_kept_rows();
+    if (status < 0 && strstr(error.message, " is paused: ") && !file_is_stale())
+        model_compare(true);
     if (status < 0)
         return mend(&error);
     if (file_is_stale())
         return BEHIND;
     totals.comparisons++;
-    model_compare();
+    model_compare(false);
+    stamps_confirm();
     promises_confirm();
     history = (struct history){0};
     return CAUGHT_UP;
@@ -133,16 +173,6 @@ static outcome catch_up(void)
     }
     fault("no run catches up");
     return ENDED;
-}
-
-static void request_snapshot(int name, bool replaces)
-{
-    tr_error error;
-    tell("resnapshot t%d%s", name, replaces ? " --replace" : "");
-    if (tr_request_copy(state_directory, intern("public.t%d", name), replaces, &error) < 0)
-        fault("%s", error.message);
-    if (replaces)
-        promises_release_rows(name);
 }
 
 /* After this the sink must have exactly the table's rows, whatever it was allowed before. */
@@ -215,6 +245,7 @@ static bool run_seed(uint64_t seed, bool aloud)
     replica_clear(&delivered);
     store_erase();
     promises_clear();
+    stamps_clear();
     model_clear();
     world_clear();
     wishes = (struct wishes){0};

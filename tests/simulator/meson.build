@@ -9,6 +9,7 @@ executable(
   'replica.c',
   'sink.c',
   'source.c',
+  'stamps.c',
   'store.c',
   'story.c',
   'world.c',

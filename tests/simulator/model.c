@@ -1,6 +1,8 @@
 #include "tests/simulator/model.h"
 
 #include "tests/simulator/sink.h"
+#include "tests/simulator/stamps.h"
+#include "tests/simulator/steps.h"
 #include "tests/simulator/story.h"
 
 struct history history;
@@ -48,7 +50,7 @@ static void note_surpluses(void)
         if (untruncated || (w->mode != TR_MIRROR && !marks) || (*surplus_of(target) && !marks) ||
             (w->route == MERGED && history.reshaped))
             allow(target, ANY_ROWS);
-        else if (marks)
+        else if (marks && !w->keeping)
             allow(target, MARKED_ROWS);
         /* The backlog of a table that has gone is written under its own name, in its old mode. */
         if (w->mode == TR_APPEND_ONLY)
@@ -182,7 +184,7 @@ static wanted_rows want_table(int index)
     const table *t = &world.tables[index];
     int name = version_of(index)->name;
     wanted_rows wanted = {file.targets[name], w->route == MERGED_WITH_ORIGIN ? intern("t%d", name) : NULL,
-                          w->mode == TR_SOFT_DELETE};
+                          w->mode == TR_SOFT_DELETE && !w->keeping};
     for (const row *r = t->rows; r < t->rows + t->row_count; r++)
         if (!w->filtered || passes_filter(r))
             want_row(&wanted, index, r, w->mask);
@@ -219,7 +221,30 @@ static wanted_rows want_view(int number)
     return wanted;
 }
 
-void model_compare(void)
+static int note_paused(void *targets, TR_UNUSED const char *name, const json_t *flow, tr_error *error)
+{
+    TR_AUTO(tr_arena) arena = {0};
+    tr_table *target;
+    TR_TRY(tr_table_from_json(json_object_get(flow, "sink"), &arena, &target, error));
+    if (tr_same(tr_text_in(flow, "cause"), tr_cause_names[TR_CAUSE_PAUSED]))
+        tr_map_put(targets, target->full_name, targets);
+    return 0;
+}
+
+/* Leaves out the sink tables of paused flows. */
+static size_t keep_unpaused(wanted_rows *all, size_t count)
+{
+    TR_AUTO(tr_map) paused = {0};
+    tr_error error;
+    if (tr_stored_each(&delivered.checkpoint, "flow", note_paused, &paused, &error) < 0)
+        fault("%s", error.message);
+    for (size_t i = count; i-- > 0;)
+        if (tr_map_get(&paused, all[i].target))
+            all[i] = all[--count];
+    return count;
+}
+
+void model_compare(bool some_paused)
 {
     replica rest = {0};
     wanted_rows all[NAMES + VIEWS];
@@ -232,7 +257,9 @@ void model_compare(void)
         if (view.kind > BY_CODE || (view.kind && !model.doubts[view.table].rows))
             all[count++] = want_view(i);
     }
+    count = some_paused ? keep_unpaused(all, count) : count;
     replica_copy(&rest, &delivered);
+    stamps_keep_current(&rest);
     for (size_t i = 0; i < count; i++)
         take_wanted(&all[i], tr_map_get(&rest.tables, all[i].target));
     for (size_t i = 0; i < count; i++)
@@ -258,6 +285,11 @@ remedy model_judge_error(const tr_error *error, int *index)
         return chosen == IGNORE ? LET_IT_EVOLVE : UNEXPECTED;
     if (strstr(message, "has no key and keeps rows") || strstr(message, "has no key to find its rows by"))
         return past.keyless ? GIVE_UP : UNEXPECTED;
+    if (strstr(message, "at the sink were written as") || strstr(message, "add each row a second time"))
+        return !with(WITH_WRITE_MODES) && !past.rekeyed && !past.merged && !with(WITH_MERGES) ? UNEXPECTED
+               : file_is_stale()                                                              ? WRITE_THE_FILE
+               : strstr(message, "resnapshot --replace")                                      ? REPLACE_THE_ROWS
+                                                                                              : GIVE_UP;
     if (strstr(message, "it is append-only and has no key"))
         return file.settings.sink_is_log ? GIVE_UP : UNEXPECTED;
     if ((error->kind == TR_CONFIG || strstr(message, "have it send whole old rows")) && file_is_stale())

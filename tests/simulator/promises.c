@@ -147,12 +147,13 @@ static void note_kept_rows(int index)
 static void note_passing_rows(int index)
 {
     const table_history *h = &history.tables[index];
-    if (h->moved || h->edited || h->altered || history.replaced || wishes.tables[index].filtered)
+    if (h->moved || h->edited || h->altered || history.replaced || history.paused || wishes.tables[index].filtered)
         return;
     for (size_t at = promises.confirmed_position; at < world.log.count; at++) {
         const log_entry *entry = &world.log.items[at];
         int32_t note = entry->after.cells[NOTE];
-        if (entry->kind == INSERTED && world.texts.items[note].table == index && !world.texts.items[note].overwritten)
+        if (entry->kind == INSERTED && wishes.tables[index].keeping != TR_KEEPS_VERSIONS &&
+            world.texts.items[note].table == index && !world.texts.items[note].overwritten)
             keep(version_of(index)->name, note);
     }
 }

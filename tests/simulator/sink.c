@@ -24,6 +24,9 @@ static void watch_cells(const tr_change *change, const tr_value *cells, const ch
         const char *cell = replica_text(&change->table->columns[c], &cells[c]);
         if (cell)
             promises_watch(cell, change->table->full_name);
+        /* Times and positions come from the clock, and a seed must replay exactly. */
+        if (cell && change->table->columns[c].name[0] == '_' && change->table->columns[c].type->kind != TR_STRING)
+            cell = "set";
         if (cells[c].state != TR_ABSENT)
             tr_buffer_printf(line, "%s %s=%s", heading, change->table->columns[c].name, cell ? cell : "NULL");
         heading = cells[c].state == TR_ABSENT ? heading : "";
@@ -159,7 +162,8 @@ static int alter(tr_sink *sink, const tr_alteration *step, tr_error *error)
 static int write_database(tr_sink *sink, const tr_change *changes, size_t count, tr_error *error)
 {
     for (size_t i = 0; i < count; i++)
-        TR_TRY(watch(&changes[i], error));
+        if (watch(&changes[i], error) < 0)
+            return tr_op_is_row(changes[i].op) ? tr_database_reject((tr_database *)sink, &changes[i], error) : -1;
     return tr_database_write(sink, changes, count, error);
 }
 

@@ -9,6 +9,7 @@
 #include "connectors/common/snapshot/copier.h"
 #include "tests/simulator/dice.h"
 #include "tests/simulator/file.h"
+#include "tests/simulator/steps.h"
 #include "tests/simulator/story.h"
 
 bool (*source_meanwhile)(void);
@@ -406,6 +407,18 @@ static void omit_large_value(reader *self, const tracked *t, const log_entry *en
             cells[c] = encode(self, t, &world.tables[index].rows[at])[c];
 }
 
+/* In some seeds the source's clock is behind this machine's, and in the others ahead of it. */
+static const tr_provenance *provenance_of(reader *self)
+{
+    int commit = self->position;
+    while (world.log.items[commit].kind != COMMITTED)
+        commit++;
+    tr_provenance *made = TR_NEW(&self->feed->batch->arena, tr_provenance, 1);
+    made->time_us = (with(WITH_SETTINGS) ? 1 : 5) * INT64_C(1000000000000000) + commit / 3 * INT64_C(1000);
+    made->transaction = (uint64_t)commit;
+    return made;
+}
+
 static void add_row_change(reader *self, tracked *t, const log_entry *entry)
 {
     bool whole = version_at(entry->version)->whole_old_rows;
@@ -415,6 +428,7 @@ static void add_row_change(reader *self, tracked *t, const log_entry *entry)
                                      : has_old ? TR_UPDATE
                                                : TR_INSERT,
                                      t->declared);
+    change->provenance = provenance_of(self);
     if (has_old && (whole || !has_new || entry->before.cells[ID] != entry->after.cells[ID]))
         change->before = encode(self, t, &entry->before);
     for (uint32_t c = 1; change->before && !whole && c < t->declared->column_count; c++)
@@ -464,7 +478,7 @@ static int stream_to_table(reader *self, tracked *t, const log_entry *entry)
     if ((entry->kind == TRUNCATED || entry->kind == PARTITION_TRUNCATED) && tr_copy_is_under_way(&t->copy))
         suspend(self, t, "it was truncated during its copy");
     else if (entry->kind == TRUNCATED)
-        tr_batch_add(self->feed->batch, TR_TRUNCATE, t->declared);
+        tr_batch_add(self->feed->batch, TR_TRUNCATE, t->declared)->provenance = provenance_of(self);
     else if (entry->kind == PARTITION_TRUNCATED)
         report_gap(self, t, TR_GAP_REMOVED | TR_GAP_TRUNCATED, "a partition was truncated");
     else if (entry->kind == INSERTED || !p->append_only)

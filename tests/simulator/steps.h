@@ -22,6 +22,8 @@ typedef enum {
     WITH_LOG,
     WITH_TROUBLE,
     WITH_STALE_FILES,
+    WITH_WRITE_MODES,
+    WITH_PAUSES,
     FEATURES
 } feature;
 

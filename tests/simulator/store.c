@@ -88,16 +88,23 @@ static int remove_prefix(TR_UNUSED tr_store *store, tr_bytes prefix, TR_UNUSED t
     return cut(at, end_of_prefix(at, prefix));
 }
 
-static int scan(TR_UNUSED tr_store *store, tr_bytes prefix, bool reverse, tr_store_visitor *visit, void *context,
-                tr_error *error)
+static int scan_from(TR_UNUSED tr_store *store, tr_bytes prefix, tr_bytes start, bool reverse, tr_store_visitor *visit,
+                     void *context, tr_error *error)
 {
     size_t from = seek(prefix), to = end_of_prefix(from, prefix);
+    if (start.data)
+        *(reverse ? &to : &from) = seek(start);
     int status = 0;
     for (size_t i = 0; !status && i < to - from; i++) {
         item each = current.items[reverse ? to - 1 - i : from + i];
         status = visit(context, each.key, each.value, error);
     }
     return status < 0 ? -1 : 0;
+}
+
+static int scan(tr_store *store, tr_bytes prefix, bool reverse, tr_store_visitor *visit, void *context, tr_error *error)
+{
+    return scan_from(store, prefix, (tr_bytes){0}, reverse, visit, context, error);
 }
 
 static int commit(TR_UNUSED tr_store *store, tr_error *error)
@@ -115,7 +122,7 @@ static void close_store(TR_UNUSED tr_store *store)
 int store_open(TR_UNUSED const tr_host *host, TR_UNUSED const char *name, TR_UNUSED bool writable, tr_store **store,
                TR_UNUSED tr_error *error)
 {
-    static tr_store only = {get, put, remove_key, remove_prefix, scan, commit, close_store};
+    static tr_store only = {get, put, remove_key, remove_prefix, scan, commit, close_store, scan_from};
     copy_items(&current, &committed);
     *store = &only;
     return 0;

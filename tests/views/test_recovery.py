@@ -260,7 +260,7 @@ def test_check_says_what_would_be_built_again(copying):
     assert forecast() == [
         "public.t will be copied again at the next start or reload, since view public.v has other routes",
         "public.t will be copied again at the next start or reload, since view public.w is new",
-        "view public.e will be emptied at the next start or reload, since it is new",
+        "public.e will be emptied at the next start or reload, since view public.e is new",
     ]
     copying.run()
     assert forecast() == []

@@ -2,6 +2,8 @@
  * The keys of a rule's output. A sink finds the row to update or delete by what the rule makes of the source's old
  * row, so whatever tells output rows apart must be computed from what old rows have.
  */
+#include <ctype.h>
+
 #include "transform/operators/rule/internal.h"
 
 bool *tr_rule_reads(const tr_bound_rule *bound, const tr_expression *expression)
@@ -93,17 +95,35 @@ static int check_keyless(const tr_bound_rule *bound, const char *dropped, tr_dia
     return 0;
 }
 
-static void review_soft_delete(const tr_bound_rule *bound, tr_diagnostics *diagnostics)
+static int review_filter(tr_bound_rule *bound, tr_diagnostics *diagnostics)
 {
-    if (!bound->rule->scope.soft_delete || !bound->filter)
-        return;
-    const char *lacked = lacked_by_old_rows(bound->input, tr_rule_reads(bound, bound->filter));
-    if (lacked)
+    const tr_rule *rule = bound->rule;
+    const char *lacked = bound->filter ? lacked_by_old_rows(bound->input, tr_rule_reads(bound, bound->filter)) : NULL;
+    bound->facts.filters_blindly = lacked != NULL;
+    if (lacked && rule->scope.soft_delete)
         tr_diagnose(
-            diagnostics, TR_WARNING, tr_node_place(bound->rule->view.entry, "converter-after-transform"),
+            diagnostics, TR_WARNING, tr_node_place(rule->view.entry, "converter-after-transform"),
             "the filter needs %s, which the old rows of %s lack, so a log also gets soft deletes of rows that never "
             "passed it; have the source send whole old rows: %s",
             lacked, bound->input->full_name, full_identity(bound));
+    if (!lacked || rule->scope.keeping != TR_KEEPS_DELETED || !rule->view.settings->sink_holds_rows)
+        return 0;
+    tr_diagnose(diagnostics, TR_PROBLEM, tr_node_place(rule->view.entry, "write-mode"),
+                "the filter needs %s, which the old rows of %s lack, so _deleted_at could not say when a row left it; "
+                "have the source send whole old rows: %s",
+                lacked, bound->input->full_name, full_identity(bound));
+    return -1;
+}
+
+static void describe_key(tr_bound_rule *bound, const tr_planner *planner)
+{
+    const tr_column_set key = planner->output->key;
+    for (uint32_t i = 0; i < key.count; i++) {
+        const tr_ast *ast = planner->columns.items[key.items[i]].ast;
+        for (size_t at = ast->start; bound->facts.copied_from[key.items[i]] < 0 && at < ast->end; at++)
+            if (!isspace((unsigned char)ast->source->text[at]))
+                bound->facts.key_recipe = tr_hash(&ast->source->text[at], 1, bound->facts.key_recipe);
+    }
 }
 
 /*
@@ -142,7 +162,8 @@ int tr_rule_review_key(tr_bound_rule *bound, tr_planner *planner)
     /* A log is spared a delete for each plain row that a filter drops. A database must lose the row that it replaced.
      */
     bound->plan->takes_upserts = rule->view.settings->sink_holds_rows && !bound->own_key && !rule->scope.soft_delete;
-    review_soft_delete(bound, planner->diagnostics);
+    describe_key(bound, planner);
+    TR_TRY(review_filter(bound, planner->diagnostics));
     return output->key.count ? check_key(bound, planner->diagnostics)
                              : check_keyless(bound, planner->missing_key, planner->diagnostics);
 }

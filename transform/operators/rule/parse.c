@@ -13,7 +13,7 @@ typedef struct {
     const tr_node *outbox;
     tr_strings primary_keys, partition_keys;
     bool optional;
-    int new_columns, converter;
+    int new_columns, converter, keeping;
 } config;
 
 const tr_option tr_rule_options[] = {
@@ -36,6 +36,7 @@ const tr_option tr_rule_options[] = {
               .doc = "Options of the output table, for sinks that have them: `key=value,key=value`."),
     TR_STRING(config, delimiter, "table-options.delimiter", .fallback = ",", .verbatim = true,
               .doc = "What separates the pairs in `table-options`."),
+    TR_WRITE_MODE_OPTION(config, keeping),
     TR_CHOICE(config, converter, "converter-after-transform", .choices = TR_CHOICES("SOFT_DELETE"),
               .doc = "With SOFT_DELETE, a deleted row is written again instead. Project `__data_event_type__` to tell "
                      "it apart."),
@@ -162,7 +163,8 @@ static void parse_outbox(tr_rule *rule, const tr_node *block, tr_arena *arena, t
         {0},
     };
     static const char *const of_tables[] = {
-        "projection", "primary-keys", "partition-keys", "table-options", "converter-after-transform", "new-columns"};
+        "projection",  "primary-keys", "partition-keys", "table-options", "converter-after-transform",
+        "new-columns", "write-mode"};
     static const tr_node no_key = {.text = "CAST(NULL AS STRING)"};
     for (size_t i = 0; i < TR_COUNT(of_tables); i++)
         if (tr_node_get(rule->view.entry, of_tables[i]))
@@ -241,6 +243,10 @@ const tr_rule *tr_rule_parse(const tr_node *entry, const tr_sql_settings *settin
                                 !is_blank(keys.filter)},
                       .view = {entry, NULL, &rule->query, settings}};
     rule->scope.outbox = keys.outbox != NULL;
+    rule->scope.keeping = (tr_keeping)TR_MAX(keys.keeping, 0);
+    if (rule->scope.keeping && rule->scope.soft_delete)
+        tr_diagnose(diagnostics, TR_PROBLEM, tr_node_place(entry, "write-mode"),
+                    "write-mode and converter-after-transform both say what a delete does; leave the converter out");
     if (keys.outbox)
         parse_outbox(rule, keys.outbox, arena, diagnostics);
     else
@@ -260,6 +266,8 @@ const tr_rule *tr_rule_parse(const tr_node *entry, const tr_sql_settings *settin
         add_to_fingerprint(rule, key.items[i], strlen(key.items[i]));
     const uint8_t choices[] = {rule->scope.soft_delete, (uint8_t)settings->dialect, (uint8_t)settings->decimal_digits};
     add_to_fingerprint(rule, choices, sizeof choices);
+    if (rule->scope.keeping)
+        add_to_fingerprint(rule, &(uint8_t){rule->scope.keeping}, 1);
     return rule;
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/cdc/host.h"
-#include "core/config/option.h"
+#include "core/config/write_mode.h"
 #include "transform/eval/settings.h"
 
 typedef enum { TR_NEW_COLUMNS_INCLUDE, TR_NEW_COLUMNS_IGNORE, TR_NEW_COLUMNS_STOP } tr_new_columns;
@@ -15,6 +15,7 @@ typedef struct {
     bool soft_delete, has_filter;
     bool may_withhold; /* it can mask a column or leave one out */
     bool outbox;       /* its output is a message (core/cdc/outbox.h), and it takes only new rows */
+    tr_keeping keeping;
 } tr_rule_scope;
 
 typedef struct tr_rule tr_rule;               /* parsed; immutable */
@@ -50,8 +51,10 @@ typedef struct {
     bool key_is_unique; /* the output has no key, or one that no two live rows can share */
     /* A row of `output` with '-D' in each bare __data_event_type__, and the rest absent; NULL if there is none. */
     const tr_value *deleted_row;
-    const bool *named; /* for each input column: whether the projection names it, if only after EXCEPT */
-    bool reads_name;   /* it reads a pseudo-column that names the table */
+    const bool *named;    /* for each input column: whether the projection names it, if only after EXCEPT */
+    bool reads_name;      /* it reads a pseudo-column that names the table */
+    bool filters_blindly; /* its filter reads a column that old rows may lack */
+    uint64_t key_recipe;  /* a hash of the expressions in the output's key; 0 if that has only plain columns */
 } tr_rule_facts;
 
 /*
