@@ -73,6 +73,11 @@ typedef struct {
     bool carries_messages; /* it takes the changes of an outbox rule, whose tables it is never told of */
     /* Set by `define`, if at all: it checks rows of one table against another's, so no table may fall behind. */
     _Atomic bool checks_references;
+    /* While it is set, the sink has work in the background: it gets a commit about ten times a second, even with nothing
+     * new. A run may end meanwhile, so the next session must be able to take that work up. */
+    bool busy;
+    /* Set by `claim`, if at all: the tables whose unfinished snapshots it has lost. They are copied again. */
+    tr_strings lost_snapshots;
     /* If not 0, a commit comes at most this long after a write, inside a source transaction if need be. */
     int64_t commit_within_ms;
     /* If a commit is dear: the least time from one to the next. */

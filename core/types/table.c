@@ -122,9 +122,54 @@ tr_table *tr_table_copy(tr_arena *arena, const tr_table *table)
     return copy;
 }
 
+/* A type that was read back has only what its name says, and whether it or its elements are JSON. */
+static bool is_stored_alike(const tr_type *a, const tr_type *b)
+{
+    if (tr_type_equal(a, b))
+        return true;
+    TR_AUTO(tr_buffer) left = {0}, right = {0};
+    tr_type_print(&left, a);
+    tr_type_print(&right, b);
+    return tr_same(tr_buffer_string(&left), tr_buffer_string(&right)) &&
+           (a->kind == TR_ARRAY ? a->fields[0].type->json == b->fields[0].type->json : a->json == b->json);
+}
+
+static bool same_column(const tr_column *a, const tr_column *b)
+{
+    return tr_same(a->name, b->name) && is_stored_alike(a->type, b->type) && a->not_null == b->not_null &&
+           a->in_old_row == b->in_old_row && a->may_be_absent == b->may_be_absent && a->id == b->id &&
+           tr_same(a->comment, b->comment) && tr_same(a->default_text, b->default_text) &&
+           tr_same(a->native, b->native) && tr_same(a->native_detail, b->native_detail) && tr_same(a->fill, b->fill);
+}
+
+static bool same_set(tr_column_set a, tr_column_set b)
+{
+    return a.count == b.count && (!a.count || memcmp(a.items, b.items, a.count * sizeof *a.items) == 0);
+}
+
+static bool has_options(tr_pairs options, tr_pairs wanted)
+{
+    bool found = true;
+    for (size_t i = 0; found && i < wanted.count; i++) {
+        found = !wanted.items[i].value;
+        for (size_t at = 0; !found && at < options.count; at++)
+            found = tr_same(options.items[at].key, wanted.items[i].key) &&
+                    tr_same(options.items[at].value, wanted.items[i].value);
+    }
+    return found;
+}
+
+/* Compares what tr_table_to_json stores. */
 bool tr_table_equal(const tr_table *a, const tr_table *b)
 {
-    TR_AUTO(json_t) *a_json = tr_table_to_json(a);
-    TR_AUTO(json_t) *b_json = tr_table_to_json(b);
-    return json_equal(a_json, b_json);
+    bool same = tr_same(a->namespace_, b->namespace_) && tr_same(a->schema, b->schema) && tr_same(a->name, b->name) &&
+                tr_same(a->database, b->database) && a->id == b->id && a->column_count == b->column_count &&
+                same_set(a->key, b->key) && same_set(a->partition_key, b->partition_key) &&
+                same_set(a->message_key, b->message_key) && same_set(a->origin, b->origin) &&
+                has_options(a->options, b->options) && has_options(b->options, a->options) &&
+                tr_same(a->comment, b->comment) && a->append_only == b->append_only &&
+                a->key_deferrable == b->key_deferrable && a->partial_needs_row == b->partial_needs_row;
+    for (uint32_t i = 0; same && i < a->column_count; i++)
+        same = same_column(&a->columns[i], &b->columns[i]);
+    return same;
 }

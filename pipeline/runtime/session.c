@@ -176,6 +176,17 @@ static int prune_state(tr_session *s, bool intact, const tr_checkpoint *committe
     return 0;
 }
 
+static void repeat_lost_snapshots(tr_flows *flows, tr_strings lost)
+{
+    for (size_t i = 0; i < lost.count; i++) {
+        const tr_sink_table *target = tr_map_get(&flows->sink_tables, lost.items[i]);
+        tr_log(TR_LOG_WARNING, "the sink has lost its unfinished copy of %s, which starts again", lost.items[i]);
+        for (size_t at = 0; target && at < target->flows.count; at++)
+            tr_flow_move(flows, target->flows.items[at], TR_ON_INVALIDATED, TR_CAUSE_REQUESTED,
+                         "the sink lost its unfinished copy");
+    }
+}
+
 /* The check at the start has reported all that does not depend on the records. */
 static int reconcile(tr_session *s, const tr_claim *claim, const tr_checkpoint *committed, tr_error *error)
 {
@@ -183,6 +194,7 @@ static int reconcile(tr_session *s, const tr_claim *claim, const tr_checkpoint *
     bool intact;
     TR_TRY(tr_stored_load(s->definition, committed, &s->records, error));
     TR_TRY(open_state(s, claim, committed, &intact, error));
+    repeat_lost_snapshots(&s->records.flows, s->definition->sink->lost_snapshots);
     tr_reconcile(s->definition, &s->checked->survey, !intact, &s->records, &s->outline, &diagnostics);
     /* The session plans each table when the source declares it, and needs only the shapes of merged tables. */
     tr_outline_drop_plans(&s->outline);

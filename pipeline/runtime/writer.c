@@ -16,6 +16,7 @@ enum {
     BACKLOG_CHANGES = 512,    /* after a batch this large, another is likely on its way... */
     BACKLOG_LINGER_MS = 50,   /* ...and worth this wait */
     DURABLE_WITHIN_MS = 1000, /* of a lazy commit */
+    BUSY_SINK_MS = 100,
 };
 
 static const tr_metric_family commits_total = {"tailrace_commits_total", TR_COUNTER, "Commits at the sink."};
@@ -134,7 +135,7 @@ static int commit(writer *w, bool durably, tr_error *error)
     TR_TRY(commit_local_state(s, error));
     if (s->definition->dead_letters)
         TR_TRY(tr_dead_letters_flush(s->definition->dead_letters, error));
-    if (tr_output_take_news(s->output) || tr_checkpoint_count(&s->pending) || w->lazy_since_ms) {
+    if (tr_output_take_news(s->output) || tr_checkpoint_count(&s->pending) || w->lazy_since_ms || w->sink->busy) {
         tr_failpoint("before-commit");
         TR_TRY((durably ? w->sink->type->commit : w->sink->type->commit_lazily)(w->sink, &s->pending, error));
         tr_failpoint("after-commit");
@@ -163,6 +164,8 @@ static int time_to_commit(const writer *w)
     int64_t limit_ms = w->sink->commit_within_ms;
     if (w->inside_batch)
         return -1;
+    if (!w->open_since_ms && w->sink->busy)
+        return left_of(w->committed_ms, BUSY_SINK_MS);
     if (!w->open_since_ms)
         return w->lazy_since_ms ? left_of(w->lazy_since_ms, DURABLE_WITHIN_MS) : -1;
     if (!w->boundary)

@@ -1,12 +1,17 @@
-"""A table that is new to a running pipeline is copied in slices, while it and the other tables go on changing."""
+"""A large table is copied in slices, while it and the other tables go on changing."""
 
 import contextlib
+import os
+import pty
 import random
 import re
 import signal
+import subprocess
 import threading
 
 import pytest
+from support.daemon import BINARY
+from support.postgres import Server
 
 from .helpers import await_log, await_same, events, expect_same, replay
 
@@ -125,3 +130,203 @@ def test_a_run_that_ends_on_catching_up_finishes_a_sliced_copy(source, sink, cop
         kill_after_slices(pipeline, 2)
     assert "resuming the copy" in pipeline.run().stderr
     expect_same(source, sink, "t", "pulse")
+
+
+def load_table(source, pipeline, *more):
+    source.sql(TABLE, "alter table aside.t set schema public", *more)
+    pipeline.run()
+
+
+def await_pulse(daemon, source, sink):
+    """Waits for a change of the small table that is made now."""
+    beats = source.value("update pulse set n = n + 1 returning n")
+    daemon.wait_for(lambda: sink.value("select n from pulse") >= beats, "the small table to keep up")
+
+
+@contextlib.contextmanager
+def locked(sink):
+    """Keeps writers away from the sink's large table."""
+    with contextlib.closing(sink.connect(autocommit=False)) as connection, connection.cursor() as cursor:
+        cursor.execute("lock table t in share mode")
+        yield
+
+
+def is_merging(sink):
+    return sink.value("select count(*) from pg_locks where relation = 't'::regclass and not granted")
+
+
+KEYLESS = "alter table t drop constraint t_pkey"
+MASKED = [{"source-table": "public.t", "projection": "who, at, id, n, upper(pad) AS pad"}]
+
+
+@pytest.mark.threads
+@pytest.mark.parametrize("cause", ["resnapshot", "keyless", "rewrite", "rule"])
+def test_a_later_copy_holds_up_no_other_table_and_shows_no_mix(source, sink, copy, cause):
+    pipeline = copy()
+    load_table(source, pipeline, KEYLESS if cause == "keyless" else "select")
+    sink.sql("create view seen as select who, at, id from t", "update t set id = -1 where at < 9")
+    old = sink.rows("table t")
+    if cause == "rewrite":
+        source.sql("alter table t alter id type bigint using id * 1000000::bigint")
+    elif cause == "rule":
+        pipeline.edit(transform=MASKED)
+    else:
+        pipeline.call("resnapshot", "public.t")
+    with writing(source):
+        kill_after_slices(pipeline, 2)
+        assert sink.rows("table t") == old
+        with locked(sink):
+            daemon = pipeline.start()
+            daemon.wait_for(lambda: is_merging(sink))
+            await_pulse(daemon, source, sink)
+            assert "under way" in pipeline.call("status").stdout
+        await_log(daemon, "put the copy of public.t in place")
+    query = f"select who, at, id, n, {'upper(pad)' if cause == 'rule' else 'pad'} from t"
+    daemon.wait_for(lambda: sink.rows("table t") == source.rows(query))
+    assert ("resuming the copy" in daemon.log()) == (cause != "keyless")
+    assert sink.rows("table seen") == source.rows("select who, at, id from t")
+
+
+def test_a_crash_after_the_merge_loses_no_change(source, sink, copy):
+    pipeline = copy()
+    load_table(source, pipeline)
+    pipeline.call("resnapshot", "public.t")
+    with writing(source):
+        pipeline.start(env={"TAILRACE_FAILPOINT": "after-merge:1"}).wait(exit=-signal.SIGKILL)
+    assert "copied" not in pipeline.run().stderr
+    expect_same(source, sink, "t", "pulse")
+
+
+@pytest.mark.parametrize("setup", ["select", KEYLESS])
+def test_a_copy_that_changes_nothing_writes_next_to_no_wal(source, sink, copy, setup):
+    pipeline = copy()
+    load_table(source, pipeline, setup)
+    sink.sql("vacuum analyze")
+    pipeline.call("resnapshot", "public.t")
+    versions, began = sink.rows("select xmin::text, count(*) from t group by 1"), sink.value("select pg_current_wal_insert_lsn()")
+    assert "copied public.t" in pipeline.run().stderr
+    assert sink.rows("select xmin::text, count(*) from t group by 1") == versions
+    assert sink.value(f"select pg_current_wal_insert_lsn() - '{began}' < pg_table_size('t') / 3")
+
+
+def test_a_copy_that_the_sink_lost_in_a_crash_starts_again(source, pipeline):
+    with Server() as server:
+        sink = server.database()
+        made = pipeline(source=source.as_source(), sink=sink.as_sink())
+        load_table(source, made)
+        made.call("resnapshot", "public.t")
+        kill_after_slices(made, 1)
+        server.stop("immediate")
+        server.start()
+        assert "has lost its unfinished copy of public.t" in made.run().stderr
+        expect_same(source, sink, "t")
+
+
+def test_types_that_wait_for_a_copy_are_made_when_the_rows_are_to_stay(source, sink, copy):
+    pipeline = copy()
+    load_table(source, pipeline)
+    source.sql("alter table t alter id type bigint")
+    kill_after_slices(pipeline, 1)
+    assert sink.value("select pg_typeof(id)::text from t limit 1") == "integer"
+    source.sql("delete from t where at = 1", "update t set id = 5000000000 where at = 2")
+    rule = {"source-table": "public.t", "projection": "*", "converter-after-transform": "SOFT_DELETE"}
+    pipeline.edit(transform=[rule]).run()
+    assert sink.rows("select at, id from t where at < 3") == sink.rows("values (1, 1), (2, 5000000000)")
+
+
+def test_an_archive_gets_the_rows_that_come_and_go_during_a_later_copy(source, sink, copy):
+    pipeline = copy(transform=[{"source-table": "public.t", "converter-after-transform": "SOFT_DELETE"}])
+    load_table(source, pipeline)
+    pipeline.call("resnapshot", "public.t")
+    kill_after_slices(pipeline, 1)
+    source.sql("insert into t values ('a', -1), ('zz', -2)", "delete from t where at < 0", "update t set n = 7")
+    daemon = pipeline.start()
+    await_log(daemon, "copied public.t")
+    daemon.wait_for(lambda: sink.rows("select who, at, n from t where at > 0") == source.rows("select who, at, n from t"))
+    assert sink.sql("select at from t where at < 0 order by 1") == [(-2,), (-1,)]
+
+
+def test_a_log_gets_every_change_during_a_later_copy(source, log):
+    pipeline = log()
+    load_table(source, pipeline)
+    pipeline.call("resnapshot", "public.t")
+    with writing(source):
+        kill_after_slices(pipeline, 2)
+        daemon = pipeline.start()
+        await_log(daemon, "copied public.t")
+    daemon.stop()
+    pipeline.run()
+    rows, inserted = {}, set()
+    for event in (each for each in events(pipeline) if each["source"]["table"] == "t"):
+        if event["op"] == "t":
+            rows.clear()
+        if event["before"]:
+            rows.pop((event["before"]["who"], event["before"]["at"]), None)
+        if after := event["after"]:
+            rows[after["who"], after["at"]] = after["n"]
+            inserted |= {after["at"]} if event["op"] == "c" else set()
+    assert rows == {(who, at): n for who, at, n in source.sql("select who, at, n from t")}
+    assert inserted >= {at for (at,) in source.sql(f"select at from t where at > {ROWS}")} != set()
+    assert len(re.findall("r[cud]+r", "".join(each["op"] for each in events(pipeline)))) >= 2
+
+
+@pytest.mark.threads
+def test_a_table_with_no_key_is_held_open_while_its_changes_wait(source, sink, copy):
+    pipeline = copy(view=VIEWS[:1])
+    source.sql(TABLE, "alter table aside.t set schema public", KEYLESS, "insert into t select * from t where at < 999")
+    with writing(source):
+        kill_after_slices(pipeline, 1)
+        assert 0 < sink.value("select count(*) from t") < ROWS / 2
+        daemon = pipeline.start()
+        await_log(daemon, "copied public.t")
+    await_same(daemon, source, sink, "t", "pulse")
+    daemon.wait_for(lambda: sink.rows("table sums") == source.rows(VIEWS[0]["query"]))
+
+
+def test_one_origin_of_a_merged_table_is_copied_again_beside_the_others(source, sink, copy):
+    pipeline = copy(
+        transform=[{"source-table": r"public.t\.*", "projection": "*, __table_name__ AS origin", "primary-keys": "origin, who, at"}],
+        route=[{"source-table": r"public.t\.*", "sink-table": "public.t"}],
+    )
+    load_table(source, pipeline, "create table t2(like t including all)", "insert into t2 select * from t where at < 9")
+    sink.sql("update t set n = -1 where origin = 't' and at < 99")
+    pipeline.call("resnapshot", "public.t")
+    with writing(source):
+        kill_after_slices(pipeline, 1)
+        source.sql("update t2 set n = 3")
+        kill_after_slices(pipeline, 2)
+        assert sink.sql("select origin, min(n) from t group by 1 order by 1") == [("t", -1), ("t2", 3)]
+        daemon = pipeline.start()
+        await_log(daemon, "put the copy of public.t in place")
+    both = "select *, 't' from t union all select *, 't2' from t2"
+    daemon.wait_for(lambda: sink.rows("table t") == source.rows(both))
+
+
+def test_a_long_alter_of_the_table_does_not_hold_up_the_stream(source, sink, copy):
+    pipeline = copy()
+    add_table(source, pipeline)
+    source.sql("analyze t")
+    kill_after_slices(pipeline, 1)
+    with contextlib.closing(source.connect(autocommit=False)) as connection, connection.cursor() as cursor:
+        cursor.execute("alter table t add more int")
+        daemon = pipeline.start()
+        await_pulse(daemon, source, sink)
+        connection.commit()
+    await_same(daemon, source, sink, "t")
+
+
+def test_a_terminal_gets_a_progress_bar(source, copy):
+    pipeline = copy()
+    source.sql(TABLE, "alter table aside.t set schema public")
+    terminal, line = pty.openpty()
+    command = [BINARY, *pipeline.arguments("run", "--until-caught-up")]
+    process = subprocess.Popen(command, stderr=line, env={**os.environ, "TERM": "xterm"})
+    os.close(line)
+    shown = b""
+    with contextlib.suppress(OSError):
+        while more := os.read(terminal, 4096):
+            shown += more
+    os.close(terminal)
+    assert process.wait() == 0
+    assert re.search(rb"\[#+\.+\] +\d+% .* rows of public.t\r\x1b\[K", shown), shown
+    assert b"\x1b[Kcopied public.t" in shown

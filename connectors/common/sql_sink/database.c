@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "connectors/common/sql_sink/merging.h"
 #include "connectors/common/sql_sink/staging.h"
 #include "core/base/log.h"
 
@@ -25,6 +26,8 @@ int tr_database_load(tr_database *self, const char *key, const char *value, tr_c
     if (self->rehearsing) {
         if (!tr_starts_with(key, NOTE_PREFIX))
             tr_checkpoint_set(position, key, value);
+        else if (tr_starts_with(key, NOTE_PREFIX "stage:") && tr_staging_note_has_ended(value))
+            tr_checkpoint_set(position, TR_CHECKPOINT_LOADING, "1");
         return 0;
     }
     if (tr_same(key, TR_CHECKPOINT_LOADING))
@@ -33,8 +36,28 @@ int tr_database_load(tr_database *self, const char *key, const char *value, tr_c
     return tr_starts_with(key, NOTE_PREFIX "stage:") ? tr_staging_load(self, value, error) : 0;
 }
 
+int tr_database_lose_staging(tr_database *self, tr_staging *staging, tr_error *error)
+{
+    tr_strings *lost = &self->sink.lost_snapshots;
+    const char **names = TR_NEW(&self->arena, const char *, lost->count + 1);
+    for (size_t i = 0; i < lost->count; i++)
+        names[i] = lost->items[i];
+    names[lost->count] = staging->table->full_name;
+    *lost = (tr_strings){names, lost->count + 1};
+    return tr_staging_drop(self, staging, error);
+}
+
+void tr_database_tell_of_merges(const tr_database *self, tr_checkpoint *position)
+{
+    if (self->merge_due)
+        tr_checkpoint_set(position, TR_CHECKPOINT_LOADING, "1");
+}
+
 void tr_database_reset(tr_database *self)
 {
+    self->sink.busy = false;
+    self->sink.lost_snapshots = (tr_strings){0};
+    tr_spool_clear(&self->apart.changes);
     tr_arena_free(&self->arena);
     tr_checkpoint_clear(&self->notes);
     tr_checkpoint_clear(&self->unsaved);
@@ -133,11 +156,6 @@ int tr_compare_columns(const tr_comparison *comparison, bool exists, bool *compa
 
 /* Copies */
 
-static int has_references(tr_database *self, const tr_table *table, tr_error *error)
-{
-    return self->engine->has_references ? self->engine->has_references(self, table, error) : 0;
-}
-
 static int mark_snapshot(tr_database *self, const tr_table *table, bool ended, tr_error *error)
 {
     return self->engine->mark_snapshot ? self->engine->mark_snapshot(self, table, ended, error) : 0;
@@ -205,23 +223,36 @@ static int drop_outdated(tr_database *self, const tr_table *table, tr_pairs scop
     return 0;
 }
 
+static int expect_rows(tr_database *self, const tr_table *table, tr_staging *staging, bool beside, tr_error *error)
+{
+    if (!beside)
+        return staging ? 0 : mark_snapshot(self, table, false, error);
+    if (staging && !staging->beside) {
+        staging->beside = true;
+        tr_staging_save(self, staging);
+    }
+    return self->engine->expect_changes ? self->engine->expect_changes(self, table, staging, error) : 0;
+}
+
 static int begin_copy(tr_database *self, const tr_change *change, tr_error *error)
 {
     const tr_table *table = change->table;
     tr_pairs scope = tr_scope_of(self, change);
     tr_staging *staging = tr_staging_find(self, table, scope);
+    /* The copies of other origins may go on while one is merged. */
+    if (!scope.count || (staging && staging->queued) || tr_staging_find(self, table, (tr_pairs){0}))
+        TR_TRY(tr_merge_now(self, table, error));
+    staging = tr_staging_find(self, table, scope);
     bool again = change->flags & TR_SNAPSHOT_AGAIN, keeps = change->flags & TR_SNAPSHOT_KEEPS;
     bool beside = change->flags & TR_SNAPSHOT_BESIDE;
     self->copying |= !again;
     if (tr_map_get(&self->lost, table->full_name) && (again || !(change->flags & TR_SNAPSHOT_RESUMED)))
         set_filled(self, table, CURRENT);
     if (change->flags & TR_SNAPSHOT_RESUMED) {
-        if (staging)
-            return 0;
-        if (again)
+        if (again && !staging)
             return tr_fail(error, TR_DATA, "the sink has lost its unfinished copy of %s: run `tailrace resnapshot`",
                            table->full_name);
-        return beside ? 0 : mark_snapshot(self, table, false, error);
+        return expect_rows(self, table, staging, beside, error);
     }
     if (again)
         TR_TRY(drop_outdated(self, table, scope, error));
@@ -238,13 +269,13 @@ static int begin_copy(tr_database *self, const tr_change *change, tr_error *erro
     const char *name = tr_staging_name(self, table, scope);
     bool replaces = !keeps && (again || tr_same(tr_database_note(self, "filled", name), TR_DATABASE_STALE));
     tr_database_set_note(self, "filled", name, CURRENT);
-    int staged = replaces || keeps ? 1 : has_references(self, table, error);
+    int staged = replaces || keeps ? 1 : tr_staging_has_references(self, table, error);
     TR_TRY(staged);
-    if (!staged)
-        return beside ? 0 : mark_snapshot(self, table, false, error);
-    return tr_staging_create(
-        self, (tr_staging){.table = table, .scope = scope, .replaces = replaces, .keeps = keeps, .first = !again},
-        error);
+    if (staged)
+        TR_TRY(tr_staging_create(
+            self, (tr_staging){.table = table, .scope = scope, .replaces = replaces, .keeps = keeps, .first = !again},
+            error));
+    return expect_rows(self, table, staged ? tr_staging_find(self, table, scope) : NULL, beside, error);
 }
 
 static int end_copy(tr_database *self, const tr_change *change, tr_error *error)
@@ -263,35 +294,15 @@ static int end_copy(tr_database *self, const tr_change *change, tr_error *error)
     return 0;
 }
 
-static int merge_ended(tr_database *self, tr_error *error)
+static int add_truncation(tr_database *self, const tr_change *change, tr_error *error)
 {
-    TR_LIST(tr_staging *) ready = {0};
-    int status = 0;
-    TR_MAP_EACH (entry, &self->stagings) {
-        for (tr_staging *staging = entry->value; staging && status >= 0; staging = staging->next) {
-            if (!staging->ended)
-                continue;
-            status = self->copying ? has_references(self, staging->table, error) : 0;
-            if (status == 0)
-                TR_PUSH(ready, staging);
-        }
-    }
-    if (status >= 0 && ready.count)
-        status = self->engine->merge(self, (const tr_staging *const *)ready.items, ready.count, error);
-    for (size_t i = 0; status >= 0 && i < ready.count; i++)
-        status = tr_staging_drop(self, ready.items[i], error);
-    free(ready.items);
-    self->merge_due = false;
-    return status < 0 ? -1 : 0;
-}
-
-static void add_truncation(tr_database *self, const tr_change *change)
-{
+    TR_TRY(tr_merge_now(self, change->table, error));
     tr_pairs scope = tr_scope_of(self, change);
     TR_PUSH(self->truncated, (tr_portion){change->table, NULL, scope});
     for (const tr_staging *staging = tr_database_stagings(self, change->table); staging; staging = staging->next)
         if (stands_in(staging))
             TR_PUSH(self->truncated, (tr_portion){change->table, staging, scope});
+    return 0;
 }
 
 static int catch_up(tr_database *self, tr_error *error)
@@ -300,7 +311,7 @@ static int catch_up(tr_database *self, tr_error *error)
     self->truncated.count = 0;
     if (count)
         TR_TRY(self->engine->empty(self, self->truncated.items, count, error));
-    return self->merge_due ? merge_ended(self, error) : 0;
+    return self->merge_due ? tr_merge_ended(self, error) : 0;
 }
 
 static int check_health(const tr_database *self, tr_error *error)
@@ -321,7 +332,7 @@ int tr_database_before_alter(tr_database *self, const tr_alteration *step, tr_er
 {
     note_withheld(self, step->after);
     TR_TRY(check_health(self, error));
-    if (catch_up(self, error) == 0 && (!self->engine->drain || self->engine->drain(self, error) == 0))
+    if (catch_up(self, error) == 0 && tr_merge_now(self, step->before, error) == 0 && (!self->engine->drain || self->engine->drain(self, error) == 0))
         return 0;
     /* The session may go on after a refused step, and the caller cannot tell this error from one. */
     self->failure = memcpy(TR_NEW(&self->arena, tr_error, 1), error, sizeof *error);
@@ -337,6 +348,9 @@ int tr_database_catch_up(tr_database *self, tr_error *error)
 int tr_database_define(tr_database *self, const tr_table *table, tr_error *error)
 {
     TR_TRY(tr_database_catch_up(self, error));
+    /* The changes that wait for a merge are of the version that it began with. */
+    if (self->apart.changes.count)
+        TR_TRY(tr_merge_now(self, table, error));
     note_withheld(self, table);
     if (is_filled(self, table, LOST))
         mark_lost(self, table);
@@ -390,7 +404,8 @@ int tr_database_prepare_commit(tr_database *self, const tr_checkpoint *changes, 
     }
     self->merge_due |= self->copying && !self->copying_recorded;
     self->copying = self->copying_recorded;
-    return catch_up(self, error);
+    TR_TRY(catch_up(self, error));
+    return tr_merge_look(self, error);
 }
 
 /* Rows */
@@ -461,6 +476,8 @@ static int write_run(tr_database *self, const tr_change *changes, size_t count, 
     /* A table that keeps its rows stays current during its copy, since the copy cannot say which rows went. */
     if (staging && staging->keeps && !stands_in(staging) && changes->op != TR_READ)
         TR_TRY(self->engine->write_rows(self, NULL, changes, length, error));
+    if (staging)
+        TR_TRY(tr_merge_note_changes(self, staging, changes, length, error));
     return self->engine->write_rows(self, staging, changes, length, error);
 }
 
@@ -476,7 +493,7 @@ int tr_database_write(tr_sink *sink, const tr_change *changes, size_t count, tr_
         if (tr_op_is_row(change->op))
             TR_TRY(write_run(self, change, count - i, &taken, error));
         else if (change->op == TR_TRUNCATE)
-            add_truncation(self, change);
+            TR_TRY(add_truncation(self, change, error));
         else if (change->op == TR_SNAPSHOT_BEGIN)
             TR_TRY(begin_copy(self, change, error));
         else if (change->op == TR_SNAPSHOT_END)

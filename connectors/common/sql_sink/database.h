@@ -9,6 +9,7 @@
  */
 #pragma once
 
+#include "connectors/common/spool/spool.h"
 #include "core/cdc/sink.h"
 
 /* Of the sink's own tables and notes. */
@@ -34,7 +35,9 @@ struct tr_staging {
     bool keeps;            /* they stay, and may include rows that the stage has too (TR_SNAPSHOT_KEEPS) */
     tr_pairs marks;        /* if it keeps them: the columns that are set in them, and the values, as text */
     bool first;            /* the source has sent no rows of the scope before */
+    bool beside;           /* other tables wait for their changes meanwhile (TR_SNAPSHOT_BESIDE) */
     bool ended;
+    bool queued; /* in this session: it is to be merged apart, or is being merged */
     tr_staging *next; /* of the same table */
 };
 
@@ -46,6 +49,15 @@ typedef struct {
 } tr_portion;
 
 typedef struct tr_database tr_database;
+
+enum { TR_MERGE_RUNS, TR_MERGE_DONE, TR_MERGE_REFUSED };
+
+/* The merge that runs on another connection; see merging.h. */
+typedef struct {
+    tr_staging *staging; /* or NULL */
+    int64_t began_ms, reported_ms;
+    tr_spool changes;
+} tr_merge_apart;
 
 /* Each call takes effect after the earlier ones, in the transaction that the next commit ends. */
 typedef struct {
@@ -62,6 +74,15 @@ typedef struct {
     int (*has_references)(tr_database *, const tr_table *, tr_error *);
     /* Optional. A copy that goes straight into the table begins, or has ended. */
     int (*mark_snapshot)(tr_database *, const tr_table *, bool ended, tr_error *);
+    /* Optional. Changes will come between the rows of a copy, so any index that finds rows is best made now. */
+    int (*expect_changes)(tr_database *, const tr_table *, const tr_staging *staging, tr_error *);
+
+    /* Optional, all or none: merging on another connection, in a transaction of its own that is fenced like any other.
+     * The first returns 1 if that suits the table. The second follows a commit, and returns once the merge is sure to
+     * read the stage as that left it. The third returns one of TR_MERGE_*. */
+    int (*can_merge_apart)(tr_database *, const tr_staging *, tr_error *);
+    int (*start_merge)(tr_database *, const tr_staging *, tr_error *);
+    int (*await_merge)(tr_database *, const tr_staging *, bool wait, tr_error *);
 } tr_database_engine;
 
 /* The first member of a database sink. */
@@ -81,6 +102,7 @@ struct tr_database {
     TR_LIST(tr_portion) truncated;
     bool withholds; /* a table has a withheld column, whose values no error may show */
     bool merge_due;
+    tr_merge_apart apart;
     bool copying;            /* the source's tables may not agree with each other */
     bool copying_recorded;   /* the position says so */
     const tr_error *failure; /* if set, nothing more may be done */
@@ -91,6 +113,10 @@ struct tr_database {
 int tr_database_check_version(int64_t version, tr_error *error);
 /* Takes one stored entry, as a note or into `position`. */
 int tr_database_load(tr_database *self, const char *key, const char *value, tr_checkpoint *position, tr_error *error);
+/* After `claim` has loaded all: the database has lost the rows of this stage, so its table must be copied again. */
+int tr_database_lose_staging(tr_database *self, tr_staging *staging, tr_error *error);
+/* For those who only read the position: says that it is not yet true of the tables, if a stage is still to be merged. */
+void tr_database_tell_of_merges(const tr_database *self, tr_checkpoint *position);
 /* Forgets the session, or what was loaded outside one. */
 void tr_database_reset(tr_database *self);
 
@@ -125,6 +151,9 @@ int tr_database_altered(tr_database *self, const tr_alteration *step, tr_error *
 /* Call it first in a commit. The engine then stores `unsaved`, and clears it. */
 int tr_database_prepare_commit(tr_database *self, const tr_checkpoint *changes, tr_error *error);
 
+/* Call it last in a commit, if the engine has `start_merge`. */
+int tr_database_committed(tr_database *self, tr_error *error);
+
 /* Fails with TR_DATA for a value that a column of this type at the sink would alter. It does not show the value. */
 int tr_database_fail_unfit(const tr_column *column, const char *type, tr_error *error);
 /* Names the row in the TR_DATA error in `cause`, and offers it as a dead letter. Returns 0 if it is to be skipped. */
@@ -133,6 +162,12 @@ int tr_database_reject(tr_database *self, const tr_change *change, tr_error *cau
 static inline tr_staging *tr_database_stagings(const tr_database *self, const tr_table *table)
 {
     return tr_map_get(&self->stagings, table->full_name);
+}
+
+/* Whether a copy would only have to start again if the database lost the stage's rows in a crash. */
+static inline bool tr_staging_is_expendable(const tr_staging *staging)
+{
+    return staging->replaces && !staging->first;
 }
 
 /* Whether an update or a delete means the row that equals its old row, since no key singles one out. */

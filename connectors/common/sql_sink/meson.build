@@ -1,1 +1,1 @@
-connector_sources += files('database.c', 'staging.c')
+connector_sources += files('database.c', 'merging.c', 'staging.c')

@@ -97,6 +97,11 @@ int tr_staging_drop(tr_database *self, tr_staging *staging, tr_error *error)
     return self->engine->drop_staging(self, staging, error);
 }
 
+int tr_staging_has_references(tr_database *self, const tr_table *table, tr_error *error)
+{
+    return self->engine->has_references ? self->engine->has_references(self, table, error) : 0;
+}
+
 static json_t *pairs_to_json(tr_pairs pairs)
 {
     json_t *list = json_array();
@@ -120,11 +125,17 @@ static tr_pairs pairs_from_json(const json_t *list, tr_arena *arena)
 void tr_staging_save(tr_database *self, const tr_staging *staging)
 {
     TR_AUTO(json_t) *note =
-        json_pack("{s:o,s:o,s:o,s:b,s:b,s:b,s:b}", "table", tr_table_to_json(staging->table), "scope",
+        json_pack("{s:o,s:o,s:o,s:b,s:b,s:b,s:b,s:b}", "table", tr_table_to_json(staging->table), "scope",
                   pairs_to_json(staging->scope), "marks", pairs_to_json(staging->marks), "replaces", staging->replaces,
-                  "keeps", staging->keeps, "first", staging->first, "ended", staging->ended);
+                  "keeps", staging->keeps, "first", staging->first, "beside", staging->beside, "ended", staging->ended);
     TR_AUTO(char) *text = json_dumps(note, JSON_COMPACT);
     tr_database_set_note(self, "stage", staging->name, text);
+}
+
+bool tr_staging_note_has_ended(const char *note)
+{
+    TR_AUTO(json_t) *json = json_loads(note, 0, NULL);
+    return tr_flag_in(json, "ended");
 }
 
 int tr_staging_load(tr_database *self, const char *note, tr_error *error)
@@ -143,6 +154,8 @@ int tr_staging_load(tr_database *self, const char *note, tr_error *error)
                            .replaces = replaces,
                            .keeps = json_is_true(json_object_get(json, "keeps")),
                            .first = first,
+.beside = tr_flag_in(json, "beside"),
                            .ended = ended});
+    self->merge_due |= ended;
     return 0;
 }

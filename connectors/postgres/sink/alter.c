@@ -12,6 +12,7 @@ typedef struct {
     int way;
     tr_buffer sql;
     const char *views; /* the names of those that it makes again, or NULL */
+    bool postpones;    /* a change of type is left for the end of the copy */
 } script;
 
 static int add_column(script *self, const tr_pg_relation *relation, tr_error *error)
@@ -81,6 +82,112 @@ static int add_type_change(script *self, const tr_pg_relation *relation, const t
     return 0;
 }
 
+/* The note is a JSON object: for each attribute's number, its type. */
+static json_t *postponed_types(const tr_pg_sink *self, const tr_pg_relation *relation)
+{
+    const char *note = tr_database_note(&self->database, "types", relation->quoted);
+    return note ? json_loads(note, 0, NULL) : json_object();
+}
+
+bool tr_pg_has_postponed_types(const tr_pg_sink *self, const tr_pg_relation *relation)
+{
+    return tr_database_note(&self->database, "types", relation->quoted);
+}
+
+void tr_pg_forget_postponed_types(tr_pg_sink *self, const tr_pg_relation *relation)
+{
+    tr_database_set_note(&self->database, "types", relation->quoted, NULL);
+}
+
+const char *tr_pg_postponed_type(tr_pg_sink *self, const tr_pg_relation *relation, const tr_pg_attribute *attribute)
+{
+    TR_AUTO(json_t) *types = postponed_types(self, relation);
+    TR_AUTO(char) *number = tr_format("%d", attribute->number);
+    return tr_arena_string(&self->database.arena, tr_text_in(types, number));
+}
+
+/* It fails now if the views on the column could not be made again then. */
+static int postpone_type(tr_pg_sink *self, const tr_pg_relation *relation, const tr_pg_attribute *attribute,
+                         const char *type, tr_error *error)
+{
+    TR_AUTO(tr_pg_dependents) dependents = {0};
+    TR_TRY(tr_pg_find_dependents(&self->wire.pg, relation, attribute->name, &dependents, error));
+    TR_AUTO(json_t) *types = postponed_types(self, relation);
+    TR_AUTO(char) *number = tr_format("%d", attribute->number);
+    json_object_set_new(types, number, json_string(type));
+    TR_AUTO(char) *note = json_dumps(types, JSON_COMPACT);
+    tr_database_set_note(&self->database, "types", relation->quoted, note);
+    return 0;
+}
+
+bool tr_pg_is_replaceable(const tr_pg_relation *relation, const tr_table *table)
+{
+    for (size_t i = 0; i < relation->attribute_count; i++)
+        if (relation->attributes[i].generated || relation->attributes[i].has_default)
+            return false;
+    return relation->is_table && relation->owned && relation->may_truncate && !relation->references &&
+           !relation->referenced && !relation->has_triggers && !relation->has_replica_triggers &&
+           !relation->has_children && !relation->has_policies && relation->attribute_count == table->column_count;
+}
+
+int tr_pg_add_postponed_types(tr_pg_sink *self, const tr_pg_relation *relation, tr_buffer *sql, tr_error *error)
+{
+    TR_AUTO(tr_arena) arena = {0};
+    script work = {.sink = self, .arena = &arena, .way = DROPPING_ROWS, .sql = *sql};
+    int status = tr_pg_drain(self, error);
+    tr_buffer_printf(&work.sql, "TRUNCATE %s;", relation->rows);
+    for (size_t i = 0; status == 0 && i < relation->attribute_count; i++) {
+        const char *type = tr_pg_postponed_type(self, relation, &relation->attributes[i]);
+        status = type ? add_type_change(&work, relation, &relation->attributes[i], type, error) : 0;
+    }
+    *sql = work.sql;
+    return status;
+}
+
+/* The ways are those that the step could have taken when it was due. */
+static int make_postponed_types(tr_pg_sink *self, const tr_pg_relation *relation, const tr_table *table,
+                                tr_error *error)
+{
+    TR_AUTO(tr_arena) arena = {0};
+    TR_TRY(tr_pg_drain(self, error));
+    for (size_t i = 0; i < relation->attribute_count; i++) {
+        const tr_pg_attribute *attribute = &relation->attributes[i];
+        const char *type = tr_pg_postponed_type(self, relation, attribute);
+        bool key = tr_column_set_has(table->key, (uint32_t)tr_table_find(table, attribute->name));
+        const int ways[] = {THROUGH_TEXT, BY_CAST, key ? DROPPING_ROWS : DROPPING_VALUES};
+        int refused = type != NULL;
+        for (size_t at = 0; refused > 0 && at < TR_COUNT(ways); at++) {
+            script work = {.sink = self, .arena = &arena, .way = ways[at]};
+            refused = add_type_change(&work, relation, attribute, type, error) < 0
+                          ? -1
+                          : tr_pg_attempt(self, error, "%s", tr_buffer_string(&work.sql));
+            tr_buffer_free(&work.sql);
+        }
+        if (refused)
+            return tr_wrap(error, "altering %s at the sink", table->full_name);
+    }
+    tr_pg_forget_postponed_types(self, relation);
+    return 0;
+}
+
+int tr_pg_make_postponed_types(tr_pg_sink *self, tr_pg_target *target, tr_error *error)
+{
+    TR_TRY(make_postponed_types(self, &target->relation, target->table, error));
+    return tr_pg_rebind(self, target, error);
+}
+
+/* Rewriting a large table would hold up the others, and the copy would write it once more. Returns 1 or 0. */
+static int may_postpone(tr_pg_sink *self, const tr_alteration *step, const tr_pg_relation *relation, tr_error *error)
+{
+    enum { LARGE_BYTES = 1 << 20 };
+    if (step->kind != TR_RETYPE_COLUMN || !step->copy_follows || step->after->origin.count || !relation->exists ||
+        self->database.rehearsing || !tr_pg_is_replaceable(relation, step->before))
+        return 0;
+    TR_AUTO(PGresult) *size = NULL;
+    TR_TRY(tr_pg_query(&self->wire.pg, "SELECT pg_table_size($1)", TR_PG_PARAMETERS(relation->quoted), &size, error));
+    return tr_pg_int(size, 0, 0) > LARGE_BYTES;
+}
+
 static bool in_primary_key(const tr_pg_relation *relation, const tr_pg_attribute *attribute)
 {
     const tr_pg_index *first = relation->index_count ? relation->indexes : NULL;
@@ -90,7 +197,7 @@ static bool in_primary_key(const tr_pg_relation *relation, const tr_pg_attribute
     return false;
 }
 
-static int retype_column(script *self, const tr_pg_relation *relation, tr_error *error)
+static int retype_column(script *self, const tr_pg_relation *relation, bool is_staging, tr_error *error)
 {
     const tr_alteration *step = self->step;
     const tr_column *before = &step->before->columns[step->column], *after = &step->after->columns[step->column];
@@ -105,9 +212,13 @@ static int retype_column(script *self, const tr_pg_relation *relation, tr_error 
     TR_TRY(tr_pg_ensure_types(self->sink, after, error));
     const char *was = tr_pg_column_type(self->sink, before, self->arena);
     const char *type = tr_pg_column_type(self->sink, after, self->arena);
-    if (tr_pg_has_type(attribute, type) || tr_same(was, type) ||
-        (!tr_same(attribute->type, was) && is_wider(attribute->type, type)))
+    bool lags = self->postpones && tr_pg_postponed_type(self->sink, relation, attribute);
+    if (!lags && (tr_pg_has_type(attribute, type) || tr_same(was, type) ||
+                  (!tr_same(attribute->type, was) && is_wider(attribute->type, type))))
         return 0;
+    /* The copy that follows has a new stage. */
+    if (self->postpones)
+        return is_staging ? 0 : postpone_type(self->sink, relation, attribute, type, error);
     return add_type_change(self, relation, attribute, type, error);
 }
 
@@ -149,7 +260,7 @@ static int add_step(script *self, const tr_pg_relation *relation, bool is_stagin
         rename_column(self, relation);
         break;
     case TR_RETYPE_COLUMN:
-        return retype_column(self, relation, error);
+        return retype_column(self, relation, is_staging, error);
     case TR_CHANGE_KEY:
         change_key(self, relation, is_staging);
         break;
@@ -242,7 +353,16 @@ int tr_pg_alter(tr_sink *sink, const tr_alteration *step, tr_error *error)
     tr_pg_relation relation = tr_pg_place_of(self, table, NULL, &arena);
     TR_TRY(tr_pg_describe(&self->wire.pg, relation.schema, relation.name, &arena, &relation, error));
     TR_TRY(tr_pg_spare_children(self, &relation, &arena, error));
-    script work = {.sink = self, .step = step, .arena = &arena};
+    int postpones = may_postpone(self, step, &relation, error);
+    TR_TRY(postpones);
+    if (step->kind == TR_REMOVE_TABLE)
+        tr_pg_forget_postponed_types(self, &relation);
+    bool may_lag = step->copy_follows && (postpones || step->kind != TR_RETYPE_COLUMN);
+    if (!may_lag && tr_pg_has_postponed_types(self, &relation)) {
+        TR_TRY(make_postponed_types(self, &relation, table, error));
+        TR_TRY(tr_pg_describe(&self->wire.pg, relation.schema, relation.name, &arena, &relation, error));
+    }
+    script work = {.sink = self, .step = step, .arena = &arena, .postpones = postpones};
     int status = relation.exists ? make_step(&work, &relation, error) : 0;
     tr_buffer_free(&work.sql);
     if (status < 0)

@@ -254,6 +254,8 @@ int tr_pg_write_rows(tr_database *database, const tr_staging *staging, const tr_
     tr_pg_sink *self = (tr_pg_sink *)database;
     tr_pg_target *target;
     TR_TRY(tr_pg_target_of(self, changes->table, staging, &target, error));
+    if (TR_UNLIKELY(target->types_lag))
+        TR_TRY(tr_pg_make_postponed_types(self, target, error));
     /* Again, since a table may have been defined before the source published it. */
     if (!target->changes && self->lineage.has_readers) {
         tr_pg_relation real = tr_pg_place_of(self, changes->table, NULL, &database->arena);
@@ -348,5 +350,5 @@ int tr_pg_commit(tr_pg_sink *self, const tr_checkpoint *changes, bool durable, t
     tr_checkpoint_clear(&self->database.unsaved);
     if (self->side.raw && tr_monotonic_ms() - self->side_used_ms > SIDE_IDLE_MS)
         tr_pg_close(&self->side);
-    return 0;
+    return tr_database_committed(&self->database, error);
 }

@@ -37,14 +37,66 @@ static int empty(tr_database *database, const tr_portion *portions, size_t count
     return 0;
 }
 
+/* Appends statements that put an empty table's postponed types, and then the stage's rows, in place. */
+static int add_refill(tr_pg_sink *self, const tr_pg_merge *merge, tr_buffer *sql, tr_error *error)
+{
+    TR_TRY(tr_pg_add_postponed_types(self, &merge->target->relation, sql, error));
+    TR_AUTO(tr_buffer) columns = {0};
+    for (uint32_t i = 0; i < merge->target->table->column_count; i++)
+        tr_buffer_printf(&columns, "%s%s", i ? ", " : "", merge->target->columns[i]->quoted);
+    tr_buffer_printf(sql, "INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM %s",
+                     merge->target->relation.quoted, tr_buffer_string(&columns), tr_buffer_string(&columns),
+                     merge->staging->relation.quoted);
+    return 0;
+}
+
+/* A table whose types lag is never linked, and so comes alone. */
+static int add_merges(tr_pg_sink *self, const tr_pg_merge *merges, size_t count, tr_buffer *sql, tr_error *error)
+{
+    if (merges->target->types_lag)
+        return add_refill(self, merges, sql, error);
+    for (size_t i = 0; i < count; i++)
+        tr_buffer_printf(sql, "ANALYZE %s;", merges[i].staging->relation.quoted);
+    tr_pg_add_merges(sql, merges, count);
+    return 0;
+}
+
 static int run_merges(tr_pg_sink *self, const tr_pg_merge *merges, size_t count, tr_error *error)
 {
     TR_AUTO(tr_buffer) sql = {0};
-    tr_pg_add_merges(&sql, merges, count);
-    if (change_rows(self, merges->target->relation.is_table, tr_buffer_string(&sql), error) != 0)
+    if (add_merges(self, merges, count, &sql, error) < 0 ||
+        change_rows(self, merges->target->relation.is_table, tr_buffer_string(&sql), error) != 0)
         return tr_wrap(error, "putting the copy of %s%s in place at the sink", merges->target->table->full_name,
                        count > 1 ? " and others" : "");
     return 0;
+}
+
+/* Leaves the table's types postponed only if the stage can refill it. */
+static int review_types(tr_pg_sink *self, tr_pg_target *target, const tr_staging *staging, tr_error *error)
+{
+    bool refills = staging->replaces && !staging->scope.count && tr_pg_is_replaceable(&target->relation, target->table);
+    return target->types_lag && !refills ? tr_pg_make_postponed_types(self, target, error) : 0;
+}
+
+static int prepare_merge(tr_pg_sink *self, const tr_staging *staging, tr_pg_merge *merge, tr_error *error)
+{
+    tr_pg_target *target, *staged;
+    TR_TRY(tr_pg_target_of(self, staging->table, NULL, &target, error));
+    TR_TRY(tr_pg_target_of(self, staging->table, staging, &staged, error));
+    TR_TRY(review_types(self, target, staging, error));
+    *merge = (tr_pg_merge){target, staged, staging};
+    return tr_pg_finish_key(self, staged, error);
+}
+
+static int complete_merge(tr_pg_sink *self, const tr_staging *staging, tr_error *error)
+{
+    tr_pg_target *target;
+    TR_TRY(tr_pg_target_of(self, staging->table, NULL, &target, error));
+    if (target->types_lag) {
+        tr_pg_forget_postponed_types(self, &target->relation);
+        TR_TRY(tr_pg_rebind(self, target, error));
+    }
+    return tr_pg_finish_key(self, target, error);
 }
 
 static int merge(tr_database *database, const tr_staging *const *stagings, size_t count, tr_error *error)
@@ -52,16 +104,11 @@ static int merge(tr_database *database, const tr_staging *const *stagings, size_
     tr_pg_sink *self = (tr_pg_sink *)database;
     TR_AUTO(tr_arena) arena = {0};
     tr_pg_merge *linked = TR_NEW(&arena, tr_pg_merge, count);
-    tr_pg_target **targets = TR_NEW(&arena, tr_pg_target *, count);
     size_t linked_count = 0;
     for (size_t i = 0; i < count; i++) {
-        tr_pg_target *staged;
-        TR_TRY(tr_pg_target_of(self, stagings[i]->table, NULL, &targets[i], error));
-        TR_TRY(tr_pg_target_of(self, stagings[i]->table, stagings[i], &staged, error));
-        TR_TRY(tr_pg_finish_key(self, staged, error));
-        TR_TRY(tr_pg_required(tr_pg_attempt(self, error, "ANALYZE %s", staged->relation.quoted)));
-        tr_pg_merge one = {targets[i], staged, stagings[i]};
-        if (tr_pg_is_linked(targets[i]))
+        tr_pg_merge one;
+        TR_TRY(prepare_merge(self, stagings[i], &one, error));
+        if (tr_pg_is_linked(one.target))
             linked[linked_count++] = one;
         else
             TR_TRY(run_merges(self, &one, 1, error));
@@ -69,23 +116,98 @@ static int merge(tr_database *database, const tr_staging *const *stagings, size_
     if (linked_count)
         TR_TRY(run_merges(self, linked, linked_count, error));
     for (size_t i = 0; i < count; i++)
-        TR_TRY(tr_pg_finish_key(self, targets[i], error));
+        TR_TRY(complete_merge(self, stagings[i], error));
     return 0;
 }
 
-/* It has the types of the table's own columns, and none of its constraints. */
+/* Triggers and foreign keys reach other tables, which the first connection is writing to. */
+static int can_merge_apart(tr_database *database, const tr_staging *staging, tr_error *error)
+{
+    tr_pg_sink *self = (tr_pg_sink *)database;
+    tr_pg_merge merge;
+    TR_TRY(prepare_merge(self, staging, &merge, error));
+    const tr_pg_relation *relation = &merge.target->relation;
+    return relation->is_table && !relation->has_triggers && (self->is_replica || !tr_pg_is_linked(merge.target));
+}
+
+/* The statements commit by themselves, since the first connection may be waiting for one of their locks. */
+static int start_merge(tr_database *database, const tr_staging *staging, tr_error *error)
+{
+    tr_pg_sink *self = (tr_pg_sink *)database;
+    tr_pg_target *target, *staged;
+    TR_TRY(tr_pg_target_of(self, staging->table, NULL, &target, error));
+    TR_TRY(tr_pg_target_of(self, staging->table, staging, &staged, error));
+    TR_AUTO(tr_buffer) sql = {0};
+    /* Nor must it wait for ever for a row of another origin, which that connection holds while it waits for this. */
+    if (staging->scope.count)
+        tr_buffer_add_string(&sql, "SET LOCAL lock_timeout = '5s';");
+    TR_TRY(add_merges(self, &(tr_pg_merge){target, staged, staging}, 1, &sql, error));
+    tr_buffer_printf(&sql, "; %s; COMMIT", self->fence_sql);
+    tr_pg *pg = &self->merging;
+    TR_TRY(tr_pg_sink_connect(self, pg, "SET synchronous_commit = off", error));
+    TR_TRY(tr_pg_run(pg, error, "BEGIN ISOLATION LEVEL REPEATABLE READ; %s; SELECT",
+                     self->wire.set_replica_role ? TR_PG_MUTE_SQL : ""));
+    return PQsendQuery(pg->raw, tr_buffer_string(&sql)) ? tr_pg_flush(pg, error) : tr_pg_fail(pg, NULL, error);
+}
+
+static int await_merge(tr_database *database, const tr_staging *staging, bool wait, tr_error *error)
+{
+    tr_pg_sink *self = (tr_pg_sink *)database;
+    tr_pg *pg = &self->merging;
+    for (;;) {
+        while (PQisBusy(pg->raw)) {
+            int heard = tr_pg_wait(pg, wait ? -1 : 0, error);
+            if (heard <= 0)
+                return heard < 0 ? -1 : TR_MERGE_RUNS;
+        }
+        TR_AUTO(PGresult) *result = PQgetResult(pg->raw);
+        if (result && PQresultStatus(result) != PGRES_FATAL_ERROR)
+            continue;
+        tr_pg_close(pg);
+        return result ? TR_MERGE_REFUSED : complete_merge(self, staging, error) < 0 ? -1 : TR_MERGE_DONE;
+    }
+}
+
+/* It has the types of the table's own columns, and none of its constraints. One that can be filled again writes no WAL.
+ */
 static int create_staging(tr_database *database, const tr_staging *staging, tr_error *error)
 {
     tr_pg_sink *self = (tr_pg_sink *)database;
     tr_pg_target *target;
     TR_TRY(tr_pg_target_of(self, staging->table, NULL, &target, error));
+    TR_TRY(review_types(self, target, staging, error));
     TR_AUTO(tr_buffer) columns = {0};
-    for (uint32_t i = 0; i < staging->table->column_count; i++)
-        tr_buffer_printf(&columns, "%s%s", i ? ", " : "", target->columns[i]->quoted);
+    for (uint32_t i = 0; i < staging->table->column_count; i++) {
+        const char *type = target->types_lag ? tr_pg_postponed_type(self, &target->relation, target->columns[i]) : NULL;
+        tr_buffer_add_string(&columns, i ? ", " : "");
+        if (type)
+            tr_buffer_printf(&columns, "NULL::%s AS ", type);
+        tr_buffer_add_string(&columns, target->columns[i]->quoted);
+    }
     const char *name = tr_pg_place_of(self, staging->table, staging, &database->arena).quoted;
-    if (tr_pg_attempt(self, error, "DROP TABLE IF EXISTS %s; CREATE TABLE %s AS SELECT %s FROM %s WITH NO DATA", name,
-                      name, tr_buffer_string(&columns), target->relation.quoted) != 0)
+    if (tr_pg_attempt(self, error, "DROP TABLE IF EXISTS %s; CREATE %s TABLE %s AS SELECT %s FROM %s WITH NO DATA", name,
+                      tr_staging_is_expendable(staging) && !database->rehearsing ? "UNLOGGED" : "", name,
+                      tr_buffer_string(&columns), target->relation.quoted) != 0)
         return tr_wrap(error, "making room for a copy of %s at the sink", staging->table->full_name);
+    return 0;
+}
+
+/* A crash leaves an unlogged table with no pages. One that never had a row costs nothing to fill again. */
+int tr_pg_check_stages(tr_pg_sink *self, tr_error *error)
+{
+    TR_MAP_EACH (entry, &self->database.stagings) {
+        for (tr_staging *staging = entry->value, *next; staging; staging = next) {
+            next = staging->next;
+            TR_AUTO(PGresult) *emptied = NULL;
+            const char *name = tr_pg_place_of(self, staging->table, staging, &self->database.arena).quoted;
+            TR_TRY(tr_pg_query(&self->wire.pg,
+                               "SELECT FROM pg_class WHERE oid = to_regclass($1)"
+                               " AND CASE WHEN relpersistence = 'u' THEN pg_relation_size(oid) = 0 END",
+                               TR_PG_PARAMETERS(name), &emptied, error));
+            if (PQntuples(emptied))
+                TR_TRY(tr_database_lose_staging(&self->database, staging, error));
+        }
+    }
     return 0;
 }
 
@@ -114,6 +236,15 @@ static int mark_snapshot(tr_database *database, const tr_table *table, bool ende
     return ended ? tr_pg_finish_key(self, target, error) : 0;
 }
 
+static int expect_changes(tr_database *database, const tr_table *table, const tr_staging *staging, tr_error *error)
+{
+    tr_pg_sink *self = (tr_pg_sink *)database;
+    tr_pg_target *target;
+    TR_TRY(tr_pg_target_of(self, table, staging, &target, error));
+    bool needless = target->indexed || target->unindexable || (!table->key.count && table->append_only);
+    return needless ? 0 : tr_pg_ensure_index(self, target, error);
+}
+
 static int drain(tr_database *database, tr_error *error)
 {
     return tr_pg_drain((tr_pg_sink *)database, error);
@@ -128,4 +259,8 @@ const tr_database_engine tr_pg_engine = {
     .drop_staging = drop_staging,
     .has_references = has_references,
     .mark_snapshot = mark_snapshot,
+    .expect_changes = expect_changes,
+    .can_merge_apart = can_merge_apart,
+    .start_merge = start_merge,
+    .await_merge = await_merge,
 };

@@ -108,9 +108,86 @@ static void add_removal(const tr_pg_builder *self, const tr_pg_merge *merge, mer
 {
     TR_SQL(self, "(DELETE FROM %s t WHERE ", self->target->relation.rows);
     tr_pg_add_scope(self->sql, self->target, merge->copy->scope);
-    if (method != ALL_ROWS)
-        add_not_staged(self, method);
+    add_not_staged(self, method);
     TR_SQL(self, " RETURNING 1)");
+}
+
+/* Most rows of a later copy are as the table has them. Their stored bytes show that much faster than their text. */
+static void add_same_bytes(const tr_pg_builder *self)
+{
+    TR_AUTO(tr_buffer) stored = {0}, given = {0};
+    for (uint32_t column = 0; column < self->table->column_count; column++) {
+        const tr_pg_attribute *attribute = self->target->columns[column];
+        if (!tr_pg_form_takes(self->form, TR_PG_NEW, column))
+            continue;
+        tr_buffer_printf(&stored, "%st.%s", stored.length ? ", " : "", attribute->quoted);
+        tr_buffer_printf(&given, "%sv.n%u::%s", given.length ? ", " : "", column, attribute->type);
+    }
+    TR_SQL(self, "record_image_eq(ROW(%s), ROW(%s))", tr_buffer_string(&stored), tr_buffer_string(&given));
+}
+
+static void add_equality(const tr_pg_builder *self)
+{
+    TR_SQL(self, "(");
+    add_same_bytes(self);
+    TR_SQL(self, " OR ");
+    tr_pg_build_same_values(self, TR_PG_NEW);
+    TR_SQL(self, ")");
+}
+
+/* A full join takes only plain equalities, and gives each row one partner only if the key is unique. */
+static bool pairs_up(const tr_pg_merge *merge)
+{
+    const tr_pg_target *target = merge->target;
+    for (uint32_t i = 0; i < target->table->key.count; i++)
+        if (target->fits[target->table->key.items[i]].folds)
+            return false;
+    return method_of(merge) == BY_VALUES && target->key_unique && target->relation.is_table;
+}
+
+/* BY_VALUES in one pass over both tables. */
+static void add_paired_merge(const tr_pg_builder *self, size_t number)
+{
+    const char *rows = self->target->relation.rows;
+    TR_SQL(self, "differing%zu AS MATERIALIZED (SELECT t.tableoid AS holder, t.ctid AS was, v.at FROM %s t FULL JOIN ",
+           number, rows);
+    tr_pg_build_input(self);
+    TR_SQL(self, " ON ");
+    tr_pg_build_key_match(self, TR_PG_NEW, TR_PG_EQUAL);
+    TR_SQL(self, " WHERE t.ctid IS NULL OR v.at IS NULL OR NOT ");
+    add_equality(self);
+    TR_SQL(self, "), gone%zu AS (DELETE FROM %s t USING differing%zu d", number, rows, number);
+    TR_SQL(self, " WHERE t.ctid = d.was AND t.tableoid = d.holder AND EXISTS (TABLE differing%zu) RETURNING 1),", number);
+    TR_SQL(self, " added%zu AS (", number);
+    tr_pg_build_insert(self);
+    TR_SQL(self, " WHERE (SELECT count(*) FROM gone%zu) >= 0 AND EXISTS (TABLE differing%zu)", number, number);
+    TR_SQL(self, " AND v.at IN (SELECT at FROM differing%zu))", number);
+}
+
+static void add_checksum(const tr_pg_builder *self, const tr_pg_merge *merge, const tr_pg_target *from)
+{
+    TR_SQL(self, "(SELECT concat(count(*), ' ', sum(hashtextextended(ROW(NULL");
+    for (uint32_t column = 0; column < self->table->column_count; column++)
+        if (!self->target->columns[column]->generated)
+            TR_SQL(self, ", t.%s", self->target->columns[column]->quoted);
+    TR_SQL(self, ")::text COLLATE \"C\", 0))) FROM %s t WHERE ", from->relation.rows);
+    tr_pg_add_scope(self->sql, from, merge->copy->scope);
+    TR_SQL(self, ")");
+}
+
+/* ALL_ROWS, unless the table has just those rows already. */
+static void add_wholesale_merge(const tr_pg_builder *self, const tr_pg_merge *merge, size_t number)
+{
+    TR_SQL(self, "compared%zu AS MATERIALIZED (SELECT ", number);
+    add_checksum(self, merge, self->target);
+    TR_SQL(self, " <> ");
+    add_checksum(self, merge, self->staging);
+    TR_SQL(self, " AS differs), gone%zu AS (DELETE FROM %s t WHERE (TABLE compared%zu) AND ", number,
+           self->target->relation.rows, number);
+    tr_pg_add_scope(self->sql, self->target, merge->copy->scope);
+    TR_SQL(self, " RETURNING 1), added%zu AS (", number);
+    tr_pg_build_insert(self);
+    TR_SQL(self, " WHERE (SELECT count(*) FROM gone%zu) >= 0 AND (TABLE compared%zu))", number, number);
 }
 
 /* Each part counts the rows of the one before, which makes it run later. */
@@ -131,7 +208,7 @@ static void add_merge(const tr_pg_builder *self, const tr_pg_merge *merge, size_
         tr_pg_builder condition = *self;
         condition.sql = &differs;
         TR_SQL(&condition, " AND (SELECT count(*) FROM gone%zu) >= 0 AND NOT ", number);
-        tr_pg_build_same_values(&condition, TR_PG_NEW);
+        add_equality(&condition);
         TR_SQL(self, "changed%zu AS ", number);
         tr_pg_build_update_query(self, TR_PG_NEW, tr_buffer_string(&differs));
         TR_SQL(self, ", ");
@@ -164,7 +241,12 @@ void tr_pg_add_merges(tr_buffer *sql, const tr_pg_merge *merges, size_t count)
         }
         self.sql = &parts;
         TR_SQL(&self, "%s", i ? ", " : "");
-        add_merge(&self, &merges[i], i);
+        if (pairs_up(&merges[i]))
+            add_paired_merge(&self, i);
+        else if (method_of(&merges[i]) == ALL_ROWS && merges[i].copy->replaces)
+            add_wholesale_merge(&self, &merges[i], i);
+        else
+            add_merge(&self, &merges[i], i);
     }
     tr_buffer_printf(sql, "WITH %s SELECT", tr_buffer_string(&parts));
 }

@@ -180,6 +180,7 @@ int tr_pg_peek(tr_sink *sink, tr_checkpoint *committed, tr_error *error)
     tr_pg_sink *self = (tr_pg_sink *)sink;
     TR_AUTO(tr_pg) pg = {0};
     int found = connect_and_load(self, &pg, committed, error);
+    tr_database_tell_of_merges(&self->database, committed);
     tr_database_reset(&self->database);
     return found < 0 ? -1 : 0;
 }

@@ -53,7 +53,8 @@ static int claim(tr_sink *sink, const tr_claim *wanted, tr_checkpoint *committed
     tr_pg_sink *self = (tr_pg_sink *)sink;
     TR_TRY(open_session(self, error));
     self->upstream = tr_same(wanted->source_type, "postgres") ? wanted->source_detail : NULL;
-    return tr_pg_claim(self, wanted, committed, error);
+    TR_TRY(tr_pg_claim(self, wanted, committed, error));
+    return tr_pg_check_stages(self, error);
 }
 
 static int rehearse(tr_sink *sink, tr_error *error)
@@ -89,6 +90,7 @@ static void release(tr_sink *sink)
     tr_pg_sink *self = (tr_pg_sink *)sink;
     tr_pg_wire_close(&self->wire);
     tr_pg_close(&self->side);
+    tr_pg_close(&self->merging);
     tr_map_free(&self->targets);
     tr_map_free(&self->staged);
     tr_map_free(&self->expected);

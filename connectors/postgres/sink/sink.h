@@ -79,6 +79,7 @@ typedef struct {
     char state[6]; /* the SQLSTATE of the last attempt that was refused */
     tr_pg side;
     int64_t side_used_ms;
+    tr_pg merging; /* while a stage is merged apart */
 
     bool tried_replica_role, is_replica;
     const tr_pg_upstream *upstream; /* or NULL */
@@ -224,9 +225,24 @@ const char *tr_pg_column_type(const tr_pg_sink *self, const tr_column *column, t
 
 /* alter.c */
 int tr_pg_alter(tr_sink *sink, const tr_alteration *step, tr_error *error);
+/*
+ * A large table whose rows a copy is about to replace keeps the old types of its columns, and its rows, until then. This
+ * gives the type that such a column is to have, in the session's arena; or NULL.
+ */
+const char *tr_pg_postponed_type(tr_pg_sink *self, const tr_pg_relation *relation, const tr_pg_attribute *attribute);
+bool tr_pg_has_postponed_types(const tr_pg_sink *self, const tr_pg_relation *relation);
+void tr_pg_forget_postponed_types(tr_pg_sink *self, const tr_pg_relation *relation);
+/* Whether emptying the table loses nothing that a whole copy does not bring back. */
+bool tr_pg_is_replaceable(const tr_pg_relation *relation, const tr_table *table);
+/* Appends statements that empty the table and give its columns those types. */
+int tr_pg_add_postponed_types(tr_pg_sink *self, const tr_pg_relation *relation, tr_buffer *sql, tr_error *error);
+/* Converts the rows to those types after all, since they are to stay. */
+int tr_pg_make_postponed_types(tr_pg_sink *self, tr_pg_target *target, tr_error *error);
 
 /* copies.c */
 extern const tr_database_engine tr_pg_engine;
+/* After a claim: finds the stages that a crash of the server has emptied. */
+int tr_pg_check_stages(tr_pg_sink *self, tr_error *error);
 
 /* verify.c */
 int tr_pg_freeze(tr_sink *sink, tr_checkpoint *committed, tr_error *error);

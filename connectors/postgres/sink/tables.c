@@ -186,6 +186,7 @@ static int bind_columns(tr_pg_sink *self, tr_pg_target *target, tr_error *error)
         target->has_identity |= target->columns[i]->identity_always;
     }
     target->has_extra = target->relation.attribute_count > table->column_count;
+    target->types_lag = tr_pg_has_postponed_types(self, &target->relation);
     choose_encoders(target, &self->database.arena);
     study_fits(self, target);
     tr_pg_study_indexes(self, target);
@@ -242,6 +243,7 @@ static int bind(tr_pg_sink *self, tr_pg_target *target, const tr_table *table, c
     if (expected.created) {
         tr_database_created(&self->database, table);
         tr_pg_set_key_pending(self, &relation, false);
+        tr_pg_forget_postponed_types(self, &relation);
         target->fresh = !self->shared;
     }
     if (!staging && !expected.has_no_loop)

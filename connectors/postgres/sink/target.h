@@ -24,6 +24,7 @@ typedef struct {
     bool collides;     /* it has done so, so inserts are not assumed to be new */
 
     bool key_pending; /* the key is to be built when a copy ends */
+    bool types_lag;   /* see tr_pg_postponed_type */
     bool fresh;       /* this session made the table, and it has had nothing but a copy's rows */
     bool copying;     /* a copy is going straight into it */
     size_t rows_read;

@@ -235,7 +235,8 @@ static int probe(tr_pg_catalog *catalog, tr_pg *pg, bool keep, tr_error *error)
         tr_format(fingerprint_query, PQserverVersion(pg->raw) < 150000 ? "" : "," MARK("pg_publication_namespace t"));
     TR_AUTO(PGresult) *result = NULL;
     TR_TRY(tr_pg_query(pg, sql, TR_PG_NO_PARAMETERS, &result, error));
-    bool differs = !tr_same(catalog->fingerprint, PQgetvalue(result, 0, 1));
+    bool differs = !tr_same(catalog->fingerprint, PQgetvalue(result, 0, 1)) ||
+                   catalog->without_inserts != catalog->was_without_inserts;
     if (keep || !differs) {
         tr_pg_visibility_set(&catalog->snapshot, PQgetvalue(result, 0, 0));
         tr_pg_visibility_set(&catalog->types_snapshot, PQgetvalue(result, 0, 0));
@@ -253,6 +254,7 @@ static int read_all(tr_pg_catalog *catalog, tr_pg *pg, tr_error *error)
     tr_map_free(&catalog->by_oid);
     tr_pg_types_clear(&catalog->types);
     catalog->generation++;
+    catalog->was_without_inserts = catalog->without_inserts;
     int status = read_publications(catalog, pg, &arena, error) < 0 ? -1 : read_tables(catalog, pg, &earlier, error);
     free_entries(&earlier);
     return status;

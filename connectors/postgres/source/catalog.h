@@ -33,6 +33,7 @@ typedef struct {
 typedef struct {
     const tr_pg_settings *settings;
     bool without_inserts;      /* the slot is older than any publication for inserts, and so cannot read one */
+    bool was_without_inserts;  /* when what follows was read */
     uint64_t generation;       /* grows whenever what follows is read anew */
     tr_pg_visibility snapshot; /* the latest in which the catalog was known to be like this */
     tr_pg_publication publications[TR_PUBLICATION_COUNT];

@@ -134,33 +134,54 @@ static const char sizes_query[] =
     "  AND relation IS NOT NULL) THEN c.relpages * 8192::int8 ELSE pg_table_size(c.oid) END)"
     " FROM unnest($1::oid[], $2::int[]) member(oid, place) JOIN pg_class c USING (oid) GROUP BY place";
 
-/* Decides which of the tables that need a copy go beside the stream. A run that ends on catching up has no lag to keep
- * low, and one long read is the fastest. */
+static int measure_tables(tr_pg_session *session, tr_copy *const *tables, size_t count, tr_error *error)
+{
+    TR_AUTO(tr_buffer) oids = {0}, places = {0};
+    TR_AUTO(PGresult) *sizes = NULL;
+    for (size_t place = 0; place < count; place++) {
+        const tr_pg_entry *entry = tr_map_get(&session->catalog.entries, ((tr_pg_table *)tables[place])->key);
+        for (size_t i = 0; entry && !tables[place]->divided && i < entry->schema->members.count; i++) {
+            tr_buffer_printf(&oids, "%c%" PRId64, oids.length ? ',' : '{', entry->schema->members.items[i].oid);
+            tr_buffer_printf(&places, "%c%zu", places.length ? ',' : '{', place);
+        }
+    }
+    if (!oids.length)
+        return 0;
+    tr_buffer_add_char(&oids, '}');
+    tr_buffer_add_char(&places, '}');
+    TR_TRY(tr_pg_query(&session->control, sizes_query,
+                       TR_PG_PARAMETERS(tr_buffer_string(&oids), tr_buffer_string(&places)), &sizes, error));
+    for (int row = 0; row < PQntuples(sizes); row++)
+        tables[tr_pg_int(sizes, row, 0)]->bytes = tr_pg_int(sizes, row, 1);
+    return 0;
+}
+
+/* A run that ends on catching up has no lag to keep low, and one long read is the fastest. */
+static bool may_slice(const tr_pg_session *session)
+{
+    return !session->target.exists && tr_pg_settings_stream(session->settings);
+}
+
+int tr_pg_would_copy_beside(tr_pg_session *session, tr_pg_table *table, tr_error *error)
+{
+    if (!may_slice(session))
+        return 0;
+    TR_TRY(measure_tables(session, &(tr_copy *){&table->copy}, 1, error));
+    tr_copy trial = {.orders = table->copy.orders, .bytes = table->copy.bytes};
+    tr_copier_divide(&session->copier, &(tr_copy *){&trial}, 1, true);
+    return trial.beside;
+}
+
+/* Decides which of the tables that need a copy go beside the stream. */
 static int divide_tables(tr_pg_session *session, tr_error *error)
 {
     TR_AUTO(table_list) due = {0};
-    TR_AUTO(tr_buffer) oids = {0}, places = {0};
-    TR_AUTO(PGresult) *sizes = NULL;
-    if (session->target.exists || !tr_pg_settings_stream(session->settings))
+    if (!may_slice(session))
         return 0;
-    TR_MAP_EACH (each, &session->tables) {
-        tr_pg_table *table = each->value;
-        const tr_pg_entry *entry = tr_pg_needs_copy(table) ? tr_map_get(&session->catalog.entries, table->key) : NULL;
-        for (size_t i = 0; entry && !table->copy.divided && i < entry->schema->members.count; i++) {
-            tr_buffer_printf(&oids, "%c%" PRId64, oids.length ? ',' : '{', entry->schema->members.items[i].oid);
-            tr_buffer_printf(&places, "%c%zu", places.length ? ',' : '{', due.tables.count);
-        }
-        if (entry)
-            TR_PUSH(due.tables, &table->copy);
-    }
-    if (oids.length) {
-        tr_buffer_add_char(&oids, '}');
-        tr_buffer_add_char(&places, '}');
-        TR_TRY(tr_pg_query(&session->control, sizes_query,
-                           TR_PG_PARAMETERS(tr_buffer_string(&oids), tr_buffer_string(&places)), &sizes, error));
-    }
-    for (int row = 0; row < PQntuples(sizes); row++)
-        due.tables.items[tr_pg_int(sizes, row, 0)]->bytes = tr_pg_int(sizes, row, 1);
+    TR_MAP_EACH (each, &session->tables)
+        if (tr_pg_needs_copy(each->value) && tr_map_get(&session->catalog.entries, each->key))
+            TR_PUSH(due.tables, each->value);
+    TR_TRY(measure_tables(session, due.tables.items, due.tables.count, error));
     tr_copier_divide(&session->copier, due.tables.items, due.tables.count, has_live_tables(session));
     return 0;
 }

@@ -29,5 +29,7 @@ void tr_pg_end_copying(tr_pg_session *session);
 int tr_pg_copy_tables(tr_pg_session *session, tr_error *error);
 /* Between transactions: if the stream has had its turn, copies those for a fraction of a second. */
 int tr_pg_copy_slice(tr_pg_session *session, tr_error *error);
+/* Returns 1 if a copy of the table would go beside the stream, else 0. */
+int tr_pg_would_copy_beside(tr_pg_session *session, tr_pg_table *table, tr_error *error);
 /* Ends the backend of a copy if another process waits for a lock that it holds. */
 int tr_pg_yield_to_waiters(tr_pg_session *session, tr_error *error);

@@ -30,6 +30,9 @@
     "EXISTS (SELECT FROM pg_class f WHERE f.relfilenode::int8 = m.relfilenode::int8 + 1"                               \
     " AND f.oid = ANY (m.reltoastrelid || ARRAY(SELECT indexrelid FROM pg_index WHERE indrelid = m.oid)))"
 
+/* By the table. The planner, whose statistics are older than the publication, would go through that for each one. */
+#define LISTINGS(relation) "(SELECT * FROM pg_publication_rel WHERE prrelid = " relation ".oid OFFSET 0)"
+
 /* PostgreSQL 18 sets attnotnull for a constraint that is NOT VALID, too. */
 #define NOT_NULL                                                                                                       \
     "a.attnotnull AND NOT EXISTS (SELECT FROM pg_constraint WHERE conrelid = c.oid AND contype = 'n'"                  \
@@ -72,8 +75,8 @@ static const char query[] =
     "       'oid', m.oid::int8, 'filenode', m.relfilenode::int8, 'attached_by', tree.attached_by,"
     "       'born', m.oid <> c.oid AND " BORN ", 'kind', m.relkind, 'logged', m.relpersistence = 'p',"
     "       'toast', m.reltoastrelid::int8, 'truncated', " TRUNCATED ","
-    "       'narrowed', m.oid <> c.oid AND EXISTS (SELECT FROM pg_publication_rel r, pg_publication p, to_jsonb(r) j"
-    "         WHERE (r.prrelid, r.prpubid) = (m.oid, p.oid) AND p.pubname IN ($2, $3)"
+    "       'narrowed', m.oid <> c.oid AND EXISTS (SELECT FROM " LISTINGS("m") " r, pg_publication p, to_jsonb(r) j"
+    "         WHERE r.prpubid = p.oid AND p.pubname IN ($2, $3)"
     "         AND coalesce(j->>'prqual', j->>'prattrs') IS NOT NULL),"
     "       'name', m.relnamespace::regnamespace || '.' || quote_ident(m.relname),"
     "       'full', m.relreplident = 'f', 'identity', " IDENTITY_NAMES("m") ","
@@ -84,9 +87,10 @@ static const char query[] =
     "     'inserts', p.pubname = $3, 'stamp', p.oid || ':' || coalesce(r.oid, s.oid, 0), 'root', p.pubviaroot,"
     "     'listed', r.prrelid = c.oid, %s)"
     "     ORDER BY p.oid)"
-    "   FROM pg_publication p LEFT JOIN LATERAL (SELECT * FROM pg_publication_rel WHERE prpubid = p.oid"
-    "     AND prrelid = ANY (c.oid || ARRAY(SELECT pg_partition_ancestors(c.oid)::oid WHERE $5 AND c.relispartition))"
-    "     ORDER BY prrelid <> c.oid, oid LIMIT 1) r ON true LEFT JOIN %s"
+    "   FROM pg_publication p LEFT JOIN LATERAL (SELECT r.*"
+    "     FROM unnest(c.oid || ARRAY(SELECT pg_partition_ancestors(c.oid)::oid WHERE $5 AND c.relispartition)) a(oid),"
+    "     LATERAL " LISTINGS("a") " r WHERE prpubid = p.oid"
+    "     ORDER BY prrelid <> c.oid, r.oid LIMIT 1) r ON true LEFT JOIN %s"
     "   WHERE p.pubname IN ($2, $3) AND (p.puballtables OR r.oid IS NOT NULL OR s.oid IS NOT NULL))))"
     " FROM unnest($1::oid[]) wanted(oid), LATERAL (SELECT * FROM pg_class WHERE oid = wanted.oid OFFSET 0) c"
     " JOIN pg_namespace n ON n.oid = c.relnamespace";

@@ -1,7 +1,8 @@
 /* Locking and checking several small tables at once, so that each then costs one round trip. */
 #include "connectors/postgres/source/round.h"
+#include "core/base/log.h"
 
-enum { WAIT_MS = 100, SMALL_ROWS = 5000 };
+enum { WAIT_MS = 100, REPORT_S = 8, SMALL_ROWS = 5000 };
 
 int tr_pg_await_copier(tr_pg_session *session, tr_pg *pg, int64_t *silent_ms, tr_error *error)
 {
@@ -16,8 +17,12 @@ int tr_pg_ask_copier(tr_pg_session *session, const char *sql, PGresult **result,
     if (!PQsendQuery(copier->raw, sql))
         return tr_pg_fail(copier, NULL, error);
     TR_TRY(tr_pg_flush(copier, error));
-    while (PQisBusy(copier->raw) && !session->copying.yielded)
+    for (int64_t began_ms = tr_monotonic_ms(), reports = 1; PQisBusy(copier->raw) && !session->copying.yielded;) {
         TR_TRY(tr_pg_await_copier(session, copier, &silent_ms, error));
+        if (tr_monotonic_ms() - began_ms >= reports * REPORT_S * 1000)
+            tr_log(TR_LOG_INFO, "a copy still waits for the source (server process %d), after %d s",
+                   PQbackendPID(copier->raw), (int)(reports++ * REPORT_S));
+    }
     return session->copying.yielded ? 0 : tr_pg_finish(copier, result, error);
 }
 

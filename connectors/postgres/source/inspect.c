@@ -223,9 +223,10 @@ static void check_publication(report *self, const tr_pg_catalog *catalog, bool m
         check_creation(self, catalog, may_create, server_version);
 }
 
-int tr_pg_survey(const tr_pg_settings *settings, tr_pg *pg, tr_survey *survey, tr_diagnostics *diagnostics,
+int tr_pg_survey(tr_pg_catalog *catalog, tr_pg *pg, tr_survey *survey, tr_diagnostics *diagnostics,
                  tr_error *error)
 {
+    const tr_pg_settings *settings = catalog->settings;
     report self = {settings, diagnostics, survey->sql, survey};
     int version = PQserverVersion(pg->raw);
     if (version < OLDEST_VERSION) {
@@ -234,25 +235,25 @@ int tr_pg_survey(const tr_pg_settings *settings, tr_pg *pg, tr_survey *survey, t
         return 0;
     }
     TR_AUTO(PGresult) *server = NULL;
-    TR_AUTO(tr_pg_catalog) catalog = {settings, .without_inserts = settings->startup == TR_STARTUP_COMMITTED_OFFSET};
+    catalog->without_inserts = settings->startup == TR_STARTUP_COMMITTED_OFFSET;
     TR_TRY(tr_pg_query(pg, server_query, TR_PG_PARAMETERS(settings->slot), &server, error));
-    TR_TRY(tr_pg_catalog_refresh(&catalog, pg, error));
+    TR_TRY(tr_pg_catalog_refresh(catalog, pg, error));
     if (tr_pg_settings_stream(settings))
         check_replication(&self, server);
-    TR_MAP_EACH (each, &catalog.entries) {
+    TR_MAP_EACH (each, &catalog->entries) {
         const tr_pg_entry *entry = each->value;
         self.table = tr_pg_schema_table(entry->schema, settings, survey->arena);
         TR_PUSH(survey->tables, self.table);
-        check_table(&self, &catalog, entry, true);
+        check_table(&self, catalog, entry, true);
         if (self.script && !entry->readable && self.table->selection == TR_MATCHED)
             grant_later_tables(&self, entry);
     }
     self.table = NULL;
     if (settings->message_prefixes.count)
         TR_PUSH(survey->tables, tr_pg_messages_table(settings, survey->arena));
-    TR_MAP_EACH (each, &catalog.split.parents)
+    TR_MAP_EACH (each, &catalog->split.parents)
         TR_PUSH(survey->split, tr_table_copy(survey->arena, each->value));
-    const tr_pg_unselected *unselected = &catalog.unselected;
+    const tr_pg_unselected *unselected = &catalog->unselected;
     for (size_t i = 0; i < unselected->excluded.count; i++)
         TR_PUSH(survey->tables, tr_table_copy(survey->arena, unselected->excluded.items[i]));
     for (size_t i = 0; i < unselected->missing.count; i++)
@@ -260,8 +261,8 @@ int tr_pg_survey(const tr_pg_settings *settings, tr_pg *pg, tr_survey *survey, t
     for (size_t i = 0; i < unselected->others.count; i++)
         TR_PUSH(survey->others, tr_arena_string(survey->arena, unselected->others.items[i]));
     if (tr_pg_settings_stream(settings))
-        check_publication(&self, &catalog, tr_pg_bool(server, 0, CREATES), version);
-    if (!catalog.entries.entries.count && !settings->message_prefixes.count)
+        check_publication(&self, catalog, tr_pg_bool(server, 0, CREATES), version);
+    if (!catalog->entries.entries.count && !settings->message_prefixes.count)
         tr_diagnose(diagnostics, TR_WARNING, tr_node_place(settings->block, "tables"),
                     "no table of the database %s matches; any name is written \\.*, as in %s.public.\\.*",
                     settings->database, settings->database);

@@ -188,6 +188,12 @@ static int bind(tr_pg_session *session, const tr_pg_relation *relation, binding 
         return described_all < 0 ? -1 : suspend(session, table, "a type that it had is gone");
     if (explanation.copy_because)
         tr_pg_report_gap(session, table, 0, explanation.copy_because);
+    /* A sink would rewrite a large table to take this change, and hold up the others, only for the copy to replace it. */
+    int waits = explanation.copy_because && !table->copy.orders.every_change
+                    ? tr_pg_would_copy_beside(session, table, error)
+                    : 0;
+    if (waits)
+        return waits < 0 ? -1 : suspend(session, table, NULL);
     if (!same_schema(schema, table->schema)) {
         tr_pg_set_text(&schema->signature, NULL);
         session->review.due_ms = 0;

@@ -89,7 +89,14 @@ static void own_fields(const field *fields, void *record)
     }
 }
 
+/* There may be thousands of schemas, so a list has no room to spare. */
+#define START_LIST(list, size)                                                                                         \
+    (list).count = 0;                                                                                                  \
+    (list).capacity = (size);                                                                                          \
+    (list).items = (list).capacity ? tr_alloc((list).capacity * sizeof *(list).items) : NULL;
+
 #define READ_LIST(schema, list, fields, json)                                                                          \
+    START_LIST((schema)->list, json_array_size(json_object_get(json, #list)))                                          \
     for (size_t i_ = 0; i_ < json_array_size(json_object_get(json, #list)); i_++) {                                    \
         TR_PUSH((schema)->list, (__typeof__(*(schema)->list.items)){0});                                               \
         read_fields(fields, json_array_get(json_object_get(json, #list), i_), &(schema)->list.items[i_]);              \
@@ -126,10 +133,21 @@ json_t *tr_pg_schema_to_json(const tr_pg_schema *schema)
     return json;
 }
 
+#define COPY_LIST(copy, schema, list, fields)                                                                          \
+    START_LIST((copy)->list, (schema)->list.count)                                                                     \
+    for (size_t i_ = 0; i_ < (schema)->list.count; i_++) {                                                             \
+        TR_PUSH((copy)->list, (schema)->list.items[i_]);                                                               \
+        own_fields(fields, &(copy)->list.items[i_]);                                                                   \
+    }
+
 tr_pg_schema *tr_pg_schema_copy(const tr_pg_schema *schema)
 {
-    TR_AUTO(json_t) *json = tr_pg_schema_to_json(schema);
-    return tr_pg_schema_from_json(json);
+    tr_pg_schema *copy = memcpy(tr_alloc(sizeof *copy), schema, sizeof *schema);
+    own_fields(schema_fields, copy);
+    COPY_LIST(copy, schema, columns, column_fields)
+    COPY_LIST(copy, schema, members, member_fields)
+    COPY_LIST(copy, schema, dropped, dropped_fields)
+    return copy;
 }
 
 tr_pg_schema_column tr_pg_schema_column_copy(const tr_pg_schema_column *column)

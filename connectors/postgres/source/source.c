@@ -14,6 +14,7 @@ typedef struct {
     tr_source base;
     const tr_host *host;
     tr_pg_settings settings;
+    tr_pg_catalog surveyed; /* as `inspect` read it, until a session takes it over */
     tr_pg_session session;
     tr_pg_upstream upstream;
     /* The backend that had the lock for this process. After a silent connection it may live on, and still have it. */
@@ -27,6 +28,7 @@ typedef struct {
 static void close_source(tr_source *source)
 {
     postgres_source *self = (postgres_source *)source;
+    tr_pg_catalog_clear(&self->surveyed);
     tr_pg_settings_clear(&self->settings);
     free(self->earlier_pid);
     free(self->earlier_start);
@@ -67,7 +69,12 @@ static int inspect(tr_source *source, bool offline, tr_survey *survey, tr_diagno
         return 0;
     TR_TRY(connect_to(self, &pg, error));
     TR_TRY(tr_pg_home(&pg, self->home, sizeof self->home, error));
-    return tr_pg_survey(&self->settings, &pg, survey, diagnostics, error);
+    self->surveyed.settings = &self->settings;
+    tr_pg_catalog_clear(&self->surveyed);
+    int status = tr_pg_survey(&self->surveyed, &pg, survey, diagnostics, error);
+    if (status < 0)
+        tr_pg_catalog_clear(&self->surveyed);
+    return status;
 }
 
 static bool reads(const tr_source *source, const char *home, const tr_table *table)
@@ -87,8 +94,11 @@ static int recall(tr_source *source, const tr_checkpoint *committed, tr_recall_v
 static int open_session(postgres_source *self, tr_error *error)
 {
     self->session =
-        (tr_pg_session){&self->settings, self->host, .catalog = {&self->settings},
+        (tr_pg_session){&self->settings, self->host, .catalog = self->surveyed,
                         .feedback = {self->settings.slot, .wal_held = -1}, .target = {self->host->until_caught_up}};
+    self->surveyed = (tr_pg_catalog){0};
+    self->session.catalog.settings = &self->settings;
+    self->session.catalog.without_inserts = false;
     tr_pg *control = &self->session.control;
     TR_AUTO(PGresult) *server = NULL;
     TR_TRY(connect_to(self, control, error));
