@@ -2,15 +2,21 @@
 
 const tr_builtin_group tr_builtin_groups[] = {
     {"Numbers", tr_math_builtins},
+    {"Logarithms, angles and chance", tr_real_builtins},
     {"Text", tr_text_builtins},
+    {"Characters and splitting", tr_character_builtins},
     {"Letter case", tr_case_builtins},
     {"Patterns", tr_like_builtins},
     {"Regular expressions", tr_regexp_builtins},
     {"Dates and times", tr_calendar_builtins},
     {"Converting dates and times", tr_time_text_builtins},
     {"Arrays and maps", tr_nested_builtins},
+    {"Making arrays and maps", tr_array_builtins},
     {"JSON", tr_json_builtins},
+    {"Searching JSON", tr_json_path_builtins},
+    {"URLs", tr_url_builtins},
     {"Hashes and encodings", tr_digest_builtins},
+    {"Digits and character sets", tr_encoding_builtins},
     {"In the flink-cdc dialect", tr_flink_builtins},
     {0},
 };

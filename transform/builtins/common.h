@@ -20,7 +20,8 @@ enum {
 
 extern const tr_builtin tr_math_builtins[], tr_text_builtins[], tr_case_builtins[], tr_like_builtins[],
     tr_regexp_builtins[], tr_calendar_builtins[], tr_time_text_builtins[], tr_nested_builtins[], tr_json_builtins[],
-    tr_digest_builtins[], tr_flink_builtins[];
+    tr_digest_builtins[], tr_real_builtins[], tr_character_builtins[], tr_url_builtins[], tr_array_builtins[],
+    tr_json_path_builtins[], tr_encoding_builtins[], tr_flink_builtins[];
 
 /* An argument that is constant and not NULL, or else NULL. */
 static inline const tr_value *tr_site_constant(const tr_site *site, size_t index)
@@ -88,6 +89,8 @@ static inline size_t tr_next_character(const tr_value *text, size_t at)
 enum { TR_WRAPS = 0x100 };
 tr_builtin_eval tr_builtin_abs, tr_builtin_round;
 int tr_bind_number(tr_site *site, tr_error *error);
+/* Has every argument, which must be a number, cast to DOUBLE. */
+int tr_bind_doubles(tr_site *site, tr_error *error);
 
 /* text.c. A variant names the ends to work on. */
 enum { TR_LEFT = 1, TR_RIGHT = 2 };
@@ -110,6 +113,8 @@ tr_builtin_eval tr_builtin_array_position;
 enum { TR_BAD_JSON_IS_NULL = 1, TR_REFUSE_DUPLICATES = 2 };
 tr_builtin_eval tr_builtin_parse_json;
 int tr_bind_json_text(tr_site *site, tr_error *error);
+/* The same, but refuses a first argument that is neither a STRING nor a VARIANT. */
+int tr_bind_json_document(tr_site *site, tr_error *error);
 
 /* digest.c */
 tr_builtin_eval tr_builtin_from_base64;

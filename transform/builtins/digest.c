@@ -55,6 +55,23 @@ static int sha256(tr_invocation *call, const tr_value *arguments, tr_value *resu
     return return_hex(call, digest, sizeof digest, result);
 }
 
+/* The variant is the length of the hash in bits, or 0 if the second argument gives it. */
+static int other_sha(tr_invocation *call, const tr_value *arguments, tr_value *result)
+{
+    int64_t bits = call->site->variant ? call->site->variant : arguments[1].i64;
+    uint8_t *(*compute)(const uint8_t *, size_t, uint8_t *) = call->site->variant == 160 ? SHA1
+                                                              : bits == 224              ? SHA224
+                                                              : bits == 256              ? SHA256
+                                                              : bits == 384              ? SHA384
+                                                              : bits == 512              ? SHA512
+                                                                                         : NULL;
+    if (!compute)
+        return tr_fail(call->error, TR_DATA, "the length must be 224, 256, 384 or 512");
+    uint8_t digest[SHA512_DIGEST_LENGTH];
+    compute((const uint8_t *)arguments[0].bytes, arguments[0].length, digest);
+    return return_hex(call, digest, (size_t)bits / 8, result);
+}
+
 /* The two hashes of RFC 2104, each after its block of the key. */
 typedef struct {
     SHA256_CTX inner, outer;
@@ -157,6 +174,16 @@ const tr_builtin tr_digest_builtins[] = {
      {"MD5('abc')", "900150983cd24fb0d6963f7d28e17f72"}, bind_bytes},
     {"SHA256", "(ANY data) -> STRING", sha256, DIGEST, "The SHA-256 hash, likewise.",
      {"LEFT(SHA256('abc'), 16)", "ba7816bf8f01cfea"}, bind_bytes},
+    {"SHA1", "(ANY data) -> STRING", other_sha, DIGEST, "The SHA-1 hash, likewise.",
+     {"LEFT(SHA1('abc'), 16)", "a9993e364706816a"}, bind_bytes, 160},
+    {"SHA224", "(ANY data) -> STRING", other_sha, DIGEST, "The SHA-224 hash.",
+     {"LEFT(SHA224('abc'), 16)", "23097d223405d822"}, bind_bytes, 224},
+    {"SHA384", "(ANY data) -> STRING", other_sha, DIGEST, "The SHA-384 hash.",
+     {"LEFT(SHA384('abc'), 16)", "cb00753f45a35e8b"}, bind_bytes, 384},
+    {"SHA512", "(ANY data) -> STRING", other_sha, DIGEST, "The SHA-512 hash.",
+     {"LEFT(SHA512('abc'), 16)", "ddaf35a193617aba"}, bind_bytes, 512},
+    {"SHA2", "(STRING text, INT bits) -> STRING", other_sha, DIGEST, "The SHA-2 hash of that length: 224, 256, 384 or 512.",
+     {"SHA2('abc', 256) = SHA256('abc')", "true"}},
     {"HMAC_SHA256", "(ANY data, ANY key) -> STRING", hmac_sha256, DIGEST,
      "The keyed hash, likewise. Use it with `SECRET('NAME')` as the key to mask personal data: a plain hash of a "
      "phone number or an address can be undone by trying them all.",

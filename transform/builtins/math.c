@@ -112,7 +112,7 @@ static int sign(tr_invocation *call, const tr_value *arguments, tr_value *result
     return tr_return_integer(result, (number > 0) - (number < 0));
 }
 
-static int bind_doubles(tr_site *site, tr_error *error)
+int tr_bind_doubles(tr_site *site, tr_error *error)
 {
     for (size_t i = 0; i < site->count; i++) {
         if (site->given[i]->kind != TR_UNTYPED && !tr_kind_is_number(site->given[i]->kind))
@@ -164,11 +164,15 @@ const tr_builtin tr_math_builtins[] = {
      {"TRUNC(-1.9)", "-1"}, bind_round, TR_TOWARD_ZERO},
     {"TRUNC", "(T number, BIGINT places) -> T", tr_builtin_round, 0, NULL,
      {"TRUNC(1299, -2)", "1200"}, bind_round, TR_TOWARD_ZERO},
+    {"TRUNCATE", "(T number) -> T", tr_builtin_round, 0, "The same as TRUNC.", .bind = bind_round,
+     .variant = TR_TOWARD_ZERO},
+    {"TRUNCATE", "(T number, BIGINT places) -> T", tr_builtin_round, 0, NULL,
+     {"TRUNCATE(42.325, 2)", "42.32"}, bind_round, TR_TOWARD_ZERO},
     {"POWER", "(ANY base, ANY exponent) -> DOUBLE", power, 0,
      "One number raised to another. A result that is not real, or does not fit a DOUBLE, is an error.",
-     {"POWER(2, 10)", "1024.0"}, bind_doubles},
+     {"POWER(2, 10)", "1024.0"}, tr_bind_doubles},
     {"SQRT", "(ANY number) -> DOUBLE", square_root, 0, "The square root. A negative number is an error.",
-     {"SQRT(6.25)", "2.5"}, bind_doubles},
+     {"SQRT(6.25)", "2.5"}, tr_bind_doubles},
     {0},
 };
 /* clang-format on */

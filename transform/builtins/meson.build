@@ -1,16 +1,21 @@
 transform_sources += files(
+  'arrays.c',
   'calendar.c',
   'case.c',
+  'characters.c',
   'common.c',
   'digest.c',
+  'encodings.c',
   'flink.c',
   'java_regex.c',
   'java_regex_sets.c',
   'json.c',
+  'json_path.c',
   'json_writer.c',
   'like.c',
   'math.c',
   'nested.c',
+  'real.c',
   'regex.c',
   'regexp.c',
   'text.c',
@@ -18,5 +23,6 @@ transform_sources += files(
   'time_pattern_print.c',
   'time_pattern_read.c',
   'time_text.c',
+  'url.c',
 )
 transform_libraries += dependency('libutf8proc')

@@ -260,6 +260,47 @@ int tr_builtin_date_add(tr_invocation *call, const tr_value *arguments, tr_value
     return 0;
 }
 
+/* Gives text for text, and a TIMESTAMP for anything else. */
+static int convert_zone(tr_invocation *call, const tr_value *arguments, tr_value *result)
+{
+    const tr_zone *from, *to;
+    const tr_type *timestamp = tr_type_of(TR_TIMESTAMP);
+    bool is_text = call->site->types[0]->kind == TR_STRING;
+    TR_TRY(find_zone(&arguments[1], &from, call->error));
+    TR_TRY(find_zone(&arguments[2], &to, call->error));
+    tr_moment written = {0};
+    *result = arguments[0];
+    if (is_text) {
+        TR_TRY(tr_text_parse(timestamp, arguments[0].bytes, arguments[0].length, call->arena, result, call->error));
+        tr_moment_parse(arguments[0].bytes, arguments[0].length, &written);
+    }
+    if (!tr_is_infinite(result->i64)) {
+        int64_t instant =
+            written.has_offset ? result->i64 - written.offset : tr_zone_instant(from, result->i64, TR_LATER);
+        result->i64 = instant + tr_zone_offset(to, instant);
+        if (!tr_seconds_in_range(result->i64))
+            return tr_fail_out_of_time(call);
+    }
+    if (!is_text)
+        return 0;
+    tr_text_print(tr_scratch(call), timestamp, result);
+    return tr_return_scratch(call, result);
+}
+
+static int bind_convert_zone(tr_site *site, tr_error *error)
+{
+    const tr_zone *zone;
+    for (size_t i = 1; i < site->count; i++)
+        if (tr_site_constant(site, i) && find_zone(site->constants[i], &zone, error) < 0)
+            return tr_site_blame(site, i, error);
+    tr_kind kind = site->given[0]->kind;
+    if (kind != TR_TIMESTAMP && kind != TR_STRING && kind != TR_UNTYPED)
+        return tr_site_refuse(site, 0, "text or a TIMESTAMP with no zone (DATE_FORMAT_TZ shows an instant in any zone)",
+                              error);
+    site->result = site->types[0] = kind == TR_TIMESTAMP ? site->given[0] : tr_type_of(TR_STRING);
+    return 0;
+}
+
 /* clang-format off */
 const tr_builtin tr_time_text_builtins[] = {
     {"DATE_FORMAT", "(ANY moment, STRING pattern) -> STRING", tr_builtin_date_format, STANDARD,
@@ -311,6 +352,9 @@ const tr_builtin tr_time_text_builtins[] = {
     {"TO_TIMESTAMP_LTZ", "(STRING text, STRING pattern, STRING zone) -> TIMESTAMP_LTZ(6)", tr_builtin_read_time,
      STANDARD, NULL, {"TO_TIMESTAMP_LTZ('2031-04-05', 'yyyy-MM-dd', 'Asia/Tokyo')", "2031-04-04T15:00"},
      bind_conversion, TR_NAMES_ITS_ZONE},
+    {"CONVERT_TZ", "(T timestamp, STRING from, STRING to) -> T", convert_zone, 0,
+     "What clocks in the zone `to` show, when those in `from` show this TIMESTAMP or text.",
+     {"CONVERT_TZ('2031-04-05 12:00:00', 'UTC', 'Asia/Tokyo')", "2031-04-05 21:00:00"}, bind_convert_zone},
     {"DATE_ADD", "(ANY moment, BIGINT days) -> DATE", tr_builtin_date_add, STANDARD,
      "The date that TO_DATE gives, moved by some days.",
      {"DATE_ADD(DATE '2031-04-05', -5)", "2031-03-31"}, tr_bind_date_of},

@@ -18,6 +18,9 @@
  *     FLOOR(t TO unit)                      FLOOR(t, 'UNIT'); likewise CEIL and CEILING
  *     CURRENT_DATE                          CURRENT_DATE(); likewise CURRENT_TIME, CURRENT_TIMESTAMP, LOCALTIME and
  *                                           LOCALTIMESTAMP
+ *     j -> k, j ->> k                       "->"(j, k), "->>"(j, k)
+ *     j IS JSON [kind]                      "IS JSON"(j, 'VALUE' | 'SCALAR' | 'ARRAY' | 'OBJECT')
+ *     JSON_VALUE(j, p clauses)              see transform/builtins/json_path.c; likewise JSON_QUERY and JSON_EXISTS
  */
 #pragma once
 

@@ -70,13 +70,16 @@ static const char *counterpart_of(const char *name)
     static const char *const counterparts[][2] = {
         {"ANY", "x IN (a, b), or ARRAY_CONTAINS(array, x)"},
         {"ARRAY_LENGTH", "CARDINALITY(array)"},
+        {"ARRAY_CAT", "ARRAY_CONCAT(a, b)"},
         {"DATE_PART", "EXTRACT(YEAR FROM x)"},
         {"DATEDIFF", "TIMESTAMPDIFF(DAY, earlier, later)"},
         {"DAY", "DAYOFMONTH(x)"},
         {"GEN_RANDOM_UUID", "UUID()"},
+        {"JSON_ARRAY_ELEMENTS", "UNNEST(json) in the FROM of a view"},
+        {"JSONB_ARRAY_ELEMENTS", "UNNEST(json) in the FROM of a view"},
         {"NVL", "COALESCE(x, y)"},
         {"POW", "POWER(base, exponent)"},
-        {"SPLIT_PART", "SPLIT_INDEX(text, separator, index), which counts from 0"},
+        {"REGEXP", "REGEXP_LIKE(text, pattern)"},
         {"STRPOS", "INSTR(text, part)"},
         {"TO_CHAR", "DATE_FORMAT(x, 'yyyy-MM-dd HH:mm:ss'), or CAST(x AS STRING)"},
     };

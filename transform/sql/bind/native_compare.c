@@ -173,7 +173,8 @@ static bool has_flag_i(const tr_ast *ast)
     return ast->count == 4 && ast->children[3]->kind == TR_AST_STRING && strchr(ast->children[3]->text, 'i');
 }
 
-/* PostgreSQL's citext has its own LIKE, SIMILAR TO, REPLACE and REGEXP_REPLACE. All other functions read it as text. */
+/* PostgreSQL's citext has its own LIKE, SIMILAR TO, REPLACE, REGEXP_REPLACE, SPLIT_PART and TRANSLATE. All other
+ * functions read it as text. */
 static int search_citext(tr_binder *binder, const tr_ast *ast, const tr_native_text *native,
                          const tr_expression **operands)
 {
@@ -187,8 +188,8 @@ static int search_citext(tr_binder *binder, const tr_ast *ast, const tr_native_t
         return 0;
     }
     bool is_regular = tr_ast_calls(ast, TR_CHOICES("SIMILAR TO", "REGEXP_REPLACE"));
-    if ((is_like || is_regular || tr_ast_calls(ast, TR_CHOICES("REPLACE"))) && !has_flag_i(ast) &&
-        may_have_letters(operands[1], is_regular))
+    if ((is_like || is_regular || tr_ast_calls(ast, TR_CHOICES("REPLACE", "SPLIT_PART", "TRANSLATE"))) &&
+        !has_flag_i(ast) && may_have_letters(operands[1], is_regular))
         return refuse_type(binder, ast, native,
                            tr_arena_format(tr_binder_arena(binder), "where %s ignores its case%s", ast->text,
                                            ast->count == 4 ? ", as it does here with the flag i" : ""));
@@ -197,14 +198,18 @@ static int search_citext(tr_binder *binder, const tr_ast *ast, const tr_native_t
 
 int tr_search_as_source(tr_binder *binder, const tr_ast *ast, const tr_expression **operands)
 {
+    if (tr_ast_calls(ast, TR_CHOICES("ARRAY_SORT", "ARRAY_MIN", "ARRAY_MAX")))
+        return tr_compare_as_source(binder, ast, TR_BY_ORDER, operands, 1) < 0 ? -1 : 0;
+    if (tr_ast_calls(ast, TR_CHOICES("ARRAY_CONTAINS", "ARRAY_POSITION", "ARRAY_REMOVE", "ARRAY_DISTINCT",
+                                     "ARRAY_UNION", "ARRAY_INTERSECT", "ARRAY_EXCEPT")))
+        return tr_compare_as_source(binder, ast, TR_BY_EQUALITY, operands, ast->count) < 0 ? -1 : 0;
     if (ast->count < 2)
         return 0;
-    if (tr_ast_calls(ast, TR_CHOICES("ARRAY_CONTAINS", "ARRAY_POSITION")))
-        return tr_compare_as_source(binder, ast, TR_BY_EQUALITY, operands, 2) < 0 ? -1 : 0;
     const tr_native_text *native = tr_native_in_common(binder, operands, 2);
     if (native && native->nondeterministic &&
-        tr_ast_calls(ast, TR_CHOICES("LIKE", "ILIKE", "SIMILAR TO", "POSITION", "INSTR", "LOCATE", "REPLACE",
-                                     "STARTSWITH", "ENDSWITH", "SPLIT_INDEX")))
+        tr_ast_calls(ast,
+                     TR_CHOICES("LIKE", "ILIKE", "SIMILAR TO", "POSITION", "INSTR", "LOCATE", "REPLACE", "STARTSWITH",
+                                "ENDSWITH", "SPLIT_INDEX", "SPLIT", "SPLIT_PART", "STRING_TO_ARRAY")))
         return refuse_collation(binder, ast, native);
     native = operands[0]->native;
     bool is_citext = native && tr_same(native->base, "citext") && operands[0]->type->kind == TR_STRING;

@@ -97,9 +97,13 @@ static bool passes_on(const tr_ast *ast, uint32_t child, const tr_type *type)
         return child == 0;
     if (ast->kind == TR_AST_OPERATOR)
         return type->kind == TR_ARRAY;
-    if (tr_ast_calls(ast, TR_CHOICES("NULLIF", "ELEMENT", "COLLATE")))
+    if (tr_ast_calls(ast, TR_CHOICES("NULLIF", "ELEMENT", "COLLATE", "ARRAY_DISTINCT", "ARRAY_REMOVE", "ARRAY_REVERSE",
+                                     "ARRAY_SLICE", "ARRAY_SORT", "ARRAY_MIN", "ARRAY_MAX", "ARRAY_INTERSECT",
+                                     "ARRAY_EXCEPT", "MAP_KEYS", "MAP_VALUES", "MAP_ENTRIES")))
         return child == 0;
-    return tr_ast_calls(ast, TR_CHOICES("COALESCE", "IFNULL", "IF", "GREATEST", "LEAST", "ARRAY", "ROW", "MAP"));
+    return tr_ast_calls(ast, TR_CHOICES("COALESCE", "IFNULL", "IF", "GREATEST", "LEAST", "ARRAY", "ROW", "MAP", "ELT",
+                                        "ARRAY_APPEND", "ARRAY_PREPEND", "ARRAY_CONCAT", "ARRAY_UNION",
+                                        "MAP_FROM_ARRAYS", "MAP_UNION"));
 }
 
 const tr_native_text *tr_native_of_result(tr_binder *binder, const tr_ast *ast, const tr_expression *const *operands)
@@ -110,7 +114,8 @@ const tr_native_text *tr_native_of_result(tr_binder *binder, const tr_ast *ast, 
         if (passes_on(ast, i, operands[i]->type))
             passed[count++] = operands[i];
     }
-    tr_native_text native = type_in_common(passed, count, !tr_ast_calls(ast, TR_CHOICES("ROW", "MAP")));
+    tr_native_text native =
+        type_in_common(passed, count, !tr_ast_calls(ast, TR_CHOICES("ROW", "MAP", "MAP_FROM_ARRAYS")));
     /* COALESCE(level, 'none') is no longer of the enum. */
     for (uint32_t i = 0; i < count; i++) {
         if (native.labels.count && tr_is_written_text(passed[i]) && !tr_native_has_label(&native, &passed[i]->value))

@@ -64,3 +64,7 @@ int tr_parse_call_order(tr_parser *parser, tr_ast *call);
 
 int tr_parse_json_array(tr_parser *parser, tr_ast *call);
 int tr_parse_json_object(tr_parser *parser, tr_ast *call);
+/* JSON_VALUE, JSON_QUERY or JSON_EXISTS. */
+int tr_parse_json_search(tr_parser *parser, tr_ast *call);
+/* What follows IS [NOT] JSON. */
+void tr_parse_is_json(tr_parser *parser, tr_ast *test);

@@ -178,6 +178,9 @@ static const struct {
     {"CEILING", parse_rounding},
     {"JSON_ARRAY", tr_parse_json_array},
     {"JSON_ARRAYAGG", tr_parse_json_array},
+    {"JSON_EXISTS", tr_parse_json_search},
+    {"JSON_QUERY", tr_parse_json_search},
+    {"JSON_VALUE", tr_parse_json_search},
     {"JSON_OBJECT", tr_parse_json_object},
     {"JSON_OBJECTAGG", tr_parse_json_object},
 };

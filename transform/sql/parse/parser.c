@@ -389,10 +389,14 @@ static int parse_is(tr_parser *parser, tr_ast *ast)
         TR_TRY(tr_parser_expect(parser, "FROM"));
         return tr_ast_add(parser, ast, parse_from(parser, COMPARISON));
     }
+    if (tr_parser_accept(parser, "JSON")) {
+        tr_parse_is_json(parser, ast);
+        return 0;
+    }
     ast->kind = TR_AST_IS;
     ast->text = ONE_OF(tr_parser_peek(parser, 0), "NULL", "TRUE", "FALSE", "UNKNOWN");
     if (!ast->text)
-        return tr_parser_unexpected(parser, "NULL, TRUE, FALSE, UNKNOWN or DISTINCT FROM");
+        return tr_parser_unexpected(parser, "NULL, TRUE, FALSE, UNKNOWN, JSON or DISTINCT FROM");
     tr_parser_take(parser);
     return 0;
 }
