@@ -239,6 +239,7 @@ static void read_blocks(tr_definition *d, const tr_launch *launch, tr_diagnostic
 {
     if (launch->expressions_only) {
         read_settings(d, launch, tr_node_get(d->root, "pipeline"), diagnostics);
+        tr_registry_add_models(d->sql.functions, d->settings.models, NULL, diagnostics);
         return;
     }
     tr_file_blocks blocks = {0};
@@ -247,6 +248,8 @@ static void read_blocks(tr_definition *d, const tr_launch *launch, tr_diagnostic
     d->home = state_directory(launch->state_root, d->settings.name, &d->arena);
     d->source_host = make_host(d, launch);
     d->sink_host = make_host(d, launch);
+    tr_registry_add_models(d->sql.functions, launch->ends_only ? NULL : d->settings.models,
+                           d->sink_host.state_directory, diagnostics);
     d->settings.name = d->sink_host.pipeline;
     if (launch->sink && d->settings.dead_letter_path)
         d->settings.dead_letter_path = path_of_sink(d->settings.dead_letter_path, launch->sink, &d->arena);

@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include "udf/models/models.h"
 #include "udf/native.h"
 
 enum { LANGUAGE_LIMIT = 4 };
@@ -12,6 +13,7 @@ struct tr_registry {
     tr_strings jars;
     TR_LIST(tr_function *) functions;
     void *shared[LANGUAGE_LIMIT];
+    const tr_models *models;
 };
 
 typedef struct {
@@ -197,6 +199,12 @@ tr_registry *tr_registry_create(const tr_node *entries, tr_strings udf_path, tr_
     return registry;
 }
 
+void tr_registry_add_models(tr_registry *registry, const tr_node *entries, const char *directory,
+                            tr_diagnostics *diagnostics)
+{
+    registry->models = entries ? tr_models_read(entries, directory, &registry->arena, diagnostics) : NULL;
+}
+
 void tr_registry_free(tr_registry *registry)
 {
     if (!registry)
@@ -220,7 +228,7 @@ const tr_function *tr_registry_find(const tr_registry *registry, const char *nam
     for (size_t i = 0; registry && i < registry->functions.count; i++)
         if (strcasecmp(registry->functions.items[i]->registration->name, name) == 0)
             return registry->functions.items[i];
-    return NULL;
+    return registry ? tr_models_function(registry->models, name) : NULL;
 }
 
 void tr_registry_offer(const tr_registry *registry, tr_nearest *nearest)

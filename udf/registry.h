@@ -14,11 +14,16 @@ typedef struct tr_registry tr_registry;
  */
 tr_registry *tr_registry_create(const tr_node *entries, tr_strings udf_path, tr_strings jars,
                                 tr_diagnostics *diagnostics);
+/* Adds the models of `pipeline.model`, which may be NULL. Their answers are kept in `directory`, unless that is NULL.
+ */
+void tr_registry_add_models(tr_registry *registry, const tr_node *entries, const char *directory,
+                            tr_diagnostics *diagnostics);
 /* After every instance is closed. */
 void tr_registry_free(tr_registry *registry);
 TR_DEFINE_AUTO(tr_registry, tr_registry_free)
 
-/* In any letter case; NULL if there is none. A registered name hides a built-in. `registry` may be NULL. */
+/* In any letter case; NULL if there is none. A registered name hides a built-in, and AI_EMBED and AI_COMPLETE, which
+ * this finds once there are models. `registry` may be NULL. */
 const tr_function *tr_registry_find(const tr_registry *registry, const char *name);
 /* Offers each registered name. `registry` may be NULL. */
 void tr_registry_offer(const tr_registry *registry, tr_nearest *nearest);

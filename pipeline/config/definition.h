@@ -19,7 +19,7 @@ typedef struct {
     const char *name, *time_zone;
     int compatibility, dialect, behavior, on_rule_change, route_mode, decimal_mode, runtime_mode, on_error;
     int64_t parallelism, max_retries, max_retry_delay_ms;
-    const tr_node *functions;
+    const tr_node *functions, *models;
     tr_strings udf_path, jars;
     const char *dead_letter_path, *dead_letter_topic;
     tr_pairs dead_letter_properties;

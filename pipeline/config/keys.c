@@ -60,6 +60,7 @@ const tr_option tr_pipeline_options[] = {
     TR_CHOICE(tr_pipeline_settings, runtime_mode, "execution.runtime-mode", .choices = TR_CHOICES("streaming", "batch"),
               .fallback = "streaming", .doc = "With batch, a run ends as it does with --until-caught-up."),
     TR_NODE(tr_pipeline_settings, functions, "user-defined-function", .doc = "A list of functions to register."),
+    TR_NODE(tr_pipeline_settings, models, "model", .doc = "A list of models for AI_EMBED and AI_COMPLETE."),
     TR_STRINGS(tr_pipeline_settings, udf_path, "udf-path",
                .doc = "Directories to search for functions, after --udf-path. Relative to the pipeline file."),
     TR_STRINGS(tr_pipeline_settings, jars, "jars",
@@ -85,6 +86,5 @@ const tr_option tr_pipeline_options[] = {
     TR_HARMLESS("schema.operator.uid", "state is keyed by pipeline.name"),
     TR_HARMLESS("schema-operator.rpc-timeout", "schema changes are made in the process, with no RPC"),
     TR_HARMLESS("flink-conf", "there is no Flink cluster to configure"),
-    TR_REFUSED("model", "call the model from an async function, listed under user-defined-function"),
     {0},
 };

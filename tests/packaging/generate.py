@@ -6,7 +6,7 @@ import subprocess
 
 from support.daemon import BUILD, ROOT
 
-LISTS = ("transform", "view", "route", "user-defined-function", "schema")
+LISTS = ("transform", "view", "route", "user-defined-function", "schema", "model")
 SECRET = {"type": "string", "pattern": r"\$\{"}
 
 
@@ -65,7 +65,7 @@ def reference(tables):
             text += section(f"### {name} {end}", connector["rows"], connector["doc"])
     for name in LISTS:
         text += section(f"## {name}", tables[name], "Each entry of the list takes these.")
-    return text
+    return text + section("### A model's options", tables["model options"])
 
 
 def any_spelling(choices):

@@ -5,6 +5,7 @@
 #include "connectors/connectors.h"
 #include "connectors/formats/declared.h"
 #include "pipeline/config/definition.h"
+#include "udf/models/models.h"
 #include "udf/registry.h"
 
 static json_t *add_rows(json_t *rows, const tr_option *option)
@@ -52,9 +53,10 @@ int main(void)
         const char *name;
         const tr_option *options;
     } blocks[] = {
-        {"file", tr_file_options},         {"source", tr_any_source_options},     {"sink", tr_any_sink_options},
-        {"pipeline", tr_pipeline_options}, {"transform", tr_rule_options},        {"view", tr_view_options},
-        {"route", tr_route_options},       {"schema", tr_declared_table_options},
+        {"file", tr_file_options},           {"source", tr_any_source_options},     {"sink", tr_any_sink_options},
+        {"pipeline", tr_pipeline_options},   {"transform", tr_rule_options},        {"view", tr_view_options},
+        {"route", tr_route_options},         {"schema", tr_declared_table_options}, {"model", tr_model_entry_options},
+        {"model options", tr_model_options},
     };
     for (size_t i = 0; i < TR_COUNT(blocks); i++)
         json_object_set_new(all, blocks[i].name, rows_of(blocks[i].options));

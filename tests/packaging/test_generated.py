@@ -71,7 +71,7 @@ SOURCE = {"type": "postgres", "hostname": "db", "username": "app", "tables": "a.
         ({"sink": {"type": "oracle"}}, False),
         ({"transform": [{"projection": "*"}]}, False),
         ({"pipeline": {"on-error": "ignore"}}, False),
-        ({"pipeline": {"model": []}}, False),
+        ({"pipeline": {"model": [{"model-name": "chat"}]}}, False),
     ],
 )
 def test_the_schema_tells_good_from_bad(validator, blocks, valid):

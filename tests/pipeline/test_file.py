@@ -75,7 +75,11 @@ def test_a_file_reads_alike_however_it_is_saved(check, text):
         ("  schema.change", "  parallelism: 0\n  schema.change", "parallelism must be a whole number from 1 to 256"),
         ("  schema.change", "  local-time-zone: Mars/Olympus\n  schema.change", "Mars/Olympus"),
         ("  schema.change", "  retry.max-delay: soon\n  schema.change", "must be a duration"),
-        ("  schema.change", "  model: []\n  schema.change", "model is not supported: call the model"),
+        (
+            "  schema.change",
+            "  model: [{class-name: x}]\n  schema.change",
+            "class-name is not supported: give the model",
+        ),
         ("type: values", "type: values\n  exclude.schema.changes: [drop.colum]", "did you mean drop.column?"),
         ("sink:", "---\nsink:", "a second document"),
     ],

@@ -11,7 +11,16 @@ from support.flink import FLINK_SQL
 from .probe import evaluate, expect_same, quoted
 
 HERE = Path(__file__).parent
-DOC = {"n": 1, "f": 2.5, "s": "x", "t": True, "z": None, "o": {"a": 1, "b": [2]}, "list": [{"k": "p"}, {"k": "q"}], "empty": []}
+DOC = {
+    "n": 1,
+    "f": 2.5,
+    "s": "x",
+    "t": True,
+    "z": None,
+    "o": {"a": 1, "b": [2]},
+    "list": [{"k": "p"}, {"k": "q"}],
+    "empty": [],
+}
 
 
 def ask_flink(expressions):

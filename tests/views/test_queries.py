@@ -201,7 +201,11 @@ def test_the_rows_of_one_change_stay_together_across_chunks(pipeline):
 
 def test_unnest_of_a_json_array(pipeline):
     query = "SELECT id, e ->> 'sku' AS sku, e -> 'n' AS n FROM s.t, UNNEST(PARSE_JSON(g) -> 'items') AS u(e)"
-    t = Table(pipeline, query).put(1, g='{"items": [{"sku": "a", "n": 2}, {"sku": "b"}, 7]}').put(2, g='{"items": null}')
+    t = (
+        Table(pipeline, query)
+        .put(1, g='{"items": [{"sku": "a", "n": 2}, {"sku": "b"}, 7]}')
+        .put(2, g='{"items": null}')
+    )
     assert [row[:2] for row in t.put(3, g="{}").rows()] == [(1, "a"), (1, "b"), (1, None)]
     assert [row[:2] for row in t.put(1, g='{"items": [{"sku": "c"}]}').rows()] == [(1, "c")]
     assert "this JSON is not an array" in t.put(4, g='{"items": 5}').pipeline.run(exit=65).stderr

@@ -63,6 +63,7 @@ tr_expression *tr_expression_new(tr_program *program, tr_step step, const tr_typ
         if (!expression->volatile_name)
             expression->volatile_name = operands[i]->volatile_name;
         expression->shows_secret |= operands[i]->shows_secret && type->kind != TR_BOOLEAN;
+        expression->asks_model |= operands[i]->asks_model;
         expression->withheld |= operands[i]->withheld;
         expression->in_days |= operands[i]->in_days && type->kind == TR_INTERVAL_SECONDS;
     }

@@ -78,6 +78,7 @@ struct tr_expression {
 
     const char *volatile_name;
     bool reads_supplied;
+    bool asks_model;
     bool literal;      /* a number or text as written, whose type may yield to what it meets */
     bool never_null;   /* for certain */
     bool meets_nulls;  /* NULL is to be expected: from a nullable column, say */

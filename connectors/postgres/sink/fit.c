@@ -34,6 +34,12 @@ static bool holds_number(const pairing *self)
     return holds(self, "numeric") || holds(self, "real") || holds(self, "double precision");
 }
 
+static bool holds_vector(const pairing *self)
+{
+    const char *dot = strrchr(self->attribute->base, '.');
+    return !self->attribute->builtin && tr_same(dot ? dot + 1 : self->attribute->base, "vector");
+}
+
 static bool comes_from(const pairing *self, const char *base)
 {
     TR_AUTO(json_t) *detail = self->column->native_detail ? json_loads(self->column->native_detail, 0, NULL) : NULL;
@@ -98,6 +104,12 @@ static void study_other_type(pairing *self, bool in_key)
     const tr_pg_attribute *attribute = self->attribute;
     bool is_time = holds_time_of_day(self) || holds_point_in_time(self);
     self->fit.amounts = holds_number(self) && comes_from(self, "money");
+    self->fit.vector =
+        self->column->type->kind == TR_ARRAY && tr_kind_is_number(self->type->kind) && holds_vector(self);
+    /* A vector's elements are single-precision. */
+    if (self->fit.vector && self->type->kind != TR_FLOAT)
+        require(self, TR_PG_TEST_ALL,
+                "translate(x, '[]', '{}')::numeric[] = translate(x, '[]', '{}')::real[]::text::numeric[]");
     if (may_round_number(self))
         require_equal_as(self, TR_PG_TEST_ALL, "numeric");
     else if (is_time)

@@ -16,6 +16,7 @@ typedef struct {
     bool as_wanted; /* the column has the type that the sink would give it */
     bool folds;     /* it is in the key, and takes different texts as equal, so keys are also compared as text */
     bool amounts;   /* money goes into it as a plain number */
+    bool vector;    /* an array of numbers goes into it as pgvector's text, which has square brackets */
 } tr_pg_fit;
 
 /* `wanted` is the type that the sink would give the column. Does no I/O. */

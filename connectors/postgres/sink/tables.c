@@ -162,14 +162,14 @@ static void study_fits(tr_pg_sink *self, tr_pg_target *target)
     const tr_table *table = target->table;
     tr_arena *arena = &self->database.arena;
     target->fits = TR_NEW(arena, tr_pg_fit, table->column_count);
-    target->tests_values = target->has_amounts = false;
+    target->tests_values = target->respells = false;
     for (uint32_t i = 0; i < table->column_count; i++) {
         if (target->columns[i]->generated)
             continue;
         const char *wanted = tr_pg_column_type(self, &table->columns[i], arena);
         target->fits[i] = tr_pg_fit_of(table, i, wanted, target->columns[i], arena);
         target->tests_values |= target->fits[i].tested != TR_PG_TEST_NONE;
-        target->has_amounts |= target->fits[i].amounts;
+        target->respells |= target->fits[i].amounts || target->fits[i].vector;
     }
 }
 

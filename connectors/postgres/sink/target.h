@@ -10,7 +10,7 @@ typedef struct {
     const tr_pg_attribute **columns; /* for each of the table's */
     tr_pg_encoder **encoders;        /* likewise; NULL for one that has none, or is generated */
     tr_pg_fit *fits;                 /* likewise */
-    bool tests_values, has_amounts;  /* one of those says so */
+    bool tests_values, respells;     /* one of those says so */
     bool copies_binary;              /* every column that is written has an encoder */
     uint64_t serial;                 /* names its statements; no other target has it */
     bool is_staging;

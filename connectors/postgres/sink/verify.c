@@ -57,6 +57,8 @@ static void study_column(comparer *self, uint32_t column, tr_buffer *functions)
     self->stored[column] = image_of(self, column, attribute, text);
     if (fit.amounts)
         text = tr_arena_format(arena, "regexp_replace(%s, '[$]|,(?=\\d)', '', 'g')", text);
+    if (fit.vector)
+        text = tr_arena_format(arena, "translate(%s, '{}', '[]')", text);
     bool takes_all = fit.as_wanted && fit.tested == TR_PG_TEST_NONE && attribute->builtin &&
                      (given->native || !tr_starts_with(attribute->base, "json"));
     if (takes_all || attribute->is_enum || tr_same(attribute->base, "text")) {

@@ -57,11 +57,17 @@ static const tr_provenance *copy_origin(tr_pg_window *window, const tr_provenanc
     return window->provenance = memcpy(tr_arena_take(&window->arena, sizeof copy), &copy, sizeof copy);
 }
 
-static void strip_money(const tr_pg_target *target, tr_value *copy)
+static void respell(const tr_pg_target *target, tr_value *copy)
 {
-    for (uint32_t i = 0; copy && i < target->table->column_count; i++)
+    for (uint32_t i = 0; copy && i < target->table->column_count; i++) {
+        char *text = (char *)copy[i].bytes;
         if (target->fits[i].amounts && copy[i].state == TR_TEXT)
-            copy[i].length = tr_pg_strip_money((char *)copy[i].bytes, copy[i].length);
+            copy[i].length = tr_pg_strip_money(text, copy[i].length);
+        if (target->fits[i].vector && copy[i].state == TR_TEXT && copy[i].length > 1 && text[0] == '{') {
+            text[0] = '[';
+            text[copy[i].length - 1] = ']';
+        }
+    }
 }
 
 void tr_pg_window_add(tr_pg_window *window, tr_pg_target *target, const tr_change *change)
@@ -71,9 +77,9 @@ void tr_pg_window_add(tr_pg_window *window, tr_pg_target *target, const tr_chang
     copy.before = has_old ? copy_row(window, change->table, change->before) : NULL;
     copy.after = change->op != TR_DELETE ? copy_row(window, change->table, change->after) : NULL;
     copy.provenance = copy_origin(window, change->provenance);
-    if (target->has_amounts) {
-        strip_money(target, copy.before);
-        strip_money(target, copy.after);
+    if (target->respells) {
+        respell(target, copy.before);
+        respell(target, copy.after);
     }
     if (copy.before && copy.after)
         tr_complete_update(change->table, copy.before, copy.after);

@@ -23,6 +23,23 @@ static void copy_untouched(tr_chunk *chunk, const tr_term *terms, size_t width)
     }
 }
 
+/* Fills chunk->results. */
+static int compute(tr_chunk *chunk, const tr_term *term, tr_error *error)
+{
+    if (!(term->tolerates & TR_OLD_SKIPPED))
+        return tr_evaluate(chunk->evaluator, term->expression, chunk->selection, chunk->selected, chunk->results,
+                           error);
+    uint32_t *new_rows = tr_arena_take(chunk->arena, chunk->selected * sizeof *new_rows);
+    size_t count = 0;
+    for (size_t k = 0; k < chunk->selected; k++) {
+        uint32_t row = chunk->selection[k];
+        chunk->results[row] = (tr_value){.state = TR_ABSENT};
+        if (chunk->images[row]->weight > 0)
+            new_rows[count++] = row;
+    }
+    return tr_evaluate(chunk->evaluator, term->expression, new_rows, count, chunk->results, error);
+}
+
 int tr_project(tr_chunk *chunk, const tr_term *terms, size_t width, tr_error *error)
 {
     const uint32_t *selection = chunk->selection;
@@ -32,8 +49,7 @@ int tr_project(tr_chunk *chunk, const tr_term *terms, size_t width, tr_error *er
     for (size_t i = 0; i < width; i++) {
         bool computed = !terms[i].untouched;
         if (computed)
-            TR_TRY(
-                tr_evaluate(chunk->evaluator, terms[i].expression, selection, chunk->selected, chunk->results, error));
+            TR_TRY(compute(chunk, &terms[i], error));
         else if (terms[i].tolerates == TR_ANY_ABSENT)
             continue;
         for (size_t k = 0, count = chunk->selected; k < count; k++) {

@@ -235,6 +235,11 @@ static void describe_computed(tr_bound_rule *bound, uint32_t index, tr_column *c
     term->tolerates = read_count <= 1 || bound->rule->view.settings->source_reads_back ? TR_ANY_ABSENT : TR_OLD_ABSENT;
     if (key.count && !tr_column_set_has(key, index) && !term->expression->volatile_name)
         term->tolerates |= TR_OLD_FAILED;
+    /* A model's answer for an old row would cost a request, and need not be what it was. */
+    if (key.count && !tr_column_set_has(key, index) && term->expression->asks_model) {
+        term->tolerates |= TR_OLD_SKIPPED;
+        column->in_old_row = false;
+    }
 }
 
 static void describe_columns(tr_bound_rule *bound, tr_planner *planner, bool *whole)

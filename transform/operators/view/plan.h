@@ -32,6 +32,8 @@ typedef struct {
 
 /* The values of a term that do not fail its row. They come out as absent, which a rule's output may be. */
 enum { TR_OLD_ABSENT = 1, TR_NEW_ABSENT = 2, TR_ANY_ABSENT = 3, TR_OLD_FAILED = 4 };
+/* With these, the term is not even computed for an old row. */
+enum { TR_OLD_SKIPPED = 8 };
 
 typedef struct {
     const tr_expression *expression;

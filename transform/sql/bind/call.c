@@ -4,6 +4,7 @@
 #include "transform/sql/bind/aggregates.h"
 #include "transform/sql/bind/eval.h"
 #include "transform/sql/bind/forms.h"
+#include "udf/models/models.h"
 #include "udf/registry.h"
 #include "udf/signature.h"
 
@@ -96,7 +97,7 @@ static void refuse_unknown(tr_binder *binder, const tr_ast *ast)
         tr_bind_fail(binder, ast, "%s is an aggregate, which belongs in the SELECT list or the HAVING of a view",
                      ast->text);
     } else if (is_among(ast->text, TR_CHOICES("AI_COMPLETE", "AI_EMBED"))) {
-        tr_bind_fail(binder, ast, "%s is not built in; call the model from an async user-defined function", ast->text);
+        tr_bind_fail(binder, ast, "%s needs a model; list one under pipeline.model", ast->text);
     } else if (counterpart_of(ast->text)) {
         tr_bind_fail(binder, ast, "unknown function %s; write %s", ast->text, counterpart_of(ast->text));
     } else {
@@ -156,6 +157,8 @@ static int coerce_arguments(tr_binder *binder, const tr_ast *ast, const tr_expre
 static const tr_expression *bind_user_call(tr_binder *binder, const tr_ast *ast, const tr_function *function,
                                            const tr_expression **operands)
 {
+    if (tr_function_asks_model(function) && ast->count && ast->children[0]->kind != TR_AST_STRING)
+        return tr_bind_fail(binder, ast, "%s takes first the name of a model, in single quotes", ast->text);
     const tr_bound_function *bound;
     tr_error error;
     if (tr_function_bind(function, types_of(binder, operands, ast->count), constants_of(binder, operands, ast->count),
@@ -167,6 +170,7 @@ static const tr_expression *bind_user_call(tr_binder *binder, const tr_ast *ast,
     tr_expression *call =
         tr_expression_new(binder->program, TR_STEP_USER_CALL, bound->result, ast, operands, ast->count);
     call->function = bound;
+    call->asks_model |= tr_function_asks_model(function);
     call->never_null = call->shows_secret = false;
     if (!bound->deterministic)
         call->volatile_name = bound->name;

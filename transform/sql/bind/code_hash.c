@@ -4,6 +4,7 @@
 
 #include "core/base/secret.h"
 #include "core/base/slow_hash.h"
+#include "udf/models/models.h"
 #include "udf/registry.h"
 
 static void add(tr_code_hasher *hasher, uint64_t hash)
@@ -18,7 +19,10 @@ void tr_code_hash_node(void *context, const tr_ast *ast)
     if (ast->kind != TR_AST_CALL || ast->keyword)
         return;
     const tr_function *function = tr_registry_find(hasher->settings->functions, ast->text);
-    if (function) {
+    if (function && tr_function_asks_model(function)) {
+        const char *name = ast->count && ast->children[0]->kind == TR_AST_STRING ? ast->children[0]->text : NULL;
+        add(hasher, tr_model_code_hash(function, name, hasher->salt));
+    } else if (function) {
         add(hasher, tr_function_code_hash(function, hasher->salt));
     } else if (strcasecmp(ast->text, "SECRET") == 0 && ast->count == 1 && ast->children[0]->kind == TR_AST_STRING) {
         /* Binding refuses a secret that is not set. */
