@@ -22,6 +22,7 @@ core_sources = files(
   'config/option.c',
   'config/pattern.c',
   'http/http.c',
+  'http/socket.c',
   'json/json_reader.cpp',
   'storage/directory.c',
   'storage/sqlite_store.c',

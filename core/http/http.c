@@ -1,10 +1,10 @@
 #include "core/http/http.h"
 
 #include <ctype.h>
-#include <curl/curl.h>
 #include <strings.h>
 
 #include "core/base/utf8.h"
+#include "core/http/curl.h"
 
 enum { DEFAULT_ANSWER_LIMIT = 64 << 20, EXCERPT_LIMIT = 1500, UPLOAD_BUFFER = 512 << 10 };
 
@@ -98,7 +98,7 @@ static int rewind_body(void *context, curl_off_t offset, TR_UNUSED int origin)
     return CURL_SEEKFUNC_OK;
 }
 
-static void configure(const tr_http_settings *settings, CURL *easy)
+void tr_curl_configure(const tr_http_settings *settings, CURL *easy)
 {
     curl_easy_setopt(easy, CURLOPT_PROXY, "");
     curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
@@ -137,7 +137,7 @@ void tr_http_start(tr_http *self, tr_http_request *request)
     request->answer.length = 0;
 
     CURL *easy = made->easy;
-    configure(&self->settings, easy);
+    tr_curl_configure(&self->settings, easy);
     curl_easy_setopt(easy, CURLOPT_URL, request->url);
     curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS,
                      (long)(request->timeout_ms ? request->timeout_ms : self->settings.timeout_ms));
@@ -166,14 +166,14 @@ void tr_http_start(tr_http *self, tr_http_request *request)
     TR_PUSH(self->transfers, made);
 }
 
-static int fail_transfer(const tr_http *self, const transfer *failed, tr_error *error)
+int tr_curl_fail(const tr_http_settings *settings, CURLcode code, const char *detail, tr_error *error)
 {
-    CURLcode code = failed->code;
-    const char *detail = failed->detail, *options = self->settings.tls_options;
+    const char *options = settings->tls_options;
     if (code == CURLE_URL_MALFORMAT || code == CURLE_UNSUPPORTED_PROTOCOL)
         return tr_fail(error, TR_CONFIG, "%s", *detail ? detail : "the URL is malformed");
     if (code == CURLE_WRITE_ERROR)
-        return tr_fail(error, TR_CONFIG, "its answer is larger than the limit of %zu MiB", failed->answer_limit >> 20);
+        return tr_fail(error, TR_CONFIG, "its answer is larger than the limit of %zu MiB",
+                       settings->answer_limit >> 20);
     bool of_tls = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CERTPROBLEM ||
                   code == CURLE_SSL_CACERT_BADFILE || code == CURLE_BAD_FUNCTION_ARGUMENT ||
                   strstr(detail, " alert ") || strstr(detail, "wrong version number");
@@ -190,7 +190,7 @@ static int conclude(tr_http *self, transfer *ended, tr_error *error)
     curl_easy_getinfo(ended->easy, CURLINFO_RESPONSE_CODE, &request->status);
     curl_easy_getinfo(ended->easy, CURLINFO_RETRY_AFTER, &seconds);
     request->retry_after_ms = TR_MAX(0, TR_MIN(seconds, INT32_MAX)) * 1000;
-    int result = ended->code == CURLE_OK ? 0 : fail_transfer(self, ended, error);
+    int result = ended->code == CURLE_OK ? 0 : tr_curl_fail(&self->settings, ended->code, ended->detail, error);
     tr_http_cancel(self, request);
     return result;
 }
