@@ -35,6 +35,7 @@ typedef struct {
     const tr_table *before, *after;
     uint32_t column;
     bool copy_follows; /* a new copy will replace every row, so values that do not convert need not be kept */
+    bool may_copy;     /* the sink may ask for such a copy */
 } tr_alteration;
 
 /* What `verify` finds. */
@@ -78,8 +79,11 @@ typedef struct {
     bool busy;
     /* Set by `claim`, if at all: the tables whose unfinished snapshots it has lost. They are copied again. */
     tr_strings lost_snapshots;
+    bool needs_unique_keys; /* two rows must not share a key even within a transaction, as a deferrable key allows */
     /* If not 0, a commit comes at most this long after a write, inside a source transaction if need be. */
     int64_t commit_within_ms;
+    /* If a large commit is bad for its server: how long one is put off for further batches, in place of the usual. */
+    int64_t longest_group_ms;
     /* If a commit is dear: the least time from one to the next. */
     int64_t commit_spacing_ms;
     /* Set by `inspect`, if at all: tells its database from every other, however that is addressed. */
@@ -109,7 +113,8 @@ struct tr_sink_type {
      * `altered` is false the first time that a session names the table's id. Creates what is missing. */
     int (*define)(tr_sink *, const tr_table *, bool altered, tr_error *);
     /* Optional. Takes effect after the earlier writes, and commits with them. A step that is already made is no error.
-     * If the sink refuses the step, the error is TR_DATA and, as an exception, the session may go on without it. */
+     * If the sink refuses the step, the error is TR_DATA and, as an exception, the session may go on without it.
+     * Under `may_copy`, it returns 1 if the rows that it has cannot follow the step. */
     int (*alter)(tr_sink *, const tr_alteration *, tr_error *);
     /* May buffer. The changes and their cells are borrowed until this returns. Nothing is visible yet. */
     int (*write)(tr_sink *, const tr_change *changes, size_t count, tr_error *);

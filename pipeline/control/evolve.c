@@ -45,6 +45,7 @@ tr_evolution tr_evolution_of(const tr_definition *definition, const tr_flow *flo
         .abandoned = flow->abandoned,
         .merged = merged,
         .copy_follows = snapshot_follows && !merged && !(definition->sink->holds_rows && tr_flow_keeps_rows(flow)),
+        .may_copy = tr_definition_can_replay(definition, flow->input->name) && !merged && !tr_flow_keeps_rows(flow),
         .edited = flow->edited,
         .keeps_rows = definition->sink->holds_rows && definition->source->can_snapshot && tr_flow_keeps_rows(flow) &&
                       flow->cause != TR_CAUSE_UNINDEXED && !result->is_backlog,
@@ -96,8 +97,10 @@ static tr_column_set translate(work *w, tr_column_set set, const tr_table *from,
 static int take_step(work *w, tr_alteration_kind kind, const tr_table *after, uint32_t column, tr_error *error)
 {
     const tr_evolution *e = w->evolution;
-    tr_alteration step = {kind, w->draft, after, column, e->copy_follows};
-    if (e->alter && e->alter(e->context, &step, error) < 0) {
+    tr_alteration step = {kind, w->draft, after, column, e->copy_follows, e->may_copy};
+    int made = e->alter ? e->alter(e->context, &step, error) : 0;
+    w->evolution->needs_copy |= made > 0;
+    if (made < 0) {
         if (error->kind != TR_DATA)
             return -1;
         if (e->policy.behavior != TR_TRY_EVOLVE)

@@ -60,7 +60,8 @@ static bool needs_index(const tr_output *o, const tr_flow *flow)
     bool merged = tr_sink_table_is_merged(flow->target) ||
                   (!d->source->can_snapshot && !o->setup.claim->shared && tr_router_may_merge(&d->routes, table));
     return flow->target->shape->key.count &&
-           ((merged && !has_origin) || (flow->target->keeping && table->key_deferrable) ||
+           ((merged && !has_origin) ||
+            ((flow->target->keeping || o->sink->needs_unique_keys) && table->key_deferrable) ||
             (!flow->fitted->key_is_unique && identity_of(o, flow) != ONE_ROW));
 }
 

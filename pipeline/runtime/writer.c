@@ -172,7 +172,8 @@ static int time_to_commit(const writer *w)
         return limit_ms ? left_of(w->open_since_ms, limit_ms) : -1;
     if (w->urgent || w->session->progress->stopping)
         return 0;
-    return left_of(w->open_since_ms, limit_ms ? TR_MIN(limit_ms, LONGEST_GROUP_MS) : LONGEST_GROUP_MS);
+    int64_t group_ms = w->sink->longest_group_ms ? w->sink->longest_group_ms : LONGEST_GROUP_MS;
+    return left_of(w->open_since_ms, limit_ms ? TR_MIN(limit_ms, group_ms) : group_ms);
 }
 
 /* How long to wait at a boundary for another batch. */
