@@ -31,7 +31,7 @@ ORDER = {
     "connectors": [
         ("common", "formats"),
         "postgres",
-        ("postgres/source", "postgres/sink", "kafka", "file", "datagen", "sqlite"),
+        ("postgres/source", "postgres/sink", "kafka", "file", "datagen", "sqlite", "redis", "http"),
         "values",
         "",
     ],

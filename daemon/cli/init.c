@@ -190,6 +190,45 @@ static int write_path(draft *d, tr_error *error)
     return 0;
 }
 
+/* The URL without its password, which becomes a secret. */
+static int write_redis(draft *d, tr_error *error)
+{
+    const tr_url *url = &d->url;
+    if (!url->hosts)
+        return tr_fail(error, TR_CONFIG, "write redis://HOST:6379/DATABASE, or rediss:// for TLS");
+    put(d, "url", tr_arena_format(d->arena, "%s://%s/%s", url->scheme, url->hosts, url->path ? url->path : "0"));
+    if (url->user && *url->user)
+        put(d, "username", url->user);
+    if (url->password)
+        put_secret(d, "password", "password");
+    comment(d, "hash or json keeps a key for each row, and stream a stream for each table.");
+    put(d, "mode", take(d, "mode", "hash"));
+    put_query(d, "");
+    return 0;
+}
+
+/* A query often holds a token, so a URL with one is a secret as a whole. */
+static int write_http(draft *d, tr_error *error)
+{
+    const tr_url *url = &d->url;
+    if (!url->hosts)
+        return tr_fail(error, TR_CONFIG, "write https://HOST/PATH");
+    TR_AUTO(tr_buffer) path = {0};
+    for (const char *c = url->path; c && *c; c++)
+        tr_buffer_printf(&path, isgraph((unsigned char)*c) && !strchr("%?#", *c) ? "%c" : "%%%02X", (unsigned char)*c);
+    if (url->query.count)
+        put_secret(d, "url", "url");
+    else
+        put(d, "url", tr_arena_format(d->arena, "%s://%s/%s", url->scheme, url->hosts, tr_buffer_string(&path)));
+    if (url->user)
+        put(d, "username", url->user);
+    if (url->password)
+        put_secret(d, "password", "password");
+    comment(d, "With a secret, each request is signed as Standard Webhooks says.");
+    comment(d, "secret: ${SINK_SECRET}");
+    return 0;
+}
+
 static int write_bare(draft *d, TR_UNUSED tr_error *error)
 {
     put_query(d, "");
@@ -212,10 +251,20 @@ static int write_end(draft *d, const char *end, const tr_url *url, tr_error *err
         const char *scheme, *type, *only;
         int (*write)(draft *, tr_error *);
     } kinds[] = {
-        {"postgres", "postgres", NULL, write_postgres},  {"postgresql", "postgres", NULL, write_postgres},
-        {"kafka", "kafka", NULL, write_kafka},           {"file", "file", NULL, write_path},
-        {"datagen", "datagen", "source", write_datagen}, {"sqlite", "sqlite", "sink", write_path},
-        {"stdout", "stdout", "sink", write_bare},        {"values", "values", "sink", write_bare},
+        {"postgres", "postgres", NULL, write_postgres},
+        {"postgresql", "postgres", NULL, write_postgres},
+        {"kafka", "kafka", NULL, write_kafka},
+        {"file", "file", NULL, write_path},
+        {"datagen", "datagen", "source", write_datagen},
+        {"sqlite", "sqlite", "sink", write_path},
+        {"stdout", "stdout", "sink", write_bare},
+        {"values", "values", "sink", write_bare},
+        {"redis", "redis", "sink", write_redis},
+        {"rediss", "redis", "sink", write_redis},
+        {"valkey", "redis", "sink", write_redis},
+        {"valkeys", "redis", "sink", write_redis},
+        {"http", "http", "sink", write_http},
+        {"https", "http", "sink", write_http},
     };
     d->end = end;
     d->url = *url;
@@ -227,7 +276,9 @@ static int write_end(draft *d, const char *end, const tr_url *url, tr_error *err
         return kinds[i].write(d, error) < 0 ? tr_wrap(error, "the %s URL", end) : 0;
     }
     return tr_fail(error, TR_CONFIG, "the %s URL must be postgres://USER@HOST/DATABASE, kafka://HOST:9092/TOPIC, %s",
-                   end, is_source(d) ? "file:PATH or datagen" : "file:PATH, sqlite:PATH, stdout or values");
+                   end,
+                   is_source(d) ? "file:PATH or datagen"
+                                : "file:PATH, sqlite:PATH, redis://HOST, https://HOST/PATH, stdout or values");
 }
 
 static const char *stem_of(const char *path, tr_arena *arena)

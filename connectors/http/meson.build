@@ -1,0 +1,2 @@
+connector_sources += files('sink.c', 'signature.c')
+sink_types += 'http'
