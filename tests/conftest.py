@@ -1,4 +1,5 @@
 import pytest
+from kafka.broker import Broker
 from support.confluent import Peer
 from support.daemon import Pipeline
 from support.postgres import Server
@@ -24,6 +25,13 @@ def sink(postgres):
     database = postgres.database()
     yield database
     database.release()
+
+
+@pytest.fixture(scope="session")
+def broker():
+    """The tests that use it are in one xdist group, so they run in turn, and one may restart it."""
+    with Broker() as running:
+        yield running
 
 
 @pytest.fixture(scope="session")

@@ -1,14 +1,5 @@
 import pytest
 
-from kafka.broker import Broker
-
-
-@pytest.fixture(scope="session")
-def broker():
-    """The tests that use it are in one xdist group, so they run in turn, and one may restart it."""
-    with Broker() as running:
-        yield running
-
 
 @pytest.fixture
 def named(broker, pipeline):
