@@ -1,0 +1,1 @@
+connector_sources += files('translation.c')
