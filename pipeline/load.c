@@ -178,6 +178,7 @@ static void read_sink(tr_definition *d, const tr_node *block, tr_diagnostics *di
     void *config = tr_arena_zeroed(&d->arena, type->config_size);
     const tr_option_target targets[] = {{tr_any_sink_options, &end}, {type->options, config}};
     const char *what = tr_arena_format(&d->arena, "the %s sink", type->name);
+    d->sink_host.source_type = d->source ? d->source->type->name : NULL;
     if (tr_options_read_all(block, what, targets, TR_COUNT(targets), &d->arena, diagnostics) == 0)
         d->sink = type->create(config, block, &d->sink_host, diagnostics);
     d->source_host.like_debezium = d->sink && !d->sink->holds_rows && d->sink_host.compatibility == TR_DEBEZIUM;

@@ -75,6 +75,7 @@ static void start_writer(tr_encoder *encoder, tr_record_writer *self, const tr_e
         .codec = codec,
         .registry = encoder->registry,
     };
+    self->envelope.of_mysql = host->compatibility == TR_DEBEZIUM && tr_same(host->source_type, "mysql");
     self->envelope.encoding.server = encoding->server ? encoding->server : host->title;
 }
 

@@ -24,21 +24,29 @@ static const char flink_fields[] =
     "{\"type\":\"struct\",\"fields\":[" FIELD(string, true, db) "," FIELD(string, false, table)
     "],\"optional\":false,\"field\":\"source\"}";
 
-static const char debezium_fields[] =
-    "{\"type\":\"struct\",\"fields\":["
-        FIELD(string, false, version) "," FIELD(string, false, connector) "," FIELD(string, false, name) ","
-        FIELD(int64, false, ts_ms) ","
-        "{\"type\":\"string\",\"optional\":true,\"name\":\"io.debezium.data.Enum\",\"version\":1,\"parameters\":{\"allowed\":"
-        "\"true,first,first_in_data_collection,last_in_data_collection,last,false,incremental\"},"
-        "\"default\":\"false\",\"field\":\"snapshot\"},"
-        FIELD(string, false, db) "," FIELD(string, true, sequence) "," FIELD(int64, true, ts_us) ","
-        FIELD(int64, true, ts_ns) "," FIELD(string, false, schema) "," FIELD(string, false, table) ","
-        FIELD(int64, true, txId) "," FIELD(int64, true, lsn) "," FIELD(int64, true, xmin)
-    "],\"optional\":false,\"name\":\"io.debezium.connector.postgresql.Source\",\"version\":1,\"field\":\"source\"},"
-    "{\"type\":\"struct\",\"fields\":["
-        FIELD(string, false, id) "," FIELD(int64, false, total_order) "," FIELD(int64, false, data_collection_order)
-    "],\"optional\":true,\"name\":\"event.block\",\"version\":1,\"field\":\"transaction\"},"
-    FIELD(string, false, op) "," FIELD(int64, true, ts_ms) "," FIELD(int64, true, ts_us) "," FIELD(int64, true, ts_ns);
+#define DEBEZIUM_FIELDS(database, own) \
+    "{\"type\":\"struct\",\"fields\":[" \
+        FIELD(string, false, version) "," FIELD(string, false, connector) "," FIELD(string, false, name) "," \
+        FIELD(int64, false, ts_ms) "," \
+        "{\"type\":\"string\",\"optional\":true,\"name\":\"io.debezium.data.Enum\",\"version\":1,\"parameters\":{\"allowed\":" \
+        "\"true,first,first_in_data_collection,last_in_data_collection,last,false,incremental\"}," \
+        "\"default\":\"false\",\"field\":\"snapshot\"}," \
+        FIELD(string, false, db) "," FIELD(string, true, sequence) "," FIELD(int64, true, ts_us) "," \
+        FIELD(int64, true, ts_ns) "," own \
+    "],\"optional\":false,\"name\":\"io.debezium.connector." database ".Source\",\"version\":1,\"field\":\"source\"}," \
+    "{\"type\":\"struct\",\"fields\":[" \
+        FIELD(string, false, id) "," FIELD(int64, false, total_order) "," FIELD(int64, false, data_collection_order) \
+    "],\"optional\":true,\"name\":\"event.block\",\"version\":1,\"field\":\"transaction\"}," \
+    FIELD(string, false, op) "," FIELD(int64, true, ts_ms) "," FIELD(int64, true, ts_us) "," FIELD(int64, true, ts_ns)
+
+static const char debezium_fields[] = DEBEZIUM_FIELDS("postgresql",
+    FIELD(string, false, schema) "," FIELD(string, false, table) "," FIELD(int64, true, txId) ","
+    FIELD(int64, true, lsn) "," FIELD(int64, true, xmin));
+
+static const char mysql_fields[] = DEBEZIUM_FIELDS("mysql",
+    FIELD(string, true, table) "," FIELD(int64, false, server_id) "," FIELD(string, true, gtid) ","
+    FIELD(string, false, file) "," FIELD(int64, false, pos) "," FIELD(int32, false, row) ","
+    FIELD(int64, true, thread) "," FIELD(string, true, query));
 /* clang-format on */
 
 static void add_text(tr_buffer *out, const char *label, const char *text)
@@ -79,7 +87,8 @@ static void write_naming(const tr_envelope *envelope, const tr_table *table, tr_
         add_text(out, ",\"source\":{\"db\":", table->schema);
         add_text(out, ",\"table\":", table->name);
     } else if (envelope->style.compatibility == TR_DEBEZIUM) {
-        add_text(out, ",\"schema\":", table->schema ? table->schema : "");
+        if (!envelope->of_mysql)
+            add_text(out, ",\"schema\":", table->schema ? table->schema : "");
         add_text(out, ",\"table\":", table->name);
     } else {
         add_text(out, ",\"source\":{\"db\":", database_of(table));
@@ -124,7 +133,9 @@ void tr_envelope_describe(const tr_envelope *envelope, const tr_table_plan *plan
     TR_ADD_LITERAL(out, ",\"field\":\"before\"},");
     write_fields(envelope, plan, NULL, out);
     tr_buffer_printf(out, ",\"field\":\"after\"},%s],\"optional\":false",
-                     tr_envelope_lists_absent(envelope) ? binary_fields : rest[envelope->style.compatibility]);
+                     envelope->of_mysql                   ? mysql_fields
+                     : tr_envelope_lists_absent(envelope) ? binary_fields
+                                                          : rest[envelope->style.compatibility]);
     tr_connect_write_name(envelope->encoding.server, plan->table, "Envelope", out);
     TR_ADD_LITERAL(out, ",\"version\":2}");
 }
@@ -247,27 +258,62 @@ static void add_fine_times(tr_buffer *out, int64_t time_us)
     add_known(out, ",\"ts_ns\":", "", llabs(time_us) < INT64_MAX / 1000 ? time_us * 1000 : 0);
 }
 
+static void add_postgres_place(tr_buffer *out, const tr_change *record, const tr_provenance *origin)
+{
+    add_known(out, ",\"txId\":", "", (int64_t)origin->transaction);
+    add_known(out, ",\"lsn\":", "", lsn_of(record, origin));
+    TR_ADD_LITERAL(out, ",\"xmin\":null}");
+}
+
+static const tr_log_place *place_in_log(const tr_provenance *origin)
+{
+    static const tr_log_place nowhere;
+    return origin->in_log ? origin->in_log : &nowhere;
+}
+
+static void add_mysql_place(tr_buffer *out, const tr_change *record, const tr_provenance *origin)
+{
+    const tr_log_place *place = place_in_log(origin);
+    TR_ADD_LITERAL(out, ",\"server_id\":");
+    tr_buffer_add_int(out, place->server);
+    add_text(out, ",\"gtid\":", *place->gtid ? place->gtid : NULL);
+    add_text(out, ",\"file\":", place->file);
+    TR_ADD_LITERAL(out, ",\"pos\":");
+    tr_buffer_add_int(out, (int64_t)record->offset);
+    TR_ADD_LITERAL(out, ",\"row\":");
+    tr_buffer_add_int(out, origin->row);
+    add_known(out, ",\"thread\":", "", place->thread);
+    TR_ADD_LITERAL(out, ",\"query\":null}");
+}
+
+static const char *connector_of(const tr_envelope *envelope, const tr_provenance *origin)
+{
+    return origin->connector ? origin->connector : envelope->of_mysql ? "mysql" : "postgresql";
+}
+
 static void finish_debezium(tr_envelope *envelope, const tr_table_plan *plan, const tr_change *record,
                             const tr_provenance *origin, tr_buffer *out)
 {
     int64_t now = envelope->now_us, time = origin->time_us ? origin->time_us : now, lsn = lsn_of(record, origin);
-    const char *database = database_of(record->table);
-    add_text(out, ",\"source\":{\"version\":\"" TR_VERSION "\",\"connector\":",
-             origin->connector ? origin->connector : "postgresql");
+    const char *database = envelope->of_mysql ? record->table->schema : database_of(record->table);
+    add_text(out, ",\"source\":{\"version\":\"" TR_VERSION "\",\"connector\":", connector_of(envelope, origin));
     add_text(out, ",\"name\":", envelope->encoding.server);
     TR_ADD_LITERAL(out, ",\"ts_ms\":");
     add_printed(out, &envelope->time, time / 1000);
     const char *snapshot = origin->snapshot ? origin->snapshot : "true";
     add_text(out, ",\"snapshot\":", record->op == TR_READ ? snapshot : "false");
     add_text(out, ",\"db\":", database ? database : "");
-    add_known(out, ",\"sequence\":\"[", "\\\"", (int64_t)origin->previous_lsn);
-    add_known(out, ",", "\\\"", lsn);
-    TR_ADD_LITERAL(out, "]\"");
+    if (envelope->of_mysql) {
+        TR_ADD_LITERAL(out, ",\"sequence\":null");
+    } else {
+        add_known(out, ",\"sequence\":\"[", "\\\"", (int64_t)origin->previous_lsn);
+        add_known(out, ",", "\\\"", lsn);
+        TR_ADD_LITERAL(out, "]\"");
+    }
     add_fine_times(out, time);
     tr_add_planned(out, plan->naming);
-    add_known(out, ",\"txId\":", "", (int64_t)origin->transaction);
-    add_known(out, ",\"lsn\":", "", lsn);
-    TR_ADD_LITERAL(out, ",\"xmin\":null},\"transaction\":null");
+    (envelope->of_mysql ? add_mysql_place : add_postgres_place)(out, record, origin);
+    TR_ADD_LITERAL(out, ",\"transaction\":null");
     add_op(out, record, false);
     TR_ADD_LITERAL(out, ",\"ts_ms\":");
     add_printed(out, &envelope->now, now / 1000);
@@ -343,6 +389,20 @@ static tr_value *fill_times(tr_value *out, int64_t time_us)
     return out;
 }
 
+static void fill_mysql_place(tr_value *out, const tr_table_plan *plan, const tr_change *record,
+                             const tr_provenance *origin)
+{
+    const tr_log_place *place = place_in_log(origin);
+    *out++ = plan->name;
+    *out++ = (tr_value){.i64 = place->server};
+    *out++ = text_value(*place->gtid ? place->gtid : NULL);
+    *out++ = text_value(place->file);
+    *out++ = (tr_value){.i64 = (int64_t)record->offset};
+    *out++ = (tr_value){.i64 = origin->row};
+    *out++ = known_value(place->thread);
+    *out = text_value(NULL); /* query */
+}
+
 static void fill_debezium(const tr_envelope *envelope, const tr_table_plan *plan, const tr_change *record,
                           const tr_provenance *origin, tr_envelope_values *values)
 {
@@ -351,18 +411,22 @@ static void fill_debezium(const tr_envelope *envelope, const tr_table_plan *plan
     stpcpy(print_in_sequence(stpcpy(end, ","), lsn), "]");
     tr_value *out = values->source;
     *out++ = text_value(TR_VERSION);
-    *out++ = text_value(origin->connector ? origin->connector : "postgresql");
+    *out++ = text_value(connector_of(envelope, origin));
     *out++ = text_value(envelope->encoding.server);
     *out++ = (tr_value){.i64 = time / 1000};
     *out++ = text_value(record->op != TR_READ ? "false" : origin->snapshot ? origin->snapshot : "true");
-    *out++ = plan->database;
-    *out++ = text_value(values->sequence);
+    *out++ = envelope->of_mysql ? plan->schema : plan->database;
+    *out++ = text_value(envelope->of_mysql ? NULL : values->sequence);
     out = fill_times(out, time);
-    *out++ = plan->schema;
-    *out++ = plan->name;
-    *out++ = known_value((int64_t)origin->transaction);
-    *out++ = known_value(lsn);
-    *out = known_value(0);               /* xmin */
+    if (envelope->of_mysql) {
+        fill_mysql_place(out, plan, record, origin);
+    } else {
+        *out++ = plan->schema;
+        *out++ = plan->name;
+        *out++ = known_value((int64_t)origin->transaction);
+        *out++ = known_value(lsn);
+        *out = known_value(0); /* xmin */
+    }
     values->members[3] = known_value(0); /* transaction */
     values->members[4] = (tr_value){.bytes = &letters[record->op], .length = 1};
     values->members[5] = known_value(now / 1000);

@@ -34,6 +34,7 @@ typedef struct {
     tr_encoding encoding;
     tr_envelope_kind kind;
     bool binary;
+    bool of_mysql; /* Debezium's `source` is that of its MySQL connector */
     tr_style style;
     int64_t now_us;
     tr_printed now, time, transaction;
@@ -49,7 +50,7 @@ void tr_envelope_describe(const tr_envelope *envelope, const tr_table_plan *plan
 
 /* Debezium's envelope for a binary codec: the values of the schema's fields, which start with `before` and `after`. */
 typedef struct {
-    tr_value members[8], source[14];
+    tr_value members[8], source[17];
     char sequence[2 * TR_NUMBER_SIZE + 8];
 } tr_envelope_values;
 

@@ -16,8 +16,9 @@ static const char *skip_blanks(const char *at)
             at++;
         } else if (*at == '#' || (tr_starts_with(at, "--") && isspace((unsigned char)at[2]))) {
             at = strchrnul(at, '\n');
-        } else if (tr_starts_with(at, "/*!")) {
-            at += 3 + strspn(at + 3, "0123456789");
+        } else if (tr_starts_with(at, "/*!") || tr_starts_with(at, "/*M!")) {
+            at = strchr(at, '!') + 1;
+            at += strspn(at, "0123456789");
         } else if (tr_starts_with(at, "*/")) {
             at += 2;
         } else if (tr_starts_with(at, "/*")) {

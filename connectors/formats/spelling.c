@@ -197,6 +197,11 @@ static void choose_debezium(const tr_style *style, const json_t *detail, tr_spel
     } else if (type->kind == TR_STRING) {
         choose_debezium_string(style, detail, spelling, arena);
     }
+    /* The MySQL source names the types that Debezium has for MySQL alone. */
+    if (tr_text_in(detail, "debezium")) {
+        spelling->name = tr_arena_string(arena, tr_text_in(detail, "debezium"));
+        spelling->allowed = tr_arena_string(arena, tr_text_in(detail, "allowed"));
+    }
 }
 
 static tr_spelling choose(const tr_style *style, const tr_type *type, const json_t *detail, tr_arena *arena)

@@ -39,15 +39,10 @@ static void remember(const tr_statement *self, tr_known_table *known)
         json_array_remove(known->statements, 0);
 }
 
-/* gh-ost and pt-online-schema-change fill such a table, and swap it with one that has the same rows. */
 static bool is_shadow(const char *name)
 {
-    static const char *const endings[] = {"_gho", "_ghc", "_del", "_new", "_old"};
-    for (size_t i = 0; name[0] == '_' && i < TR_COUNT(endings); i++) {
-        if (tr_same(strrchr(name, '_'), endings[i]))
-            return true;
-    }
-    return false;
+    TR_AUTO(tr_arena) arena = {0};
+    return tr_mysql_shadowed_table(name, &arena);
 }
 
 static int check_rename(const tr_statement *self, tr_message_tables *tables, const tr_ddl_step *step,
@@ -170,7 +165,8 @@ static int read_steps(tr_statement *self, const tr_event *event, tr_arena *arena
      * and creates every table. Only a rename is safe to follow. */
     size_t kept = 0;
     for (size_t i = 0; i < self->steps.count; i++) {
-        if (event->from_canal || self->steps.items[i].kind == TR_DDL_RENAME_COLUMN)
+        tr_ddl_kind kind = self->steps.items[i].kind;
+        if (event->from_canal ? kind <= TR_DDL_RENAME_TABLE : kind == TR_DDL_RENAME_COLUMN)
             self->steps.items[kept++] = self->steps.items[i];
     }
     self->steps.count = kept;

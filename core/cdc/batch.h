@@ -84,6 +84,12 @@ typedef enum {
     TR_META_COUNT,
 } tr_metadata_cell;
 
+/* A transaction's place in MySQL's binary log, for Debezium's envelope. What is not known is 0 or empty. */
+typedef struct {
+    uint32_t server, thread;
+    char gtid[96], file[104];
+} tr_log_place;
+
 /* Where changes come from. The changes of one transaction may share one. What is not known is 0 or NULL. */
 typedef struct {
     int64_t time_us;          /* of the commit at the source, since 1970 */
@@ -95,6 +101,8 @@ typedef struct {
     const char *partition;    /* for people: a file's path, or "topic orders partition 3" */
     const char *snapshot;     /* a TR_READ row's place in its snapshot, in Debezium's words, if it is first or last */
     const tr_value *metadata; /* by tr_metadata_cell, if metadata.list needs them */
+    const tr_log_place *in_log;
+    uint32_t row; /* with that: its number among the rows of its event */
 } tr_provenance;
 
 typedef struct {

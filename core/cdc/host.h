@@ -31,7 +31,8 @@ struct tr_host {
     tr_compatibility compatibility;
     const char *time_zone; /* pipeline.local-time-zone, or NULL for the system's */
     bool until_caught_up;
-    bool like_debezium; /* for a source, once it is created: the sink is a log, to be written as Debezium would */
+    const char *source_type; /* for a sink: "postgres", say; NULL if the source's block is wrong */
+    bool like_debezium;      /* for a source, once it is created: the sink is a log, to be written as Debezium would */
 
     /* Becomes readable when the connector should give up. Every wait polls it too, and then fails with TR_STOPPED. */
     int stop_fd;

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "core/types/text.h"
+
 enum { VERSION = 1 };
 
 static const char *const state_names[] = {"waiting", "copying", "staged", "live", "gone"};
@@ -91,13 +93,14 @@ void tr_copy_progress_clear(tr_copy_progress *progress)
 
 char *tr_range_key_of(const tr_table *table, const tr_value *row)
 {
-    const tr_value *first = &row[table->key.items[0]];
-    if (table->key.count == 1)
-        return tr_format("%.*s", (int)first->length, first->bytes);
     TR_AUTO(json_t) *list = json_array();
-    for (uint32_t i = 0; i < table->key.count; i++)
-        json_array_append_new(list, json_stringn(row[table->key.items[i]].bytes, row[table->key.items[i]].length));
-    return json_dumps(list, JSON_COMPACT);
+    TR_AUTO(tr_buffer) text = {0};
+    for (uint32_t i = 0; i < table->key.count; i++) {
+        text.length = 0;
+        tr_text_print(&text, table->columns[table->key.items[i]].type, &row[table->key.items[i]]);
+        json_array_append_new(list, json_string(tr_buffer_string(&text)));
+    }
+    return table->key.count == 1 ? tr_strdup(text.data) : json_dumps(list, JSON_COMPACT);
 }
 
 const char *const *tr_range_key_parts(const char *key, size_t column_count, tr_arena *arena)

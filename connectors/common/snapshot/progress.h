@@ -49,7 +49,7 @@ static inline tr_range *tr_last_range(const tr_copy_progress *progress)
     return progress->ranges.count ? &progress->ranges.items[progress->ranges.count - 1] : NULL;
 }
 
-/* A row's key in the form of tr_range.last_key, to be freed. Its cells are TR_TEXT. */
+/* A row's key in the form of tr_range.last_key, to be freed. */
 char *tr_range_key_of(const tr_table *table, const tr_value *row);
 /* The texts of the columns of such a key, in the arena. */
 const char *const *tr_range_key_parts(const char *key, size_t column_count, tr_arena *arena);

@@ -3,6 +3,7 @@
  * knows the order of keys. So it goes into the batch on probation, and one query decides about them all.
  */
 #include "connectors/common/snapshot/internal.h"
+#include "core/types/text.h"
 
 /* Where a row is, for one change. */
 typedef enum {
@@ -59,10 +60,15 @@ void tr_copy_put_on_probation(tr_copier *copier, tr_copy *copy)
 static const char *const *key_of(const tr_table *table, const tr_value *row, const tr_value *other, tr_arena *arena)
 {
     const char **key = TR_NEW(arena, const char *, table->key.count);
+    TR_AUTO(tr_buffer) text = {0};
     for (uint32_t i = 0; i < table->key.count; i++) {
         uint32_t column = table->key.items[i];
         const tr_value *cell = row[column].state == TR_ABSENT && other ? &other[column] : &row[column];
-        key[i] = cell->state == TR_TEXT ? tr_arena_format(arena, "%.*s", (int)cell->length, cell->bytes) : NULL;
+        if (cell->state == TR_NULL || cell->state == TR_ABSENT)
+            continue;
+        text.length = 0;
+        tr_text_print(&text, table->columns[column].type, cell);
+        key[i] = tr_arena_copy(arena, text.data, text.length);
     }
     return key;
 }

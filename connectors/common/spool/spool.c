@@ -10,6 +10,7 @@
 typedef struct {
     tr_change change; /* its `before`, `after` and `provenance` only say whether it has them */
     tr_provenance provenance;
+    tr_log_place in_log;
     size_t length; /* of what follows */
 } header;
 
@@ -46,6 +47,8 @@ int tr_spool_add(tr_spool *self, const char *directory, const tr_change *change,
     if (!self->in)
         TR_TRY(open_file(self, directory, error));
     header head = {*change, change->provenance ? *change->provenance : (tr_provenance){0}};
+    if (head.provenance.in_log)
+        head.in_log = *head.provenance.in_log;
     const tr_value *metadata = head.provenance.metadata, *rows[] = {change->before, change->after};
     self->record.length = 0;
     if (metadata)
@@ -96,6 +99,8 @@ int tr_spool_take(tr_spool *self, tr_batch *batch, tr_error *error)
     change->after = head.change.after ? take_row(batch, change->table, &cursor) : NULL;
     bool has_metadata = TR_TAKE(head.provenance.metadata);
     head.provenance.partition = head.provenance.snapshot = NULL;
+    if (head.provenance.in_log)
+        head.provenance.in_log = (const void *)tr_arena_copy(&batch->arena, &head.in_log, sizeof head.in_log);
     if (head.change.provenance)
         change->provenance = (const void *)tr_arena_copy(&batch->arena, &head.provenance, sizeof head.provenance);
     if (has_metadata)
