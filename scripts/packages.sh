@@ -4,12 +4,13 @@
 BUILD_PACKAGES=(
     build-essential meson ninja-build pkg-config tzdata
     libcctz-dev libjansson-dev liblz4-dev libmicrohttpd-dev libpcre2-dev libpq-dev librdkafka-dev libsimdjson-dev
-    libcurl4-openssl-dev libgmp-dev libprotobuf-dev libprotoc-dev libsnappy-dev
+    libcurl4-openssl-dev libgmp-dev libmariadb-dev libprotobuf-dev libprotoc-dev libsnappy-dev
     libsqlite3-dev libssl-dev libsystemd-dev libutf8proc-dev libxxhash-dev libyaml-dev libzip-dev libzstd-dev zlib1g-dev
 )
 TEST_PACKAGES=(
     postgresql postgresql-postgis pgbouncer redis-server sqlite3 openssl default-jdk-headless maven ccache git kcat time debhelper lintian systemd man-db
     clang clang-format clang-tidy libclang-rt-dev shellcheck protobuf-compiler
+    mariadb-client-core mariadb-server-core python3-pymysql
     python3-confluent-kafka python3-jsonschema python3-psycopg2 python3-pytest python3-pytest-timeout python3-pytest-xdist python3-venv python3-yaml
 )
 

@@ -30,8 +30,10 @@ ORDER = {
     ],
     "connectors": [
         ("common", "formats"),
-        "postgres",
-        ("postgres/source", "postgres/sink", "kafka", "file", "datagen", "sqlite", "redis", "http"),
+        ("postgres", "mysql/binlog"),
+        "mysql/types",
+        "mysql/server",
+        ("postgres/source", "mysql/source", "postgres/sink", "kafka", "file", "datagen", "sqlite", "redis", "http"),
         "values",
         "",
     ],

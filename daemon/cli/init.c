@@ -98,12 +98,12 @@ static void put_query(draft *d, const char *prefix)
     }
 }
 
-static int write_server(draft *d, tr_error *error)
+static int write_server(draft *d, const char *usual_port, const char *usual_user, tr_error *error)
 {
     char *host = tr_arena_string(d->arena, take(d, "host", d->url.hosts ? d->url.hosts : "localhost"));
     char *colon = strchr(host, ',') ? NULL : strrchr(host, ':');
     bool has_port = colon && !strchr(colon, ']') && (*host == '[' || colon == strchr(host, ':'));
-    const char *port = take(d, "port", has_port ? colon + 1 : "5432");
+    const char *port = take(d, "port", has_port ? colon + 1 : usual_port);
     int64_t number;
     if (tr_int_parse(port, strlen(port), &number) != TR_PARSED || number < 1 || number > 65535)
         return tr_fail(error, TR_CONFIG, "its port must be a number from 1 to 65535");
@@ -114,7 +114,7 @@ static int write_server(draft *d, tr_error *error)
     const struct passwd *login = getpwuid(geteuid());
     put(d, "hostname", host);
     put(d, "port", port);
-    put(d, "username", take(d, "user", d->url.user ? d->url.user : login ? login->pw_name : "postgres"));
+    put(d, "username", take(d, "user", d->url.user ? d->url.user : login ? login->pw_name : usual_user));
     if (take(d, "password", d->url.password))
         put_secret(d, "password", "password");
     else
@@ -136,7 +136,7 @@ static int write_postgres(draft *d, tr_error *error)
     const char *database = take(d, "dbname", d->url.path);
     if (!database)
         return tr_fail(error, TR_CONFIG, "it names no database: write postgres://USER@HOST:5432/DATABASE");
-    TR_TRY(write_server(d, error));
+    TR_TRY(write_server(d, "5432", "postgres", error));
     put_query(d, "properties.");
     if (!is_source(d)) {
         comment(d, "Schemas and tables are created here as they are needed.");
@@ -147,6 +147,24 @@ static int write_postgres(draft *d, tr_error *error)
     put(d, "tables", tr_arena_format(d->arena, "%s.public.\\.*", database));
     comment(d, "The server keeps WAL for this slot until it is read. `tailrace drop` removes it.");
     put(d, "slot.name", plain_name(d->name, d->arena));
+    return 0;
+}
+
+/* The URL may have the mysql client's TLS options, or any of the JDBC driver's. */
+static int write_mysql(draft *d, tr_error *error)
+{
+    static const char *const tls_keys[] = {"mode", "ca", "cert", "key"};
+    if (!d->url.path)
+        return tr_fail(error, TR_CONFIG, "it names no database: write mysql://USER@HOST:3306/DATABASE");
+    TR_TRY(write_server(d, "3306", "root", error));
+    for (size_t i = 0; i < TR_COUNT(tls_keys); i++) {
+        const char *value = take(d, tr_arena_format(d->arena, "ssl-%s", tls_keys[i]), NULL);
+        if (value)
+            put(d, tr_arena_format(d->arena, "ssl.%s", tls_keys[i]), value);
+    }
+    put_query(d, "jdbc.properties.");
+    comment(d, "Patterns of database.table, separated by commas. \\.* is any name.");
+    put(d, "tables", tr_arena_format(d->arena, "%s.\\.*", d->url.path));
     return 0;
 }
 
@@ -253,6 +271,8 @@ static int write_end(draft *d, const char *end, const tr_url *url, tr_error *err
     } kinds[] = {
         {"postgres", "postgres", NULL, write_postgres},
         {"postgresql", "postgres", NULL, write_postgres},
+        {"mysql", "mysql", "source", write_mysql},
+        {"mariadb", "mysql", "source", write_mysql},
         {"kafka", "kafka", NULL, write_kafka},
         {"file", "file", NULL, write_path},
         {"datagen", "datagen", "source", write_datagen},
@@ -277,7 +297,7 @@ static int write_end(draft *d, const char *end, const tr_url *url, tr_error *err
     }
     return tr_fail(error, TR_CONFIG, "the %s URL must be postgres://USER@HOST/DATABASE, kafka://HOST:9092/TOPIC, %s",
                    end,
-                   is_source(d) ? "file:PATH or datagen"
+                   is_source(d) ? "mysql://USER@HOST/DATABASE, file:PATH or datagen"
                                 : "file:PATH, sqlite:PATH, redis://HOST, https://HOST/PATH, stdout or values");
 }
 

@@ -11,6 +11,6 @@ build_fuzzer() {
         meson setup $build -Dtests=true -Djava=disabled -Db_lundef=false --buildtype=debugoptimized -Doptimization=1
     ninja -C $build "$@"
     read -ra libraries < <(pkg-config --libs jansson libcrypto liblz4 libpcre2-8 libpq libutf8proc libxxhash libzip \
-        libcurl libzstd protobuf snappy rdkafka simdjson sqlite3 yaml-0.1 zlib)
+        libcurl libmariadb libzstd protobuf snappy rdkafka simdjson sqlite3 yaml-0.1 zlib)
     clang++ -fsanitize=fuzzer,$sanitizers "${@/#/$build/}" "${libraries[@]}" -lcctz -o "$build/$name"
 }

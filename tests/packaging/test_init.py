@@ -82,7 +82,7 @@ def test_urls(source, wanted, tmp_path):
 @pytest.mark.parametrize(
     "source,cause",
     [
-        ("mysql://app:hunter2@db/shop", "must be postgres://"),
+        ("oracle://app:hunter2@db/shop", "must be postgres://"),
         ("host=db password=hunter2", "must be postgres://"),
         ("sqlite:a.db", "must be postgres://"),
         ("postgres://app:hunter2@db", "names no database"),

@@ -1,0 +1,161 @@
+#include "connectors/mysql/types/mapping.h"
+
+#include "core/types/decimal.h"
+
+static tr_type integer_type(const tr_my_column *column, const tr_my_mapping *mapping)
+{
+    enum { UNSIGNED_DIGITS = 20 };
+    uint32_t bytes = column->size + column->is_unsigned;
+    if (column->variant == TR_MY_BOOLEAN && mapping->booleans)
+        return (tr_type){TR_BOOLEAN};
+    if (bytes > 8 && !mapping->narrow_unsigned)
+        return (tr_type){TR_DECIMAL, UNSIGNED_DIGITS};
+    if (bytes == 1 && mapping->compatibility != TR_DEBEZIUM)
+        return (tr_type){TR_TINYINT};
+    return (tr_type){bytes <= 2 ? TR_SMALLINT : bytes <= 4 ? TR_INT : TR_BIGINT};
+}
+
+static tr_type string_type(const tr_my_column *column, const tr_my_mapping *mapping, const tr_my_charsets *charsets)
+{
+    const tr_my_charset *charset = tr_my_charset_named(charsets, column->charset);
+    if (column->variant)
+        return (tr_type){TR_STRING};
+    int32_t length =
+        column->family == TR_MY_TEXT || !charset ? TR_UNBOUNDED : (int32_t)(column->size / charset->widest);
+    return (tr_type){tr_my_is_binary(column) ? TR_BYTES : TR_STRING, length,
+                     .fixed = length && column->family == TR_MY_CHAR && mapping->compatibility == TR_FLINK_CDC};
+}
+
+static tr_type type_of(const tr_my_column *column, const tr_my_mapping *mapping, const tr_my_charsets *charsets)
+{
+    static const tr_kind times[] = {TR_STRING, TR_TIME, TR_INTERVAL_SECONDS, TR_BIGINT};
+    bool debezium = mapping->compatibility == TR_DEBEZIUM;
+    int32_t size = (int32_t)column->size, scale = (int32_t)column->scale;
+    switch (column->family) {
+    case TR_MY_INTEGER:
+        return integer_type(column, mapping);
+    case TR_MY_DECIMAL:
+        if (size <= TR_DECIMAL_DIGITS)
+            return (tr_type){TR_DECIMAL, size, scale};
+        return (tr_type){mapping->compatibility == TR_FLINK_CDC ? TR_STRING : TR_DECIMAL};
+    case TR_MY_FLOAT:
+        return (tr_type){size == 4 ? TR_FLOAT : TR_DOUBLE};
+    case TR_MY_BIT:
+        return size == 1  ? (tr_type){TR_BOOLEAN}
+               : debezium ? (tr_type){TR_STRING}
+                          : (tr_type){TR_BYTES, (size + 7) / 8};
+    case TR_MY_YEAR:
+        return (tr_type){TR_INT};
+    case TR_MY_TIME:
+        return mapping->times == TR_MY_TIME_OF_DAY ? (tr_type){TR_TIME, scale} : *tr_type_of(times[mapping->times]);
+    case TR_MY_DATE:
+    case TR_MY_DATETIME:
+    case TR_MY_TIMESTAMP:
+        if (mapping->zero_dates == TR_MY_ZERO_TEXT)
+            return (tr_type){TR_STRING};
+        return (tr_type){column->family == TR_MY_DATE       ? TR_DATE
+                         : column->family == TR_MY_DATETIME ? TR_TIMESTAMP
+                                                            : TR_TIMESTAMP_LTZ,
+                         scale};
+    case TR_MY_CHAR:
+    case TR_MY_VARCHAR:
+    case TR_MY_TEXT:
+        return string_type(column, mapping, charsets);
+    case TR_MY_GEOMETRY:
+        return (tr_type){debezium ? TR_STRING : TR_BYTES};
+    case TR_MY_VECTOR:
+        return (tr_type){TR_BYTES};
+    default:
+        return (tr_type){TR_STRING, .json = column->family == TR_MY_JSON};
+    }
+}
+
+static bool has_date(const tr_my_column *column)
+{
+    return column->family == TR_MY_DATE || column->family == TR_MY_DATETIME || column->family == TR_MY_TIMESTAMP;
+}
+
+/* What the formats need to spell a column as Debezium does, in the terms of connectors/postgres/detail.h. */
+static json_t *debezium_detail(const tr_my_column *column, const tr_my_mapping *mapping)
+{
+    TR_AUTO(tr_buffer) allowed = {0};
+    for (size_t i = 0; i < column->labels.count; i++) {
+        tr_buffer_add(&allowed, ",", i > 0);
+        for (const char *at = column->labels.items[i]; *at; at++)
+            tr_buffer_printf(&allowed, *at == ',' ? "\\%c" : "%c", *at);
+    }
+    switch (column->family) {
+    case TR_MY_DECIMAL:
+        return json_pack("{ss si}", "base", "numeric", "modifier", (column->size << 16 | column->scale) + 4);
+    case TR_MY_BIT:
+        return column->size > 1 ? json_pack("{ss si}", "base", "bit", "modifier", column->size) : NULL;
+    case TR_MY_GEOMETRY:
+        return json_pack("{ss}", "base", "geometry");
+    case TR_MY_YEAR:
+        return json_pack("{ss}", "debezium", "io.debezium.time.Year");
+    case TR_MY_TIME:
+        return mapping->times == TR_MY_TIME_COUNT ? json_pack("{ss}", "debezium", "io.debezium.time.MicroTime") : NULL;
+    case TR_MY_ENUM:
+    case TR_MY_SET:
+        return json_pack("{ss ss ss}", "base", "text", "allowed", tr_buffer_string(&allowed), "debezium",
+                         column->family == TR_MY_ENUM ? "io.debezium.data.Enum" : "io.debezium.data.EnumSet");
+    default:
+        return NULL;
+    }
+}
+
+static const char *detail_of(const tr_my_column *column, const tr_my_mapping *mapping, tr_arena *arena)
+{
+    TR_AUTO(json_t) *detail = mapping->compatibility == TR_DEBEZIUM ? debezium_detail(column, mapping) : NULL;
+    if (!detail)
+        return NULL;
+    json_object_set_new(detail, "version", json_integer(1));
+    json_object_set_new(detail, "kind", json_string("builtin"));
+    TR_AUTO(char) *text = json_dumps(detail, JSON_COMPACT);
+    return tr_arena_string(arena, text);
+}
+
+void tr_my_describe(tr_table *table, const tr_my_definition *definition, const tr_my_mapping *mapping,
+                    const tr_my_charsets *charsets, tr_arena *arena)
+{
+    tr_column *columns = TR_NEW(arena, tr_column, definition->column_count);
+    table->id = definition->id;
+    table->partitions = definition->relatives;
+    table->comment = mapping->comments ? definition->comment : NULL;
+    table->key = definition->key;
+    table->columns = columns;
+    /* Statements add columns at the end, so the key's indexes hold. */
+    for (uint32_t i = 0; i < definition->column_count; i++) {
+        const tr_my_column *column = &definition->columns[i];
+        if (!column->family && table->selection != TR_EXCLUDED)
+            continue;
+        tr_type *type = TR_NEW(arena, tr_type, 1);
+        *type = type_of(column, mapping, charsets);
+        bool made_null =
+            has_date(column) && mapping->zero_dates == TR_MY_ZERO_NULL && !tr_column_set_has(definition->key, i);
+        columns[table->column_count++] = (tr_column){
+            .name = column->name,
+            .type = type,
+            .not_null = !column->nullable && !made_null,
+            .in_old_row = true,
+            .id = column->id,
+            .comment = mapping->comments ? column->comment : NULL,
+            .default_text = column->default_text,
+            .native_detail = detail_of(column, mapping, arena),
+            .fill = type->kind == TR_BOOLEAN && column->fill      ? (tr_same(column->fill, "0") ? "f" : "t")
+                    : has_date(column) && type->kind == TR_STRING ? NULL
+                                                                  : column->fill,
+        };
+    }
+}
+
+uint64_t tr_my_mapping_hash(const tr_my_mapping *mapping, const tr_my_definition *definition)
+{
+    static const tr_my_charsets none;
+    uint64_t hash = 0;
+    for (uint32_t i = 0; i < definition->column_count; i++) {
+        tr_kind kind = type_of(&definition->columns[i], mapping, &none).kind;
+        hash = tr_hash(&(uint8_t){kind}, 1, hash);
+    }
+    return hash >> 1;
+}
