@@ -1,8 +1,10 @@
 daemon_main = files(
   'cli/check.c',
   'cli/command.c',
+  'cli/cutover.c',
   'cli/expressions.c',
   'cli/init.c',
+  'cli/reload.c',
   'cli/scaffold.c',
   'cli/service.c',
   'cli/status.c',
@@ -15,6 +17,7 @@ daemon_main = files(
   'service/edition.c',
   'service/endpoint.c',
   'service/gauges.c',
+  'service/reload_request.c',
   'service/report.c',
 )
 data_directory = get_option('prefix') / get_option('datadir') / 'tailrace'

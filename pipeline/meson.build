@@ -30,6 +30,7 @@ pipeline_sources = files(
   'output/outbox.c',
   'output/output.c',
   'output/queue.c',
+  'output/replay.c',
   'output/sink_tables.c',
   'output/stamping.c',
   'runtime/declare.c',

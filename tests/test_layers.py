@@ -34,7 +34,7 @@ ORDER = {
         "mysql/types",
         "mysql/server",
         ("postgres/source", "mysql/source", "postgres/sink", "kafka", "file", "datagen", "sqlite", "redis", "http"),
-        "values",
+        ("values", "postgres/cutover"),
         "",
     ],
     "pipeline": ["config", "control", "state", ("check", "output"), "views", "runtime", "verify", ""],

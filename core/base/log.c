@@ -51,6 +51,13 @@ static bool admit(tr_buffer *text)
     return true;
 }
 
+void tr_log_forget_repeats(void)
+{
+    pthread_mutex_lock(&lock);
+    memset(recent, 0, sizeof recent);
+    pthread_mutex_unlock(&lock);
+}
+
 static const char *level_name(tr_log_level level)
 {
     return level == TR_LOG_ERROR     ? "error"

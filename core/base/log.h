@@ -11,3 +11,5 @@ void tr_log_configure(tr_log_level most, tr_log_format format);
 void tr_log(tr_log_level level, const char *format, ...) TR_PRINTF(2, 3);
 /* On a terminal, shows this below the log until the next call; NULL shows nothing. Elsewhere it does nothing. */
 void tr_log_progress(const char *text);
+/* Has the next warning shown even if it is a repeat, as it must be once the log has said that its cause is gone. */
+void tr_log_forget_repeats(void);

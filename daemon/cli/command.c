@@ -41,6 +41,15 @@ int tr_command_load(const tr_launch *launch, tr_definition **definition, tr_erro
     return tr_diagnostics_report(&diagnostics, error);
 }
 
+int tr_command_catch_up(const tr_definition *definition, tr_error *error)
+{
+    tr_run run;
+    tr_run_init(&run, definition);
+    int result = tr_run_execute(&run, error);
+    tr_run_clear(&run);
+    return result;
+}
+
 int tr_command_print(tr_buffer *text, tr_error *error)
 {
     if (fwrite(tr_buffer_string(text), 1, text->length, stdout) < text->length || fflush(stdout) < 0)

@@ -18,6 +18,7 @@
 #include "daemon/cli/command.h"
 #include "daemon/service/endpoint.h"
 #include "daemon/service/gauges.h"
+#include "daemon/service/reload_request.h"
 
 enum {
     ABANDON_AFTER_MS = 3000, /* of a stop: the last commit is given up */
@@ -41,6 +42,8 @@ typedef struct {
     size_t gauge_count;
     bool reload_wanted, stopping, ready;
     int64_t stop_asked_ms; /* of the current edition, for a stop or a reload; else 0 */
+    tr_reload_requests waiting, served; /* for the next reload, and for the one under way */
+    int64_t took_over_ms;               /* when the reload that they wait for did */
     int64_t watchdog_ms;
     tr_endpoint endpoint;
 } supervisor;
@@ -82,6 +85,26 @@ static void end_reload(supervisor *s, bool failed)
     for (size_t i = 0; i < s->gauge_count; i++)
         if (s->gauges[i]->phase != TR_SHOWN_STOPPED)
             s->gauges[i]->phase = TR_SHOWN_NOTHING;
+}
+
+static void answer_refusal(supervisor *s, const tr_error *error, const char *consequence)
+{
+    TR_AUTO(char) *message = tr_format("%s; %s", error->message, consequence);
+    tr_reload_requests_answer(&s->served, error->kind, message);
+}
+
+/* A file that has taken over may still be refused, so the answer waits until each sink has got past the edit. */
+static void answer_success(supervisor *s)
+{
+    bool proven = true;
+    EACH_BRANCH (branch, s->current)
+        proven &= branch->run.progress.proven || branch->definition->source->standby ||
+                  (branch->job.done && branch->job.result == 0);
+    if (!s->served.count || s->next || !(proven || tr_monotonic_ms() - s->took_over_ms >= TR_RELOAD_PROOF_MS))
+        return;
+    TR_AUTO(char) *message = tr_format("reloaded %s%s", s->launch->path,
+                                       proven ? "" : ", but the edit has yet to reach the sink; `status` says why");
+    tr_reload_requests_answer(&s->served, TR_OK, message);
 }
 
 static int refuse_takeover(const tr_edition *current, tr_edition *next)
@@ -179,6 +202,7 @@ static void take_over(supervisor *s)
     EACH_BRANCH (branch, s->current)
         branch->run.connected = true;
     s->stop_asked_ms = 0;
+    s->took_over_ms = tr_monotonic_ms();
     tr_edition_run(s->current);
     if (goes_back)
         tr_log(TR_LOG_ERROR, "reload refused; the earlier pipeline runs again");
@@ -210,6 +234,10 @@ static void note_endings(supervisor *s)
         tr_branch *branch = &s->current->branches[i];
         if (s->gauges[i]->phase == TR_SHOWN_STOPPED || !tr_job_has_finished(&branch->job))
             continue;
+        tr_error error = branch->job.error;
+        if (branch->job.result < 0 && tr_blame_sink(&error, branch->name) < 0)
+            answer_refusal(s, &error,
+                           goes_back_for(s, branch) ? "the earlier pipeline runs again" : "this has stopped the new pipeline");
         if (goes_back_for(s, branch)) {
             tr_launch earlier = *s->launch;
             earlier.text = tr_buffer_bytes(&s->current->earlier);
@@ -225,8 +253,13 @@ static void note_endings(supervisor *s)
 
 static void advance_reload(supervisor *s)
 {
+    for (size_t i = 0; i < s->gauge_count; i++)
+        if (s->gauges[i]->report.lock_fd >= 0)
+            s->reload_wanted |= tr_reload_requests_take(&s->waiting, s->gauges[i]->report.directory);
     if (s->reload_wanted && !s->next && !s->stopping) {
         s->reload_wanted = false;
+        while (s->waiting.count)
+            TR_PUSH(s->served, s->waiting.items[--s->waiting.count]);
         sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%ld", (long)(tr_monotonic_ns() / 1000));
         s->next = tr_edition_load(s->launch, true, s->done_fd);
     }
@@ -234,6 +267,7 @@ static void advance_reload(supervisor *s)
         return;
     if (s->next->job.result < 0 || refuse_takeover(s->current, s->next) < 0) {
         tr_log(TR_LOG_ERROR, "%s", s->next->job.error.message);
+        answer_refusal(s, &s->next->job.error, "the earlier pipeline runs on");
         if (s->next->goes_back)
             tr_buffer_free(&s->current->earlier);
         else
@@ -303,7 +337,7 @@ static void watch(supervisor *s)
 
 static int next_tick_ms(const supervisor *s)
 {
-    if (!s->ready || s->stop_asked_ms || (s->reload_wanted && !s->next))
+    if (!s->ready || s->stop_asked_ms || s->served.count || (s->reload_wanted && !s->next))
         return QUICK_TICK_MS;
     int64_t tick = s->endpoint.ready ? TICK_MS : TICK_MS / 5;
     return (int)(s->watchdog_ms ? TR_MIN(tick, s->watchdog_ms / 3) : tick);
@@ -343,6 +377,7 @@ static int supervise(supervisor *s, tr_error *error)
         watch(s);
         bool ended = tr_edition_has_ended(s->current);
         note_endings(s);
+        answer_success(s);
         if (ended && (!s->next || (s->stopping && tr_job_has_finished(&s->next->job))))
             return conclude(s, error);
     }
@@ -396,6 +431,8 @@ int tr_command_run(tr_arguments *arguments, tr_error *error)
     };
     int result = prepare(&s, arguments->listen, error) < 0 ? -1 : supervise(&s, error);
     leave_status(result < 0 ? error->message : "stopped");
+    tr_reload_requests_answer(&s.served, TR_RETRY, "the daemon has stopped");
+    tr_reload_requests_answer(&s.waiting, TR_RETRY, "the daemon has stopped");
     tr_endpoint_stop(&s.endpoint);
     tr_edition_free(s.next);
     tr_edition_free(s.current);

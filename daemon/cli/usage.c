@@ -15,6 +15,7 @@ typedef enum {
     PIPELINE,
     JSON,
     WATCH,
+    ALL,
     REPAIR,
     REPLACE,
     KIND,
@@ -36,10 +37,11 @@ static const struct {
     [UNTIL_CAUGHT_UP] = {"--until-caught-up", NULL, "Exit once all that the source held at the start is in the sink"},
     [LISTEN] = {"--listen", "HOST:PORT", "Serve /metrics, /healthz and /readyz"},
     [OFFLINE] = {"--offline", NULL, "Connect nowhere"},
-    [SQL] = {"--sql", NULL, "Print the set-up script for an administrator"},
+    [SQL] = {"--sql", NULL, "Change nothing, and print the SQL for an administrator"},
     [PIPELINE] = {"--pipeline", "FILE", "Use this file's functions and settings"},
     [JSON] = {"--json", NULL, "Print JSON"},
     [WATCH] = {"--watch", NULL, "Print it again every two seconds"},
+    [ALL] = {"--all", NULL, "List every table and metric"},
     [REPAIR] = {"--repair", NULL, "Mend the rows that differ"},
     [REPLACE] = {"--replace", NULL, "Also remove the rows that only the sink has, such as soft-deleted ones"},
     [KIND] = {"--kind", "KIND", "scalar (the default), table, aggregate, table-aggregate or async"},
@@ -76,12 +78,18 @@ static const command commands[] = {
      "Run a pipeline until it is stopped; SIGHUP reloads the file"},
     {"check", tr_command_check, FILE_NEEDED, "", 0, 0, ON_SINKS | TAKES(OFFLINE) | TAKES(SQL),
      "Report every problem, then each table's output; changes nothing"},
-    {"status", tr_command_status, FILE_NEEDED, "", 0, 0, ON_SINKS | TAKES(JSON) | TAKES(WATCH),
+    {"status", tr_command_status, FILE_NEEDED, "", 0, 0, ON_SINKS | TAKES(JSON) | TAKES(WATCH) | TAKES(ALL),
      "Show progress and lag, whether or not the daemon runs"},
+    {"reload", tr_command_reload, FILE_NEEDED, "", 0, 0, COMMON,
+     "Have the running daemon take the edited file, and report the outcome"},
     {"verify", tr_command_verify, FILE_NEEDED, "", 0, 0, ON_SINKS | TAKES(REPAIR),
      "Compare a database sink with the pipeline applied to the source"},
     {"resnapshot", tr_command_resnapshot, FILE_NEEDED, "TABLE...", 1, SIZE_MAX, ON_SINKS | TAKES(REPLACE),
      "Copy a table again, now or at the next start"},
+    {"replay", tr_command_replay, FILE_NEEDED, "", 0, 0, ON_SINKS,
+     "Send dead letters through today's rules, unless their rows have changed since"},
+    {"cutover", tr_command_cutover, FILE_NEEDED, "", 0, 0, ON_SINKS | TAKES(SQL),
+     "Catch up, then give a PostgreSQL sink the source's constraints, indexes and sequences"},
     {"drop", tr_command_drop, FILE_NEEDED, "", 0, 0, ON_SINKS,
      "Remove the state, and the slot and publications that tailrace made"},
     {"eval", tr_command_eval, NO_FILE, "EXPR", 1, 1, COMMON | TAKES(PIPELINE) | TAKES(JSON),
@@ -236,6 +244,7 @@ static int fill_arguments(const parsed *p, tr_arguments *a, tr_error *error)
     a->sql = values[SQL];
     a->json = values[JSON];
     a->watch = values[WATCH];
+    a->all = values[ALL];
     a->repair = values[REPAIR];
     a->replace = values[REPLACE];
     if (!a->launch.state_root && !a->service)

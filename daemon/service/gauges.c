@@ -66,6 +66,7 @@ bool tr_gauges_update(tr_gauges *g, tr_branch *branch, bool stopping)
     if (g->phase == TR_SHOWN_STOPPED)
         return false;
     tr_scope_enter(g->name);
+    tr_run_watch_recovery(&branch->run);
     g->report.creates = g->report.creates || g->name || (phase != TR_PHASE_STARTING && phase != TR_PHASE_ENDED);
     tr_metric_set(tr_metric_get(&connected), shown == TR_SHOWN_RUNNING);
     tr_metric_set(tr_metric_get(&standby), shown == TR_SHOWN_STANDBY);

@@ -70,6 +70,8 @@ typedef struct tr_result {
     const tr_value *origin_row;  /* the values of the table's `origin` columns, or NULL */
     const tr_value *deleted_row; /* the cells that mark a soft delete, or NULL */
     const int32_t *copied_from;  /* of a rule: as in tr_rule_facts */
+    const tr_table *source;      /* the table before its rule; NULL for a view */
+    const struct tr_bound_rule *rule; /* NULL if it has none */
     tr_write_mode mode;
     tr_keeping keeping;
     uint64_t key_recipe;  /* a hash of the expressions in its key; 0 if that has only plain columns */
@@ -91,6 +93,12 @@ typedef struct {
     const tr_table *name;
     tr_flow_list flows;
     const tr_result *result; /* the latest in this session, or NULL */
+
+    /* The record of its dead letters: see pipeline/output/replay.h. */
+    int64_t letters;    /* the generation of those that are kept in the local state, or 0 */
+    bool lacks_letters; /* it has others */
+    bool letters_unsaved;
+    bool replay_due; /* in this session */
 
     /* A view's own record. */
     bool is_view, unsaved;
@@ -149,6 +157,7 @@ typedef struct {
     tr_arena arena;
     tr_map inputs, sink_tables; /* by name */
     bool sink_is_log;
+    bool replays;   /* an input has replay_due */
     bool has_begun; /* the source has a place in the checkpoint */
     uint64_t salt;  /* of the flows' `code` */
     tr_map codes;   /* a rule's address -> its hash under that salt */

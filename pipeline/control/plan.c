@@ -329,6 +329,8 @@ void tr_plan_describe(tr_plan *plan)
     result->origin_row = facts->origin_row;
     result->copied_from = facts->copied_from;
     result->deleted_row = facts->deleted_row;
+    result->source = plan->input;
+    result->rule = plan->rule;
     result->key_recipe = facts->key_recipe;
     result->filters_blindly = facts->filters_blindly;
     result->key_is_unique = facts->key_is_unique;

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -54,4 +55,24 @@ void tr_requests_each(const char *state_directory,
             tr_log(TR_LOG_WARNING, "%s is damaged or from a newer tailrace; remove it, and run resnapshot again", path);
     }
     closedir(directory);
+}
+
+int tr_request_replay(const char *state_directory, tr_error *error)
+{
+    TR_AUTO(char) *path = tr_format("%s/replay", state_directory);
+    TR_TRY(tr_directory_make(state_directory, error));
+    int fd = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    return fd < 0 || close(fd) < 0 ? tr_fail_errno(error, "cannot write %s", path) : 0;
+}
+
+bool tr_replay_is_requested(const char *state_directory)
+{
+    TR_AUTO(char) *path = tr_format("%s/replay", state_directory);
+    return access(path, F_OK) == 0;
+}
+
+void tr_replay_request_remove(const char *state_directory)
+{
+    TR_AUTO(char) *path = tr_format("%s/replay", state_directory);
+    unlink(path);
 }

@@ -9,3 +9,8 @@ int tr_request_copy(const char *state_directory, const char *table_name, bool re
 void tr_requests_each(const char *state_directory,
                       void (*visit)(void *context, const char *path, const char *table_name, bool replaces),
                       void *context);
+
+/* `replay` leaves an empty file, which the next session finds. That removes it once it has committed the replay. */
+int tr_request_replay(const char *state_directory, tr_error *error);
+bool tr_replay_is_requested(const char *state_directory);
+void tr_replay_request_remove(const char *state_directory);

@@ -131,6 +131,17 @@ static int load_view(void *context, const char *name, const json_t *record, TR_U
     return 0;
 }
 
+static int load_letters(void *context, TR_UNUSED const char *name, const json_t *record, tr_error *error)
+{
+    tr_flows *flows = context;
+    tr_table *named;
+    TR_TRY(tr_table_from_json(json_object_get(record, "input"), &flows->arena, &named, error));
+    tr_input *input = tr_flows_input(flows, named);
+    input->letters = tr_number_in(record, "generation");
+    input->lacks_letters = tr_flag_in(record, "others");
+    return 0;
+}
+
 static int load_flow(void *context, TR_UNUSED const char *name, const json_t *record, tr_error *error)
 {
     tr_flows *flows = context;
@@ -203,6 +214,7 @@ int tr_stored_load(const tr_definition *definition, const tr_checkpoint *committ
     TR_TRY(tr_stored_each(committed, "sink", load_sink_table, flows, error));
     TR_TRY(tr_stored_each(committed, "view", load_view, flows, error));
     TR_TRY(tr_stored_each(committed, "flow", load_flow, flows, error));
+    TR_TRY(tr_stored_each(committed, "letters", load_letters, flows, error));
     TR_TRY(tr_migrate(definition, committed, records, error));
     records->labels.settled = records->labels.by_key.entries.count > 0;
     if (!flows->salt && getrandom(&flows->salt, sizeof flows->salt, 0) < 0)
@@ -256,7 +268,13 @@ static void save_input(const tr_flows *flows, tr_input *input, tr_checkpoint *ch
         save(changes, "view", input->name->full_name,
              input->is_view ? json_pack("{ss sI}", "shape", input->layout, "generation", (json_int_t)input->generation)
                             : NULL);
-    input->unsaved = false;
+    if (input->letters_unsaved)
+        save(changes, "letters", input->name->full_name,
+             input->letters || input->lacks_letters
+                 ? json_pack("{so sI sb}", "input", tr_table_to_json(input->name), "generation",
+                             (json_int_t)input->letters, "others", input->lacks_letters)
+                 : NULL);
+    input->unsaved = input->letters_unsaved = false;
     for (size_t i = 0; i < input->flows.count; i++) {
         tr_flow *flow = input->flows.items[i];
         if (!flow->unsaved)

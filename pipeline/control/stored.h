@@ -6,6 +6,7 @@
  *   pipeline:flow:INPUT -> SINK  a flow
  *   pipeline:sink:NAME           a sink table's shape
  *   pipeline:view:NAME           where a view's state is
+ *   pipeline:letters:INPUT       where the dead letters are that `replay` can send
  *   pipeline:view-state          a number: the commit of the local state that goes with this checkpoint
  */
 #pragma once

@@ -47,6 +47,7 @@ struct tr_dead_letters {
     bool open, unflushed;
     bool is_private; /* only the daemon's user can read the letters, so they may hold withheld values */
     bool torn;       /* the file ends inside a line */
+    tr_map unkept;   /* as tr_dead_letters_take_unkept gives it */
     tr_error failure;
     tr_arena arena; /* of one letter */
     tr_buffer text;
@@ -229,9 +230,21 @@ static int finish(tr_dead_letters *letters, tr_error *error)
     return failed ? -1 : 0;
 }
 
-static int add_letter(tr_dead_letters *letters, const tr_rejection *rejection, tr_error *cause)
+tr_map tr_dead_letters_take_unkept(tr_dead_letters *letters)
 {
     pthread_mutex_lock(&letters->lock);
+    tr_map names = letters->unkept;
+    letters->unkept = (tr_map){0};
+    pthread_mutex_unlock(&letters->lock);
+    return names;
+}
+
+/* `unkept` is the name of the view or sink table that refused it, or NULL. */
+static int add_letter(tr_dead_letters *letters, const tr_rejection *rejection, const char *unkept, tr_error *cause)
+{
+    pthread_mutex_lock(&letters->lock);
+    if (unkept)
+        tr_map_put(&letters->unkept, unkept, letters);
     if (letters->failure.kind == TR_OK && !letters->topic && !letters->open)
         open_file(letters, &letters->failure);
     if (letters->failure.kind == TR_OK) {
@@ -292,7 +305,7 @@ int tr_reject(const tr_host *host, const tr_rejection *rejection, tr_error *caus
     if (definition->rehearsal_rejects)
         ++*definition->rehearsal_rejects;
     else
-        TR_TRY(add_letter(definition->dead_letters, rejection, cause));
+        TR_TRY(add_letter(definition->dead_letters, rejection, host == &definition->sink_host ? table : rejection->view, cause));
     bool is_message = !rejection->change && !rejection->is_group;
     const char *view = is_message ? tr_views_needing_every_change(definition->views, rejection->table) : NULL;
     if (view) {
@@ -314,6 +327,7 @@ void tr_dead_letters_reset(tr_dead_letters *letters)
         close(letters->fd);
     letters->open = letters->unflushed = false;
     letters->failure.kind = TR_OK;
+    tr_map_free(&letters->unkept);
 }
 
 static void add_setting(tr_node *block, const tr_node **items, const tr_node *like, const char *key, const char *value,

@@ -39,6 +39,11 @@ struct tr_output {
     int64_t position; /* the last that write-mode append gave, or 0 */
     tr_error failure; /* of a change that was to be queued; the next flush fails with it */
 
+    /* replay.c, which also uses the buffers of keys.c */
+    uint8_t *letter_filter;
+    int64_t last_letter_us;
+    bool follows_letters;
+
     /* keys.c */
     tr_local_state *state;
     tr_buffer key, owner, entry, next_entry;
@@ -91,6 +96,12 @@ int tr_stamping_alter(tr_output *output, tr_sink_table *target, const tr_alterat
 int tr_stamping_forget(tr_output *output, tr_sink_table *target, tr_error *error);
 int tr_stamping_save(tr_output *output, tr_error *error);
 void tr_stamping_close(tr_output *output);
+
+/* replay.c */
+
+/* For a run of rows, or one event: before the flows take it, unless it is a TR_SCHEMA. */
+int tr_replay_follow(tr_output *output, const tr_change *changes, const tr_change *originals, size_t count,
+                     tr_error *error);
 
 /* events.c */
 

@@ -6,6 +6,9 @@ tr_output *tr_output_open(const tr_output_setup *setup)
 {
     tr_output *output = tr_alloc(sizeof *output);
     *output = (tr_output){*setup, setup->flows, setup->definition->sink, setup->definition->policy};
+    output->follows_letters = setup->definition->dead_letters;
+    TR_MAP_EACH (entry, &setup->flows->inputs)
+        output->follows_letters |= ((tr_input *)entry->value)->letters || ((tr_input *)entry->value)->lacks_letters;
     return output;
 }
 
@@ -36,7 +39,9 @@ static int fit_change(tr_output *o, const tr_flow *flow, const tr_fit *fit, cons
     tr_wrap(error, "%s", tr_buffer_string(&row));
     tr_output_blame(o, flow, flow->target, error);
     const tr_host *host = &o->setup.definition->source_host;
-    return host->reject(host, &(tr_rejection){.change = change}, error);
+    TR_TRY(host->reject(host, &(tr_rejection){.change = change}, error));
+    o->flows->unsaved = flow->input->letters_unsaved = flow->input->lacks_letters = true;
+    return 0;
 }
 
 /* The changes are all of one table and one operation. */
@@ -124,10 +129,14 @@ int tr_output_write(tr_output *o, const tr_change *changes, const tr_change *ori
         for (end = start + 1; tr_op_is_row(first->op) && end < count; end++)
             if (changes[end].table != first->table || changes[end].op != first->op)
                 break;
+        if (TR_UNLIKELY(o->follows_letters) && first->op != TR_SCHEMA)
+            TR_TRY(tr_replay_follow(o, first, originals ? originals + start : NULL, end - start, error));
         if (first->table && tr_op_is_row(first->op))
             TR_TRY(take_run(o, first, originals ? originals + start : NULL, end - start, error));
         else if (first->table)
             TR_TRY(tr_output_take_event(o, first, error));
+        if (TR_UNLIKELY(o->follows_letters) && first->op == TR_SCHEMA)
+            TR_TRY(tr_replay_follow(o, first, NULL, 1, error));
         for (size_t i = start; TR_UNLIKELY(o->keeps_rows) && !first->table && originals && i < end; i++)
             if (originals[i].op == TR_READ)
                 TR_TRY(remove_filtered(o, &originals[i], error));

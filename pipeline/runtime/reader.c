@@ -159,6 +159,16 @@ static uint64_t durable(tr_feed *feed)
     return tr_queue_durable_mark(&r->session->queue);
 }
 
+/* A source of messages declares a table only with its next change, and a replay must not wait for that. */
+static int declare_for_replay(reader *r, tr_error *error)
+{
+    const tr_session *s = r->session;
+    for (size_t i = 0; i < s->to_replay.count; i++)
+        TR_TRY(declare(&r->feed, &(tr_declaration){s->to_replay.items[i]}, error));
+    r->feed.batch->boundary = true;
+    return send_batch(&r->feed, error);
+}
+
 int tr_session_read(tr_session *s, const tr_checkpoint *committed, tr_error *error)
 {
     reader r = {
@@ -173,7 +183,7 @@ int tr_session_read(tr_session *s, const tr_checkpoint *committed, tr_error *err
         return tr_fail(error, TR_STOPPED, "stopped");
     r.feed.batch = &r.item->batch;
     tr_source *source = s->definition->source;
-    int result = source->type->run(source, committed, &r.feed, error);
+    int result = s->replays && !source->can_snapshot && declare_for_replay(&r, error) < 0 ? -1 : source->type->run(source, committed, &r.feed, error);
     remove_requests(&r);
     for (size_t i = 0; i < r.requests.count; i++)
         free(r.requests.items[i].path);

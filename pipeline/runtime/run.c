@@ -5,7 +5,7 @@
 #include "core/base/log.h"
 #include "core/base/metric.h"
 
-enum { FIRST_PAUSE_MS = 100, FIRST_CONNECT_PAUSE_MS = 500 };
+enum { FIRST_PAUSE_MS = 100, FIRST_CONNECT_PAUSE_MS = 500, RECOVERED_AFTER_MS = 1500 };
 
 static const tr_metric_family retries_total = {"tailrace_retries_total", TR_COUNTER,
                                                "Failures after which the run started over from its position."};
@@ -58,6 +58,7 @@ static int attempt(tr_run *run, int64_t *failures, tr_error *error)
 {
     if (!run->outlined)
         TR_TRY(tr_run_check(run, error));
+    run->progress.proven = false;
     tr_session session = {.definition = run->definition, .checked = &run->checked, .progress = &run->progress};
     int result = tr_session_run(&session, error);
     run->connected = run->connected || session.claimed;
@@ -84,14 +85,35 @@ static bool gives_up(const tr_run *run, int64_t failures)
     return run->connected ? limit && failures >= limit : failures > run->definition->source->first_retries;
 }
 
+static void announce_recovery(tr_run *run)
+{
+    int64_t failed_ms = atomic_exchange(&run->progress.failed_ms, 0);
+    if (!failed_ms)
+        return;
+    tr_log(TR_LOG_INFO, "the fault has cleared, after %.1f s",
+           (double)TR_MAX(run->progress.running_ms - failed_ms, 0) / 1000);
+    tr_log_forget_repeats();
+}
+
+/* A session may take both ends and fail at its first write, as with a full disk. So it must have lasted a while. */
+void tr_run_watch_recovery(tr_run *run)
+{
+    const tr_progress *progress = &run->progress;
+    if (progress->failed_ms && progress->phase == TR_PHASE_RUNNING && progress->proven &&
+        tr_monotonic_ms() - progress->running_ms >= RECOVERED_AFTER_MS)
+        announce_recovery(run);
+}
+
 static int keep_running(tr_run *run, tr_error *error)
 {
     tr_metric *retries = tr_metric_get(&retries_total);
     int pause = 0;
     for (int64_t failures = 0; !run->progress.stopping;) {
         int64_t began_ms = tr_monotonic_ms();
-        if (attempt(run, &failures, error) == 0)
+        if (attempt(run, &failures, error) == 0) {
+            announce_recovery(run);
             return 0;
+        }
         if (error->kind == TR_CONFIG || error->kind == TR_DATA)
             return -1;
         if (run->progress.stopping)
@@ -106,6 +128,7 @@ static int keep_running(tr_run *run, tr_error *error)
             return tr_fail(error, TR_RETRY, "giving up after %ld attempts: %s", (long)failures, error->message);
         tr_log(TR_LOG_WARNING, "%s; trying again", error->message);
         tr_metric_add(retries, 1);
+        atomic_compare_exchange_strong(&run->progress.failed_ms, &(int64_t){0}, tr_monotonic_ms());
         run->progress.phase = run->outlined || run->connected ? TR_PHASE_RETRYING : TR_PHASE_STARTING;
         pause = next_pause(run, pause, failures, tr_monotonic_ms() - began_ms);
         tr_readable(run->definition->source_host.stop_fd, pause);

@@ -25,6 +25,8 @@ void tr_run_clear(tr_run *run);
 /* Any thread may call these. After `stop`, what has arrived whole is committed; `abandon` gives that up too. */
 void tr_run_stop(tr_run *run);
 void tr_run_abandon(tr_run *run);
+/* Call it every second or so. It says in the log when the run has recovered from the failures that it warned of. */
+void tr_run_watch_recovery(tr_run *run);
 /* For how long the slowest worker, or the views in the writer, have had one batch. */
 int64_t tr_run_stuck_ms(tr_run *run);
 /* How old, by the source's clock, the oldest change was that was committed since the last call or is still pending. */

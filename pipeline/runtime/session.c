@@ -8,6 +8,7 @@
 #include "pipeline/control/pauses.h"
 #include "pipeline/control/request.h"
 #include "pipeline/output/dead_letter.h"
+#include "pipeline/output/replay.h"
 
 typedef struct {
     tr_session *session;
@@ -88,7 +89,7 @@ static bool refers_to_state(const tr_flows *flows)
         for (size_t i = 0; i < input->flows.count; i++)
             if (input->flows.items[i]->ledger)
                 return true;
-        if (input->generation)
+        if (input->generation || input->letters)
             return true;
     }
     TR_MAP_EACH (entry, &flows->sink_tables)
@@ -148,6 +149,10 @@ static int prune_state(tr_session *s, bool intact, const tr_checkpoint *committe
         for (size_t i = 0; !intact && i < input->flows.count; i++)
             if (input->flows.items[i]->ledger)
                 TR_TRY(give_up_ledger(s, input->flows.items[i], error));
+        if (!intact && input->letters) {
+            input->letters = 0;
+            flows->unsaved = input->letters_unsaved = input->lacks_letters = true;
+        }
         if (!input->generation || (intact && tr_views_find(s->definition->views, entry->key)))
             continue;
         if (intact)
@@ -225,6 +230,22 @@ static int report_held(const tr_flows *flows, tr_error *error)
     return 0;
 }
 
+static int begin_replay(tr_session *s, tr_error *error)
+{
+    const tr_definition *d = s->definition;
+    if (!(s->replays = tr_replay_is_requested(d->source_host.state_directory)))
+        return 0;
+    tr_replay_begin(d, &s->records.flows);
+    TR_MAP_EACH (entry, &s->records.flows.inputs) {
+        tr_table *table;
+        if (!((const tr_input *)entry->value)->replay_due || d->source->can_snapshot)
+            continue;
+        TR_TRY(tr_replay_table(s->state.state, entry->value, &s->arena, &table, error));
+        TR_PUSH(s->to_replay, table);
+    }
+    return 0;
+}
+
 static int claim_and_run(tr_session *s, tr_error *error)
 {
     const tr_definition *d = s->definition;
@@ -239,6 +260,7 @@ static int claim_and_run(tr_session *s, tr_error *error)
     s->began_ms = tr_monotonic_ms();
     TR_TRY(tr_views_refuse_sharing(d->views, &claim, error));
     TR_TRY(reconcile(s, &claim, &committed, error));
+    TR_TRY(begin_replay(s, error));
 
     /* Only the labels show that a file with no rules has columns to leave out. */
     size_t workers = count_workers(s);
@@ -247,6 +269,7 @@ static int claim_and_run(tr_session *s, tr_error *error)
     if (d->views)
         TR_TRY(tr_views_open(&(tr_views_setup){d, &s->records.flows, &s->state, workers, emit, s}, &claim, &s->views,
                              error));
+    s->progress->running_ms = tr_monotonic_ms();
     s->progress->phase = TR_PHASE_RUNNING;
     int result = run_stages(s, workers, &committed, error);
     s->refused_edit = result < 0 && error->kind != TR_RETRY && tr_output_refused_edit(s->output);
@@ -276,6 +299,7 @@ int tr_session_run(tr_session *s, tr_error *error)
     TR_MAP_EACH (entry, &s->plans)
         tr_plan_free(entry->value);
     tr_map_free(&s->plans);
+    free(s->to_replay.items);
     tr_map_free(&s->renamed_early);
     tr_outline_clear(&s->outline);
     tr_stored_clear(&s->records);

@@ -7,7 +7,9 @@
 #include <inttypes.h>
 
 #include "core/base/failpoint.h"
+#include "pipeline/control/request.h"
 #include "pipeline/output/dead_letter.h"
+#include "pipeline/output/replay.h"
 #include "pipeline/runtime/clock.h"
 #include "pipeline/runtime/stages.h"
 
@@ -65,8 +67,10 @@ static int deliver(writer *w, tr_work_item *item, tr_error *error)
         TR_TRY(tr_views_apply(s->views, batch, item->prepared, error));
         s->progress->in_views_since_ms = 0;
     }
-    if (batch->boundary)
+    if (batch->boundary) {
+        TR_TRY(tr_replay_send(s->output, error));
         TR_TRY(tr_output_judge(s->output, error));
+    }
     for (size_t i = 0; i < batch->checkpoint.count; i++)
         tr_checkpoint_set(&s->pending, batch->checkpoint.items[i].key, batch->checkpoint.items[i].value);
     w->sequence = item->sequence;
@@ -91,7 +95,7 @@ static void measure_commit(writer *w, int64_t started_ns)
 /* The local state may be at most one commit ahead of the sink, so where there is one, every commit is durable. */
 static bool may_be_lazy(const writer *w)
 {
-    return w->sink->type->commit_lazily && !w->session->state.state && !w->urgent &&
+    return w->sink->type->commit_lazily && !w->session->state.state && !w->urgent && !w->session->replays &&
            (!w->lazy_since_ms || tr_monotonic_ms() - w->lazy_since_ms < DURABLE_WITHIN_MS);
 }
 
@@ -118,6 +122,26 @@ static int commit_local_state(tr_session *s, tr_error *error)
     return 0;
 }
 
+static bool awaits_edit(const tr_flows *flows)
+{
+    TR_MAP_EACH (entry, &flows->inputs) {
+        const tr_flow *pending = tr_input_find(entry->value, TR_FLOW_PENDING, TR_CAUSE_NONE);
+        if (pending && pending->edited && pending->written)
+            return true;
+    }
+    return false;
+}
+
+static void note_commit(tr_session *s)
+{
+    if (s->replays && !s->records.flows.replays) {
+        tr_replay_request_remove(s->definition->source_host.state_directory);
+        s->replays = false;
+    }
+    if (!s->progress->proven)
+        s->progress->proven = !s->replays && !awaits_edit(&s->records.flows);
+}
+
 static int commit(writer *w, bool durably, tr_error *error)
 {
     tr_session *s = w->session;
@@ -129,6 +153,7 @@ static int commit(writer *w, bool durably, tr_error *error)
     }
     if (w->boundary)
         TR_TRY(tr_output_judge(s->output, error));
+    tr_replay_note_unkept(s->output);
     if (s->records.flows.unsaved)
         measure_flows(&s->records.flows);
     tr_stored_save_flows(&s->records, &s->pending);
@@ -144,7 +169,11 @@ static int commit(writer *w, bool durably, tr_error *error)
         w->committed_ms = tr_monotonic_ms();
         w->lazy_since_ms = durably ? 0 : w->lazy_since_ms ? w->lazy_since_ms : w->committed_ms;
         s->committed = true;
+        /* The sink may have refused a row only in that commit. */
+        if (tr_replay_note_unkept(s->output))
+            return commit(w, durably, error);
     }
+    note_commit(s);
     s->progress->pending_since_us = 0;
     w->open_since_ms = 0;
     w->urgent = false;
@@ -200,6 +229,8 @@ int tr_session_write(tr_session *s, tr_error *error)
         .committed_at = tr_metric_get(&last_commit),
     };
     measure_flows(&s->records.flows);
+    /* A source of messages may have nothing to say for a long time. */
+    s->progress->proven = !s->definition->source->can_snapshot && !s->replays;
     tr_stage_clock clock = tr_stage_clock_start("writer", "busy", "idle");
     for (;;) {
         int allowed = time_to_commit(&w), linger = time_to_linger(&w);

@@ -252,6 +252,11 @@ static void farewell(tr_source *source, tr_buffer *out)
                          self->settings.slot, (double)self->wal_held / (1 << 20));
 }
 
+int tr_pg_source_connect(tr_source *source, tr_pg *pg, tr_error *error)
+{
+    return connect_to((postgres_source *)source, pg, error);
+}
+
 static int status(tr_source *source, const tr_checkpoint *committed, json_t *facts, tr_error *error)
 {
     postgres_source *self = (postgres_source *)source;

@@ -62,7 +62,7 @@ static int finish_change(tr_rule_runner *runner, const tr_view_step *step, tr_ch
         failure = review_key(bound, step->after.cells, arena);
     if (TR_UNLIKELY(failure != NULL)) {
         TR_TRY(tr_reject_change(runner->host, NULL, input, failure, error));
-        *output = (tr_change){0};
+        *output = (tr_change){.flags = TR_RULE_REJECTED};
         return 0;
     }
     tr_value *before = (tr_value *)step->before.cells, *after = (tr_value *)step->after.cells;

@@ -76,3 +76,11 @@ int tr_rule_open(const tr_bound_rule *bound, const tr_host *host, tr_rule_runner
 int tr_rule_apply(tr_rule_runner *runner, const tr_change *input, const uint32_t *selection, size_t count,
                   tr_change *output, tr_arena *arena, tr_error *error);
 void tr_rule_close(tr_rule_runner *runner);
+
+enum { TR_RULE_REJECTED = UINT8_MAX };
+
+/* Whether an output of tr_rule_apply is that of a change which went to host->reject. */
+static inline bool tr_rule_has_rejected(const tr_change *output)
+{
+    return !output->table && output->flags == TR_RULE_REJECTED;
+}

@@ -1,0 +1,1 @@
+connector_sources += files('cutover.c', 'rename.c')
