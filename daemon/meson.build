@@ -8,6 +8,7 @@ daemon_main = files(
   'cli/scaffold.c',
   'cli/service.c',
   'cli/status.c',
+  'cli/status_text.c',
   'cli/supervise.c',
   'cli/upkeep.c',
   'cli/url.c',

@@ -4,6 +4,6 @@ install_data('../systemd/tailrace.sysusers', rename: 'tailrace.conf', install_di
 
 install_man('tailrace.1', 'tailrace.yaml.5')
 install_data('tailrace.bash', rename: 'tailrace', install_dir: get_option('datadir') / 'bash-completion/completions')
-install_data('alerts.yaml', 'dashboard.json', 'pipeline.schema.json', install_dir: data_directory)
+install_data('alerts.yaml', 'dashboard.json', 'kubernetes.yaml', 'pipeline.schema.json', install_dir: data_directory)
 install_subdir('../docs', strip_directory: true, install_dir: get_option('datadir') / 'doc/tailrace/docs')
 install_data('../README.md', install_dir: get_option('datadir') / 'doc/tailrace')

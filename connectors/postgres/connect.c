@@ -145,6 +145,32 @@ static bool needs_operator(PGconn *raw)
     return PQconnectionNeedsPassword(raw);
 }
 
+/* The first sign that the message has counts. */
+static void add_hint(tr_error *error)
+{
+    static const char *const hints[][2] = {
+        {"no password supplied", "give `password`, as ${NAME} for an environment variable or a credential"},
+        {"password authentication failed", "check `username` and `password`"},
+        {"pg_hba.conf", "allow this host, role and database in the server's pg_hba.conf, or set properties.sslmode"},
+        {"could not translate host name", "check the spelling of `hostname`, and that this machine can look it up"},
+        {"Connection refused", "check that the server is running, `port`, and its listen_addresses"},
+        {"timeout expired", "check `hostname`, `port`, and any firewall on the way"},
+        {"FATAL: role ", "check `username`, or have the role created"},
+        {"FATAL: database ", "check the database's name, or have it created"},
+        {"permission denied for database", "have an administrator GRANT CONNECT on it to the role"},
+        {"too many", "the server has no connection to spare; see its max_connections"},
+    };
+    for (size_t i = 0; i < TR_COUNT(hints); i++) {
+        if (strstr(error->message, hints[i][0])) {
+            /* libpq's own question would now be said twice. */
+            const char *question = strstr(error->message, " Is the server running");
+            int length = question && !strstr(question, "connection to server") ? (int)(question - error->message) : -1;
+            tr_fail(error, error->kind, "%.*s; %s", length, error->message, hints[i][1]);
+            return;
+        }
+    }
+}
+
 static void log_notice(TR_UNUSED void *context, const PGresult *notice)
 {
     const char *text = PQresultErrorField(notice, PG_DIAG_MESSAGE_PRIMARY);
@@ -199,6 +225,7 @@ static int open_bare(tr_pg *pg, const tr_pg_config *config, const char *database
     if (PQstatus(pg->raw) != CONNECTION_OK || PQsetnonblocking(pg->raw, 1) < 0) {
         tr_pg_fail(pg, NULL, error);
         error->kind = needs_operator(pg->raw) ? TR_CONFIG : TR_RETRY;
+        add_hint(error);
         if (strstr(error->message, "startup parameter: replication"))
             tr_fail(error, TR_CONFIG,
                     "this pooler cannot carry a replication connection: connect to the server itself");

@@ -34,6 +34,7 @@ static int fail(const tr_sqlite *self, tr_error *error)
             return tr_fail(error, TR_STOPPED, "stopped");
         return tr_fail(error, TR_RETRY, "%s: %s", self->path, message);
     case SQLITE_FULL:
+        return tr_fail(error, TR_RETRY, "%s: %s; make room on that disk", self->path, message);
     case SQLITE_IOERR:
     case SQLITE_NOMEM:
     case SQLITE_PROTOCOL:

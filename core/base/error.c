@@ -75,13 +75,28 @@ static tr_error_kind kind_of_errno(int number)
     }
 }
 
+static const char *hint_for(int number)
+{
+    switch (number) {
+    case ENOSPC:
+    case EDQUOT:
+        return "; make room on that disk";
+    case EACCES:
+        return "; give the user that tailrace runs as access to it, and to the directories above it";
+    case EROFS:
+        return "; choose a path that can be written, or under systemd add it to ReadWritePaths";
+    default:
+        return "";
+    }
+}
+
 int tr_fail_errno(tr_error *error, const char *format, ...)
 {
     int number = errno;
     char scratch[128];
     TR_AUTO(tr_buffer) text = {0};
     ADD_ARGUMENTS(&text, format);
-    tr_buffer_printf(&text, ": %s", strerror_r(number, scratch, sizeof scratch));
+    tr_buffer_printf(&text, ": %s%s", strerror_r(number, scratch, sizeof scratch), hint_for(number));
     return store(error, kind_of_errno(number), &text);
 }
 

@@ -39,6 +39,7 @@ typedef struct {
     bool snapshot;     /* until a TR_SNAPSHOT_BEGIN that is not resumed has been sent */
     bool at_once;      /* some of its changes are discarded until then, so other tables should not go on without it */
     bool every_change; /* a snapshot is no substitute for the changes before it: the sink is a log, or an archive */
+    bool archives;     /* the sink keeps the rows that the source loses */
     bool whole_rows;   /* the sink may lack rows, so an update must bring every cell */
     bool interleaves;  /* the stream may go on during a snapshot, with changes to the rows that it has sent */
     bool defers;       /* or those may wait for its end, and be lost if it has to begin again */

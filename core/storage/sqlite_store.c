@@ -64,7 +64,8 @@ static int fail(const sqlite_store *store, tr_error *error)
     int code = sqlite3_errcode(store->database) & 0xFF;
     bool passes = code == SQLITE_BUSY || code == SQLITE_PROTOCOL || code == SQLITE_FULL || code == SQLITE_IOERR ||
                   code == SQLITE_NOMEM;
-    return tr_fail(error, passes ? TR_RETRY : TR_CONFIG, "%s: %s", store->path, sqlite3_errmsg(store->database));
+    return tr_fail(error, passes ? TR_RETRY : TR_CONFIG, "%s: %s%s", store->path, sqlite3_errmsg(store->database),
+                   code == SQLITE_FULL ? "; make room on that disk" : "");
 }
 
 static void bind_bytes(sqlite3_stmt *statement, int index, tr_bytes bytes)

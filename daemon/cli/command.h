@@ -15,7 +15,8 @@ typedef struct {
 typedef int tr_command(tr_arguments *arguments, tr_error *error);
 
 tr_command tr_command_run, tr_command_check, tr_command_eval, tr_command_functions, tr_command_status,
-    tr_command_resnapshot, tr_command_drop, tr_command_init, tr_command_udf, tr_command_verify, tr_command_reload, tr_command_replay, tr_command_cutover;
+    tr_command_resnapshot, tr_command_drop, tr_command_init, tr_command_udf, tr_command_verify, tr_command_reload,
+    tr_command_replay, tr_command_cutover;
 
 /* Does `command` for each sink of the file, with arguments->launch.sink set, whether or not another has failed. Gives
  * the worst outcome. */

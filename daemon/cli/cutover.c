@@ -41,7 +41,8 @@ static int list_tables(const tr_definition *definition, const tr_outline *outlin
         if (plan->result.table && !tr_same(entry->key, definition->source->transient_table))
             TR_TRY(tr_router_apply(&definition->routes, plan->input, arena, &destinations, &count, error));
         for (size_t i = 0; i < count; i++) {
-            tr_map_put(tr_map_get(&taken, destinations[i].full_name) ? &shared : &taken, destinations[i].full_name, entry);
+            tr_map_put(tr_map_get(&taken, destinations[i].full_name) ? &shared : &taken, destinations[i].full_name,
+                       entry);
             TR_PUSH(*tables, (tr_cutover_table){plan->input, &destinations[i], map_columns(plan, arena)});
         }
     }

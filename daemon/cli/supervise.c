@@ -41,7 +41,7 @@ typedef struct {
     tr_gauges **gauges; /* for each branch of the current edition */
     size_t gauge_count;
     bool reload_wanted, stopping, ready;
-    int64_t stop_asked_ms; /* of the current edition, for a stop or a reload; else 0 */
+    int64_t stop_asked_ms;              /* of the current edition, for a stop or a reload; else 0 */
     tr_reload_requests waiting, served; /* for the next reload, and for the one under way */
     int64_t took_over_ms;               /* when the reload that they wait for did */
     int64_t watchdog_ms;
@@ -237,7 +237,8 @@ static void note_endings(supervisor *s)
         tr_error error = branch->job.error;
         if (branch->job.result < 0 && tr_blame_sink(&error, branch->name) < 0)
             answer_refusal(s, &error,
-                           goes_back_for(s, branch) ? "the earlier pipeline runs again" : "this has stopped the new pipeline");
+                           goes_back_for(s, branch) ? "the earlier pipeline runs again"
+                                                    : "this has stopped the new pipeline");
         if (goes_back_for(s, branch)) {
             tr_launch earlier = *s->launch;
             earlier.text = tr_buffer_bytes(&s->current->earlier);

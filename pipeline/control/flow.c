@@ -103,6 +103,7 @@ void tr_input_add_orders(const tr_flows *flows, const tr_input *input, tr_orders
         orders->at_once |= snapshot && flow->waits;
         bool every_change = tr_flow_needs_every_change(flows, flow), keeps = every_change && !flows->sink_is_log;
         orders->every_change |= every_change;
+        orders->archives |= flow->mode == TR_SOFT_DELETE && !flows->sink_is_log;
         /* What an archive misses is lost for good, and a view passes over the changes that are ahead of a snapshot. */
         keeps |= tr_flow_keeps_rows(flow);
         orders->defers &= !keeps;

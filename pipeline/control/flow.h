@@ -66,11 +66,11 @@ typedef enum { TR_MIRROR, TR_SOFT_DELETE, TR_APPEND_ONLY, TR_OUTBOX } tr_write_m
 
 /* What a rule or a view makes of one version of its table. A TR_SCHEMA change carries it to the output. */
 typedef struct tr_result {
-    const tr_table *table;       /* NULL if nothing goes to the sink */
-    const tr_value *origin_row;  /* the values of the table's `origin` columns, or NULL */
-    const tr_value *deleted_row; /* the cells that mark a soft delete, or NULL */
-    const int32_t *copied_from;  /* of a rule: as in tr_rule_facts */
-    const tr_table *source;      /* the table before its rule; NULL for a view */
+    const tr_table *table;            /* NULL if nothing goes to the sink */
+    const tr_value *origin_row;       /* the values of the table's `origin` columns, or NULL */
+    const tr_value *deleted_row;      /* the cells that mark a soft delete, or NULL */
+    const int32_t *copied_from;       /* of a rule: as in tr_rule_facts */
+    const tr_table *source;           /* the table before its rule; NULL for a view */
     const struct tr_bound_rule *rule; /* NULL if it has none */
     tr_write_mode mode;
     tr_keeping keeping;

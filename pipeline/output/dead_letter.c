@@ -305,7 +305,8 @@ int tr_reject(const tr_host *host, const tr_rejection *rejection, tr_error *caus
     if (definition->rehearsal_rejects)
         ++*definition->rehearsal_rejects;
     else
-        TR_TRY(add_letter(definition->dead_letters, rejection, host == &definition->sink_host ? table : rejection->view, cause));
+        TR_TRY(add_letter(definition->dead_letters, rejection, host == &definition->sink_host ? table : rejection->view,
+                          cause));
     bool is_message = !rejection->change && !rejection->is_group;
     const char *view = is_message ? tr_views_needing_every_change(definition->views, rejection->table) : NULL;
     if (view) {

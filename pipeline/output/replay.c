@@ -83,8 +83,8 @@ static int need_filter(tr_output *o, tr_error *error)
         int64_t generation = ((const tr_input *)entry->value)->letters;
         tr_store *store = generation ? tr_local_state_keys(o->setup.state->state) : NULL;
         if (store)
-            TR_TRY(store->scan(store, start_key(&o->key, generation, 'r'), false, add_to_filter, o->letter_filter,
-                               error));
+            TR_TRY(
+                store->scan(store, start_key(&o->key, generation, 'r'), false, add_to_filter, o->letter_filter, error));
     }
     return 0;
 }
@@ -143,10 +143,14 @@ static tr_bytes pack_letter(tr_output *o, const letter *kept)
 {
     const tr_change *change = &kept->change;
     const tr_provenance *from = change->provenance ? change->provenance : &(tr_provenance){0};
-    const int64_t numbers[] = {VERSION,       kept->existed,
-                               change->op,    (int64_t)change->offset,
-                               from->time_us, (int64_t)from->transaction,
-                               (int64_t)from->commit_lsn, from->metadata != NULL};
+    const int64_t numbers[] = {VERSION,
+                               kept->existed,
+                               change->op,
+                               (int64_t)change->offset,
+                               from->time_us,
+                               (int64_t)from->transaction,
+                               (int64_t)from->commit_lsn,
+                               from->metadata != NULL};
     tr_buffer *out = &o->next_entry;
     out->length = 0;
     for (size_t i = 0; i < TR_COUNT(numbers); i++)
@@ -241,15 +245,16 @@ static int keep_under_key(tr_output *o, const tr_input *input, tr_change change,
     tr_bytes key = key_of(o, input, table, change.after ? change.after : change.before);
     int found = store->get(store, key, &o->entry, error);
     TR_TRY(found);
-    letter earlier, kept = {change.op == TR_UPDATE || change.op == TR_DELETE || (change.flags & TR_MAY_REPLACE), change};
+    letter earlier,
+        kept = {change.op == TR_UPDATE || change.op == TR_DELETE || (change.flags & TR_MAY_REPLACE), change};
     if (found) {
         TR_TRY(unpack_letter(tr_buffer_bytes(&o->entry), table, &o->cells, &earlier, error));
         kept.existed = earlier.existed;
         if (earlier.change.before || change.after)
             kept.change.before = earlier.change.before;
-        kept.change.after = change.after ? (void *)tr_arena_copy(&o->cells, change.after,
-                                                                 table->column_count * sizeof(tr_value))
-                                         : NULL;
+        kept.change.after = change.after
+                                ? (void *)tr_arena_copy(&o->cells, change.after, table->column_count * sizeof(tr_value))
+                                : NULL;
         for (uint32_t i = 0; change.after && earlier.change.after && i < table->column_count; i++)
             if (change.after[i].state == TR_ABSENT)
                 kept.change.after[i] = earlier.change.after[i];

@@ -1,7 +1,7 @@
 /*
- * What `replay` sends. Each row that a rule has set aside as a dead letter is also kept in the local state, under its key
- * at the source. A later change of that key, a TRUNCATE or a snapshot removes it. So what is there is exactly what the
- * sink lacks, and it commits with the data.
+ * What `replay` sends. Each row that a rule has set aside as a dead letter is also kept in the local state, under its
+ * key at the source. A later change of that key, a TRUNCATE or a snapshot removes it. So what is there is exactly what
+ * the sink lacks, and it commits with the data.
  *
  * Other dead letters cannot be followed that way: those of a view or of the sink, and those of a table with no key.
  * Their input is only marked, and `replay` has it copied again.

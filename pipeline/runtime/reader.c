@@ -183,7 +183,9 @@ int tr_session_read(tr_session *s, const tr_checkpoint *committed, tr_error *err
         return tr_fail(error, TR_STOPPED, "stopped");
     r.feed.batch = &r.item->batch;
     tr_source *source = s->definition->source;
-    int result = s->replays && !source->can_snapshot && declare_for_replay(&r, error) < 0 ? -1 : source->type->run(source, committed, &r.feed, error);
+    int result = s->replays && !source->can_snapshot && declare_for_replay(&r, error) < 0
+                     ? -1
+                     : source->type->run(source, committed, &r.feed, error);
     remove_requests(&r);
     for (size_t i = 0; i < r.requests.count; i++)
         free(r.requests.items[i].path);

@@ -14,9 +14,9 @@ typedef enum { TR_PHASE_STARTING, TR_PHASE_WAITING, TR_PHASE_RUNNING, TR_PHASE_R
 typedef struct {
     _Atomic int phase; /* a tr_phase */
     _Atomic bool stopping;
-    _Atomic bool proven;    /* the sink has taken the schema changes that an edit of the file needs, and any replay */
-    _Atomic int64_t failed_ms;  /* when the failures began from which the run has yet to recover, or 0 */
-    _Atomic int64_t running_ms; /* when the latest session took both ends */
+    _Atomic bool proven; /* the sink has taken the schema changes that an edit of the file needs, and any replay */
+    _Atomic int64_t failed_ms;         /* when the failures began from which the run has yet to recover, or 0 */
+    _Atomic int64_t running_ms;        /* when the latest session took both ends */
     _Atomic int64_t pending_since_us;  /* the source's time of the oldest change that the writer holds, or 0 */
     _Atomic int64_t worst_lag_us;      /* of the commits since the watcher last cleared it */
     _Atomic int64_t in_views_since_ms; /* when the writer entered the views, or they last heard from the sink; or 0 */
@@ -30,7 +30,7 @@ typedef struct {
     bool claimed, committed; /* how far it got */
     bool refused_edit;       /* it failed on a schema change that an edit of the file asked for */
 
-    bool replays;            /* `replay` has asked for it, and that is not committed yet */
+    bool replays; /* `replay` has asked for it, and that is not committed yet */
 
     int64_t began_ms;
     tr_queue queue;

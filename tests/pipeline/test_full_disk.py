@@ -60,7 +60,7 @@ def test_a_database_that_reports_a_full_disk(pipeline, keyless, sink):
     daemon = p.start()
     keyless.sql(FILL)
     daemon.wait_for(lambda: "trying again" in daemon.log(), "the failure")
-    assert not sink.rows("table t")
+    assert not sink.rows("table t") and "make room there" in daemon.log()
     sink.sql("delete from full_disk")
     daemon.wait_for(lambda: sink.value("select count(*) from t"), "the rows")
     assert sink.rows("table t") == keyless.rows("table t")

@@ -40,15 +40,26 @@ def test_a_table_that_was_unlogged_under_a_publication_for_all_tables(source, si
     expect_same(source, sink, "low")
 
 
-def test_an_archive_does_not_silently_miss_a_partition_that_came_and_went(source, sink, copy):
-    source.sql(PARTITION.format("int"))
-    pipeline = copy({"tables.append-only": "public.t"})
+@pytest.mark.parametrize(
+    "keys, rule, ending",
+    [
+        ({"tables.append-only": "public.t"}, {}, "drop table high"),
+        ({"tables.append-only": "public.t", "publication.name": "given"}, {}, "drop table high"),
+        ({"tables.append-only": "public.t", "publication.name": "given"}, {}, "alter table t detach partition high"),
+        ({}, {"write-mode": "soft-delete"}, "drop table high"),
+    ],
+)
+def test_an_archive_does_not_silently_miss_a_partition_that_came_and_went(source, sink, copy, keys, rule, ending):
+    source.sql(PARTITION.format("int"), "create table alike (like t including all); create publication given for all tables")
+    pipeline = copy({"tables": f"{source.name}.public.t", **keys}, transform=[{"source-table": "public.t", **rule}])
     pipeline.run()
-    source.sql("create table high partition of t default", "insert into t values (200, 2), (3, 3)", "drop table high")
+    source.sql("insert into alike values (7, 7)")
+    pipeline.run()
+    source.sql("create table high partition of t default", "insert into t values (200, 2), (3, 3)", ending)
     assert "rows of public.high" in pipeline.run(exit=65).stderr
     pipeline.call("resnapshot", "t")
     pipeline.run()
-    expect_same(source, sink, "t")
+    assert sink.rows("select id from t") == source.rows("select id from t")
 
 
 def test_an_extensions_table_is_captured_only_by_name(source, sink, copy):

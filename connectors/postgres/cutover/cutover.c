@@ -14,14 +14,16 @@
 #define COLUMNS_OF(class, object)                                                                                      \
     "(SELECT coalesce(json_agg(attname), '[]') FROM pg_attribute WHERE attrelid = $1::regclass AND attnum IN"          \
     " (SELECT refobjsubid FROM pg_depend WHERE classid = '" class "'::regclass AND objid = " object                    \
-    " AND refobjid = $1::regclass AND refclassid = 'pg_class'::regclass))"
+                                                                  " AND refobjid = $1::regclass AND refclassid = "     \
+                                                                  "'pg_class'::regclass))"
 #define NAMES_OF(table, numbers)                                                                                       \
-    "(SELECT coalesce(json_agg(attname), '[]') FROM pg_attribute WHERE attrelid = " table " AND attnum = ANY (" numbers \
-    "))"
+    "(SELECT coalesce(json_agg(attname), '[]') FROM pg_attribute WHERE attrelid = " table                              \
+    " AND attnum = ANY (" numbers "))"
 
 static const char columns_query[] =
     "SELECT a.attname, a.attnotnull, a.attidentity, a.attgenerated, pg_get_expr(adbin, adrelid),"
-    " s.seqrelid::regclass::text, n.nspname, c.relname, s.seqrelid = pg_get_serial_sequence($1::regclass::text, a.attname)::regclass,"
+    " s.seqrelid::regclass::text, n.nspname, c.relname, s.seqrelid = pg_get_serial_sequence($1::regclass::text, "
+    "a.attname)::regclass,"
     " format_type(seqtypid, NULL), seqincrement > 0,"
     " format('INCREMENT %s MINVALUE %s MAXVALUE %s START %s CACHE %s %sCYCLE', seqincrement, seqmin, seqmax, seqstart,"
     "  seqcache, CASE WHEN NOT seqcycle THEN 'NO ' END)"
@@ -32,25 +34,106 @@ static const char columns_query[] =
     "   AND refclassid = 'pg_class'::regclass) END"
     " LEFT JOIN pg_class c ON c.oid = s.seqrelid LEFT JOIN pg_namespace n ON n.oid = c.relnamespace"
     " WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum";
-enum { COLUMN, NOT_NULL, IDENTITY, GENERATED, DEFAULT, SEQUENCE, SEQUENCE_SCHEMA, SEQUENCE_NAME, OWNED, SEQUENCE_TYPE,
-       RISES, SEQUENCE_OPTIONS };
+enum {
+    COLUMN,
+    NOT_NULL,
+    IDENTITY,
+    GENERATED,
+    DEFAULT,
+    SEQUENCE,
+    SEQUENCE_SCHEMA,
+    SEQUENCE_NAME,
+    OWNED,
+    SEQUENCE_TYPE,
+    RISES,
+    SEQUENCE_OPTIONS
+};
 
 /* Constraints and indexes. A foreign key to a partitioned table has a child for each partition, which is skipped. */
-static const char objects_query[] =
-    "SELECT conname, contype, pg_get_constraintdef(k.oid),"
-    " (SELECT json_agg(DISTINCT x) FROM (SELECT json_array_elements_text(" NAMES_OF("conrelid", "conkey") ") UNION"
-    "  SELECT json_array_elements_text(" COLUMNS_OF("pg_class", "CASE WHEN contype <> 'f' THEN conindid END") ") UNION"
-    "  SELECT json_array_elements_text(" NAMES_OF("conrelid", "(SELECT indkey::int2[] FROM pg_index WHERE"
-    "   indexrelid = conindid AND contype <> 'f')::int2[]") ")) names(x)),"
-    " contype IN ('p', 'u', 'f'), confrelid, confrelid::regclass::text, " NAMES_OF("confrelid", "confkey")
-    " FROM pg_constraint k WHERE conrelid = $1::regclass AND contype IN ('p', 'u', 'c', 'x', 'f')"
-    " AND NOT EXISTS (SELECT FROM pg_constraint parent WHERE parent.oid = k.conparentid AND parent.conrelid = k.conrelid)"
-    " UNION ALL SELECT relname, CASE WHEN indisunique THEN 'U' ELSE 'i' END::\"char\","
-    " substr(pg_get_indexdef(indexrelid), strpos(pg_get_indexdef(indexrelid), indrelid::regclass::text || ' USING ')"
-    "  + length(indrelid::regclass::text) + 1), " COLUMNS_OF("pg_class", "indexrelid") ","
-    " indexprs IS NULL AND indpred IS NULL, 0, NULL, NULL FROM pg_index JOIN pg_class c ON c.oid = indexrelid"
-    " WHERE indrelid = $1::regclass AND indisvalid"
-    " AND NOT EXISTS (SELECT FROM pg_constraint WHERE conindid = indexrelid AND contype IN ('p', 'u', 'x')) ORDER BY 1";
+static const char
+    objects_query[] =
+        "SELECT conname, contype, pg_get_constraintdef(k.oid),"
+        " (SELECT json_agg(DISTINCT x) FROM (SELECT json_array_elements_text(" NAMES_OF(
+            "conrelid",
+            "conkey") ") UNION"
+                      "  SELECT json_array_elements_text(" COLUMNS_OF(
+                          "pg_class",
+                          "CASE WHEN contype <> 'f' THEN conindid END") ") UNION"
+                                                                        "  SELECT json_array_elements_text(" NAMES_OF(
+                                                                            "conrelid",
+                                                                            "(SELECT indkey::int2[] FROM pg_index WHERE"
+                                                                            "   indexrelid = conindid AND contype <> "
+                                                                            "'f')::int2[]") ")) names(x)),"
+                                                                                            " contype IN ('p', 'u', "
+                                                                                            "'f'), confrelid, "
+                                                                                            "confrelid::regclass::text,"
+                                                                                            " " NAMES_OF(
+                                                                                                "confrelid",
+                                                                                                "confkey") " FROM "
+                                                                                                           "pg_"
+                                                                                                           "constraint "
+                                                                                                           "k WHERE "
+                                                                                                           "conrelid = "
+                                                                                                           "$1::"
+                                                                                                           "regclass "
+                                                                                                           "AND "
+                                                                                                           "contype IN "
+                                                                                                           "('p', 'u', "
+                                                                                                           "'c', 'x', "
+                                                                                                           "'f')"
+                                                                                                           " AND NOT "
+                                                                                                           "EXISTS "
+                                                                                                           "(SELECT "
+                                                                                                           "FROM "
+                                                                                                           "pg_"
+                                                                                                           "constraint "
+                                                                                                           "parent "
+                                                                                                           "WHERE "
+                                                                                                           "parent.oid "
+                                                                                                           "= "
+                                                                                                           "k."
+                                                                                                           "conparentid"
+                                                                                                           " AND "
+                                                                                                           "parent."
+                                                                                                           "conrelid = "
+                                                                                                           "k.conrelid)"
+                                                                                                           " UNION ALL "
+                                                                                                           "SELECT "
+                                                                                                           "relname, "
+                                                                                                           "CASE WHEN "
+                                                                                                           "indisunique"
+                                                                                                           " THEN 'U' "
+                                                                                                           "ELSE 'i' "
+                                                                                                           "END::"
+                                                                                                           "\"char\","
+                                                                                                           " substr(pg_"
+                                                                                                           "get_"
+                                                                                                           "indexdef("
+                                                                                                           "indexrelid)"
+                                                                                                           ", "
+                                                                                                           "strpos(pg_"
+                                                                                                           "get_"
+                                                                                                           "indexdef("
+                                                                                                           "indexrelid)"
+                                                                                                           ", "
+                                                                                                           "indrelid::"
+                                                                                                           "regclass::"
+                                                                                                           "text || ' "
+                                                                                                           "USING ')"
+                                                                                                           "  + "
+                                                                                                           "length("
+                                                                                                           "indrelid::"
+                                                                                                           "regclass::"
+                                                                                                           "text) + "
+                                                                                                           "1),"
+                                                                                                           " " COLUMNS_OF(
+                                                                                                               "pg_"
+                                                                                                               "class",
+                                                                                                               "indexre"
+                                                                                                               "lid") ","
+                                                                                                                      " indexprs IS NULL AND indpred IS NULL, 0, NULL, NULL FROM pg_index JOIN pg_class c ON c.oid = indexrelid"
+                                                                                                                      " WHERE indrelid = $1::regclass AND indisvalid"
+                                                                                                                      " AND NOT EXISTS (SELECT FROM pg_constraint WHERE conindid = indexrelid AND contype IN ('p', 'u', 'x')) ORDER BY 1";
 enum { NAME, KIND, DEFINITION, COLUMNS, ONLY_NAMES, PARENT, PARENT_NAME, PARENT_COLUMNS };
 
 static const char others_query[] =
@@ -61,9 +144,11 @@ static const char others_query[] =
 /* What the sink's table has already, each as a word and a name or a definition. */
 static const char existing_query[] =
     "SELECT 'name ' || conname FROM pg_constraint WHERE conrelid = to_regclass($1)"
-    " UNION SELECT 'name ' || relname FROM pg_index JOIN pg_class c ON c.oid = indexrelid WHERE indrelid = to_regclass($1)"
+    " UNION SELECT 'name ' || relname FROM pg_index JOIN pg_class c ON c.oid = indexrelid WHERE indrelid = "
+    "to_regclass($1)"
     " UNION SELECT 'key ' || (SELECT string_agg(attname, ',' ORDER BY attname) FROM pg_attribute"
-    "  WHERE attrelid = conrelid AND attnum = ANY (conkey)) FROM pg_constraint WHERE conrelid = to_regclass($1) AND contype = 'p'"
+    "  WHERE attrelid = conrelid AND attnum = ANY (conkey)) FROM pg_constraint WHERE conrelid = to_regclass($1) AND "
+    "contype = 'p'"
     " UNION SELECT 'required ' || attname FROM pg_attribute WHERE attrelid = to_regclass($1) AND attnotnull"
     " UNION SELECT 'identity ' || attname FROM pg_attribute WHERE attrelid = to_regclass($1) AND attidentity <> ''";
 
@@ -133,7 +218,8 @@ static const char *name_at_sink(cutter *self, const char *name)
         return renamed;
     for (length = NAME_BYTES - 9; (renamed[length] & 0xC0) == 0x80;)
         length--;
-    return tr_arena_format(&self->arena, "%.*s_%08x", (int)length, renamed, (unsigned)tr_hash(renamed, strlen(renamed), 0));
+    return tr_arena_format(&self->arena, "%.*s_%08x", (int)length, renamed,
+                           (unsigned)tr_hash(renamed, strlen(renamed), 0));
 }
 
 static const tr_cutover_column *column_named(const tr_cutover_table *table, const char *name)
@@ -178,7 +264,8 @@ static int carry_position(cutter *self, const PGresult *columns, int row, const 
                    : tr_wrap(error, "reading %s at the source", own);
     const char *value = tr_pg_text(now, 0, 0);
     return carry(self, tr_arena_format(&self->arena, "the value of sequence %s", own),
-                 tr_arena_format(&self->arena, "SELECT setval(%s, %s, %s) FROM %s WHERE NOT is_called OR last_value %s %s",
+                 tr_arena_format(&self->arena,
+                                 "SELECT setval(%s, %s, %s) FROM %s WHERE NOT is_called OR last_value %s %s",
                                  tr_pg_literal(&self->arena, sequence), value, tr_pg_bool(now, 0, 1) ? "true" : "false",
                                  sequence, tr_pg_bool(columns, row, RISES) ? "<" : ">", value),
                  error);
@@ -192,16 +279,17 @@ static int carry_identity(cutter *self, const PGresult *columns, int row, const 
                                            name_at_sink(self, tr_pg_text(columns, row, SEQUENCE_NAME)));
     if (has(self, "identity", column)) {
         TR_AUTO(PGresult) *own = NULL;
-        TR_TRY(tr_pg_query(&self->sink, "SELECT pg_get_serial_sequence($1, $2)", TR_PG_PARAMETERS(self->to, column), &own,
-                           error));
+        TR_TRY(tr_pg_query(&self->sink, "SELECT pg_get_serial_sequence($1, $2)", TR_PG_PARAMETERS(self->to, column),
+                           &own, error));
         sequence = tr_arena_string(arena, PQgetvalue(own, 0, 0));
     } else {
-        TR_TRY(carry(self, what,
-                     tr_arena_format(arena, "ALTER TABLE %s ALTER %s ADD GENERATED %s AS IDENTITY (SEQUENCE NAME %s %s)",
-                                     self->to, tr_pg_identifier(arena, column),
-                                     *tr_pg_text(columns, row, IDENTITY) == 'a' ? "ALWAYS" : "BY DEFAULT", sequence,
-                                     tr_pg_text(columns, row, SEQUENCE_OPTIONS)),
-                     error));
+        TR_TRY(
+            carry(self, what,
+                  tr_arena_format(arena, "ALTER TABLE %s ALTER %s ADD GENERATED %s AS IDENTITY (SEQUENCE NAME %s %s)",
+                                  self->to, tr_pg_identifier(arena, column),
+                                  *tr_pg_text(columns, row, IDENTITY) == 'a' ? "ALWAYS" : "BY DEFAULT", sequence,
+                                  tr_pg_text(columns, row, SEQUENCE_OPTIONS)),
+                  error));
     }
     return carry_position(self, columns, row, sequence, error);
 }
@@ -218,8 +306,8 @@ static int carry_sequence(cutter *self, const PGresult *columns, int row, const 
     TR_AUTO(tr_buffer) sql = {0}, was = {0};
     if (!tr_same(schema, tr_pg_schema_of(self->table->sink)))
         tr_buffer_printf(&sql, "CREATE SCHEMA IF NOT EXISTS %s; ", tr_pg_identifier(arena, schema));
-    tr_buffer_printf(&sql, "CREATE SEQUENCE IF NOT EXISTS %s AS %s %s", sequence, tr_pg_text(columns, row, SEQUENCE_TYPE),
-                     tr_pg_text(columns, row, SEQUENCE_OPTIONS));
+    tr_buffer_printf(&sql, "CREATE SEQUENCE IF NOT EXISTS %s AS %s %s", sequence,
+                     tr_pg_text(columns, row, SEQUENCE_TYPE), tr_pg_text(columns, row, SEQUENCE_OPTIONS));
     if (owned)
         tr_buffer_printf(&sql, " OWNED BY %s.%s", self->to, tr_pg_identifier(arena, column));
     TR_TRY(carry(self, tr_arena_format(arena, "sequence %s", own), tr_buffer_string(&sql), error));
@@ -236,7 +324,8 @@ static int carry_column(cutter *self, const PGresult *columns, int row, tr_error
     tr_arena *arena = &self->arena;
     const char *name = tr_pg_text(columns, row, COLUMN), *expression = tr_pg_text(columns, row, DEFAULT);
     const char *column = column_named(self->table, name)->name, *why = find_unfit(self, self->table, name, false);
-    const char *alter = column ? tr_arena_format(arena, "ALTER TABLE %s ALTER %s", self->to, tr_pg_identifier(arena, column)) : NULL;
+    const char *alter =
+        column ? tr_arena_format(arena, "ALTER TABLE %s ALTER %s", self->to, tr_pg_identifier(arena, column)) : NULL;
     bool is_identity = *tr_pg_text(columns, row, IDENTITY), is_generated = *tr_pg_text(columns, row, GENERATED);
     if (column && tr_pg_bool(columns, row, NOT_NULL) && !has(self, "required", column))
         TR_TRY(carry(self, tr_arena_format(arena, "NOT NULL of column %s", name),
@@ -244,7 +333,10 @@ static int carry_column(cutter *self, const PGresult *columns, int row, tr_error
     if (!expression && !is_identity)
         return 0;
     const char *what = tr_arena_format(arena, "the %s of column %s",
-                                       is_identity ? "identity" : is_generated ? "expression" : "default", name);
+                                       is_identity    ? "identity"
+                                       : is_generated ? "expression"
+                                                      : "default",
+                                       name);
     if (why || is_generated) {
         leave_out(self, what, why ? why : "PostgreSQL cannot make a column that has values a generated one");
         return 0;
@@ -284,7 +376,8 @@ static const tr_cutover_table *find_parent(const cutter *self, uint64_t id)
     if (self->table->source->id == id)
         return self->table;
     for (const tr_cutover_table *each = self->tables.items; each < self->tables.items + self->tables.count; each++)
-        if (each->source->id == id && !each->obstacle && (!found || tr_same(each->sink->schema, self->table->sink->schema)))
+        if (each->source->id == id && !each->obstacle &&
+            (!found || tr_same(each->sink->schema, self->table->sink->schema)))
             found = each;
     return found;
 }
@@ -304,7 +397,8 @@ static const char *add_foreign_key(cutter *self, tr_buffer *sql, const PGresult 
     for (bool quoted = false; *end && (quoted || *end != ')'); end++)
         quoted ^= *end == '"';
     tr_pg_add_renamed(sql, definition, (size_t)(at - definition), self->table);
-    tr_buffer_printf(sql, ") REFERENCES %s(", tr_pg_qualified(&self->arena, tr_pg_schema_of(parent->sink), parent->sink->name));
+    tr_buffer_printf(sql, ") REFERENCES %s(",
+                     tr_pg_qualified(&self->arena, tr_pg_schema_of(parent->sink), parent->sink->name));
     tr_pg_add_renamed(sql, columns, (size_t)(end - columns), parent);
     tr_pg_add_renamed(sql, end, strlen(end), self->table);
     return NULL;
@@ -315,7 +409,8 @@ static int carry_object(cutter *self, const PGresult *objects, int row, tr_error
     char kind = *tr_pg_text(objects, row, KIND);
     bool is_index = kind == 'i' || kind == 'U';
     const char *definition = tr_pg_text(objects, row, DEFINITION), *columns = tr_pg_text(objects, row, COLUMNS);
-    const char *what = tr_arena_format(&self->arena, "%s %s", is_index ? "index" : "constraint", tr_pg_text(objects, row, NAME));
+    const char *what =
+        tr_arena_format(&self->arena, "%s %s", is_index ? "index" : "constraint", tr_pg_text(objects, row, NAME));
     const char *name = name_at_sink(self, tr_pg_text(objects, row, NAME));
     const char *why = find_any_unfit(self, self->table, columns, tr_pg_bool(objects, row, ONLY_NAMES));
     if (!why && (kind == 'p' ? is_primary_key(self, columns) : has(self, "name", name)))
@@ -325,9 +420,11 @@ static int carry_object(cutter *self, const PGresult *objects, int row, tr_error
         return 0;
     TR_AUTO(tr_buffer) sql = {0};
     if (is_index)
-        tr_buffer_printf(&sql, "CREATE %sINDEX %s ON %s ", kind == 'U' ? "UNIQUE " : "", tr_pg_identifier(&self->arena, name), self->to);
+        tr_buffer_printf(&sql, "CREATE %sINDEX %s ON %s ", kind == 'U' ? "UNIQUE " : "",
+                         tr_pg_identifier(&self->arena, name), self->to);
     else
-        tr_buffer_printf(&sql, "ALTER TABLE %s ADD CONSTRAINT %s %s", self->to, tr_pg_identifier(&self->arena, name), kind == 'p' ? "UNIQUE" : "");
+        tr_buffer_printf(&sql, "ALTER TABLE %s ADD CONSTRAINT %s %s", self->to, tr_pg_identifier(&self->arena, name),
+                         kind == 'p' ? "UNIQUE" : "");
     definition += kind == 'p' ? strlen("PRIMARY KEY") : 0;
     if (kind == 'f' && !why)
         why = add_foreign_key(self, &sql, objects, row);
@@ -368,7 +465,8 @@ static int carry_table(cutter *self, tr_error *error)
 {
     TR_AUTO(PGresult) *columns = NULL, *others = NULL;
     if (self->table->obstacle) {
-        leave_out(self, tr_arena_format(&self->arena, "all of %s", self->table->source->full_name), self->table->obstacle);
+        leave_out(self, tr_arena_format(&self->arena, "all of %s", self->table->source->full_name),
+                  self->table->obstacle);
         return 0;
     }
     TR_TRY(tr_pg_query(&self->source, columns_query, TR_PG_PARAMETERS(self->from), &columns, error));

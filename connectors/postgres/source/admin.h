@@ -1,9 +1,9 @@
 /* What the operator asks of a source that need not be running. */
 #pragma once
 
-#include "core/cdc/source.h"
 #include "connectors/postgres/source/settings.h"
 #include "core/cdc/checkpoint.h"
+#include "core/cdc/source.h"
 
 int tr_pg_status(const tr_pg_settings *settings, tr_pg *pg, const tr_checkpoint *committed, json_t *facts,
                  tr_error *error);

@@ -22,7 +22,7 @@ struct tr_pg_relation {
     bool looked_up;      /* the catalog has been read since this description was true */
     uint64_t generation; /* of the session, when the bindings were made */
     TR_LIST(binding) bindings;
-    tr_pg_table *archive; /* an append-only table of which it may have been a partition, or NULL */
+    tr_pg_table *archive; /* a table whose rows the sink keeps, of which it may have been a partition, or NULL */
 };
 
 static void unbind(tr_pg_relation *relation)
@@ -102,11 +102,12 @@ static bool has_same_columns(const tr_pg_schema *schema, const tr_pgoutput_relat
 }
 
 /* The stream does not say whose partition a relation is. If one came and went before the catalog was read, a table that
- * mirrors the source has lost nothing, but an append-only one lacks its rows. */
+ * mirrors the source has lost nothing, but one whose rows the sink keeps lacks those. */
 static tr_pg_table *find_archive(const tr_pg_session *session, const tr_pg_relation *relation)
 {
     tr_pg_table *archive = NULL;
-    if (!session->catalog.publications[TR_PUBLICATION_INSERTS].ours || session->shadows)
+    if (session->shadows ||
+        tr_pg_settings_match(session->settings->exclude, relation->described->schema, relation->described->name))
         return NULL;
     TR_MAP_EACH (each, &session->catalog.entries)
         if (tr_pg_schema_member_of(((tr_pg_entry *)each->value)->schema, relation->oid))
@@ -115,7 +116,8 @@ static tr_pg_table *find_archive(const tr_pg_session *session, const tr_pg_relat
         tr_pg_table *table = each->value;
         if (tr_pg_schema_member_of(table->schema, relation->oid))
             return NULL;
-        if (table->copy.progress.state == TR_TABLE_LIVE && table->schema->partitioned && table->schema->append_only &&
+        if (table->copy.progress.state == TR_TABLE_LIVE && table->schema->partitioned &&
+            (table->schema->append_only || table->copy.orders.archives) &&
             has_same_columns(table->schema, relation->described))
             archive = table;
     }
@@ -379,16 +381,35 @@ static int emit(tr_pg_session *session, binding *self, const tr_pgoutput_message
     return 0;
 }
 
-static int refuse_lost_partition(tr_pg_session *session, const tr_pg_relation *relation, tr_error *error)
+/* A publication that the user gave may have tables that are not captured. One of those was no partition of the archive
+ * if it is still there, and either belongs to another table or is as it was before this transaction. */
+static int is_another_table(tr_pg_session *session, const tr_pg_relation *relation, tr_error *error)
+{
+    TR_AUTO(PGresult) *found = NULL;
+    TR_AUTO(char) *sql =
+        tr_format("SELECT FROM pg_class WHERE oid = %u AND (age(xmin) > age('%u'::xid) OR relispartition"
+                  " AND %lld NOT IN (SELECT relid::oid FROM pg_partition_ancestors(oid)))",
+                  relation->oid, current_xid(session), (long long)relation->archive->schema->oid);
+    TR_TRY(tr_pg_query(&session->control, sql, TR_PG_NO_PARAMETERS, &found, error));
+    return PQntuples(found);
+}
+
+static int refuse_lost_partition(tr_pg_session *session, tr_pg_relation *relation, tr_error *error)
 {
     if (!tr_copy_lacks_transaction(&session->copier, &relation->archive->copy) ||
         relation->archive->copy.orders.snapshot)
         return 0;
-    return tr_fail(error, TR_DATA,
-                   "the stream has rows of %s.%s, which looks like a partition of the append-only table %s, but was "
-                   "dropped or detached "
-                   "before the pipeline saw it; to go on without them, run `tailrace resnapshot` for that table",
-                   relation->described->schema, relation->described->name, relation->archive->name->full_name);
+    int unrelated = is_another_table(session, relation, error);
+    if (unrelated) {
+        relation->archive = NULL;
+        return TR_MIN(unrelated, 0);
+    }
+    return tr_fail(
+        error, TR_DATA,
+        "the stream has rows of %s.%s, which looks like a partition of %s that was dropped or detached before "
+        "the pipeline saw it, so the sink would never get them; to go on without them, run `tailrace "
+        "resnapshot` for that table; if it was no partition, name it in tables.exclude",
+        relation->described->schema, relation->described->name, relation->archive->name->full_name);
 }
 
 int tr_pg_take_row(tr_pg_session *session, const tr_pgoutput_message *message, tr_error *error)
