@@ -27,6 +27,7 @@ def test_only_the_latest_version_of_a_row_is_sent(made, source, sink):
     )
     made.run()
     source.sql("alter table t add extra int default 9", "delete from t where id = 8")
+    made.run()
     assert "failed again: 3" in made.call("replay").stderr
     made.edit(transform=[{**MENDED, "projection": MENDED["projection"] + ", extra"}])
     log = made.call("replay").stderr
@@ -46,7 +47,7 @@ def test_a_truncate_takes_the_letters_with_it(made, source, sink):
 def test_a_running_daemon_replays_them(made, source, sink):
     daemon = made.start()
     source.sql("insert into t values (2, 'x'), (3, '3')")
-    daemon.wait_for(lambda: sink.sql("select from t where id = 3"))
+    daemon.wait_for(lambda: sink.sql("select 1 from t where id = 3"))
     assert "has replayed" in made.edit(transform=[MENDED]).call("replay").stderr
     assert sink.sql("select n from t where id = 2") == [(-1,)]
     daemon.stop()

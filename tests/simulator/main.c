@@ -79,6 +79,7 @@ static void request_snapshot(int name, bool replaces)
     tell("resnapshot t%d%s", name, replaces ? " --replace" : "");
     if (tr_request_copy(state_directory, intern("public.t%d", name), replaces, &error) < 0)
         fault("%s", error.message);
+    history.requested = true;
     if (replaces)
         promises_release_rows(name);
 }

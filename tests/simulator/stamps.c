@@ -153,7 +153,7 @@ static int count_additions(int index, const replica_table *t)
             committed = now;
         if (entry->kind == COMMITTED || world.versions.items[entry->version].id != version_of(index)->id)
             continue;
-        if (entry->kind == PARTITION_TRUNCATED)
+        if (entry->kind == PARTITION_TRUNCATED || (entry->kind == TRUNCATED && history.requested))
             return -1;
         changes += 1 + (entry->kind == UPDATED && entry->before.cells[ID] != entry->after.cells[ID]);
         apply(&now, entry);
