@@ -4,7 +4,7 @@ connector_libraries = [core_dep]
 source_types = []
 sink_types = []
 
-foreach folder : ['formats', 'common/spool', 'common/snapshot', 'common/translation', 'common/sql_sink', 'common/batch_sink', 'postgres', 'mysql', 'kafka', 'file', 'datagen', 'sqlite', 'redis', 'http', 'values']
+foreach folder : ['formats', 'common/spool', 'common/snapshot', 'common/translation', 'common/sql_sink', 'common/batch_sink', 'postgres', 'mysql', 'kafka', 'file', 'datagen', 'sqlite', 'clickhouse', 'elasticsearch', 'redis', 'http', 'values']
   subdir(folder)
 endforeach
 

@@ -1,3 +1,5 @@
+import contextlib
+
 import pytest
 from kafka.broker import Broker
 from support.confluent import Peer
@@ -11,6 +13,14 @@ def postgres():
     """A server that tests share. One that stops or reconfigures a server starts its own."""
     with Server() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """shared(make) enters the context `make()` once for the whole session: a server that is slow to start."""
+    entered = {}
+    with contextlib.ExitStack() as stack:
+        yield lambda make: entered.get(make) or entered.setdefault(make, stack.enter_context(make()))
 
 
 @pytest.fixture

@@ -54,6 +54,7 @@ typedef struct {
     size_t partition_count;
     const char *source_type;
     void *source_detail; /* for a sink of the same type */
+    bool can_snapshot;   /* the source can send a table's rows again */
     bool incumbent;      /* if shared: this process had the whole source until the others came */
 } tr_claim;
 

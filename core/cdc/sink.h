@@ -19,6 +19,13 @@
 #include "core/cdc/host.h"
 #include "core/config/option.h"
 
+#define TR_PARTIAL_WITHOUT_ROW                                                                                         \
+    "the row is new to the sink, as when it enters a filter, but its update left out a large value that it did not "   \
+    "change; have the source send whole old rows (REPLICA IDENTITY FULL)"
+
+/* In the state directory: where `verify` and a sink that rehearses keep what they need. The pipeline removes it. */
+#define TR_VERIFY_DIRECTORY "verify"
+
 typedef enum {
     TR_ADD_COLUMN,    /* `column` of `after`, at the end; rows already there get its `fill`, or NULL */
     TR_DROP_COLUMN,   /* `column` of `before` */
@@ -74,11 +81,9 @@ typedef struct {
     bool carries_messages; /* it takes the changes of an outbox rule, whose tables it is never told of */
     /* Set by `define`, if at all: it checks rows of one table against another's, so no table may fall behind. */
     _Atomic bool checks_references;
-    /* While it is set, the sink has work in the background: it gets a commit about ten times a second, even with nothing
-     * new. A run may end meanwhile, so the next session must be able to take that work up. */
+    /* While it is set, the sink has work in the background: it gets a commit about ten times a second, even with
+     * nothing new. A run may end meanwhile, so the next session must be able to take that work up. */
     bool busy;
-    /* Set by `claim`, if at all: the tables whose unfinished snapshots it has lost. They are copied again. */
-    tr_strings lost_snapshots;
     bool needs_unique_keys; /* two rows must not share a key even within a transaction, as a deferrable key allows */
     /* If not 0, a commit comes at most this long after a write, inside a source transaction if need be. */
     int64_t commit_within_ms;
@@ -88,6 +93,8 @@ typedef struct {
     int64_t commit_spacing_ms;
     /* Set by `inspect`, if at all: tells its database from every other, however that is addressed. */
     char home[TR_HOME_SIZE];
+    /* Set by `claim`, if at all: the names of tables that lack rows, each with the reason. They are copied again. */
+    tr_pairs lacking;
 } tr_sink;
 
 struct tr_sink_type {

@@ -253,6 +253,51 @@ static int write_bare(draft *d, TR_UNUSED tr_error *error)
     return 0;
 }
 
+/* SCHEME+https://... is a server that speaks TLS. */
+static int write_http_server(draft *d, const char *key, const char *port, const char *tls_port, tr_error *error)
+{
+    const tr_url *url = &d->url;
+    bool tls = strchr(url->scheme, '+');
+    if (!url->hosts)
+        return tr_fail(error, TR_CONFIG, "it names no host");
+    TR_AUTO(tr_buffer) urls = {0};
+    tr_strings hosts = tr_strings_split((tr_strings){&url->hosts, 1}, d->arena);
+    for (size_t i = 0; i < hosts.count; i++) {
+        const char *host = hosts.items[i], *colon = strrchr(host, ':');
+        tr_buffer_printf(&urls, "%shttp%s://%s", i ? "," : "", tls ? "s" : "", host);
+        if (!colon || strchr(colon, ']'))
+            tr_buffer_printf(&urls, ":%s", tls ? tls_port : port);
+    }
+    put(d, key, tr_buffer_string(&urls));
+    if (url->user)
+        put(d, "username", url->user);
+    if (take(d, "password", url->password))
+        put_secret(d, "password", "password");
+    if (take(d, "api-key", NULL))
+        put_secret(d, "api-key", "api-key");
+    put_query(d, "");
+    return 0;
+}
+
+static int write_clickhouse(draft *d, tr_error *error)
+{
+    if (d->url.hosts && strchr(d->url.hosts, ','))
+        return tr_fail(error, TR_CONFIG, "it must name one host");
+    TR_TRY(write_http_server(d, "url", "8123", "8443", error));
+    if (d->url.path)
+        put(d, "database", d->url.path);
+    else
+        comment(d, "Each table goes to a database with the name of its schema, unless `database` names one for all.");
+    return 0;
+}
+
+static int write_search(draft *d, tr_error *error)
+{
+    if (d->url.path)
+        return tr_fail(error, TR_CONFIG, "it must have no path; an index has its table's name, or that of a route");
+    return write_http_server(d, "hosts", "9200", "9200", error);
+}
+
 static int write_datagen(draft *d, TR_UNUSED tr_error *error)
 {
     put(d, "rows-per-second", take(d, "rows-per-second", "5"));
@@ -285,6 +330,12 @@ static int write_end(draft *d, const char *end, const tr_url *url, tr_error *err
         {"valkeys", "redis", "sink", write_redis},
         {"http", "http", "sink", write_http},
         {"https", "http", "sink", write_http},
+        {"clickhouse", "clickhouse", "sink", write_clickhouse},
+        {"clickhouse+https", "clickhouse", "sink", write_clickhouse},
+        {"elasticsearch", "elasticsearch", "sink", write_search},
+        {"elasticsearch+https", "elasticsearch", "sink", write_search},
+        {"opensearch", "elasticsearch", "sink", write_search},
+        {"opensearch+https", "elasticsearch", "sink", write_search},
     };
     d->end = end;
     d->url = *url;
@@ -298,7 +349,8 @@ static int write_end(draft *d, const char *end, const tr_url *url, tr_error *err
     return tr_fail(error, TR_CONFIG, "the %s URL must be postgres://USER@HOST/DATABASE, kafka://HOST:9092/TOPIC, %s",
                    end,
                    is_source(d) ? "mysql://USER@HOST/DATABASE, file:PATH or datagen"
-                                : "file:PATH, sqlite:PATH, redis://HOST, https://HOST/PATH, stdout or values");
+                                : "file:PATH, sqlite:PATH, clickhouse://HOST, elasticsearch://HOST, redis://HOST, "
+                                  "https://HOST/PATH, stdout or values");
 }
 
 static const char *stem_of(const char *path, tr_arena *arena)

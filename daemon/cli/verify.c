@@ -46,8 +46,9 @@ static int verify_once(const tr_launch *launch, tr_verification *verification, t
 {
     TR_AUTO(tr_definition) *definition = NULL;
     TR_TRY(tr_command_load(launch, &definition, error));
-    const char *scratch = tr_arena_format(&definition->arena, "%s/verify", definition->source_host.state_directory);
-    definition->source_host.state_directory = definition->sink_host.state_directory = scratch;
+    const char *scratch =
+        tr_arena_format(&definition->arena, "%s/" TR_VERIFY_DIRECTORY, definition->source_host.state_directory);
+    definition->source_host.state_directory = scratch;
     int lock;
     TR_TRY(tr_directory_lock(scratch, "verify", &lock, error));
     clear_verification(verification);

@@ -181,15 +181,27 @@ static int prune_state(tr_session *s, bool intact, const tr_checkpoint *committe
     return 0;
 }
 
-static void repeat_lost_snapshots(tr_flows *flows, tr_strings lost)
+/* Orders a copy for each flow into a table that the sink says lacks rows. */
+static int refill(tr_session *s, tr_error *error)
 {
-    for (size_t i = 0; i < lost.count; i++) {
-        const tr_sink_table *target = tr_map_get(&flows->sink_tables, lost.items[i]);
-        tr_log(TR_LOG_WARNING, "the sink has lost its unfinished copy of %s, which starts again", lost.items[i]);
-        for (size_t at = 0; target && at < target->flows.count; at++)
-            tr_flow_move(flows, target->flows.items[at], TR_ON_INVALIDATED, TR_CAUSE_REQUESTED,
-                         "the sink lost its unfinished copy");
+    tr_pairs lacking = s->definition->sink->lacking;
+    for (size_t i = 0; i < lacking.count; i++) {
+        const tr_sink_table *target = tr_map_get(&s->records.flows.sink_tables, lacking.items[i].key);
+        for (size_t j = 0; target && j < target->flows.count; j++) {
+            tr_flow *flow = target->flows.items[j];
+            const char *name = flow->input->name->full_name, *reason = lacking.items[i].value;
+            if (!tr_flow_is_attached(flow) || !flow->written)
+                continue;
+            if (!s->definition->source->can_snapshot)
+                return tr_fail(error, TR_CONFIG,
+                               "%s needs a new copy (%s), which this source cannot make; run `tailrace drop` and start "
+                               "again",
+                               name, reason);
+            tr_log(TR_LOG_WARNING, "%s will be copied again: %s", name, reason);
+            tr_flow_move(&s->records.flows, flow, TR_ON_INVALIDATED, TR_CAUSE_REQUESTED, reason);
+        }
     }
+    return 0;
 }
 
 /* The check at the start has reported all that does not depend on the records. */
@@ -199,7 +211,7 @@ static int reconcile(tr_session *s, const tr_claim *claim, const tr_checkpoint *
     bool intact;
     TR_TRY(tr_stored_load(s->definition, committed, &s->records, error));
     TR_TRY(open_state(s, claim, committed, &intact, error));
-    repeat_lost_snapshots(&s->records.flows, s->definition->sink->lost_snapshots);
+    TR_TRY(refill(s, error));
     tr_reconcile(s->definition, &s->checked->survey, !intact, &s->records, &s->outline, &diagnostics);
     /* The session plans each table when the source declares it, and needs only the shapes of merged tables. */
     tr_outline_drop_plans(&s->outline);
@@ -255,6 +267,7 @@ static int claim_and_run(tr_session *s, tr_error *error)
     int acquired = d->source->type->acquire ? d->source->type->acquire(d->source, &claim, error) : 0;
     d->source->standby = false;
     TR_TRY(acquired);
+    claim.can_snapshot = d->source->can_snapshot;
     TR_TRY(d->sink->type->claim(d->sink, &claim, &committed, error));
     s->claimed = true;
     s->began_ms = tr_monotonic_ms();

@@ -202,7 +202,9 @@ static int time_to_commit(const writer *w)
     if (w->urgent || w->session->progress->stopping)
         return 0;
     int64_t group_ms = w->sink->longest_group_ms ? w->sink->longest_group_ms : LONGEST_GROUP_MS;
-    return left_of(w->open_since_ms, limit_ms ? TR_MIN(limit_ms, group_ms) : group_ms);
+    if (limit_ms)
+        return left_of(w->open_since_ms, TR_MIN(limit_ms, group_ms));
+    return TR_MAX(left_of(w->open_since_ms, group_ms), left_of(w->committed_ms, w->sink->commit_spacing_ms));
 }
 
 /* How long to wait at a boundary for another batch. */

@@ -104,3 +104,29 @@ def test_a_file_is_never_replaced(tmp_path):
     (tmp_path / "pipeline.yaml").write_text("mine")
     assert "--output" in tailrace("init", "datagen", "stdout", exit=78, cwd=tmp_path).stderr
     assert (tmp_path / "pipeline.yaml").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    "url, block",
+    [
+        ("clickhouse://h", {"type": "clickhouse", "url": "http://h:8123"}),
+        (
+            "clickhouse+https://me:s3cret@[::1]/shop?commit.interval=5s",
+            {
+                "type": "clickhouse",
+                "url": "https://[::1]:8443",
+                "username": "me",
+                "password": "${SINK_PASSWORD}",
+                "commit.interval": "5s",
+                "database": "shop",
+            },
+        ),
+        ("opensearch://a,b:9201", {"type": "elasticsearch", "hosts": "http://a:9200,http://b:9201"}),
+        (
+            "elasticsearch+https://h?api-key=s3cret",
+            {"type": "elasticsearch", "hosts": "https://h:9200", "api-key": "${SINK_API_KEY}"},
+        ),
+    ],
+)
+def test_sinks_that_are_reached_over_http(url, block):
+    assert written("datagen", url)["sink"] == block

@@ -1,4 +1,3 @@
-import contextlib
 import importlib
 import pkgutil
 
@@ -21,13 +20,6 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize(
             "end", [pytest.param(each, id=each.name, marks=each.marks) for each in chosen], indirect=True
         )
-
-
-@pytest.fixture(scope="session")
-def shared():
-    entered = {}
-    with contextlib.ExitStack() as stack:
-        yield lambda make: entered.get(make) or entered.setdefault(make, stack.enter_context(make()))
 
 
 @pytest.fixture

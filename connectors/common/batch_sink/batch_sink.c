@@ -37,20 +37,29 @@ static int recall_entry(void *context, const char *name, const tr_journal_entry 
     return 0;
 }
 
-int tr_batch_sink_claim(tr_sink *sink, const tr_claim *claim, tr_checkpoint *committed, tr_error *error)
+int tr_batch_sink_open(tr_batch_sink *self, const tr_claim *claim, tr_checkpoint *committed, tr_error *error)
 {
-    tr_batch_sink *self = (tr_batch_sink *)sink;
     if (claim->shared)
         return tr_fail(error, tr_claim_refusal(claim),
                        "the %s sink keeps its position in the state directory, so it cannot share a consumer group "
                        "with other daemons; run one",
-                       sink->type->name);
+                       self->sink.type->name);
     TR_TRY(tr_journal_open(&self->journal, self->host, committed, error));
-    TR_TRY(tr_journal_each(&self->journal, false, recall_entry, self, error));
+    return tr_journal_each(&self->journal, false, recall_entry, self, error);
+}
+
+int tr_batch_sink_recover(tr_batch_sink *self, tr_error *error)
+{
     self->recovering = true;
     int result = tr_batch_sink_deliver(self, error);
     self->recovering = false;
     return result;
+}
+
+int tr_batch_sink_claim(tr_sink *sink, const tr_claim *claim, tr_checkpoint *committed, tr_error *error)
+{
+    TR_TRY(tr_batch_sink_open((tr_batch_sink *)sink, claim, committed, error));
+    return tr_batch_sink_recover((tr_batch_sink *)sink, error);
 }
 
 static int add_entry(tr_batch_sink *self, tr_lane *lane, tr_journal_entry entry, tr_bytes bytes, tr_error *error)

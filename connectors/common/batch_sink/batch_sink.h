@@ -144,6 +144,8 @@ int tr_batch_sink_ask(tr_batch_sink *self, tr_http_request *request, tr_error *e
 /* Fails with "SERVER answered HTTP 400: its text". */
 int tr_batch_sink_fail(const tr_batch_sink *self, tr_error_kind kind, const tr_http_request *request, tr_error *error);
 
-/* For the kit itself. */
+/* For the kit itself. A claim is the first two. */
+int tr_batch_sink_open(tr_batch_sink *self, const tr_claim *claim, tr_checkpoint *committed, tr_error *error);
+int tr_batch_sink_recover(tr_batch_sink *self, tr_error *error);
 int tr_batch_sink_flush(tr_batch_sink *self, tr_lane *lane, tr_error *error);
 int tr_batch_sink_deliver(tr_batch_sink *self, tr_error *error);

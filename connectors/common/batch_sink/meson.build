@@ -1,1 +1,11 @@
-connector_sources += files('batch_sink.c', 'chunk.c', 'delivery.c', 'journal.c')
+connector_sources += files(
+  'batch_sink.c',
+  'chunk.c',
+  'delivery.c',
+  'journal.c',
+  'reshape.c',
+  'rows.c',
+  'sweeps.c',
+  'table_sink.c',
+  'verify.c',
+)

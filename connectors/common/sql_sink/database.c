@@ -38,12 +38,14 @@ int tr_database_load(tr_database *self, const char *key, const char *value, tr_c
 
 int tr_database_lose_staging(tr_database *self, tr_staging *staging, tr_error *error)
 {
-    tr_strings *lost = &self->sink.lost_snapshots;
-    const char **names = TR_NEW(&self->arena, const char *, lost->count + 1);
-    for (size_t i = 0; i < lost->count; i++)
-        names[i] = lost->items[i];
-    names[lost->count] = staging->table->full_name;
-    *lost = (tr_strings){names, lost->count + 1};
+    tr_pairs *lacking = &self->sink.lacking;
+    tr_pair *tables = TR_NEW(&self->arena, tr_pair, lacking->count + 1);
+    const char *name = staging->table->full_name;
+    for (size_t i = 0; i < lacking->count; i++)
+        tables[i] = lacking->items[i];
+    tables[lacking->count] =
+        (tr_pair){name, tr_arena_format(&self->arena, "the sink has lost its unfinished copy of %s", name)};
+    *lacking = (tr_pairs){tables, lacking->count + 1};
     return tr_staging_drop(self, staging, error);
 }
 
@@ -56,7 +58,7 @@ void tr_database_tell_of_merges(const tr_database *self, tr_checkpoint *position
 void tr_database_reset(tr_database *self)
 {
     self->sink.busy = false;
-    self->sink.lost_snapshots = (tr_strings){0};
+    self->sink.lacking = (tr_pairs){0};
     tr_spool_clear(&self->apart.changes);
     tr_arena_free(&self->arena);
     tr_checkpoint_clear(&self->notes);
@@ -332,7 +334,8 @@ int tr_database_before_alter(tr_database *self, const tr_alteration *step, tr_er
 {
     note_withheld(self, step->after);
     TR_TRY(check_health(self, error));
-    if (catch_up(self, error) == 0 && tr_merge_now(self, step->before, error) == 0 && (!self->engine->drain || self->engine->drain(self, error) == 0))
+    if (catch_up(self, error) == 0 && tr_merge_now(self, step->before, error) == 0 &&
+        (!self->engine->drain || self->engine->drain(self, error) == 0))
         return 0;
     /* The session may go on after a refused step, and the caller cannot tell this error from one. */
     self->failure = memcpy(TR_NEW(&self->arena, tr_error, 1), error, sizeof *error);

@@ -22,10 +22,6 @@ enum { TR_DATABASE_VERSION = 2 };
 #define TR_DATABASE_FILLED "sink:filled:"
 #define TR_DATABASE_STALE "stale"
 
-#define TR_PARTIAL_WITHOUT_ROW                                                                                         \
-    "the row is new to the sink, as when it enters a filter, but its update left out a large value that it did not "   \
-    "change; have the source send whole old rows (REPLICA IDENTITY FULL)"
-
 typedef struct tr_staging tr_staging;
 struct tr_staging {
     const char *name;      /* needs no quotes */
@@ -37,7 +33,7 @@ struct tr_staging {
     bool first;            /* the source has sent no rows of the scope before */
     bool beside;           /* other tables wait for their changes meanwhile (TR_SNAPSHOT_BESIDE) */
     bool ended;
-    bool queued; /* in this session: it is to be merged apart, or is being merged */
+    bool queued;      /* in this session: it is to be merged apart, or is being merged */
     tr_staging *next; /* of the same table */
 };
 
@@ -115,7 +111,8 @@ int tr_database_check_version(int64_t version, tr_error *error);
 int tr_database_load(tr_database *self, const char *key, const char *value, tr_checkpoint *position, tr_error *error);
 /* After `claim` has loaded all: the database has lost the rows of this stage, so its table must be copied again. */
 int tr_database_lose_staging(tr_database *self, tr_staging *staging, tr_error *error);
-/* For those who only read the position: says that it is not yet true of the tables, if a stage is still to be merged. */
+/* For those who only read the position: says that it is not yet true of the tables, if a stage is still to be merged.
+ */
 void tr_database_tell_of_merges(const tr_database *self, tr_checkpoint *position);
 /* Forgets the session, or what was loaded outside one. */
 void tr_database_reset(tr_database *self);

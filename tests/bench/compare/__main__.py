@@ -12,7 +12,16 @@ from pathlib import Path
 from support.daemon import BUILD, UDF_PATH
 from support.postgres import Server
 
-from compare import aggregate_rows, avro_rows, distant_rows, file_rows, postgres_rows, report, write_mode_rows
+from compare import (
+    aggregate_rows,
+    avro_rows,
+    distant_rows,
+    file_rows,
+    postgres_rows,
+    report,
+    server_rows,
+    write_mode_rows,
+)
 
 # What PostgreSQL's manual advises for a busy server, the same for every contender.
 SETTINGS = {
@@ -66,7 +75,15 @@ def run_row(row, arguments):
 
 def main():
     rows, programs = (
-        {**postgres_rows.ROWS, **write_mode_rows.ROWS, **distant_rows.ROWS, **file_rows.ROWS, **avro_rows.ROWS, **aggregate_rows.ROWS},
+        {
+            **postgres_rows.ROWS,
+            **write_mode_rows.ROWS,
+            **distant_rows.ROWS,
+            **file_rows.ROWS,
+            **avro_rows.ROWS,
+            **aggregate_rows.ROWS,
+            **server_rows.ROWS,
+        },
         other_programs(),
     )
     parser = argparse.ArgumentParser(prog="tests/bench/run.sh", description="Measures tailrace beside its peers.")
