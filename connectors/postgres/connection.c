@@ -6,6 +6,7 @@
 
 #include "core/base/log.h"
 #include "core/base/secret.h"
+#include "core/cdc/batch.h"
 
 static int poll_both(struct pollfd waits[2], int timeout_ms)
 {
@@ -320,4 +321,20 @@ int tr_pg_home(tr_pg *pg, char *home, size_t size, tr_error *error)
                        &result, error));
     snprintf(home, size, "postgres %s", PQgetvalue(result, 0, 0));
     return 0;
+}
+
+void tr_pg_add_bounds(tr_buffer *sql, const char *column, const tr_bounds *bounds)
+{
+    tr_buffer_add_string(sql, "(false");
+    for (; bounds; bounds = bounds->next) {
+        const char *const operators[] = {"=", ">=", "<"}, *values[] = {bounds->equal, bounds->from, bounds->before};
+        tr_buffer_printf(sql, " OR %s IS NOT NULL", column);
+        for (size_t i = 0; i < TR_COUNT(values); i++) {
+            if (!values[i])
+                continue;
+            tr_buffer_printf(sql, " AND %s %s ", column, operators[i]);
+            tr_pg_add_literal(sql, values[i]);
+        }
+    }
+    tr_buffer_add_char(sql, ')');
 }

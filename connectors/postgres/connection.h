@@ -118,7 +118,10 @@ int tr_pg_fail(const tr_pg *pg, const PGresult *result, tr_error *error);
 void tr_pg_add_identifier(tr_buffer *sql, const char *name);
 void tr_pg_add_qualified(tr_buffer *sql, const char *schema, const char *name);
 void tr_pg_add_literal(tr_buffer *sql, const char *text);
-/* The same as strings in an arena. */
+/* A condition on a column, which is given as SQL. */
+struct tr_bounds;
+void tr_pg_add_bounds(tr_buffer *sql, const char *column, const struct tr_bounds *bounds);
+/* The first three as strings in an arena. */
 const char *tr_pg_identifier(tr_arena *arena, const char *name);
 const char *tr_pg_qualified(tr_arena *arena, const char *schema, const char *name);
 const char *tr_pg_literal(tr_arena *arena, const char *text);

@@ -90,6 +90,15 @@ typedef struct {
     char gtid[96], file[104];
 } tr_log_place;
 
+/* The rows whose value in one column equals a text, or else is from one up to another; and those of `next`, which is
+ * of the same column. A NULL end is open. */
+typedef struct tr_bounds tr_bounds;
+struct tr_bounds {
+    uint32_t column; /* in the table's latest version */
+    const char *equal, *from, *before;
+    const tr_bounds *next;
+};
+
 /* Where changes come from. The changes of one transaction may share one. What is not known is 0 or NULL. */
 typedef struct {
     int64_t time_us;          /* of the commit at the source, since 1970 */
@@ -102,7 +111,8 @@ typedef struct {
     const char *snapshot;     /* a TR_READ row's place in its snapshot, in Debezium's words, if it is first or last */
     const tr_value *metadata; /* by tr_metadata_cell, if metadata.list needs them */
     const tr_log_place *in_log;
-    uint32_t row; /* with that: its number among the rows of its event */
+    uint32_t row;             /* with that: its number among the rows of its event */
+    const tr_bounds *removed; /* of a TR_GAP_REMOVED: exactly the rows that went */
 } tr_provenance;
 
 typedef struct {

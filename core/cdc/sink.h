@@ -125,6 +125,9 @@ struct tr_sink_type {
     int (*alter)(tr_sink *, const tr_alteration *, tr_error *);
     /* May buffer. The changes and their cells are borrowed until this returns. Nothing is visible yet. */
     int (*write)(tr_sink *, const tr_change *changes, size_t count, tr_error *);
+    /* Optional. After the earlier writes, deletes the rows within bounds on this column, in place of the bounds' own.
+     * Returns 1 if it cannot be sure to compare the values as the source did; the table is then copied again. */
+    int (*remove_within)(tr_sink *, const tr_table *, uint32_t column, const tr_bounds *, tr_error *);
     /* Makes all since the last commit, and the changed entries of the checkpoint, durable together or not at all. Fails
      * with TR_RETRY if another process has claimed the sink since. */
     int (*commit)(tr_sink *, const tr_checkpoint *changes, tr_error *);

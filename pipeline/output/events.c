@@ -223,16 +223,53 @@ static int take_truncate(tr_output *o, tr_flow *flow, const tr_change *event, tr
     return 0;
 }
 
-static void take_gap(tr_output *o, tr_flow *flow, const tr_change *event)
+/* The column of the sink table that has the very values of this one of the source's, in just the flow's rows; or -1. */
+static int find_mirrored_column(const tr_flow *flow, uint32_t column)
+{
+    const tr_result *result = flow->fitted;
+    const tr_sink_table *target = flow->target;
+    if (!result || flow->state != TR_FLOW_LIVE || flow->mode != TR_MIRROR || flow->kept || flow->drifted ||
+        flow->input->is_view || target->guarded || tr_sink_table_is_merged(target))
+        return -1;
+    for (uint32_t i = 0; i < result->table->column_count; i++) {
+        const tr_column *sent = &result->table->columns[i];
+        bool copied = (result->copied_from ? result->copied_from[i] : (int32_t)i) == (int32_t)column;
+        int at = copied && tr_column_likeness(sent) <= TR_TEXT_SORTS_OTHERWISE
+                     ? tr_table_find(target->shape, sent->name)
+                     : -1;
+        if (at >= 0 && tr_same(target->shape->columns[at].native, sent->native))
+            return at;
+    }
+    return -1;
+}
+
+/* Returns 1 if the sink cannot tell the rows that are gone. */
+static int remove_within(tr_output *o, const tr_flow *flow, const tr_bounds *bounds, tr_error *error)
+{
+    int column = bounds && o->sink->type->remove_within ? find_mirrored_column(flow, bounds->column) : -1;
+    if (column < 0)
+        return 1;
+    TR_TRY(tr_output_flush(o, error));
+    o->news = true;
+    return o->sink->type->remove_within(o->sink, flow->target->stamped, (uint32_t)column, bounds, error);
+}
+
+static int take_gap(tr_output *o, tr_flow *flow, const tr_change *event, tr_error *error)
 {
     flow->drifted |= !event->flags || (event->flags & TR_GAP_REWRITTEN);
     if ((event->flags & TR_GAP_REMOVED) && flow->mode == TR_APPEND_ONLY)
-        return;
+        return 0;
     if ((event->flags & TR_GAP_TRUNCATED) && !applies_truncate(o, flow) && flow->mode != TR_SOFT_DELETE &&
-        !flow->input->is_view)
+        !flow->input->is_view) {
         leave_out_truncate(o, flow);
-    else
+        return 0;
+    }
+    int needs_copy = remove_within(o, flow, event->provenance ? event->provenance->removed : NULL, error);
+    if (needs_copy > 0)
         tr_output_invalidate(o, flow, TR_CAUSE_GAP, event->reason);
+    else if (needs_copy == 0)
+        tr_log(TR_LOG_INFO, "deleted rows from %s, since %s", flow->target->name->full_name, event->reason);
+    return needs_copy < 0 ? -1 : 0;
 }
 
 /* Rows of a merged table that do not name their origin cannot be replaced, but the snapshot can be written over them.
@@ -360,8 +397,7 @@ static int take_event(tr_output *o, tr_flow *flow, const tr_change *event, tr_er
     case TR_TRUNCATE:
         return take_truncate(o, flow, event, error);
     case TR_GAP:
-        take_gap(o, flow, event);
-        return 0;
+        return take_gap(o, flow, event, error);
     case TR_RESNAPSHOT:
         take_request(o, flow, event);
         return 0;

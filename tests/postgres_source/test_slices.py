@@ -305,7 +305,6 @@ def test_one_origin_of_a_merged_table_is_copied_again_beside_the_others(source, 
 def test_a_long_alter_of_the_table_does_not_hold_up_the_stream(source, sink, copy):
     pipeline = copy()
     add_table(source, pipeline)
-    source.sql("analyze t")
     kill_after_slices(pipeline, 1)
     with contextlib.closing(source.connect(autocommit=False)) as connection, connection.cursor() as cursor:
         cursor.execute("alter table t add more int")
@@ -330,3 +329,22 @@ def test_a_terminal_gets_a_progress_bar(source, copy):
     assert process.wait() == 0
     assert re.search(rb"\[#+\.+\] +\d+% .* rows of public.t\r\x1b\[K", shown), shown
     assert b"\x1b[Kcopied public.t" in shown
+
+
+@pytest.mark.parametrize("sliced", [False, True])
+def test_several_connections_read_each_row_once(source, log, sliced):
+    pipeline = log({"scan.snapshot.parallelism": 4})
+    add_table(source, pipeline)
+    # The planner's count is far too low, so the table takes several turns of all four.
+    source.sql("analyze t", "update pg_class set reltuples = 2000 where oid = 't'::regclass")
+    logged = len(source.server.log())
+    source.sql(f"alter database {source.name} set log_statement = 'all'")
+    with writing(source):
+        if sliced:
+            kill_after_slices(pipeline, 2)
+        pipeline.run()
+    pipeline.run()
+    rows = replay(pipeline, lambda row: (row.get("who"), row.get("at")))
+    found = {key: row["n"] for key, row in rows.items() if key[0]}
+    assert found == {(who, at): n for who, at, n in source.sql("select who, at, n from t")}
+    assert source.server.log()[logged:].count("SET TRANSACTION SNAPSHOT") >= 3

@@ -35,12 +35,14 @@ static struct {
     long steps, runs, comparisons, given_up;
 } totals;
 
-static bool change_meanwhile(void)
+static bool change_meanwhile(bool amid_copy)
 {
-    if (!one_in(4))
+    if (amid_copy ? one_in(4) : !one_in(4))
         return false;
     tell("meanwhile:");
-    (one_in(3) ? step_ddl : step_write)();
+    (one_in(amid_copy ? 10 : 3) ? step_ddl : step_write)();
+    for (int more = amid_copy ? roll(3) : 0; more; more--)
+        step_write();
     promises_renew();
     totals.steps++;
     return true;
@@ -56,6 +58,8 @@ static int run_pipeline(tr_error *error)
         return tr_diagnostics_report(&diagnostics, error);
     definition->source_host.open_store = definition->sink_host.open_store = store_open;
     uint64_t dice_before = dice_state;
+    /* The sink then merges apart, as it does for a daemon. */
+    definition->sink_host.until_caught_up = one_in(3);
     tr_run run;
     tr_run_init(&run, definition);
     int status = tr_run_check(&run, error);

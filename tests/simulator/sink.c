@@ -1,11 +1,13 @@
 #include "tests/simulator/sink.h"
 
 #include "connectors/common/sql_sink/staging.h"
+#include "tests/simulator/dice.h"
 #include "tests/simulator/promises.h"
 #include "tests/simulator/story.h"
 
 replica delivered;
 struct trouble trouble;
+_Atomic bool sink_is_busy;
 
 /* With what is not committed yet. */
 static replica written;
@@ -118,6 +120,29 @@ static int merge(TR_UNUSED tr_database *self, const tr_staging *const *stagings,
     return 0;
 }
 
+/* It commits by itself, and is seen to have done so a little later. */
+static int polls_left;
+
+static int can_merge_apart(TR_UNUSED tr_database *self, TR_UNUSED const tr_staging *staging, TR_UNUSED tr_error *error)
+{
+    return 1;
+}
+
+static int start_merge(TR_UNUSED tr_database *self, const tr_staging *staging, TR_UNUSED tr_error *error)
+{
+    tell_detail("sink: merge %s apart", staging->table->full_name);
+    polls_left = 2;
+    merge_one(staging);
+    replica_copy(&delivered, &written);
+    return 0;
+}
+
+static int await_merge(TR_UNUSED tr_database *self, TR_UNUSED const tr_staging *staging, bool wait,
+                       TR_UNUSED tr_error *error)
+{
+    return wait || !polls_left-- ? TR_MERGE_DONE : TR_MERGE_RUNS;
+}
+
 static int create_staging(TR_UNUSED tr_database *self, const tr_staging *staging, TR_UNUSED tr_error *error)
 {
     table_for(staging->table, staging);
@@ -173,6 +198,8 @@ static int commit_database(tr_sink *sink, const tr_checkpoint *changes, tr_error
     TR_TRY(tr_database_prepare_commit(self, changes, error));
     TR_TRY(save(&self->unsaved, error));
     tr_checkpoint_clear(&self->unsaved);
+    TR_TRY(tr_database_committed(self, error));
+    sink_is_busy = sink->busy;
     return 0;
 }
 
@@ -203,7 +230,14 @@ static int commit_log(TR_UNUSED tr_sink *sink, const tr_checkpoint *changes, tr_
 static tr_sink *create(TR_UNUSED const void *config, const tr_node *block, const tr_host *host,
                        TR_UNUSED tr_diagnostics *diagnostics)
 {
-    static const tr_database_engine engine = {write_rows, empty, merge, create_staging, drop_staging};
+    static const tr_database_engine engine = {write_rows,
+                                              empty,
+                                              merge,
+                                              create_staging,
+                                              drop_staging,
+                                              .can_merge_apart = can_merge_apart,
+                                              .start_merge = start_merge,
+                                              .await_merge = await_merge};
     tr_database *self = tr_alloc(sizeof *self);
     bool is_log = tr_same(tr_node_get(block, "type")->text, log_sink.name);
     *self = (tr_database){
@@ -221,8 +255,15 @@ static int load(tr_sink *sink, tr_checkpoint *committed, tr_error *error)
 
 static int claim(tr_sink *sink, TR_UNUSED const tr_claim *share, tr_checkpoint *committed, tr_error *error)
 {
+    tr_database *self = (tr_database *)sink;
     replica_copy(&written, &delivered);
-    return load(sink, committed, error);
+    sink_is_busy = false;
+    TR_TRY(load(sink, committed, error));
+    /* A crash of the database may have emptied a stage. */
+    TR_MAP_EACH (entry, &self->stagings)
+        if (tr_staging_is_expendable(entry->value) && one_in(4))
+            TR_TRY(tr_database_lose_staging(self, entry->value, error));
+    return 0;
 }
 
 static void release(tr_sink *sink)

@@ -6,6 +6,8 @@
 extern const tr_sink_type database_sink, log_sink;
 /* What is committed. */
 extern replica delivered;
+/* As tr_sink.busy, after the last commit. The source does not end a run before that work is done. */
+extern _Atomic bool sink_is_busy;
 
 typedef enum {
     NOWHERE,

@@ -9,10 +9,11 @@
 #include "connectors/common/snapshot/copier.h"
 #include "tests/simulator/dice.h"
 #include "tests/simulator/file.h"
+#include "tests/simulator/sink.h"
 #include "tests/simulator/steps.h"
 #include "tests/simulator/story.h"
 
-bool (*source_meanwhile)(void);
+bool (*source_meanwhile)(bool amid_copy);
 
 enum { NO_KEY = -1, MOST_TURNS = 4000 };
 
@@ -548,7 +549,7 @@ static const row *next_row(const tracked *t, int after)
 static int read_rows(reader *self, tracked *t)
 {
     tr_copy_chunk *chunk = &t->chunk;
-    chunk->limit = chunk->limit ? 1 + roll(4) : 0;
+    chunk->limit = chunk->limit ? 1 + roll(2) : 0;
     bool broken = t->progress.version != cataloged(t->name);
     const row *r = next_row(t, chunk->after_key ? (int)strtol(chunk->after_key, NULL, 10) : NO_KEY);
     for (; r && !broken && !tr_copy_chunk_is_full(chunk); r = next_row(t, r->cells[ID])) {
@@ -591,7 +592,7 @@ static int take_chunk(reader *self, tracked *t)
     t->snapshot_due = false;
     t->due = t->rows_taken = 0;
     t->seen = world.tables[world_named(t->name)];
-    t->chunk.keeps_pace = one_in(2);
+    t->chunk.keeps_pace = !one_in(4);
     int opened = tr_copy_chunk_open(&self->copier, &t->chunk, t->declared, "",
                                     (tr_provenance){.lsn = (uint64_t)log_end()}, self->error);
     return opened <= 0 ? opened : read_rows(self, t);
@@ -675,9 +676,9 @@ static int take_turns(reader *self)
         if (more && (self->position < self->hold_until || !one_in(copies ? 2 : 8)))
             continue;
         TR_TRY(commit(self));
-        if (source_meanwhile && source_meanwhile())
+        if (source_meanwhile && source_meanwhile(copies || sink_is_busy))
             TR_TRY(review(self));
-        else if (!more)
+        else if (!more && !sink_is_busy)
             return 0;
     }
     return tr_fail(self->error, TR_DATA, "the run never catches up");

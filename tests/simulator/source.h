@@ -6,4 +6,4 @@
 
 extern const tr_source_type world_source;
 /* Called after some commits, while the pipeline is idle. Returns whether it changed the world. */
-extern bool (*source_meanwhile)(void);
+extern bool (*source_meanwhile)(bool amid_copy);

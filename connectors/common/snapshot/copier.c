@@ -5,6 +5,7 @@
 
 /* Reading these takes a few hundredths, and a few tenths, of a second. */
 enum { SMALL_BYTES = 1 << 20, AT_ONCE_BYTES = 8 << 20 };
+enum { USUAL_ROW_BYTES = 128 };
 
 void tr_copier_clear(tr_copier *copier)
 {
@@ -48,9 +49,13 @@ void tr_copy_set_state(tr_copier *copier, tr_copy *copy, tr_table_state state)
 void tr_copier_divide(const tr_copier *copier, tr_copy *const *copies, size_t count, bool others_live)
 {
     int64_t small_bytes = 0;
-    for (size_t i = 0; i < count; i++)
-        if (!copies[i]->divided && copies[i]->bytes <= SMALL_BYTES)
-            small_bytes += copies[i]->bytes;
+    for (size_t i = 0; i < count; i++) {
+        tr_copy *copy = copies[i];
+        /* The source may have been unable to measure a table that is locked. */
+        if (!copy->bytes && copy->progress.state == TR_TABLE_COPYING)
+            copy->bytes = copy->progress.expected_rows * USUAL_ROW_BYTES;
+        small_bytes += !copy->divided && copy->bytes <= SMALL_BYTES ? copy->bytes : 0;
+    }
     bool too_many = others_live && small_bytes > AT_ONCE_BYTES;
     for (size_t i = 0; i < count; i++) {
         tr_copy *copy = copies[i];

@@ -37,6 +37,24 @@ static int empty(tr_database *database, const tr_portion *portions, size_t count
     return 0;
 }
 
+int tr_pg_remove_within(tr_sink *sink, const tr_table *table, uint32_t column, const tr_bounds *bounds, tr_error *error)
+{
+    tr_pg_sink *self = (tr_pg_sink *)sink;
+    TR_AUTO(tr_arena) arena = {0};
+    TR_AUTO(tr_buffer) sql = {0};
+    tr_pg_target *target;
+    TR_TRY(tr_database_catch_up(&self->database, error));
+    TR_TRY(tr_pg_target_of(self, table, NULL, &target, error));
+    const tr_pg_attribute *attribute = target->columns[column];
+    if (tr_database_stagings(&self->database, table) || attribute->folds || attribute->generated ||
+        target->relation.has_triggers ||
+        !tr_pg_has_type(attribute, tr_pg_column_type(self, &table->columns[column], &arena)))
+        return 1;
+    tr_buffer_printf(&sql, "DELETE FROM %s WHERE ", target->relation.rows);
+    tr_pg_add_bounds(&sql, attribute->quoted, bounds);
+    return change_rows(self, target->relation.is_table, tr_buffer_string(&sql), error);
+}
+
 /* Appends statements that put an empty table's postponed types, and then the stage's rows, in place. */
 static int add_refill(tr_pg_sink *self, const tr_pg_merge *merge, tr_buffer *sql, tr_error *error)
 {
@@ -185,8 +203,8 @@ static int create_staging(tr_database *database, const tr_staging *staging, tr_e
         tr_buffer_add_string(&columns, target->columns[i]->quoted);
     }
     const char *name = tr_pg_place_of(self, staging->table, staging, &database->arena).quoted;
-    if (tr_pg_attempt(self, error, "DROP TABLE IF EXISTS %s; CREATE %s TABLE %s AS SELECT %s FROM %s WITH NO DATA", name,
-                      tr_staging_is_expendable(staging) && !database->rehearsing ? "UNLOGGED" : "", name,
+    if (tr_pg_attempt(self, error, "DROP TABLE IF EXISTS %s; CREATE %s TABLE %s AS SELECT %s FROM %s WITH NO DATA",
+                      name, tr_staging_is_expendable(staging) && !database->rehearsing ? "UNLOGGED" : "", name,
                       tr_buffer_string(&columns), target->relation.quoted) != 0)
         return tr_wrap(error, "making room for a copy of %s at the sink", staging->table->full_name);
     return 0;

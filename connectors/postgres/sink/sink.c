@@ -123,6 +123,7 @@ const tr_sink_type tr_postgres_sink = {
     .define = define,
     .alter = tr_pg_alter,
     .write = tr_database_write,
+    .remove_within = tr_pg_remove_within,
     .commit = commit,
     .commit_lazily = publish,
     .release = release,

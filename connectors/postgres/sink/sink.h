@@ -226,8 +226,8 @@ const char *tr_pg_column_type(const tr_pg_sink *self, const tr_column *column, t
 /* alter.c */
 int tr_pg_alter(tr_sink *sink, const tr_alteration *step, tr_error *error);
 /*
- * A large table whose rows a copy is about to replace keeps the old types of its columns, and its rows, until then. This
- * gives the type that such a column is to have, in the session's arena; or NULL.
+ * A large table whose rows a copy is about to replace keeps the old types of its columns, and its rows, until then.
+ * This gives the type that such a column is to have, in the session's arena; or NULL.
  */
 const char *tr_pg_postponed_type(tr_pg_sink *self, const tr_pg_relation *relation, const tr_pg_attribute *attribute);
 bool tr_pg_has_postponed_types(const tr_pg_sink *self, const tr_pg_relation *relation);
@@ -241,6 +241,8 @@ int tr_pg_make_postponed_types(tr_pg_sink *self, tr_pg_target *target, tr_error 
 
 /* copies.c */
 extern const tr_database_engine tr_pg_engine;
+int tr_pg_remove_within(tr_sink *sink, const tr_table *table, uint32_t column, const tr_bounds *bounds,
+                        tr_error *error);
 /* After a claim: finds the stages that a crash of the server has emptied. */
 int tr_pg_check_stages(tr_pg_sink *self, tr_error *error);
 

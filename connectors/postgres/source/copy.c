@@ -5,6 +5,7 @@
 #include "connectors/postgres/source/round.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "connectors/postgres/source/metrics.h"
 #include "core/base/failpoint.h"
@@ -28,7 +29,7 @@ void tr_pg_begin_copying(tr_pg_session *session, tr_feed *feed)
 
 void tr_pg_end_copying(tr_pg_session *session)
 {
-    tr_pg_close(&session->reading);
+    tr_pg_close_readers(session);
     tr_pg_close_held(session);
     tr_copier_clear(&session->copier);
     tr_map_free(&session->key_casts);
@@ -258,19 +259,20 @@ static int order_by_references(tr_pg_session *session, table_list *list, tr_erro
 }
 
 /* Opens the copier's transaction, and reads the catalog as its snapshot has it. */
-static int take_snapshot(tr_pg_session *session, uint64_t *flushed, tr_error *error)
+static int take_snapshot(tr_pg_session *session, tr_pg_round *round, uint64_t *flushed, tr_error *error)
 {
     tr_pg *copier = &session->reading;
-    TR_AUTO(PGresult) *result = NULL;
+    TR_AUTO(tr_pg_results) results = {0};
     if (!copier->raw)
         TR_TRY(tr_pg_settings_connect(session->settings, copier, TR_PG_NORMAL, session->host->stop_fd, error));
     TR_TRY(tr_pg_await_visible(session, error));
-    TR_TRY(
-        tr_pg_query(copier,
-                    "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;"
-                    "SET LOCAL enable_sort = off; SET LOCAL jit = off;"
-                    "SAVEPOINT unlocked; SELECT CASE WHEN NOT pg_is_in_recovery() THEN pg_current_wal_flush_lsn() END",
-                    TR_PG_NO_PARAMETERS, &result, error));
+    TR_AUTO(char) *sql = tr_format(TR_PG_BEGIN_READING
+                                   "SELECT CASE WHEN NOT pg_is_in_recovery() THEN pg_current_wal_flush_lsn() END, %s;"
+                                   "SAVEPOINT unlocked",
+                                   session->settings->parallelism > 1 ? "pg_export_snapshot()" : "''");
+    TR_TRY(tr_pg_query_all(copier, sql, &results, NULL, error));
+    const PGresult *result = results.items[0];
+    snprintf(round->exported, sizeof round->exported, "%s", PQgetvalue(result, 0, 1));
     *flushed = tr_lsn_parse(tr_pg_text(result, 0, 0));
     TR_TRY(tr_pg_catalog_refresh(&session->catalog, copier, error));
     return tr_pg_run(copier, error, "ROLLBACK TO unlocked");
@@ -286,7 +288,7 @@ static int open_round(tr_pg_session *session, tr_pg_round *round, bool streams_f
     enum { TRIES = 20 };
     for (int tries = 1;; tries++) {
         uint64_t flushed;
-        TR_TRY(take_snapshot(session, &flushed, error));
+        TR_TRY(take_snapshot(session, round, &flushed, error));
         /* Rows must not reach the sink from a commit that a crash of the server could still undo. */
         if (tr_pg_settings_stream(session->settings))
             TR_TRY(tr_pg_settle(session, &round->lsn, error));
@@ -327,7 +329,7 @@ static int run_round(tr_pg_session *session, table_list *list, bool sliced, tr_e
     if (unfinished && session->reading.raw && !session->copying.yielded)
         TR_TRY(tr_pg_run(&session->reading, error, "ROLLBACK"));
     else
-        tr_pg_close(&session->reading);
+        tr_pg_close_readers(session);
     session->copying.yielded = false;
     return tr_pg_send(session, error);
 }
@@ -394,7 +396,7 @@ static int read_slice(tr_pg_session *session, tr_error *error)
     session->copying.idle_turns = chosen.tables.count ? 0 : session->copying.idle_turns + 1;
     if (chosen.tables.count)
         return run_round(session, &chosen, true, error) < 0 ? -1 : 1;
-    tr_pg_close(&session->reading);
+    tr_pg_close_readers(session);
     return 0;
 }
 

@@ -21,6 +21,7 @@ typedef struct {
     int64_t waiters_ms;
     int64_t blocker; /* the process that a copy was last said to wait for */
     tr_pg_held held;
+    tr_pg helpers[TR_PG_MOST_READERS - 1]; /* read further ranges under the snapshot of `reading` */
 } tr_pg_copying;
 
 void tr_pg_begin_copying(tr_pg_session *session, tr_feed *feed);

@@ -1,6 +1,4 @@
-/* Reading one table with COPY. */
-#include <inttypes.h>
-
+/* One table's turn in a round: locking it, and opening and closing its chunk. */
 #include "connectors/postgres/source/round.h"
 #include "core/base/failpoint.h"
 
@@ -14,47 +12,6 @@ typedef struct {
     const tr_pg_schema *schema;
     tr_copy_chunk chunk;
 } copy;
-
-static bool has_integer_key(const tr_pg_schema *schema)
-{
-    bool found = false;
-    for (size_t i = 0; i < schema->columns.count; i++) {
-        const tr_pg_schema_column *column = &schema->columns.items[i];
-        if (column->key && column->type != TR_OID_INT2 && column->type != TR_OID_INT4 && column->type != TR_OID_INT8)
-            return false;
-        found |= column->key > 0;
-    }
-    return found;
-}
-
-static void add_query(tr_buffer *sql, const copy *self, bool with_columns)
-{
-    const tr_pg_schema *schema = self->schema;
-    tr_buffer_add_string(sql, "SELECT ");
-    for (size_t i = 0; with_columns && i < schema->columns.count; i++) {
-        tr_buffer_add_string(sql, i ? ", " : "");
-        tr_pg_add_identifier(sql, schema->columns.items[i].name);
-    }
-    tr_buffer_printf(sql, " FROM %s%s WHERE (%s)", schema->partitioned ? "" : "ONLY ", self->table->key,
-                     schema->row_filter ? schema->row_filter : "true");
-    if (self->chunk.after_key) {
-        tr_buffer_add_string(sql, " AND (");
-        tr_pg_add_key_names(sql, schema);
-        tr_buffer_add_string(sql, ") > (");
-        tr_pg_add_key_values(sql, schema, self->chunk.after_key);
-        tr_buffer_add_char(sql, ')');
-    }
-    /* Events go by their key if that is an integer, and else by the transactions that wrote them. */
-    bool events = with_columns && self->table->in_order;
-    if (events && !has_integer_key(schema)) {
-        tr_buffer_add_string(sql, " ORDER BY age(xmin) DESC, ctid");
-    } else if (self->chunk.ordered || events) {
-        tr_buffer_add_string(sql, " ORDER BY ");
-        tr_pg_add_key_names(sql, schema);
-    }
-    if (self->chunk.limit && !self->table->copy.held)
-        tr_buffer_printf(sql, " LIMIT %" PRId64, self->chunk.limit + 1);
-}
 
 /*
  * Planning the query locks the table and its partitions, and estimates its rows. A table that was altered between the
@@ -77,7 +34,8 @@ static int lock_table(copy *self, const tr_pg_entry *entry, tr_error *error)
     if (self->round->sliced)
         tr_buffer_printf(&sql, "SET LOCAL lock_timeout = %d;", TR_SLICE_MS / 2);
     tr_buffer_add_string(&sql, "EXPLAIN (FORMAT JSON) ");
-    add_query(&sql, self, false);
+    tr_pg_add_query(&sql,
+                    &(tr_pg_reading){self->table, self->schema, self->chunk.after_key, .ordered = self->chunk.ordered});
     session->copying.locks = true;
     tr_error refusal;
     int status = tr_pg_ask_copier(self->session, tr_buffer_string(&sql), &plan, &refusal);
@@ -113,51 +71,13 @@ static int begin(copy *self, tr_error *error)
         tr_pg_set_text(&table->held_as, self->schema->signature);
         return 0;
     }
-    self->chunk.ordered &= !table->in_order || has_integer_key(self->schema);
+    self->chunk.ordered &= !table->in_order || tr_pg_has_integer_key(self->schema);
     self->chunk.keeps_pace = self->round->others_live;
     table->snapshot_due = false;
     table->due = 0;
     const tr_pg_visibility *snapshot = &session->catalog.snapshot;
     return tr_copy_chunk_open(&session->copier, &self->chunk, table->table, snapshot->text,
                               (tr_provenance){.transaction = snapshot->oldest, .lsn = self->round->lsn}, error);
-}
-
-static int take_line(tr_pg_session *session, tr_copy_chunk *chunk, const char *line, size_t length, tr_error *error)
-{
-    tr_change *row;
-    TR_TRY(tr_copy_chunk_add_row(&session->copier, chunk, &row, error));
-    tr_batch *batch = session->feed->batch;
-    TR_TRY(tr_pgoutput_read_copy_line(tr_arena_copy(&batch->arena, line, length), length, row->after,
-                                      chunk->table->column_count, error));
-    if (TR_UNLIKELY(session->settings->with_metadata))
-        tr_pg_add_metadata(batch, row, 0, (uint64_t)chunk->copy->progress.rows);
-    return TR_UNLIKELY(session->checks_text) ? tr_pg_check_text(row, error) : 0;
-}
-
-/* Returns a tr_copy_chunk_end. The row that a full chunk has no room for is left in `rest`. */
-static int read_rows(tr_pg_session *session, tr_pg *pg, const bool *yielded, tr_copy_chunk *chunk, char **rest,
-                     size_t *rest_length, tr_error *error)
-{
-    for (int64_t silent_ms = 0; !*yielded;) {
-        char *line = TR_TAKE(*rest);
-        int length = line ? (int)*rest_length : PQgetCopyData(pg->raw, &line, 1);
-        if (length == -1)
-            return tr_pg_finish(pg, NULL, error) < 0 ? -1 : TR_CHUNK_LAST;
-        if (length < 0)
-            return tr_pg_fail(pg, NULL, error);
-        if (length == 0) {
-            TR_TRY(tr_pg_await_copier(session, pg, &silent_ms, error));
-        } else if (tr_copy_chunk_is_full(chunk)) {
-            *rest = line;
-            *rest_length = (size_t)length;
-            return TR_CHUNK_FULL;
-        } else {
-            int status = take_line(session, chunk, line, (size_t)length, error);
-            PQfreemem(line);
-            TR_TRY(status);
-        }
-    }
-    return TR_CHUNK_BROKEN;
 }
 
 /* Readers of a log wait for the snapshot's very last row, and empty tables may follow it. Returns 1 if it is this. */
@@ -182,72 +102,15 @@ static int is_last_with_rows(copy *self, tr_error *error)
     return last;
 }
 
-static int fail_copying(const tr_pg_table *table, tr_error *error)
-{
-    return error->kind == TR_STOPPED || error->kind == TR_RESTART
-               ? -1
-               : tr_wrap(error, "copying %s", table->name->full_name);
-}
-
-void tr_pg_close_held(tr_pg_session *session)
-{
-    tr_pg_held *held = &session->copying.held;
-    tr_pg_close(&held->connection);
-    PQfreemem(held->line);
-    *held = (tr_pg_held){0};
-}
-
-int tr_pg_continue_held(tr_pg_session *session, bool others_follow, tr_error *error)
-{
-    tr_pg_held *held = &session->copying.held;
-    tr_pg_table *table = held->table;
-    tr_copy_chunk_continue(&held->chunk);
-    int end = held->connection.raw ? read_rows(session, &held->connection, &held->yielded, &held->chunk, &held->line,
-                                               &held->length, error)
-                                   : TR_CHUNK_LAST;
-    if (end < 0)
-        return fail_copying(table, error);
-    if (end != TR_CHUNK_FULL)
-        tr_pg_close(&held->connection);
-    if (end == TR_CHUNK_LAST && held->chunk.provenance && table->copy.orders.every_change)
-        tr_copy_chunk_mark_last_row(&session->copier, &held->chunk, !others_follow);
-    TR_TRY(tr_copy_chunk_close(&session->copier, &held->chunk, (tr_copy_chunk_end)end, error));
-    if (!table->copy.held)
-        tr_pg_close_held(session);
-    return 0;
-}
-
-/* The connection, with its snapshot and its lock, stays with the table. */
-static void hold(copy *self)
-{
-    tr_pg_session *session = self->session;
-    session->copying.held =
-        (tr_pg_held){self->table, self->chunk, session->reading, .yielded = session->copying.yielded};
-    session->reading = (tr_pg){0};
-    session->copying.locks = false;
-}
-
 static int copy_rows(copy *self, tr_error *error)
 {
     tr_pg_session *session = self->session;
-    TR_AUTO(tr_buffer) sql = {0};
     int begun = begin(self, error);
     if (begun <= 0)
         return begun;
-    tr_buffer_add_string(&sql, "COPY (");
-    add_query(&sql, self, true);
-    tr_buffer_add_string(&sql, ") TO STDOUT");
-    TR_TRY(tr_pg_ask_copier(session, tr_buffer_string(&sql), NULL, error));
-    if (self->table->copy.held) {
-        hold(self);
-        return 0;
-    }
-    char *extra = NULL;
-    size_t length;
-    int end = read_rows(session, &session->reading, &session->copying.yielded, &self->chunk, &extra, &length, error);
-    PQfreemem(TR_TAKE(extra));
-    if (end == TR_CHUNK_FULL)
-        TR_TRY(read_rows(session, &session->reading, &session->copying.yielded, &self->chunk, &extra, &length, error));
+    if (self->table->copy.held)
+        return tr_pg_hold(session, &self->chunk, error);
+    int end = tr_pg_read_chunk(session, self->round, &self->chunk, error);
     TR_TRY(end);
     if (end == TR_CHUNK_LAST && self->chunk.provenance && self->table->copy.orders.every_change) {
         int last = is_last_with_rows(self, error);
@@ -267,7 +130,7 @@ int tr_pg_copy_table(tr_pg_session *session, tr_pg_round *round, size_t index, c
                  entry->schema, tr_copy_chunk_plan(&table->copy, tr_pg_has_key_order(entry->schema), unchanged)};
     int current = lock_table(&self, entry, error);
     if (current < 0 || (current && copy_rows(&self, error) < 0))
-        return fail_copying(table, error);
+        return tr_pg_fail_copying(table, error);
     if (!tr_pg_in_group(round, index + 1) || session->copying.yielded)
         TR_TRY(tr_pg_unlock(session, round, error));
     if (session->sent.owes_boundary || tr_batch_full(session->feed->batch) ||

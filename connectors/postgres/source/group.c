@@ -10,20 +10,23 @@ int tr_pg_await_copier(tr_pg_session *session, tr_pg *pg, int64_t *silent_ms, tr
     return tr_pg_keep_alive(session, error);
 }
 
-int tr_pg_ask_copier(tr_pg_session *session, const char *sql, PGresult **result, tr_error *error)
+int tr_pg_await_answer(tr_pg_session *session, tr_pg *pg, PGresult **result, tr_error *error)
 {
-    tr_pg *copier = &session->reading;
     int64_t silent_ms = 0;
-    if (!PQsendQuery(copier->raw, sql))
-        return tr_pg_fail(copier, NULL, error);
-    TR_TRY(tr_pg_flush(copier, error));
-    for (int64_t began_ms = tr_monotonic_ms(), reports = 1; PQisBusy(copier->raw) && !session->copying.yielded;) {
-        TR_TRY(tr_pg_await_copier(session, copier, &silent_ms, error));
+    TR_TRY(tr_pg_flush(pg, error));
+    for (int64_t began_ms = tr_monotonic_ms(), reports = 1; PQisBusy(pg->raw) && !session->copying.yielded;) {
+        TR_TRY(tr_pg_await_copier(session, pg, &silent_ms, error));
         if (tr_monotonic_ms() - began_ms >= reports * REPORT_S * 1000)
             tr_log(TR_LOG_INFO, "a copy still waits for the source (server process %d), after %d s",
-                   PQbackendPID(copier->raw), (int)(reports++ * REPORT_S));
+                   PQbackendPID(pg->raw), (int)(reports++ * REPORT_S));
     }
-    return session->copying.yielded ? 0 : tr_pg_finish(copier, result, error);
+    return session->copying.yielded ? 0 : tr_pg_finish(pg, result, error);
+}
+
+int tr_pg_ask_copier(tr_pg_session *session, const char *sql, PGresult **result, tr_error *error)
+{
+    tr_pg *pg = &session->reading;
+    return PQsendQuery(pg->raw, sql) ? tr_pg_await_answer(session, pg, result, error) : tr_pg_fail(pg, NULL, error);
 }
 
 int tr_pg_unlock(tr_pg_session *session, tr_pg_round *round, tr_error *error)

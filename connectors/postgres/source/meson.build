@@ -1,7 +1,9 @@
 connector_sources += files(
   'admin.c',
+  'bounds.c',
   'catalog.c',
   'copy.c',
+  'copy_rows.c',
   'copy_table.c',
   'declare.c',
   'description.c',

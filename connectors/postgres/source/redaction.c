@@ -25,6 +25,9 @@ tr_pg_schema *tr_pg_redact(const tr_pg_schema *schema)
         tr_pg_set_text(&column->comment, NULL);
         tr_pg_set_text(&column->default_text, NULL);
         tr_pg_set_text(&column->fill, NULL);
+        bool partitions = !copy->partitioned_by || column->attnum == copy->partitioned_by;
+        for (size_t at = 0; partitions && at < copy->members.count; at++)
+            tr_pg_set_text(&copy->members.items[at].bound, NULL);
         if (strstr(column->detail, "\"types\"")) {
             column->detail_digest = digest(column->detail);
             tr_pg_set_text(&column->detail, NULL);

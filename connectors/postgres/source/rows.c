@@ -1,6 +1,7 @@
 /* From the stream's row messages to changes. */
 #include <inttypes.h>
 
+#include "connectors/postgres/source/bounds.h"
 #include "connectors/postgres/source/evolution.h"
 #include "connectors/postgres/source/session.h"
 #include "core/base/utf8.h"
@@ -190,7 +191,8 @@ static int bind(tr_pg_session *session, const tr_pg_relation *relation, binding 
         return described_all < 0 ? -1 : suspend(session, table, "a type that it had is gone");
     if (explanation.copy_because)
         tr_pg_report_gap(session, table, 0, explanation.copy_because);
-    /* A sink would rewrite a large table to take this change, and hold up the others, only for the copy to replace it. */
+    /* A sink would rewrite a large table to take this change, and hold up the others, only for the copy to replace it.
+     */
     int waits = explanation.copy_because && !table->copy.orders.every_change
                     ? tr_pg_would_copy_beside(session, table, error)
                     : 0;
@@ -454,6 +456,17 @@ static bool is_truncated_whole(const tr_pgoutput_message *message, const tr_pg_s
     return true;
 }
 
+static void report_truncated_partitions(tr_pg_session *session, tr_pg_table *table, const tr_pgoutput_message *message)
+{
+    const tr_pg_schema *schema = table->schema;
+    const tr_bounds *bounds = NULL;
+    for (size_t i = 0; i < schema->members.count; i++)
+        if (is_truncated(message, schema->members.items[i].oid) &&
+            !(bounds = tr_pg_bounds_of(schema, &schema->members.items[i], bounds, &session->feed->batch->arena)))
+            break;
+    tr_pg_report_removal(session, table, TR_GAP_REMOVED | TR_GAP_TRUNCATED, "a partition was truncated", bounds);
+}
+
 int tr_pg_take_truncate(tr_pg_session *session, const tr_pgoutput_message *message, tr_error *error)
 {
     tr_pg_relation *relation;
@@ -477,7 +490,7 @@ int tr_pg_take_truncate(tr_pg_session *session, const tr_pgoutput_message *messa
             else if (is_truncated_whole(message, table->schema))
                 tr_pg_add_change(session, TR_TRUNCATE, table->table, message->lsn);
             else
-                tr_pg_report_gap(session, table, TR_GAP_REMOVED | TR_GAP_TRUNCATED, "a partition was truncated");
+                report_truncated_partitions(session, table, message);
         }
     }
     return 0;

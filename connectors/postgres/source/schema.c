@@ -21,7 +21,7 @@ typedef struct {
 static const field schema_fields[] = {
     TABLE(oid), {"schema", TEXT, offsetof(tr_pg_schema, namespace_)}, TABLE(name), TABLE(comment), TABLE(signature), TABLE(published), TABLE(row_filter),
     TABLE(last_attnum), TABLE(partitioned), TABLE(through_root), TABLE(key_deferrable),
-    TABLE(identity_full), TABLE(append_only), TABLE(by_ancestor), TABLE(stays_logged), {0},
+    TABLE(identity_full), TABLE(append_only), TABLE(by_ancestor), TABLE(stays_logged), TABLE(partitioned_by), {0},
 };
 static const field column_fields[] = {
     COLUMN(name), COLUMN(attnum), COLUMN(type), COLUMN(modifier), COLUMN(native), COLUMN(detail),
@@ -31,7 +31,8 @@ static const field column_fields[] = {
     COLUMN(user_code), {0},
 };
 static const field member_fields[] = {
-    MEMBER(oid), MEMBER(filenode), MEMBER(attached_by), MEMBER(toast), MEMBER(born), MEMBER(truncated), {0},
+    MEMBER(oid), MEMBER(filenode), MEMBER(attached_by), MEMBER(toast), MEMBER(born), MEMBER(truncated),
+    MEMBER(bound), {0},
 };
 static const field dropped_fields[] = {DROPPED(attnum), DROPPED(dropped_by), {0}};
 /* clang-format on */
@@ -168,6 +169,8 @@ void tr_pg_schema_free(tr_pg_schema *schema)
         return;
     for (size_t i = 0; i < schema->columns.count; i++)
         tr_pg_schema_column_clear(&schema->columns.items[i]);
+    for (size_t i = 0; i < schema->members.count; i++)
+        clear_fields(member_fields, &schema->members.items[i]);
     clear_fields(schema_fields, schema);
     free(schema->columns.items);
     free(schema->members.items);

@@ -36,6 +36,7 @@ typedef struct {
     int64_t oid, filenode; /* a relation with no storage of its own has no filenode */
     int64_t attached_by;   /* the transaction that made it a partition */
     int64_t toast;         /* the OID of its TOAST table, or 0 */
+    char *bound;           /* as in CREATE TABLE, if it is a leaf just below the table; else NULL */
     bool born;             /* it was created as a partition */
     bool truncated;        /* its storage is known to come from a TRUNCATE */
 } tr_pg_schema_member;
@@ -51,6 +52,7 @@ typedef struct {
     char *published; /* differs if the table has left its publication since, even for a moment */
     char *row_filter;
     int64_t last_attnum;
+    int64_t partitioned_by; /* the attnum of the one plain column that decides a row's partition, or 0 */
     bool partitioned;
     bool stays_logged; /* a publication lists it and it has no partitions, so the server refuses SET UNLOGGED */
     bool through_root; /* the stream names the table and not its partitions, and omits the TRUNCATE of one */

@@ -30,6 +30,8 @@ const tr_option tr_pg_source_options[] = {
               .choices = TR_CHOICES("initial", "snapshot", "latest-offset", "committed-offset"),
               .doc = "How the first run begins: `initial` (the default) copies and then streams, `snapshot` copies and "
                      "ends, `latest-offset` streams from now, and `committed-offset` takes over an existing slot."),
+    TR_INT(CONFIG, parallelism, "scan.snapshot.parallelism", .fallback = "1", .min = 1, .max = TR_PG_MOST_READERS,
+           .doc = "How many connections read a large table at a time, each a range of its key."),
     TR_BOOL(CONFIG, database_in_id, "table-id.include-database", .fallback = "false",
             .doc = "Names tables `database.schema.table` instead of `schema.table`."),
     TR_METADATA_OPTION(CONFIG, metadata),
@@ -51,7 +53,7 @@ const tr_option tr_pg_source_options[] = {
 
     TR_HARMLESS("server-time-zone", "instants are read in UTC; pipeline.local-time-zone is the zone of expressions"),
     TR_HARMLESS("schema-change.enabled", "schema changes are always found; see pipeline.schema.change.behavior"),
-    TR_HARMLESS("connection.pool.size", "the source uses at most three connections"),
+    TR_HARMLESS("connection.pool.size", "the source needs no pool; see scan.snapshot.parallelism"),
     TR_HARMLESS("chunk-meta.group.size", TR_PG_NO_CHUNKS),
     TR_HARMLESS("chunk-key.even-distribution.factor.upper-bound", TR_PG_NO_CHUNKS),
     TR_HARMLESS("chunk-key.even-distribution.factor.lower-bound", TR_PG_NO_CHUNKS),
@@ -166,6 +168,7 @@ int tr_pg_settings_read(tr_pg_settings *settings, const tr_pg_source_config *con
         .failover = config->failover,
         .heartbeat_ms = config->heartbeat_ms,
         .silence_ms = TR_MIN(TR_MAX(config->silence_ms, SHORTEST_WAIT_MS), INT32_MAX / 4),
+        .parallelism = (size_t)config->parallelism,
     };
     tr_pg_check_config(&config->connection, block, diagnostics);
     tr_pg_translate_keys(settings, config, diagnostics);

@@ -14,6 +14,8 @@ typedef enum {
 
 typedef enum { TR_PARTITIONS_UNSET = -1, TR_PARTITIONS_TOGETHER, TR_PARTITIONS_APART } tr_pg_partitions;
 
+enum { TR_PG_MOST_READERS = 16 };
+
 /* As the option table fills it. */
 typedef struct {
     tr_pg_config connection;
@@ -22,7 +24,7 @@ typedef struct {
     int message_content;
     int startup, plugin, partitions;
     bool database_in_id, failover;
-    int64_t heartbeat_ms, connect_timeout_ms, silence_ms, retries;
+    int64_t heartbeat_ms, connect_timeout_ms, silence_ms, retries, parallelism;
     tr_pairs debezium, jdbc;
 } tr_pg_source_config;
 
@@ -44,6 +46,7 @@ typedef struct {
     bool binary_messages;
     bool database_in_id, failover;
     int64_t heartbeat_ms, silence_ms;
+    size_t parallelism; /* connections that read one table */
 } tr_pg_settings;
 
 /* Lists every problem, and returns -1 if there was one. The caller clears the settings either way. */

@@ -8,6 +8,7 @@
  */
 #include <inttypes.h>
 
+#include "connectors/postgres/source/bounds.h"
 #include "connectors/postgres/source/evolution.h"
 #include "connectors/postgres/source/inspect.h"
 #include "connectors/postgres/source/metrics.h"
@@ -378,6 +379,7 @@ int tr_pg_admit_partition(tr_pg_session *session, tr_pg_table *table, int64_t oi
     /* Its storage is known only as of now, which is after any rewrite that came with a change of columns. */
     if (!same_columns(schema, present))
         member.filenode = -1;
+    member.bound = member.bound ? tr_strdup(member.bound) : NULL;
     TR_PUSH(schema->members, member);
     qsort(schema->members.items, schema->members.count, sizeof member, compare_members);
     tr_pg_set_text(&schema->signature, NULL);
@@ -415,7 +417,15 @@ static int reconcile_table(tr_pg_session *session, tr_pg_table *table, tr_error 
     TR_TRY(attached);
     if (attached)
         flags = TR_GAP_MISSED | (flags ? 0 : TR_GAP_REWRITTEN);
-    if (reason || attached)
+    /* Bounds name their column by its place, so the pipeline must have the version that they are of. */
+    const tr_bounds *removed = NULL;
+    int declared = reason && flags == TR_GAP_REMOVED ? tr_pg_declare(session, table, TR_FOR_CHANGES, error) : 0;
+    TR_TRY(declared);
+    if (declared)
+        TR_TRY(tr_pg_find_lost_bounds(session, table, entry->schema, &removed, error));
+    if (removed)
+        tr_pg_report_removal(session, table, flags, reason, removed);
+    else if (reason || attached)
         tr_pg_report_gap(session, table, flags, attached ? "a partition was attached" : reason);
     TR_TRY(tr_pg_obey(session, table, error));
     if (table->copy.orders.snapshot) {

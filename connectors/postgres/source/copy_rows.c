@@ -1,0 +1,260 @@
+/* Reading the rows of a chunk with COPY: on one connection, on several, or on one that is held open. */
+#include <inttypes.h>
+
+#include "connectors/postgres/source/round.h"
+
+/* Rows that one connection reads ahead wait in the sockets, so a larger piece would gain nothing. */
+enum { MOST_PIECE_ROWS = 50000, LEAST_PIECE_ROWS = 200 };
+
+bool tr_pg_has_integer_key(const tr_pg_schema *schema)
+{
+    bool found = false;
+    for (size_t i = 0; i < schema->columns.count; i++) {
+        const tr_pg_schema_column *column = &schema->columns.items[i];
+        if (column->key && column->type != TR_OID_INT2 && column->type != TR_OID_INT4 && column->type != TR_OID_INT8)
+            return false;
+        found |= column->key > 0;
+    }
+    return found;
+}
+
+static void add_key_test(tr_buffer *sql, const tr_pg_schema *schema, const char *comparison, const char *key)
+{
+    if (!key)
+        return;
+    tr_buffer_add_string(sql, " AND (");
+    tr_pg_add_key_names(sql, schema);
+    tr_buffer_printf(sql, ") %s (", comparison);
+    tr_pg_add_key_values(sql, schema, key);
+    tr_buffer_add_char(sql, ')');
+}
+
+static void add_rows(tr_buffer *sql, const tr_pg_reading *self)
+{
+    const tr_pg_schema *schema = self->schema;
+    tr_buffer_printf(sql, " FROM %s%s WHERE (%s)", schema->partitioned ? "" : "ONLY ", self->table->key,
+                     schema->row_filter ? schema->row_filter : "true");
+    add_key_test(sql, schema, ">", self->after_key);
+    add_key_test(sql, schema, "<=", self->last_key);
+    /* Events go by their key if that is an integer, and else by the transactions that wrote them. */
+    bool events = self->columns && self->table->in_order;
+    if (events && !tr_pg_has_integer_key(schema)) {
+        tr_buffer_add_string(sql, " ORDER BY age(xmin) DESC, ctid");
+    } else if (self->ordered || events) {
+        tr_buffer_add_string(sql, " ORDER BY ");
+        tr_pg_add_key_names(sql, schema);
+    }
+    if (self->limit)
+        tr_buffer_printf(sql, " LIMIT %" PRId64, self->limit);
+}
+
+void tr_pg_add_query(tr_buffer *sql, const tr_pg_reading *self)
+{
+    tr_buffer_add_string(sql, "SELECT ");
+    for (size_t i = 0; self->columns && i < self->schema->columns.count; i++) {
+        tr_buffer_add_string(sql, i ? ", " : "");
+        tr_pg_add_identifier(sql, self->schema->columns.items[i].name);
+    }
+    add_rows(sql, self);
+}
+
+static tr_pg_reading reading_of(const tr_copy_chunk *chunk)
+{
+    const tr_pg_table *table = (const tr_pg_table *)chunk->copy;
+    return (tr_pg_reading){table, table->schema, chunk->after_key, .ordered = chunk->ordered, .columns = true};
+}
+
+/* With `snapshot`, it is for a helper, and has a transaction of its own. */
+static int send_copy(tr_pg *pg, const tr_pg_reading *reading, const char *snapshot, tr_error *error)
+{
+    TR_AUTO(tr_buffer) sql = {0};
+    if (snapshot)
+        tr_buffer_printf(&sql, TR_PG_BEGIN_READING "SET TRANSACTION SNAPSHOT '%s';", snapshot);
+    tr_buffer_add_string(&sql, "COPY (");
+    tr_pg_add_query(&sql, reading);
+    tr_buffer_printf(&sql, ") TO STDOUT%s", snapshot ? "; COMMIT" : "");
+    return PQsendQuery(pg->raw, tr_buffer_string(&sql)) ? tr_pg_flush(pg, error) : tr_pg_fail(pg, NULL, error);
+}
+
+static int take_line(tr_pg_session *session, tr_copy_chunk *chunk, const char *line, size_t length, tr_error *error)
+{
+    tr_change *row;
+    TR_TRY(tr_copy_chunk_add_row(&session->copier, chunk, &row, error));
+    tr_batch *batch = session->feed->batch;
+    TR_TRY(tr_pgoutput_read_copy_line(tr_arena_copy(&batch->arena, line, length), length, row->after,
+                                      chunk->table->column_count, error));
+    if (TR_UNLIKELY(session->settings->with_metadata))
+        tr_pg_add_metadata(batch, row, 0, (uint64_t)chunk->copy->progress.rows);
+    return TR_UNLIKELY(session->checks_text) ? tr_pg_check_text(row, error) : 0;
+}
+
+/* Returns a tr_copy_chunk_end. The row that a full chunk has no room for is left in `rest`. */
+static int read_rows(tr_pg_session *session, tr_pg *pg, const bool *yielded, tr_copy_chunk *chunk, char **rest,
+                     size_t *rest_length, tr_error *error)
+{
+    for (int64_t silent_ms = 0; !*yielded;) {
+        char *line = TR_TAKE(*rest);
+        int length = line ? (int)*rest_length : PQgetCopyData(pg->raw, &line, 1);
+        if (length == -1)
+            return tr_pg_finish(pg, NULL, error) < 0 ? -1 : TR_CHUNK_LAST;
+        if (length < 0)
+            return tr_pg_fail(pg, NULL, error);
+        if (length == 0) {
+            TR_TRY(tr_pg_await_copier(session, pg, &silent_ms, error));
+        } else if (tr_copy_chunk_is_full(chunk)) {
+            *rest = line;
+            *rest_length = (size_t)length;
+            return TR_CHUNK_FULL;
+        } else {
+            int status = take_line(session, chunk, line, (size_t)length, error);
+            PQfreemem(line);
+            TR_TRY(status);
+        }
+    }
+    return TR_CHUNK_BROKEN;
+}
+
+/* The query has asked for one row past the chunk's limit, which only shows that the table goes on. */
+static int read_piece(tr_pg_session *session, tr_pg *pg, tr_copy_chunk *chunk, tr_error *error)
+{
+    char *extra = NULL;
+    size_t length;
+    TR_TRY(tr_pg_await_answer(session, pg, NULL, error));
+    int end = read_rows(session, pg, &session->copying.yielded, chunk, &extra, &length, error);
+    PQfreemem(TR_TAKE(extra));
+    if (end == TR_CHUNK_FULL)
+        TR_TRY(read_rows(session, pg, &session->copying.yielded, chunk, &extra, &length, error));
+    return end;
+}
+
+/* Gives the key that is so many rows on, in the arena; or NULL. Any key will do, so this needs no snapshot. */
+static int find_cut(tr_pg_session *session, tr_pg_reading reading, int64_t rows, tr_arena *arena, const char **key,
+                    tr_error *error)
+{
+    TR_AUTO(tr_buffer) sql = {0};
+    TR_AUTO(PGresult) *result = NULL;
+    *key = NULL;
+    /* DDL that waits for the copy's own lock would keep this waiting too, and nobody would give way to it. */
+    tr_buffer_add_string(&sql, "SET LOCAL lock_timeout = 50; SET LOCAL enable_sort = off; SELECT ");
+    tr_pg_add_key_names(&sql, reading.schema);
+    add_rows(&sql, &reading);
+    tr_buffer_printf(&sql, " OFFSET %" PRId64 " LIMIT 1", rows - 1);
+    if (tr_pg_query(&session->control, tr_buffer_string(&sql), TR_PG_NO_PARAMETERS, &result, error) < 0)
+        return tr_pg_state_is(result, "55P03") ? 0 : -1;
+    if (!PQntuples(result))
+        return 0;
+    const tr_table *table = reading.table->table;
+    tr_value *row = TR_NEW(arena, tr_value, table->column_count);
+    for (int i = 0; i < PQnfields(result); i++)
+        row[table->key.items[i]] = (tr_value){
+            .bytes = PQgetvalue(result, 0, i), .length = (uint32_t)PQgetlength(result, 0, i), .state = TR_TEXT};
+    TR_AUTO(char) *text = tr_range_key_of(table, row);
+    *key = tr_arena_string(arena, text);
+    return 0;
+}
+
+/* Has each connection read the next piece, and takes their rows in order. The helpers' pieces end at keys, and the last
+ * one after a count, so that it shows whether the table goes on. */
+static int read_pieces(tr_pg_session *session, const tr_pg_round *round, tr_copy_chunk *chunk, tr_pg_reading reading,
+                       int64_t rows, tr_error *error)
+{
+    TR_AUTO(tr_arena) arena = {0};
+    tr_pg *helpers = session->copying.helpers;
+    size_t count = 0;
+    for (; count + 1 < session->settings->parallelism; count++) {
+        const char *cut;
+        TR_TRY(find_cut(session, reading, rows, &arena, &cut, error));
+        if (!cut)
+            break;
+        if (!helpers[count].raw)
+            TR_TRY(tr_pg_settings_connect(session->settings, &helpers[count], TR_PG_NORMAL, session->host->stop_fd,
+                                          error));
+        reading.last_key = cut;
+        TR_TRY(send_copy(&helpers[count], &reading, round->exported, error));
+        reading.after_key = TR_TAKE(reading.last_key);
+    }
+    reading.limit = rows + 1;
+    TR_TRY(send_copy(&session->reading, &reading, NULL, error));
+    chunk->limit = 0;
+    for (size_t i = 0; i < count; i++) {
+        int end = read_piece(session, &helpers[i], chunk, error);
+        if (end != TR_CHUNK_LAST)
+            return end;
+    }
+    chunk->limit = chunk->taken + rows;
+    return read_piece(session, &session->reading, chunk, error);
+}
+
+int tr_pg_read_chunk(tr_pg_session *session, const tr_pg_round *round, tr_copy_chunk *chunk, tr_error *error)
+{
+    tr_pg_reading reading = reading_of(chunk);
+    int64_t limit = chunk->limit, readers = (int64_t)session->settings->parallelism;
+    int64_t rows = limit ? limit / readers
+                         : TR_MIN((chunk->expected_rows - chunk->copy->progress.rows) / readers, MOST_PIECE_ROWS);
+    if (readers == 1 || !chunk->ordered || !chunk->indexed || rows < LEAST_PIECE_ROWS) {
+        reading.limit = limit ? limit + 1 : 0;
+        TR_TRY(send_copy(&session->reading, &reading, NULL, error));
+        return read_piece(session, &session->reading, chunk, error);
+    }
+    int end = read_pieces(session, round, chunk, reading, rows, error);
+    while (end == TR_CHUNK_FULL && !limit && !session->copying.yielded) {
+        TR_AUTO(char) *reached = tr_range_key_of(chunk->table, chunk->last_row);
+        reading.after_key = reached;
+        end = read_pieces(session, round, chunk, reading, MOST_PIECE_ROWS, error);
+    }
+    return end == TR_CHUNK_FULL && !limit ? TR_CHUNK_BROKEN : end;
+}
+
+void tr_pg_close_readers(tr_pg_session *session)
+{
+    tr_pg_close(&session->reading);
+    for (size_t i = 0; i < TR_COUNT(session->copying.helpers); i++)
+        tr_pg_close(&session->copying.helpers[i]);
+}
+
+int tr_pg_fail_copying(const tr_pg_table *table, tr_error *error)
+{
+    return error->kind == TR_STOPPED || error->kind == TR_RESTART
+               ? -1
+               : tr_wrap(error, "copying %s", table->name->full_name);
+}
+
+int tr_pg_hold(tr_pg_session *session, const tr_copy_chunk *chunk, tr_error *error)
+{
+    tr_pg_reading reading = reading_of(chunk);
+    TR_TRY(send_copy(&session->reading, &reading, NULL, error));
+    TR_TRY(tr_pg_await_answer(session, &session->reading, NULL, error));
+    session->copying.held =
+        (tr_pg_held){(tr_pg_table *)chunk->copy, *chunk, session->reading, .yielded = session->copying.yielded};
+    session->reading = (tr_pg){0};
+    session->copying.locks = false;
+    return 0;
+}
+
+int tr_pg_continue_held(tr_pg_session *session, bool others_follow, tr_error *error)
+{
+    tr_pg_held *held = &session->copying.held;
+    tr_pg_table *table = held->table;
+    tr_copy_chunk_continue(&held->chunk);
+    int end = held->connection.raw ? read_rows(session, &held->connection, &held->yielded, &held->chunk, &held->line,
+                                               &held->length, error)
+                                   : TR_CHUNK_LAST;
+    if (end < 0)
+        return tr_pg_fail_copying(table, error);
+    if (end != TR_CHUNK_FULL)
+        tr_pg_close(&held->connection);
+    if (end == TR_CHUNK_LAST && held->chunk.provenance && table->copy.orders.every_change)
+        tr_copy_chunk_mark_last_row(&session->copier, &held->chunk, !others_follow);
+    TR_TRY(tr_copy_chunk_close(&session->copier, &held->chunk, (tr_copy_chunk_end)end, error));
+    if (!table->copy.held)
+        tr_pg_close_held(session);
+    return 0;
+}
+
+void tr_pg_close_held(tr_pg_session *session)
+{
+    tr_pg_held *held = &session->copying.held;
+    tr_pg_close(&held->connection);
+    PQfreemem(held->line);
+    *held = (tr_pg_held){0};
+}
