@@ -24,6 +24,7 @@ core_sources = files(
   'http/http.c',
   'http/socket.c',
   'json/json_reader.cpp',
+  'storage/cursor.c',
   'storage/directory.c',
   'storage/sqlite_store.c',
   'types/compare.c',

@@ -7,6 +7,7 @@ pipeline_sources = files(
   'config/policy.c',
   'config/router.c',
   'config/sink_list.c',
+  'config/view_binding.c',
   'config/views.c',
   'control/evolve.c',
   'control/flow.c',
@@ -44,6 +45,7 @@ pipeline_sources = files(
   'state/state.c',
   'verify/verify.c',
   'views/apply.c',
+  'views/graphs.c',
   'views/prepare.c',
   'views/views.c',
 )

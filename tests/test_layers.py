@@ -26,7 +26,9 @@ ORDER = {
         "sql/bind",
         "operators/view",
         "operators/rows",
-        ("operators/groups", "operators/rule"),
+        ("operators/groups", "operators/rule", "operators/relation"),
+        "operators/graph",
+        "operators/dataflow",
     ],
     "connectors": [
         ("common", "formats"),

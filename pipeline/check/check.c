@@ -51,30 +51,32 @@ static void forecast_table(const tr_definition *definition, const tr_check_reque
 }
 
 static void forecast_view(const tr_definition *definition, const tr_check_request *request, tr_flows *flows,
-                          const tr_view_entry *entry, const tr_checked *checked, tr_diagnostics *diagnostics)
+                          size_t index, const tr_checked *checked, tr_diagnostics *diagnostics)
 {
+    const tr_view_entry *entry = &definition->views->entries[index];
+    const tr_bound_view *bound = &checked->outline.bound_views[index];
     const tr_view *view = &entry->view;
     const tr_input *input = tr_map_get(&flows->inputs, view->name);
     tr_error error;
     /* A source that does not know all its tables may have learnt more of this one than it can list. */
-    TR_MAP_EACH (each, &checked->outline.plans) {
-        TR_AUTO(tr_diagnostics) ignored = {0};
-        TR_AUTO(tr_view_plan) *plan = checked->survey.complete && tr_query_reads(view->query, each->key)
-                                          ? tr_view_bind(view, ((const tr_plan *)each->value)->input, &ignored)
-                                          : NULL;
-        if (plan && tr_reconcile_layout(definition, flows, entry, plan->layout, &error) < 0)
-            tr_diagnose_error(diagnostics, &error);
-        for (size_t i = 0; plan && i < input->flows.count; i++)
-            forecast_flow(definition, input->flows.items[i],
-                          &(tr_result){plan->output, .keeping = tr_stamps_of_view(definition, entry)}, diagnostics);
+    if (checked->survey.complete && bound->block &&
+        tr_reconcile_layout(definition, flows, entry, bound->block->layout, &error) < 0)
+        tr_diagnose_error(diagnostics, &error);
+    for (size_t i = 0; checked->survey.complete && bound->result && i < input->flows.count; i++)
+        forecast_flow(definition, input->flows.items[i], &(tr_result){bound->result->output, .keeping = tr_stamps_of_view(definition, entry)}, diagnostics);
+    if (request->notes && bound->result) {
+        TR_AUTO(tr_buffer) plan = {0};
+        tr_bound_view_describe(bound, definition->source, &plan);
+        tr_diagnose(diagnostics, TR_NOTE, TR_NOWHERE, "the plan of view %s:%s", view->name, tr_buffer_string(&plan));
     }
     const tr_flow *pending = request->notes && flows->has_begun ? find_pending(input) : NULL;
     if (pending && pending->cause == TR_CAUSE_EMPTIED)
         tr_diagnose(diagnostics, TR_NOTE, TR_NOWHERE, "%s will be emptied at the next start or reload, since %s",
                     view->name, pending->reason);
     else if (pending)
-        tr_diagnose(diagnostics, TR_NOTE, TR_NOWHERE, "%s will be copied again at the next start or reload, since %s",
-                    view->query->table.text, pending->reason);
+        tr_diagnose(diagnostics, TR_NOTE, TR_NOWHERE, "%s will be %s again at the next start or reload, since %s",
+                    view->query ? view->tables.items[0]->text : view->name, view->query ? "copied" : "built",
+                    pending->reason);
 }
 
 static int inspect_sink(const tr_definition *definition, const tr_check_request *request, const tr_outline *outline,
@@ -127,11 +129,11 @@ int tr_check(const tr_definition *definition, const tr_check_request *request, t
             forecast_table(definition, request, &records.flows, entry->value, diagnostics);
     }
     for (size_t i = 0; request->forecast && definition->views && i < definition->views->count; i++)
-        forecast_view(definition, request, &records.flows, &definition->views->entries[i], checked, diagnostics);
+        forecast_view(definition, request, &records.flows, i, checked, diagnostics);
     if (survey->complete || survey->tables.count)
         tr_check_coverage(definition, survey, &outline->views, &records.labels, diagnostics);
     if (request->notes)
-        tr_note_exposure(definition, &outline->plans, diagnostics);
+        tr_note_exposure(definition, outline, diagnostics);
     return loaded < 0 ? -1 : inspect_sink(definition, request, outline, diagnostics, error);
 }
 

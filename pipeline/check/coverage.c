@@ -197,16 +197,26 @@ void tr_check_coverage(const tr_definition *definition, const tr_survey *source,
         check_selection(definition, source, known, diagnostics);
 }
 
-void tr_note_exposure(const tr_definition *definition, const tr_map *plans, tr_diagnostics *diagnostics)
+/* The name of a view that reads this column of a source table, or NULL. */
+static const char *reader_of(const tr_definition *definition, const tr_outline *outline, const tr_table *table,
+                             uint32_t column)
+{
+    for (size_t i = 0; i < outline->bound_view_count; i++)
+        if (tr_bound_view_reads(&outline->bound_views[i], table, column))
+            return definition->views->entries[i].view.name;
+    return NULL;
+}
+
+void tr_note_exposure(const tr_definition *definition, const tr_outline *outline, tr_diagnostics *diagnostics)
 {
     TR_AUTO(tr_buffer) untouched = {0};
-    TR_MAP_EACH (entry, plans) {
+    TR_MAP_EACH (entry, &outline->plans) {
         const tr_plan *plan = entry->value;
         if (plan->result.table && !plan->rule)
             tr_buffer_printf(&untouched, "%s%s", untouched.length ? ", " : "", entry->key);
         for (uint32_t i = 0; plan->rule && definition->views && i < plan->input->column_count; i++) {
             const char *view =
-                !plan->input->columns[i].withheld ? NULL : tr_views_reader_of(definition->views, plan->input, i);
+                !plan->input->columns[i].withheld ? NULL : reader_of(definition, outline, plan->input, i);
             if (view)
                 tr_diagnose(
                     diagnostics, TR_WARNING, TR_NOWHERE,

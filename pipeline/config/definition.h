@@ -5,7 +5,7 @@
 #include "core/cdc/source.h"
 #include "pipeline/config/policy.h"
 #include "pipeline/config/router.h"
-#include "pipeline/config/views.h"
+#include "pipeline/config/view_binding.h"
 #include "transform/operators/rule/rule.h"
 
 /* The sinks of a list have their state in HOME+sinks/NAME, beside any that the pipeline had with a single sink. */
@@ -18,7 +18,7 @@ typedef struct tr_pauses tr_pauses;
 typedef struct {
     const char *name, *time_zone;
     int compatibility, dialect, behavior, on_rule_change, route_mode, decimal_mode, runtime_mode, on_error;
-    int64_t parallelism, max_retries, max_retry_delay_ms;
+    int64_t parallelism, view_memory_mib, max_retries, max_retry_delay_ms;
     const tr_node *functions, *models;
     tr_strings udf_path, jars;
     const char *dead_letter_path, *dead_letter_topic;

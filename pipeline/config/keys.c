@@ -43,6 +43,8 @@ const tr_option tr_pipeline_options[] = {
               .doc = "What expressions mean. The default follows compatibility."),
     TR_INT(tr_pipeline_settings, parallelism, "parallelism", .fallback = "1", .min = 1, .max = 256,
            .doc = "Threads that compute rules and views. The order of changes is kept."),
+    TR_INT(tr_pipeline_settings, view_memory_mib, "view-memory-mib", .fallback = "128", .min = 16, .max = 16384,
+           .doc = "About how much memory the views may take together. State beyond that is on disk."),
     TR_STRING(tr_pipeline_settings, time_zone, "local-time-zone",
               .doc = "The zone of date and time functions, such as Europe/Paris. The default is the system's."),
     TR_CHOICE(tr_pipeline_settings, behavior, "schema.change.behavior",

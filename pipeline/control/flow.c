@@ -170,10 +170,20 @@ tr_flow *tr_flows_edge(tr_flows *flows, tr_input *input, tr_sink_table *target)
     return flow;
 }
 
+tr_view_table *tr_input_add_table(tr_flows *flows, tr_input *input, const char *name, tr_flow_state state)
+{
+    tr_view_table *table = TR_NEW(&flows->arena, tr_view_table, 1);
+    *table = (tr_view_table){tr_arena_string(&flows->arena, name), state};
+    TR_PUSH(input->tables, table);
+    return table;
+}
+
 void tr_flows_clear(tr_flows *flows)
 {
-    TR_MAP_EACH (entry, &flows->inputs)
+    TR_MAP_EACH (entry, &flows->inputs) {
         free(((tr_input *)entry->value)->flows.items);
+        free(((tr_input *)entry->value)->tables.items);
+    }
     TR_MAP_EACH (entry, &flows->sink_tables)
         free(((tr_sink_table *)entry->value)->flows.items);
     tr_map_free(&flows->inputs);

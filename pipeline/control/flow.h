@@ -86,6 +86,13 @@ typedef struct tr_result {
     const char *unfit;    /* why this version of it cannot be computed, or NULL */
 } tr_result;
 
+/* What a view that takes a graph has of one of its tables (pipeline/views/graphs.h). It has the states of a flow. */
+typedef struct {
+    const char *name;
+    tr_flow_state state;
+    int64_t generation; /* of its memory in the local state */
+} tr_view_table;
+
 typedef struct tr_flow tr_flow;
 typedef TR_LIST(tr_flow *) tr_flow_list;
 
@@ -102,8 +109,10 @@ typedef struct {
 
     /* A view's own record. */
     bool is_view, unsaved;
-    const char *layout; /* of its state, as in tr_view_plan; "" until its table is declared */
-    int64_t generation; /* of its keys in the local state, or 0 */
+    const char *layout;  /* of its state, as in tr_view_plan; "" until its table is declared */
+    int64_t generation;  /* of its keys in the local state, or 0 */
+    int64_t state_bytes; /* within a few per cent, for `status` */
+    TR_LIST(tr_view_table *) tables;
 } tr_input;
 
 typedef struct {
@@ -168,6 +177,8 @@ typedef struct {
 tr_input *tr_flows_input(tr_flows *flows, const tr_table *name);
 tr_sink_table *tr_flows_sink_table(tr_flows *flows, const tr_table *name);
 tr_flow *tr_flows_edge(tr_flows *flows, tr_input *input, tr_sink_table *target);
+/* Copies the name. */
+tr_view_table *tr_input_add_table(tr_flows *flows, tr_input *input, const char *name, tr_flow_state state);
 void tr_flows_clear(tr_flows *flows);
 
 /* Notes that the flow's record has changed. */

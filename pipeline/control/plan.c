@@ -207,7 +207,7 @@ static bool has_view(const planner *p)
 {
     const tr_views *views = p->definition->views;
     for (size_t i = 0; views && i < views->count; i++)
-        if (tr_query_reads(views->entries[i].view.query, p->plan->input->full_name))
+        if (tr_view_ref(&views->entries[i].view, p->plan->input->full_name))
             return true;
     return false;
 }

@@ -23,8 +23,7 @@ static int route_table(const tr_definition *definition, const tr_table *name, tr
 static bool can_rebuild(const tr_definition *definition, const tr_view_entry *entry)
 {
     const tr_source *source = definition->source;
-    return source->can_snapshot &&
-           !(source->transient_table && tr_query_reads(entry->view.query, source->transient_table));
+    return source->can_snapshot && !(source->transient_table && tr_view_ref(&entry->view, source->transient_table));
 }
 
 static bool is_routed_to(const intent *wanted, const tr_flow *flow)
@@ -245,7 +244,8 @@ static int reconcile_view(const tr_definition *definition, tr_flows *flows, cons
     intent wanted = {tr_view_fingerprint(&entry->view) + keeping, tr_view_code_hash(&entry->view, flows->salt)};
     TR_TRY(tr_router_apply(&definition->routes, &name, &arena, &wanted.destinations, &wanted.count, error));
     const char *undo, *why = find_view_edit(definition, entry, input, &wanted, &undo);
-    if (!why && state_lost && entry->grouped && input->generation) {
+    if (!why && state_lost && (input->generation || input->tables.count) &&
+        (entry->has_state || tr_layout_needs_memory(input->layout))) {
         why = tr_arena_format(&arena, "has lost its state, which in %s is missing or not the sink's",
                               definition->source_host.state_directory);
         undo = "use the --state-dir of the last run, and stop any other daemon";
@@ -273,7 +273,7 @@ static int reconcile_view(const tr_definition *definition, tr_flows *flows, cons
         (building || (definition->copies_on_rule_change && !entry->starts_empty && can_rebuild(definition, entry))))
         why = "has other routes";
     /* A source that is told to skip its snapshot would send changes of rows that the groups never got. */
-    bool needs_rows = flows->has_begun || (entry->grouped && can_rebuild(definition, entry));
+    bool needs_rows = flows->has_begun || (entry->has_state && can_rebuild(definition, entry));
     return why && needs_rows ? tr_reconcile_rebuild(definition, flows, entry, why, undo, error) : 0;
 }
 
@@ -397,13 +397,15 @@ void tr_reconcile(const tr_definition *definition, const tr_survey *survey, bool
         if (plan && plan->result.table && plan->result.mode != TR_OUTBOX && table->selection != TR_EXCLUDED)
             add_shapes(definition, flows, plan->result.table, plan->result.keeping, outline, diagnostics);
     }
-    outline->views.arena = &outline->arena;
-    tr_views_inspect(definition->views, definition->source, &labelled, &outline->views, diagnostics);
-    for (size_t i = 0; i < outline->views.tables.count; i++) {
-        const tr_table *view = outline->views.tables.items[i];
-        add_shapes(definition, flows, view,
-                   tr_stamps_of_view(definition, tr_views_find(definition->views, view->full_name)), outline,
-                   diagnostics);
+    outline->bound_views =
+        tr_views_inspect(definition->views, definition->source, &labelled, &outline->arena, diagnostics);
+    outline->bound_view_count = definition->views ? definition->views->count : 0;
+    for (size_t i = 0; i < outline->bound_view_count; i++) {
+        if (!outline->bound_views[i].result)
+            continue;
+        const tr_table *view = tr_table_copy(&outline->arena, outline->bound_views[i].result->output);
+        TR_PUSH(outline->views.tables, view);
+        add_shapes(definition, flows, view, tr_stamps_of_view(definition, &definition->views->entries[i]), outline, diagnostics);
     }
     TR_MAP_EACH (entry, &outline->shapes)
         entry->value = (void *)tr_stamped_shape(entry->value, *(tr_keeping *)tr_map_get(&outline->keepings, entry->key),
@@ -411,6 +413,24 @@ void tr_reconcile(const tr_definition *definition, const tr_survey *survey, bool
     for (size_t i = 0; definition->views && i < definition->views->count; i++)
         if (reconcile_view(definition, flows, &definition->views->entries[i], state_lost, &error) < 0)
             tr_diagnose_error(diagnostics, &error);
+}
+
+bool tr_view_copies_table(const tr_definition *definition, const tr_view_entry *entry, const char *table_name)
+{
+    const tr_source *source = definition->source;
+    return source->can_snapshot && !entry->starts_empty && !tr_same(source->transient_table, table_name);
+}
+
+/* Its flows order nothing, since it is built from its memories. */
+static void add_graph_orders(const tr_definition *definition, const tr_view_entry *entry, const tr_input *input,
+                             const char *table_name, tr_orders *orders)
+{
+    bool lacks = tr_view_copies_table(definition, entry, table_name);
+    for (size_t i = 0; input && i < input->tables.count; i++)
+        if (strcmp(input->tables.items[i]->name, table_name) == 0)
+            lacks = input->tables.items[i]->state == TR_FLOW_PENDING;
+    orders->snapshot |= lacks;
+    orders->at_once |= lacks;
 }
 
 tr_orders tr_reconcile_orders(const tr_definition *definition, const tr_flows *flows, const char *table_name)
@@ -422,9 +442,14 @@ tr_orders tr_reconcile_orders(const tr_definition *definition, const tr_flows *f
         .every_change = flows->sink_is_log, .interleaves = !sink->checks_references, .defers = takes_back};
     tr_input_add_orders(flows, tr_map_get(&flows->inputs, table_name), &orders);
     for (size_t i = 0; definition->views && i < definition->views->count; i++) {
-        const tr_view *view = &definition->views->entries[i].view;
-        if (tr_query_reads(view->query, table_name))
-            tr_input_add_orders(flows, tr_map_get(&flows->inputs, view->name), &orders);
+        const tr_view_entry *entry = &definition->views->entries[i];
+        if (!tr_view_ref(&entry->view, table_name))
+            continue;
+        const tr_input *input = tr_map_get(&flows->inputs, entry->view.name);
+        if (entry->view.query)
+            tr_input_add_orders(flows, input, &orders);
+        else
+            add_graph_orders(definition, entry, input, table_name, &orders);
     }
     return orders;
 }
@@ -434,6 +459,8 @@ void tr_outline_drop_plans(tr_outline *outline)
     TR_MAP_EACH (entry, &outline->plans)
         tr_plan_free(entry->value);
     tr_map_free(&outline->plans);
+    while (outline->bound_view_count)
+        tr_bound_view_free(&outline->bound_views[--outline->bound_view_count]);
 }
 
 void tr_outline_clear(tr_outline *outline)

@@ -15,6 +15,8 @@ typedef struct {
     tr_survey views; /* each view's own table */
     tr_map shapes;   /* a sink table's name -> the tr_table that it would be created as */
     tr_map keepings; /* and -> its tr_keeping */
+    tr_bound_view *bound_views; /* for each of the file's */
+    size_t bound_view_count;
 } tr_outline;
 
 /* `state_lost` says that the local state is not the one that the records refer to. Lists what is wrong, and what will
@@ -31,6 +33,8 @@ int tr_reconcile_rebuild(const tr_definition *definition, tr_flows *flows, const
 /* The same, if the view's state does not mean under `layout` what it meant when it was made. Returns 1 then. */
 int tr_reconcile_layout(const tr_definition *definition, tr_flows *flows, const tr_view_entry *entry,
                         const char *layout, tr_error *error);
+/* Whether a view that takes a graph starts from a snapshot of this table, as against no rows. */
+bool tr_view_copies_table(const tr_definition *definition, const tr_view_entry *entry, const char *table_name);
 /* What the flows of a source table, and of the views over it, want of the source. */
 tr_orders tr_reconcile_orders(const tr_definition *definition, const tr_flows *flows, const char *table_name);
 

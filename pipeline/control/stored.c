@@ -128,6 +128,14 @@ static int load_view(void *context, const char *name, const json_t *record, TR_U
     input->is_view = true;
     input->layout = tr_arena_string(&flows->arena, tr_string_in(record, "shape"));
     input->generation = tr_number_in(record, "generation");
+    input->state_bytes = tr_number_in(record, "bytes");
+    const json_t *tables = json_object_get(record, "tables");
+    for (size_t i = 0; i < json_array_size(tables); i++) {
+        const json_t *table = json_array_get(tables, i);
+        tr_flow_state state = (tr_flow_state)choice_of(json_object_get(table, "state"), tr_flow_state_names);
+        tr_input_add_table(flows, input, tr_string_in(table, "name"), state)->generation =
+            tr_number_in(table, "generation");
+    }
     return 0;
 }
 
@@ -140,6 +148,19 @@ static int load_letters(void *context, TR_UNUSED const char *name, const json_t 
     input->letters = tr_number_in(record, "generation");
     input->lacks_letters = tr_flag_in(record, "others");
     return 0;
+}
+
+static json_t *view_to_json(const tr_input *input)
+{
+    json_t *tables = input->tables.count ? json_array() : NULL;
+    for (size_t i = 0; i < input->tables.count; i++) {
+        const tr_view_table *table = input->tables.items[i];
+        json_array_append_new(tables,
+                              json_pack("{ss ss sI}", "name", table->name, "state", tr_flow_state_names[table->state],
+                                        "generation", (json_int_t)table->generation));
+    }
+    return json_pack("{ss sI sI so*}", "shape", input->layout, "generation", (json_int_t)input->generation, "bytes",
+                     (json_int_t)input->state_bytes, "tables", tables);
 }
 
 static int load_flow(void *context, TR_UNUSED const char *name, const json_t *record, tr_error *error)
@@ -265,9 +286,7 @@ static void save(tr_checkpoint *changes, const char *kind, const char *name, jso
 static void save_input(const tr_flows *flows, tr_input *input, tr_checkpoint *changes)
 {
     if (input->unsaved)
-        save(changes, "view", input->name->full_name,
-             input->is_view ? json_pack("{ss sI}", "shape", input->layout, "generation", (json_int_t)input->generation)
-                            : NULL);
+        save(changes, "view", input->name->full_name, input->is_view ? view_to_json(input) : NULL);
     if (input->letters_unsaved)
         save(changes, "letters", input->name->full_name,
              input->letters || input->lacks_letters

@@ -89,7 +89,7 @@ static bool refers_to_state(const tr_flows *flows)
         for (size_t i = 0; i < input->flows.count; i++)
             if (input->flows.items[i]->ledger)
                 return true;
-        if (input->generation || input->letters)
+        if (input->generation || input->letters || input->tables.count)
             return true;
     }
     TR_MAP_EACH (entry, &flows->sink_tables)
@@ -108,10 +108,28 @@ static int open_state(tr_session *s, const tr_claim *claim, const tr_checkpoint 
         return tr_fail(error, TR_CONFIG, "%s in the sink's position was written by a newer tailrace; upgrade this one",
                        TR_LOCAL_STATE_KEY);
     s->state.host = &s->definition->source_host;
+    s->state.budget = (size_t)s->definition->settings.view_memory_mib << 20;
     *intact = false;
     if (claim->shared || !refers_to_state(&s->records.flows))
         return 0;
-    return tr_local_state_open(s->state.host, token, &s->state.state, intact, error);
+    return tr_local_state_open(s->state.host, s->state.budget, token, &s->state.state, intact, error);
+}
+
+static int prune_memories(tr_session *s, bool intact, tr_input *input, tr_error *error)
+{
+    const tr_view_entry *entry = tr_views_find(s->definition->views, input->name->full_name);
+    size_t kept = 0;
+    for (size_t i = 0; i < input->tables.count; i++) {
+        tr_view_table *table = input->tables.items[i];
+        if (intact && entry && !entry->view.query && tr_view_ref(&entry->view, table->name))
+            input->tables.items[kept++] = table;
+        else if (intact)
+            TR_TRY(tr_local_state_retire(s->state.state, table->generation, error));
+    }
+    if (kept < input->tables.count)
+        s->records.flows.unsaved = input->unsaved = true;
+    input->tables.count = kept;
+    return 0;
 }
 
 static void note_request(void *requested, TR_UNUSED const char *path, TR_UNUSED const char *table_name,
@@ -153,11 +171,12 @@ static int prune_state(tr_session *s, bool intact, const tr_checkpoint *committe
             input->letters = 0;
             flows->unsaved = input->letters_unsaved = input->lacks_letters = true;
         }
+        TR_TRY(prune_memories(s, intact, input, error));
         if (!input->generation || (intact && tr_views_find(s->definition->views, entry->key)))
             continue;
         if (intact)
             TR_TRY(tr_local_state_retire(s->state.state, input->generation, error));
-        input->generation = 0;
+        input->generation = input->state_bytes = 0;
         flows->unsaved = input->unsaved = true;
     }
     TR_MAP_EACH (entry, &flows->sink_tables) {
@@ -280,8 +299,9 @@ static int claim_and_run(tr_session *s, tr_error *error)
     s->queue.has_workers = workers > 0;
     s->output = tr_output_open(&(tr_output_setup){d, &s->records.flows, &claim, &s->state});
     if (d->views)
-        TR_TRY(tr_views_open(&(tr_views_setup){d, &s->records.flows, &s->state, workers, emit, s}, &claim, &s->views,
-                             error));
+        TR_TRY(tr_views_open(&(tr_views_setup){d, &s->records.flows, &s->state, workers, emit, s, &s->records.labels,
+                                               &s->checked->survey},
+                             &claim, &s->views, error));
     s->progress->running_ms = tr_monotonic_ms();
     s->progress->phase = TR_PHASE_RUNNING;
     int result = run_stages(s, workers, &committed, error);

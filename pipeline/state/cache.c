@@ -1,7 +1,7 @@
 #include "pipeline/state/cache.h"
 
-/* The table then stops growing at 2^21 slots. */
-enum { BYTE_LIMIT = 64 << 20, ENTRY_LIMIT = 1250000 };
+/* With a limit of 64 MiB, the table then stops growing at 2^21 slots. */
+enum { BYTES_PER_ENTRY = 54 };
 
 /* The key's slot, or the empty one where it belongs. */
 static uint32_t *slot_of(const tr_state_cache *self, tr_bytes key)
@@ -69,7 +69,7 @@ uint32_t tr_state_cache_set(tr_state_cache *self, uint32_t place, tr_bytes key, 
 
 size_t tr_state_cache_percent(const tr_state_cache *self)
 {
-    return TR_MAX(self->block.length * 100 / BYTE_LIMIT, self->count * 100 / ENTRY_LIMIT);
+    return TR_MAX(self->block.length, self->count * BYTES_PER_ENTRY) * 100 / self->byte_limit;
 }
 
 void tr_state_cache_clear(tr_state_cache *self)

@@ -1,6 +1,6 @@
 /*
  * Keys and values, packed into one block. The more entries fit, the more of them share each page that a write-back
- * touches, so an entry is known by a 32-bit place and holds no pointer. Zeroed is empty.
+ * touches, so an entry is known by a 32-bit place and holds no pointer. Zeroed is empty, but for its limit.
  */
 #pragma once
 
@@ -17,6 +17,7 @@ typedef struct {
     tr_buffer block;
     uint32_t *slots; /* a hash table of places; none is 0 */
     size_t slot_count, count;
+    size_t byte_limit; /* of the block */
 } tr_state_cache;
 
 /* The key's place, or 0. */

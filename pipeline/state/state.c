@@ -17,7 +17,7 @@ enum { VERSION = 1, CHUNK_BYTES = 256 << 10, SLICE_ENTRIES = 8192, ENTRY_BYTE_LI
 /* The redo log is read at each start. Every commit adds a chunk at least, and one large value makes a large chunk. */
 enum { REDO_CHUNK_LIMIT = 1024, REDO_BYTE_LIMIT = 64 << 20 };
 /* Dirty entries are listed by how their keys start, so that a scan has only its own kind to write back. */
-enum { DIRTY_LISTS = 256 };
+enum { DIRTY_LISTS = 1021 };
 
 /* A packed generation starts with a greater byte than these do. */
 #define HEADER_KEY "\001"
@@ -37,6 +37,14 @@ typedef struct {
 
 typedef TR_LIST(uint32_t) place_list;
 
+/* Stored as an entry of the generation itself, so that it is taken back with the others. */
+typedef struct {
+    int64_t generation, bytes;
+    bool unsaved;
+} generation_size;
+
+#define SIZE_KEY "Z"
+
 struct tr_local_state {
     tr_store front;
     tr_store *store;
@@ -50,6 +58,8 @@ struct tr_local_state {
 
     bool changed; /* since the last commit, whose undo record and retired generations are then gone */
     tr_state_cache cache;
+    int64_t last_uncached; /* the cache has every entry of each later generation */
+    TR_LIST(generation_size) sizes;
     place_list dirty[DIRTY_LISTS]; /* the store does not have these yet */
     place_list unlogged;           /* changed since the last commit: in the undo log, and not yet in the redo log */
     tr_buffer key, value;
@@ -104,10 +114,20 @@ static int commit_with_header(tr_local_state *self, tr_error *error)
     return self->store->commit(self->store, error);
 }
 
+static int64_t generation_of(tr_bytes key)
+{
+    return tr_unpack_integer(&key);
+}
+
+/* A kind is the letter after the generation; or, after an `n`, an operator's number and its own letter. */
 static place_list *dirty_list(tr_local_state *self, tr_bytes key)
 {
-    const uint8_t *start = key.data;
-    return &self->dirty[(start[0] * 31 + start[1]) % DIRTY_LISTS];
+    uint64_t kind = (uint64_t)tr_unpack_integer(&key);
+    if (*(const char *)key.data == 'n') {
+        key = (tr_bytes){(const char *)key.data + 1, key.length - 1};
+        kind = kind * 37 + (uint64_t)tr_unpack_integer(&key);
+    }
+    return &self->dirty[(kind * 101 + (key.length ? *(const uint8_t *)key.data : 0)) % DIRTY_LISTS];
 }
 
 static int compare_places(const void *a, const void *b, void *cache)
@@ -167,6 +187,7 @@ static int make_room(tr_local_state *self, tr_error *error)
         return 0;
     TR_TRY(write_back(self, error));
     tr_state_cache_clear(&self->cache);
+    self->last_uncached = self->last_generation;
     return 0;
 }
 
@@ -176,16 +197,16 @@ static int fetch(tr_local_state *self, tr_bytes key, uint32_t *place, tr_error *
     TR_TRY(make_room(self, error));
     if ((*place = tr_state_cache_find(&self->cache, key)))
         return 0;
-    int found = self->store->get(self->store, key, &self->value, error);
+    int found = generation_of(key) > self->last_uncached ? 0 : self->store->get(self->store, key, &self->value, error);
     TR_TRY(found);
     tr_bytes value = tr_buffer_bytes(&self->value);
     *place = tr_state_cache_set(&self->cache, 0, key, found ? &value : NULL);
     return 0;
 }
 
-static int subtract_size(void *context, tr_bytes key, tr_bytes value, TR_UNUSED tr_error *error)
+static int add_size(void *sum, tr_bytes key, tr_bytes value, TR_UNUSED tr_error *error)
 {
-    ((tr_local_state *)context)->bytes -= (int64_t)(key.length + value.length);
+    *(int64_t *)sum += (int64_t)(key.length + value.length);
     return 0;
 }
 
@@ -201,7 +222,9 @@ static int begin_change(tr_local_state *self, tr_error *error)
     for (size_t i = 0; i < self->retired.count; i++) {
         TR_TRY(write_back(self, error));
         tr_bytes prefix = numbered_key(self, "", self->retired.items[i]);
-        TR_TRY(self->store->scan(self->store, prefix, false, subtract_size, self, error));
+        int64_t bytes = 0;
+        TR_TRY(self->store->scan(self->store, prefix, false, add_size, &bytes, error));
+        self->bytes -= bytes;
         TR_TRY(self->store->remove_prefix(self->store, prefix, error));
     }
     self->retired.count = 0;
@@ -209,7 +232,9 @@ static int begin_change(tr_local_state *self, tr_error *error)
     return 0;
 }
 
-static int change(tr_local_state *self, tr_bytes key, const tr_bytes *value, tr_error *error)
+/* `sum`, unless NULL, is the size of its generation. */
+static int change_entry(tr_local_state *self, tr_bytes key, const tr_bytes *value, generation_size *sum,
+                        tr_error *error)
 {
     size_t size = value ? key.length + value->length : 0;
     if (size > ENTRY_BYTE_LIMIT)
@@ -220,13 +245,80 @@ static int change(tr_local_state *self, tr_bytes key, const tr_bytes *value, tr_
     tr_cached *entry = tr_state_cache_at(&self->cache, place);
     if (!entry->unlogged)
         TR_TRY(log_image(self, &self->undo, entry, error));
-    self->bytes += (int64_t)size - (int64_t)(entry->exists ? key.length + entry->length : 0);
+    int64_t growth = (int64_t)size - (int64_t)(entry->exists ? key.length + entry->length : 0);
+    self->bytes += growth;
+    if (sum && growth)
+        *sum = (generation_size){sum->generation, sum->bytes + growth, true};
     place = set_dirty(self, place, key, value);
     entry = tr_state_cache_at(&self->cache, place);
     if (!entry->unlogged)
         TR_PUSH(self->unlogged, place);
     entry->unlogged = true;
     return 0;
+}
+
+static tr_bytes size_key(tr_buffer *key, int64_t generation)
+{
+    tr_pack_integer(key, generation);
+    tr_buffer_add_string(key, SIZE_KEY);
+    return tr_buffer_bytes(key);
+}
+
+/* A generation that has no size stored is measured. */
+static int load_size(tr_local_state *self, int64_t generation, tr_error *error)
+{
+    TR_AUTO(tr_buffer) key = {0};
+    uint32_t place;
+    TR_TRY(fetch(self, size_key(&key, generation), &place, error));
+    const tr_cached *entry = tr_state_cache_at(&self->cache, place);
+    tr_bytes stored = tr_cached_value(entry);
+    generation_size size = {generation, entry->exists ? tr_unpack_integer(&stored) : 0, !entry->exists};
+    for (size_t i = 0; size.unsaved && i < DIRTY_LISTS; i++)
+        TR_TRY(write_list(self, &self->dirty[i], error));
+    if (size.unsaved)
+        TR_TRY(self->store->scan(self->store, numbered_key(self, "", generation), false, add_size, &size.bytes, error));
+    TR_PUSH(self->sizes, size);
+    return 0;
+}
+
+static int find_size(tr_local_state *self, int64_t generation, generation_size **size, tr_error *error)
+{
+    size_t index = 0;
+    while (index < self->sizes.count && self->sizes.items[index].generation != generation)
+        index++;
+    TR_TRY(index < self->sizes.count ? 0 : load_size(self, generation, error));
+    *size = &self->sizes.items[index];
+    return 0;
+}
+
+int tr_local_state_size(tr_local_state *self, int64_t generation, int64_t *bytes, tr_error *error)
+{
+    generation_size *size;
+    TR_TRY(find_size(self, generation, &size, error));
+    *bytes = size->bytes;
+    return 0;
+}
+
+static int save_sizes(tr_local_state *self, tr_error *error)
+{
+    for (size_t i = 0; i < self->sizes.count; i++) {
+        TR_AUTO(tr_buffer) key = {0}, value = {0};
+        generation_size *size = &self->sizes.items[i];
+        if (!size->unsaved)
+            continue;
+        size->unsaved = false;
+        tr_pack_integer(&value, size->bytes);
+        TR_TRY(
+            change_entry(self, size_key(&key, size->generation), &(tr_bytes){value.data, value.length}, NULL, error));
+    }
+    return 0;
+}
+
+static int change(tr_local_state *self, tr_bytes key, const tr_bytes *value, tr_error *error)
+{
+    generation_size *size;
+    TR_TRY(find_size(self, generation_of(key), &size, error));
+    return change_entry(self, key, value, size, error);
 }
 
 static int cache_get(tr_store *front, tr_bytes key, tr_buffer *value, tr_error *error)
@@ -345,17 +437,20 @@ static int recover(tr_local_state *self, const tr_host *host, int64_t token, boo
     return token == self->token ? 0 : take_back(self, error);
 }
 
-int tr_local_state_open(const tr_host *host, int64_t token, tr_local_state **state, bool *intact, tr_error *error)
+int tr_local_state_open(const tr_host *host, size_t budget, int64_t token, tr_local_state **state, bool *intact,
+                        tr_error *error)
 {
     tr_local_state *self = tr_alloc(sizeof *self);
     self->front =
         (tr_store){.get = cache_get, .put = cache_put, .remove = cache_remove, .scan = cache_scan, .seek = cache_seek};
+    self->cache.byte_limit = budget / 2;
     self->undo.prefix = UNDO_PREFIX;
     self->redo.prefix = REDO_PREFIX;
     if (recover(self, host, token, intact, error) < 0) {
         tr_local_state_close(self);
         return -1;
     }
+    self->last_uncached = self->last_generation;
     *state = self;
     return 0;
 }
@@ -369,6 +464,7 @@ int tr_local_state_renew(tr_local_state *self, int64_t *generation, tr_error *er
 {
     TR_TRY(tr_local_state_retire(self, *generation, error));
     *generation = ++self->last_generation;
+    TR_PUSH(self->sizes, (generation_size){*generation, 0, true});
     return 0;
 }
 
@@ -377,6 +473,9 @@ int tr_local_state_retire(tr_local_state *self, int64_t generation, tr_error *er
     TR_TRY(begin_change(self, error));
     if (generation)
         TR_PUSH(self->retired, generation);
+    for (size_t i = 0; i < self->sizes.count; i++)
+        if (self->sizes.items[i].generation == generation)
+            self->sizes.items[i] = self->sizes.items[--self->sizes.count];
     return 0;
 }
 
@@ -402,6 +501,7 @@ int tr_local_state_commit(tr_local_state *self, int64_t *token, tr_error *error)
         return tr_fail_errno(error, "cannot make a token for the views' state");
     self->previous_token = self->token;
     self->token = (int64_t)(random >> 1 | 1);
+    TR_TRY(save_sizes(self, error));
     TR_TRY(log_changes(self, error));
     TR_TRY(end_chunk(self, &self->undo, error));
     tr_failpoint("views-before-commit");
@@ -422,6 +522,7 @@ void tr_local_state_close(tr_local_state *self)
     for (size_t i = 0; i < DIRTY_LISTS; i++)
         free(self->dirty[i].items);
     free(self->retired.items);
+    free(self->sizes.items);
     free(self->unlogged.items);
     tr_buffer_free(&self->undo.next);
     tr_buffer_free(&self->redo.next);

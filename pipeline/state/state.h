@@ -12,8 +12,9 @@
 typedef struct tr_local_state tr_local_state;
 
 /* Brings the state to the commit with this token. If it has none such, or the token is 0, the state starts empty and
- * `intact` is false; what it held is lost only at the next commit. */
-int tr_local_state_open(const tr_host *host, int64_t token, tr_local_state **state, bool *intact, tr_error *error);
+ * `intact` is false; what it held is lost only at the next commit. `budget` is about how much memory it may take. */
+int tr_local_state_open(const tr_host *host, size_t budget, int64_t token, tr_local_state **state, bool *intact,
+                        tr_error *error);
 /* Only `get`, `put`, `remove`, `scan` and `seek` may be used, on keys and prefixes that start with a packed generation
  * and at least one byte more. */
 tr_store *tr_local_state_keys(tr_local_state *state);
@@ -21,6 +22,8 @@ tr_store *tr_local_state_keys(tr_local_state *state);
 int tr_local_state_retire(tr_local_state *state, int64_t generation, tr_error *error);
 /* Retires a generation, and replaces it with one that has no keys yet. */
 int tr_local_state_renew(tr_local_state *state, int64_t *generation, tr_error *error);
+/* The bytes in a generation's keys and values. */
+int tr_local_state_size(tr_local_state *state, int64_t generation, int64_t *bytes, tr_error *error);
 /* The sink must hold the commit before this one. Sets `token` to 0 if nothing has changed. */
 int tr_local_state_commit(tr_local_state *state, int64_t *token, tr_error *error);
 void tr_local_state_close(tr_local_state *state);
@@ -30,11 +33,12 @@ void tr_local_state_note_unused(void);
 /* A session's local state, which is opened only when something needs it. */
 typedef struct {
     const tr_host *host;
+    size_t budget;
     tr_local_state *state;
 } tr_lazy_state;
 
 /* If the state is not open, no record refers to it, so it starts empty. */
 static inline int tr_lazy_state_need(tr_lazy_state *lazy, tr_error *error)
 {
-    return lazy->state ? 0 : tr_local_state_open(lazy->host, 0, &lazy->state, &(bool){false}, error);
+    return lazy->state ? 0 : tr_local_state_open(lazy->host, lazy->budget, 0, &lazy->state, &(bool){false}, error);
 }

@@ -236,11 +236,10 @@ static int study(verifier *v, const tr_outline *outline, tr_error *error)
         const tr_rule_facts *facts = plan->rule ? tr_bound_rule_facts(plan->rule) : &(tr_rule_facts){0};
         if (plan->result.table)
             TR_TRY(note_output(v, plan->input, plan->result.table, facts->varies, facts->rows_vary, error));
-        for (size_t i = 0; i < outline->views.tables.count; i++) {
-            const tr_table *view = outline->views.tables.items[i];
-            if (tr_views_reads(views, view->full_name, plan->input))
-                TR_TRY(
-                    note_output(v, plan->input, view, NULL, tr_views_vary(views, view->full_name, plan->input), error));
+        for (size_t i = 0; i < outline->bound_view_count; i++) {
+            const tr_bound_view *view = &outline->bound_views[i];
+            if (view->result && tr_view_ref(&views->entries[i].view, plan->input->full_name))
+                TR_TRY(note_output(v, plan->input, view->result->output, NULL, view->varies, error));
         }
     }
     return 0;

@@ -8,7 +8,7 @@
 #include "pipeline/control/reconcile.h"
 #include "pipeline/control/stamps.h"
 #include "pipeline/output/output.h"
-#include "pipeline/views/internal.h"
+#include "pipeline/views/graphs.h"
 #include "transform/operators/rows/reject.h"
 
 /* Whether it awaits a snapshot of its table, and has no use for changes until then. */
@@ -30,9 +30,8 @@ static int emit(tr_views_run *run, const tr_change *changes, size_t count, tr_er
     return count ? run->setup.emit(run->setup.context, changes, count, error) : 0;
 }
 
-/* Sends an event of its table under the view's own name. */
-static int pass_on(tr_views_run *run, const tr_view_run *view, const tr_change *cause, tr_op op, int flags,
-                   tr_error *error)
+int tr_views_pass_on(tr_views_run *run, const tr_view_run *view, const tr_change *cause, tr_op op, int flags,
+                     tr_error *error)
 {
     tr_change event = *cause;
     event.op = (uint8_t)op;
@@ -41,7 +40,7 @@ static int pass_on(tr_views_run *run, const tr_view_run *view, const tr_change *
     return emit(run, &event, 1, error);
 }
 
-static void note_change(tr_views_run *run, tr_view_run *view)
+void tr_views_note_change(tr_views_run *run, tr_view_run *view)
 {
     run->setup.flows->unsaved = view->input->unsaved = true;
 }
@@ -57,7 +56,7 @@ static int open_state(tr_views_run *run, tr_view_run *view, tr_error *error)
     int64_t generation = view->input->generation;
     tr_store *keys = generation ? tr_local_state_keys(run->setup.state->state) : NULL;
     close_groups(view);
-    if (!view->entry->grouped)
+    if (!view->entry->has_state)
         return tr_stand_ins_open(&view->stand_ins, view->plan, keys, generation, error);
     tr_aggregator_setup setup = {
         keys, generation, run->host, run->setup.emit, run->setup.context, view->entry->starts_empty};
@@ -66,19 +65,65 @@ static int open_state(tr_views_run *run, tr_view_run *view, tr_error *error)
     return 0;
 }
 
+/* With `partial`, the view has rows that a memory which starts now will lack. */
+static int open_memory(tr_views_run *run, tr_view_run *view, bool partial, tr_error *error)
+{
+    TR_AUTO(tr_arena) arena = {0};
+    const tr_view_plan *plan = view->plan;
+    const tr_source *source = run->setup.definition->source;
+    tr_memory *memory = &view->memory;
+    tr_memory_close(memory);
+    if (!tr_views_remember(run, plan))
+        return 0;
+    bool *wanted = TR_NEW(&arena, bool, plan->input->column_count);
+    for (uint32_t i = 0; i < plan->input->column_count; i++)
+        wanted[i] = tr_view_plan_reads(plan, i);
+    TR_TRY(tr_memory_open(memory, tr_local_state_keys(run->setup.state->state), view->input->generation,
+                          plan->view->name, error));
+    memory->may_miss_rows = view->entry->starts_empty || (source->skips_snapshot && !plan->grouped);
+    memory->partial |= partial && !memory->table;
+    if (tr_memory_serves(memory, plan->input, wanted, false, false) ||
+        !tr_view_copies_table(run->setup.definition, view->entry, plan->input->full_name))
+        return tr_memory_adopt(memory, plan->input, wanted, false, error);
+    TR_TRY(tr_reconcile_rebuild(run->setup.definition, run->setup.flows, view->entry,
+                                "needs more of its table than it has kept", "undo the change", error));
+    tr_views_log_rebuild(view->input);
+    view->input->layout = plan->layout;
+    return 0;
+}
+
 static int renew_state(tr_views_run *run, tr_view_run *view, tr_error *error)
 {
-    note_change(run, view);
+    tr_views_note_change(run, view);
     TR_TRY(tr_lazy_state_need(run->setup.state, error));
     TR_TRY(tr_local_state_renew(run->setup.state->state, &view->input->generation, error));
     return open_state(run, view, error);
 }
 
 /* Forgets all of the view's state. */
-static int start_over(tr_views_run *run, tr_view_run *view, tr_error *error)
+static int start_over(tr_views_run *run, tr_view_run *view, bool partial, tr_error *error)
 {
-    return view->entry->grouped || view->input->generation ? renew_state(run, view, error)
-                                                           : open_state(run, view, error);
+    bool stores = view->entry->has_state || view->input->generation || tr_views_remember(run, view->plan);
+    TR_TRY(stores ? renew_state(run, view, error) : open_state(run, view, error));
+    return open_memory(run, view, partial, error);
+}
+
+static bool has_written(const tr_view_run *view)
+{
+    for (size_t i = 0; i < view->input->flows.count; i++)
+        if (view->input->flows.items[i]->written)
+            return true;
+    return false;
+}
+
+const tr_result *tr_views_result(tr_views_run *run, const tr_view_run *view, const tr_view_plan *plan)
+{
+    tr_result *result = TR_NEW(&run->arena, tr_result, 1);
+    *result =
+        (tr_result){plan->output, plan->origin_row, .key_is_unique = plan->key_is_unique,
+                    .mode = !view->graph && plan->input->append_only && !plan->grouped ? TR_APPEND_ONLY : TR_MIRROR};
+    tr_stamps_choose(run->setup.definition, view->entry->keeping, result);
+    return result;
 }
 
 static int take_schema(tr_views_run *run, tr_view_run *view, const tr_view_segment *segment, tr_error *error)
@@ -93,28 +138,28 @@ static int take_schema(tr_views_run *run, tr_view_run *view, const tr_view_segme
     if (rebuilds)
         tr_views_log_rebuild(view->input);
     if (strcmp(view->input->layout, plan->layout) != 0)
-        note_change(run, view);
+        tr_views_note_change(run, view);
     view->input->layout = plan->layout;
 
     bool emptied = tr_input_find(view->input, TR_FLOW_PENDING, TR_CAUSE_EMPTIED);
-    tr_result *result = TR_NEW(&run->arena, tr_result, 1);
-    *result = (tr_result){plan->output, plan->origin_row, .key_is_unique = plan->key_is_unique,
-                          .mode = plan->input->append_only && !plan->grouped ? TR_APPEND_ONLY : TR_MIRROR};
-    tr_stamps_choose(run->setup.definition, view->entry->keeping, result);
+    bool partial = has_written(view) && !emptied;
     tr_change event = *segment->changes[0];
-    event.result = result;
-    TR_TRY(pass_on(run, view, &event, TR_SCHEMA, event.flags, error));
+    event.result = tr_views_result(run, view, plan);
+    TR_TRY(tr_views_pass_on(run, view, &event, TR_SCHEMA, event.flags, error));
     if (is_waiting(view))
         return 0;
-    return emptied || !view->input->generation ? start_over(run, view, error) : open_state(run, view, error);
+    if (emptied || !view->input->generation)
+        return start_over(run, view, partial, error);
+    TR_TRY(open_state(run, view, error));
+    return open_memory(run, view, partial, error);
 }
 
 static int begin_snapshot(tr_views_run *run, tr_view_run *view, const tr_change *change, tr_error *error)
 {
-    int flags =
-        (change->flags & (TR_SNAPSHOT_RESUMED | TR_SNAPSHOT_BESIDE)) | (view->entry->grouped ? TR_SNAPSHOT_SILENT : 0);
-    TR_TRY(pass_on(run, view, change, TR_SNAPSHOT_BEGIN, flags, error));
-    return flags & TR_SNAPSHOT_RESUMED ? 0 : start_over(run, view, error);
+    int flags = (change->flags & (TR_SNAPSHOT_RESUMED | TR_SNAPSHOT_BESIDE)) |
+                (view->entry->has_state ? TR_SNAPSHOT_SILENT : 0);
+    TR_TRY(tr_views_pass_on(run, view, change, TR_SNAPSHOT_BEGIN, flags, error));
+    return flags & TR_SNAPSHOT_RESUMED ? 0 : start_over(run, view, false, error);
 }
 
 static int end_snapshot(tr_views_run *run, tr_view_run *view, const tr_change *change, tr_error *error)
@@ -123,10 +168,10 @@ static int end_snapshot(tr_views_run *run, tr_view_run *view, const tr_change *c
         return 0;
     if (view->aggregator) {
         TR_TRY(tr_aggregator_settle(view->aggregator, error));
-        TR_TRY(pass_on(run, view, change, TR_SNAPSHOT_BEGIN, 0, error));
+        TR_TRY(tr_views_pass_on(run, view, change, TR_SNAPSHOT_BEGIN, 0, error));
         TR_TRY(tr_aggregator_send_all(view->aggregator, error));
     }
-    return pass_on(run, view, change, TR_SNAPSHOT_END, 0, error);
+    return tr_views_pass_on(run, view, change, TR_SNAPSHOT_END, 0, error);
 }
 
 static int truncate_view(tr_views_run *run, tr_view_run *view, const tr_change *change, tr_error *error)
@@ -135,8 +180,8 @@ static int truncate_view(tr_views_run *run, tr_view_run *view, const tr_change *
     if (view->aggregator && !(run->setup.definition->policy.events & TR_EVENT_TRUNCATE))
         TR_TRY(tr_aggregator_delete_all(view->aggregator, change, error));
     else
-        TR_TRY(pass_on(run, view, change, TR_TRUNCATE, 0, error));
-    return start_over(run, view, error);
+        TR_TRY(tr_views_pass_on(run, view, change, TR_TRUNCATE, 0, error));
+    return start_over(run, view, false, error);
 }
 
 /* Only a user's function can fail on a row at one time and not at another, so only then is a stand-in needed. */
@@ -180,10 +225,33 @@ static int apply_piece(tr_views_run *run, tr_view_run *view, const tr_view_segme
     return emit(run, writer->changes.items, writer->changes.count, error);
 }
 
+/* Replaces the segment by the changes that it truly comes to, unless those are the same. */
+static int consult_memory(tr_views_run *run, tr_view_run *view, tr_view_segment *segment, tr_error *error)
+{
+    bool same = true;
+    tr_arena_reset(&run->true_arena);
+    run->true_changes.count = 0;
+    for (size_t i = 0; i < segment->count; i++) {
+        int as_it_came =
+            tr_memory_take(&view->memory, segment->changes[i], &run->true_arena, &run->true_changes, error);
+        TR_TRY(as_it_came);
+        same &= as_it_came;
+    }
+    if (same)
+        return 0;
+    const tr_change **changes = TR_NEW(&run->true_arena, const tr_change *, run->true_changes.count);
+    for (size_t i = 0; i < run->true_changes.count; i++)
+        changes[i] = &run->true_changes.items[i];
+    *segment = (tr_view_segment){NULL, segment->view, segment->plan, changes, run->true_changes.count};
+    return 0;
+}
+
 /* What a worker left undone, because it gave too many rows to hold at once, is done here piece by piece. */
 static int apply_rows(tr_views_run *run, tr_view_run *view, tr_view_segment segment, tr_error *error)
 {
     view->latest = segment.changes[segment.count - 1];
+    if (view->memory.table)
+        TR_TRY(consult_memory(run, view, &segment, error));
     for (;;) {
         TR_TRY(apply_piece(run, view, &segment, error));
         tr_arena_reset(&run->scratch);
@@ -213,10 +281,10 @@ static int apply_segment(tr_views_run *run, const tr_view_segment *segment, tr_e
     case TR_GAP:
         if ((first->flags & TR_GAP_REMOVED) && first->table->append_only)
             return 0;
-        return pass_on(run, view, first, first->op, first->flags, error);
+        return tr_views_pass_on(run, view, first, first->op, first->flags, error);
     case TR_SNAPSHOT_PASSED:
     case TR_RESNAPSHOT:
-        return pass_on(run, view, first, first->op, first->flags, error);
+        return tr_views_pass_on(run, view, first, first->op, first->flags, error);
     case TR_DROP_TABLE:
         return 0;
     default:
@@ -238,14 +306,39 @@ int tr_views_apply(tr_views_run *run, tr_batch *batch, void *prepared, tr_error 
         if (view->aggregator)
             TR_TRY(tr_aggregator_flush(view->aggregator, view->latest, batch->boundary && is_current(view), error));
         view->latest = NULL;
+        if (view->graph)
+            TR_TRY(tr_graph_run_apply(view->graph, batch, error));
+    }
+    return 0;
+}
+
+/* The record goes to the sink, so it follows only large steps. */
+static int measure_state(tr_views_run *run, tr_view_run *view, tr_error *error)
+{
+    enum { STEPS = 32 };
+    tr_input *input = view->input;
+    int64_t total = 0;
+    for (size_t i = 0; i <= input->tables.count; i++) {
+        int64_t generation = i ? input->tables.items[i - 1]->generation : input->generation, bytes = 0;
+        TR_TRY(generation ? tr_local_state_size(run->setup.state->state, generation, &bytes, error) : 0);
+        total += bytes;
+    }
+    tr_metric_set(view->state_bytes, total);
+    if (llabs(total - input->state_bytes) > input->state_bytes / STEPS) {
+        input->state_bytes = total;
+        tr_views_note_change(run, view);
     }
     return 0;
 }
 
 int tr_views_settle(tr_views_run *run, tr_error *error)
 {
-    for (tr_view_run *view = run->each; view < run->each + run->views->count; view++)
+    for (tr_view_run *view = run->each; view < run->each + run->views->count; view++) {
         if (view->aggregator && run->at_boundary && is_current(view))
             TR_TRY(tr_aggregator_settle(view->aggregator, error));
+        if (view->graph && run->at_boundary)
+            TR_TRY(tr_graph_run_settle(view->graph, error));
+        TR_TRY(measure_state(run, view, error));
+    }
     return 0;
 }

@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "pipeline/views/views.h"
+#include "transform/operators/dataflow/memory.h"
 #include "transform/operators/groups/aggregator.h"
 #include "transform/operators/rows/difference.h"
 #include "transform/operators/rows/stand_ins.h"
@@ -41,14 +42,19 @@ typedef struct tr_view_segment {
     size_t output_count;
 } tr_view_segment;
 
+typedef struct tr_graph_run tr_graph_run;
+
 typedef struct {
     const tr_view_entry *entry;
+    tr_graph_run *graph;    /* if it takes one; the workers then have no part in it */
     const char *table_name; /* the reader's: of the table that it reads, once that is declared */
 
     /* The writer's. */
     tr_input *input;
     const tr_view_plan *plan;
     tr_aggregator *aggregator;
+    tr_memory memory; /* open if tr_view_remembers */
+    tr_metric *state_bytes;
     tr_stand_ins stand_ins;  /* of a view without groups */
     const tr_change *latest; /* in the batch that is being applied */
 } tr_view_run;
@@ -68,6 +74,9 @@ struct tr_views_run {
     size_t worker_count;
 
     tr_arena scratch;
+    /* What a memory makes of a segment. */
+    tr_arena true_arena;
+    tr_change_list true_changes;
     bool at_boundary;
     bool shared; /* other processes have part of the source, so there is no state */
 };
@@ -80,3 +89,17 @@ void tr_views_find_changes(tr_view_worker *worker, const tr_view_plan *plan, con
 /* Says why the view is to be built again, if it is. */
 void tr_views_log_rebuild(const tr_input *input);
 void tr_view_worker_free(tr_view_worker *worker, size_t view_count);
+/* Fails with the first problem, after a view could not be bound. */
+int tr_views_fail_with(const tr_diagnostics *diagnostics, tr_error *error);
+/* Has the view's record saved. */
+void tr_views_note_change(tr_views_run *run, tr_view_run *view);
+/* What the output needs to know of the block that gives the view's rows. */
+const tr_result *tr_views_result(tr_views_run *run, const tr_view_run *view, const tr_view_plan *plan);
+/* Sends an event under the view's own name. */
+int tr_views_pass_on(tr_views_run *run, const tr_view_run *view, const tr_change *cause, tr_op op, int flags,
+                     tr_error *error);
+
+static inline bool tr_views_remember(const tr_views_run *run, const tr_view_plan *plan)
+{
+    return !run->shared && tr_view_remembers(plan->view, run->setup.definition->source, plan->input);
+}

@@ -79,6 +79,16 @@ typedef struct {
     tr_view_segment **end; /* of the list */
 } cutter;
 
+/* A worker goes by the changes as they came, in the hope that the view's memory agrees with them. Here it cannot. */
+static bool awaits_memory(const tr_views_run *run, const tr_view_segment *segment)
+{
+    const tr_change *first = segment->changes[0];
+    bool lacks_old_row = first->op == TR_UPDATE
+                             ? !first->before
+                             : first->op == TR_DELETE && tr_row_has_absent(first->table, first->before);
+    return lacks_old_row && tr_views_remember(run, segment->plan);
+}
+
 static int end_segment(cutter *cut, size_t view, tr_error *error)
 {
     tr_view_tools *tools = &cut->worker->tools[view];
@@ -92,7 +102,7 @@ static int end_segment(cutter *cut, size_t view, tr_error *error)
         tr_view_segment *segment = *cut->end = TR_NEW(cut->arena, tr_view_segment, 1);
         *segment = (tr_view_segment){NULL, view, tools->waiting_plan, changes, count};
         cut->end = &segment->next;
-        if (!tr_op_is_row(changes[0]->op))
+        if (!tr_op_is_row(changes[0]->op) || awaits_memory(cut->run, segment))
             return 0;
         TR_TRY(tr_views_prepare_segment(cut->run, cut->worker, segment, cut->arena, error));
         /* The batch must not grow without bound while it waits, so the rest is left to the writer. */
@@ -109,7 +119,7 @@ static int end_segment(cutter *cut, size_t view, tr_error *error)
 static bool belong_together(const tr_view_entry *entry, const tr_change *a, const tr_change *b)
 {
     return a->table == b->table && tr_op_is_row(a->op) && tr_op_is_row(b->op) &&
-           !(entry->keeping && entry->grouped && a->op != TR_READ && a->provenance != b->provenance);
+           !(entry->keeping && entry->has_state && a->op != TR_READ && a->provenance != b->provenance);
 }
 
 static const tr_view_plan *const *plans_of(tr_views_run *run, tr_view_worker *worker, const tr_table *table)
@@ -139,8 +149,9 @@ int tr_views_prepare(tr_views_run *run, size_t worker, tr_batch *batch, void **p
             plans = plans_of(run, cut.worker, table = change->table);
         for (size_t view = 0; (plans || by_name) && view < run->views->count; view++) {
             tr_view_tools *tools = &cut.worker->tools[view];
-            if (by_name ? !tr_query_reads(run->views->entries[view].view.query, change->table->full_name)
-                        : !plans[view])
+            if (by_name
+                    ? run->each[view].graph || !tr_view_ref(&run->views->entries[view].view, change->table->full_name)
+                    : !plans[view])
                 continue;
             if (tools->waiting.count && !belong_together(&run->views->entries[view], tools->waiting.items[0], change))
                 TR_TRY(end_segment(&cut, view, error));

@@ -1,14 +1,17 @@
 /* Opening and closing a session of the views, and the reader's side. */
 #include "core/base/log.h"
-#include "pipeline/views/internal.h"
+#include "pipeline/views/graphs.h"
+
+static const tr_metric_family size_family = {
+    "tailrace_view_bytes", TR_GAUGE, "Bytes in the keys and values of one view's state.", {"view"}};
 
 int tr_views_refuse_sharing(const tr_views *views, const tr_claim *claim, tr_error *error)
 {
     for (size_t i = 0; views && claim->shared && i < views->count; i++)
-        if (views->entries[i].grouped)
+        if (views->entries[i].has_state)
             return tr_fail(
                 error, tr_claim_refusal(claim),
-                "view %s aggregates, and another member of the consumer group has some of the partitions, so "
+                "view %s combines rows, and another member of the consumer group has some of the partitions, so "
                 "each would see only part of the rows; run one daemon, or move the view to a pipeline of its "
                 "own",
                 views->entries[i].view.name);
@@ -21,7 +24,9 @@ void tr_views_log_rebuild(const tr_input *input)
         const tr_flow *flow = input->flows.items[i];
         if (flow->cause == TR_CAUSE_EMPTIED || flow->cause == TR_CAUSE_UNUSABLE) {
             tr_log(TR_LOG_INFO, "%s, so it starts %s", flow->reason,
-                   flow->cause == TR_CAUSE_EMPTIED ? "empty" : "from a new copy of its table");
+                   flow->cause == TR_CAUSE_EMPTIED ? "empty"
+                   : input->tables.count           ? "from the rows that it has kept"
+                                                   : "from a new copy of its table");
             return;
         }
     }
@@ -47,10 +52,22 @@ int tr_views_open(const tr_views_setup *setup, const tr_claim *claim, tr_views_r
         TR_ASSERT(run->each[i].input && run->each[i].input->is_view);
         if (setup->flows->has_begun)
             tr_views_log_rebuild(run->each[i].input);
-        if (views->entries[i].grouped)
+        run->each[i].state_bytes = tr_metric_get(&size_family, views->entries[i].view.name);
+        tr_metric_set(run->each[i].state_bytes, run->each[i].input->state_bytes);
+        if (views->entries[i].has_state)
             TR_TRY(tr_lazy_state_need(setup->state, error));
+        if (!views->entries[i].view.query)
+            TR_TRY(tr_graph_run_open(run, &run->each[i], error));
     }
     return 0;
+}
+
+int tr_views_fail_with(const tr_diagnostics *diagnostics, tr_error *error)
+{
+    size_t first = 0;
+    while (diagnostics->list.items[first].severity != TR_PROBLEM)
+        first++;
+    return tr_fail(error, TR_CONFIG, "%s", diagnostics->list.items[first].text);
 }
 
 static int declare_for(tr_views_run *run, tr_view_run *view, const tr_table *table, tr_view_plan **plan,
@@ -59,18 +76,16 @@ static int declare_for(tr_views_run *run, tr_view_run *view, const tr_table *tab
     const tr_view *written = &view->entry->view;
     if (strcmp(table->full_name, written->name) == 0)
         return tr_fail_at(error, tr_node_place(written->entry, "name"), TR_VIEW_NAME_TAKEN, written->name);
-    if (!tr_query_reads(written->query, table->full_name))
-        return 0;
+    const tr_table_ref *ref = tr_view_ref(written, table->full_name);
+    if (!ref || view->graph)
+        return ref ? tr_graph_run_declare(view->graph, table, error) : 0;
     if (view->table_name && strcmp(view->table_name, table->full_name) != 0)
-        return tr_fail_at(error, written->query->table.place, TR_VIEW_TABLE_AMBIGUOUS, written->query->table.text,
-                          view->table_name, table->full_name);
+        return tr_fail_at(error, ref->place, TR_VIEW_TABLE_AMBIGUOUS, ref->text, view->table_name, table->full_name);
     TR_AUTO(tr_diagnostics) diagnostics = {0};
-    *plan = tr_views_bind(written, run->setup.definition->source, table, &diagnostics);
-    for (size_t i = 0; !*plan && i < diagnostics.list.count; i++)
-        if (diagnostics.list.items[i].severity == TR_PROBLEM)
-            return tr_fail(error, TR_CONFIG, "%s", diagnostics.list.items[i].text);
-    if (!*plan)
-        return tr_fail(error, TR_CONFIG, "view %s does not fit %s", written->name, table->full_name);
+    tr_bound_view bound;
+    if (!tr_views_bind(view->entry, run->setup.definition->source, &table, &bound, &diagnostics))
+        return tr_views_fail_with(&diagnostics, error);
+    *plan = bound.block;
     view->table_name = table->full_name;
     return 0;
 }
@@ -104,6 +119,8 @@ void tr_views_close(tr_views_run *run)
     for (size_t i = 0; i < run->views->count; i++) {
         tr_aggregator_close(run->each[i].aggregator);
         tr_stand_ins_close(&run->each[i].stand_ins);
+        tr_memory_close(&run->each[i].memory);
+        tr_graph_run_close(run->each[i].graph);
     }
     for (size_t i = 0; i <= run->worker_count; i++)
         tr_view_worker_free(&run->workers[i], run->views->count);
@@ -111,6 +128,8 @@ void tr_views_close(tr_views_run *run)
         free_plans(run, entry->value);
     tr_map_free(&run->plans);
     tr_arena_free(&run->scratch);
+    tr_arena_free(&run->true_arena);
+    free(run->true_changes.items);
     tr_arena_free(&run->arena);
     free(run);
 }

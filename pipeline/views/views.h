@@ -6,6 +6,7 @@
 
 #include "pipeline/config/definition.h"
 #include "pipeline/control/flow.h"
+#include "pipeline/control/labels.h"
 #include "pipeline/state/state.h"
 
 typedef struct tr_views_run tr_views_run;
@@ -18,6 +19,8 @@ typedef struct {
     /* Called in the writer's thread. The changes are borrowed until it returns, and their tables until `close`. */
     int (*emit)(void *context, const tr_change *changes, size_t count, tr_error *);
     void *context;
+    const tr_labels *labels; /* read only while it opens */
+    const tr_survey *survey;
 } tr_views_setup;
 
 /* Fails if a view needs every row, and other processes have some. `views` may be NULL. */

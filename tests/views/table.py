@@ -14,9 +14,9 @@ EXAMPLES = functions(split="Split", top_n="TopN", concat_agg="ConcatAgg", weight
 class Table:
     """s.t, under the view s.v."""
 
-    def __init__(self, pipeline, query, *entries, view=None, columns=COLUMNS, **more):
+    def __init__(self, pipeline, query, *entries, view=None, columns=COLUMNS, key="id", **more):
         self.pipeline = pipeline(
-            source=file_source(declared("s.t", **columns)) if columns else file_source(),
+            source=file_source(declared("s.t", key, **columns)) if columns else file_source(),
             view=[{"name": "s.v", "query": query, **(view or {})}],
             sink={"type": "file", "path": "out.jsonl", "tables.exclude": "s.t"},
             pipeline=settings(*EXAMPLES, *entries, **more),

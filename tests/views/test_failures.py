@@ -71,16 +71,10 @@ def test_a_table_function_that_fails_gives_no_rows(pipeline, n, words):
 
 
 @pytest.mark.parametrize("aggregate", ["count(*)", "max(n)", "top_n(n, 1)"])
-def test_a_row_that_was_never_added_is_not_retracted(pipeline, aggregate):
-    table = Table(pipeline, f"SELECT g, {aggregate} FROM t GROUP BY g").put(1, g="a", n=1).put(2, g="a", n=1)
+def test_with_no_key_a_row_that_was_never_added_is_not_retracted(pipeline, aggregate):
+    table = Table(pipeline, f"SELECT g, {aggregate} FROM t GROUP BY g", key=None).put(1, g="a", n=1).put(2, g="a", n=1)
     table.send("d", {"id": 9, "g": "b" if aggregate == "count(*)" else "a", "n": 2, "at": None, "list": None})
     assert re.search("id=9.* never (got|added)", table.pipeline.run(exit=65).stderr)
-
-
-def test_an_update_without_its_old_row_says_what_is_needed(pipeline):
-    table = Table(pipeline, "SELECT g, count(*) FROM t GROUP BY g").put(1, g="a")
-    log = table.send("u", None, {**table.held[1], "g": "b"}).pipeline.run(exit=65).stderr
-    assert "REPLICA IDENTITY FULL" in log and "id=1" in log
 
 
 @pytest.mark.threads
@@ -176,8 +170,8 @@ def test_a_view_without_groups_outlives_its_state(pipeline):
 
 
 @pytest.mark.parametrize("query", ["SELECT g, count(*) FROM t GROUP BY g", "SELECT id FROM t WHERE g = 'a'"])
-def test_a_change_without_its_old_row_is_not_skipped(pipeline, query):
-    table = Table(pipeline, query, skipping=True).put(1, g="a")
+def test_with_no_key_a_change_without_its_old_row_is_not_skipped(pipeline, query):
+    table = Table(pipeline, query, key=None, skipping=True).put(1, g="a")
     log = table.send("u", None, {**table.held[1], "g": "b"}).pipeline.run(exit=65).stderr
     assert "REPLICA IDENTITY FULL" in log and "cannot be skipped" in log
 

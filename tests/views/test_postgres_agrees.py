@@ -88,7 +88,9 @@ def ordered_aggregate(r, joined):
     where = r.choice(["", "", f" FILTER (WHERE {r.choice(CONDITIONS)})"])
     value, number = r.choice([name for name in VALUES if name != "list"]), r.choice(["g", "n", "d", "x"])
     ways = ["", " DESC", " NULLS FIRST", " DESC NULLS LAST"]
-    order = "ORDER BY " + ", ".join(key + r.choice(ways) for key in [*r.sample(list(VALUES), r.randrange(3)), "id", *joined])
+    order = "ORDER BY " + ", ".join(
+        key + r.choice(ways) for key in [*r.sample(list(VALUES), r.randrange(3)), "id", *joined]
+    )
     listed, fraction = f"array_agg({value} {order}){where}", r.choice([0, 0.1, 0.5, 0.75, 0.99, 1])
     spread = r.choice(["stddev", "stddev_pop", "stddev_samp", "variance", "var_pop", "var_samp"])
     both = r.choice(
@@ -101,7 +103,10 @@ def ordered_aggregate(r, joined):
             (f"first_value({value} {order}) IGNORE NULLS{where}", f"(array_remove({listed}, null))[1]"),
             f"jsonb_agg({r.choice(list(VALUES))} {order}){where}",
             (f"json_arrayagg({value} {order})", f"jsonb_agg({value} {order}) filter (where {value} is not null)"),
-            (f"json_objectagg(id % 5 VALUE {value} {order}){where}", f"jsonb_object_agg(id % 5, {value} {order}){where}"),
+            (
+                f"json_objectagg(id % 5 VALUE {value} {order}){where}",
+                f"jsonb_object_agg(id % 5, {value} {order}){where}",
+            ),
             (
                 f"json_agg(json_object('v' VALUE {value}, 'l': json_array(s, list NULL ON NULL)) {order})",
                 f"jsonb_agg(jsonb_build_object('v', {value}, 'l', jsonb_build_array(s, list)) {order})",

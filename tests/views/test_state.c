@@ -71,7 +71,7 @@ static bool reopen(tr_local_state **state, int64_t token)
 {
     bool intact;
     tr_local_state_close(*state);
-    CHECK_INT(tr_local_state_open(&host, token, state, &intact, &error), 0);
+    CHECK_INT(tr_local_state_open(&host, 128 << 20, token, state, &intact, &error), 0);
     return intact;
 }
 
@@ -119,7 +119,8 @@ TEST(a_commit_larger_than_the_cache_is_taken_back)
     CHECK_INT(store->put(store, tr_bytes_of("\001"), (tr_bytes){value.data, value.length}, &error), 0);
     CHECK_INT(store->commit(store, &error), 0);
     store->close(store);
-    CHECK(tr_local_state_open(&host, kept, &state, &intact, &error) < 0 && strstr(error.message, "newer tailrace"));
+    CHECK(tr_local_state_open(&host, 128 << 20, kept, &state, &intact, &error) < 0 &&
+          strstr(error.message, "newer tailrace"));
     nftw(directory, remove_path, 8, FTW_DEPTH | FTW_PHYS);
 }
 
@@ -185,6 +186,7 @@ TEST(random_changes_scans_and_restarts)
     int64_t token = 0;
     unsigned seed = 1;
     reopen(&state, 0);
+    CHECK_INT(tr_local_state_renew(state, &(int64_t){0}, &error), 0);
     for (int round = 0; round < 6; round++) {
         change_at_random(state, &now, 24000, &seed);
         if (round % 2)

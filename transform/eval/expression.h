@@ -57,6 +57,8 @@ const tr_expression *tr_bind_output(tr_binder *binder, const tr_expression *oper
 const tr_expression *tr_bind_keep(tr_binder *binder, const tr_expression *operand, const tr_ast *ast);
 /* For GROUP BY and DISTINCT: values that are equal where the source calls the operand's equal. Citext is lowered. */
 const tr_expression *tr_bind_matched(tr_binder *binder, const tr_ast *ast, const tr_expression *operand);
+/* For a join on an equality: its two sides, as values of one type that are equal where it is true. */
+int tr_bind_equal_keys(tr_binder *binder, const tr_ast *ast, const tr_expression *operands[2]);
 /* For MIN and MAX: keys that are ordered as the source orders the operand's values. */
 const tr_expression *tr_bind_sort_key(tr_binder *binder, const tr_ast *ast, const tr_expression *operand);
 /* From such keys back to the values of `operand`, which may be of another program. */

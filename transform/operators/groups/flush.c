@@ -1,4 +1,5 @@
 /* From groups to the view's rows, and back into the store. */
+#include "core/storage/cursor.h"
 #include "core/types/text.h"
 #include "transform/operators/groups/groups.h"
 #include "transform/operators/rows/operators.h"
@@ -256,33 +257,26 @@ int tr_aggregator_settle(tr_aggregator *self, tr_error *error)
     return 0;
 }
 
-typedef struct {
-    tr_aggregator *self;
-    tr_change model; /* a TR_READ or a TR_DELETE */
-} sending;
-
-static int send_group(void *context, TR_UNUSED tr_bytes key, tr_bytes stored, tr_error *error)
-{
-    const sending *work = context;
-    tr_aggregator *self = work->self;
-    tr_group group = {0};
-    tr_group_read(self->plan, stored, &self->arena, &group);
-    tr_records rows = unpack_sent(self->plan->output, group.sent, &self->arena), none = {0};
-    bool deletes = work->model.op == TR_DELETE;
-    tr_differ_run(&self->differ, &work->model, deletes ? rows : none, deletes ? none : rows, &self->changes);
-    if (self->changes.count < TR_BATCH_CHANGES && self->arena.size < TR_BATCH_BYTES)
-        return 0;
-    TR_TRY(send_changes(self, error));
-    tr_arena_reset(&self->arena);
-    return 0;
-}
-
+/* `model` is a TR_READ or a TR_DELETE. Whoever gets the changes may write to the store. */
 static int send_groups(tr_aggregator *self, tr_change model, tr_error *error)
 {
-    tr_store *store = self->setup.store;
-    model.table = self->plan->output;
+    TR_AUTO(tr_cursor) cursor = {0};
     tr_bytes prefix = tr_groups_key(self, TR_KEY_GROUP, (tr_bytes){0});
-    TR_TRY(store->scan(store, prefix, false, send_group, &(sending){self, model}, error));
+    tr_cursor_start(&cursor, self->setup.store, prefix, prefix.length, false);
+    model.table = self->plan->output;
+    tr_entry entry;
+    for (int found; (found = tr_cursor_next(&cursor, &entry, error));) {
+        TR_TRY(found);
+        tr_group group = {0};
+        tr_group_read(self->plan, entry.value, &self->arena, &group);
+        tr_records rows = unpack_sent(self->plan->output, group.sent, &self->arena), none = {0};
+        bool deletes = model.op == TR_DELETE;
+        tr_differ_run(&self->differ, &model, deletes ? rows : none, deletes ? none : rows, &self->changes);
+        if (self->changes.count >= TR_BATCH_CHANGES || self->arena.size >= TR_BATCH_BYTES) {
+            TR_TRY(send_changes(self, error));
+            tr_arena_reset(&self->arena);
+        }
+    }
     return send_changes(self, error);
 }
 

@@ -31,6 +31,8 @@ static inline tr_view_step *tr_step_of(tr_records *image)
     return (void *)((char *)image - offset);
 }
 
+#define TR_NOT_AN_INSERT "the view is append-only, and this is an update or a delete"
+
 /* The first failure counts. */
 void tr_image_fail(tr_records *image, const tr_cause *cause);
 

@@ -34,8 +34,7 @@ void tr_scan(const tr_view_plan *plan, tr_view_step *steps, size_t count, tr_row
         bool replaces = plan->takes_upserts && (change->flags & TR_MAY_REPLACE);
         step->before = step->after = (tr_records){0};
         if (TR_UNLIKELY(retracts && plan->append_only)) {
-            step->before.failure = step->after.failure =
-                tr_cause_new(arena, "the view is append-only, and this is an update or a delete");
+            step->before.failure = step->after.failure = tr_cause_new(arena, TR_NOT_AN_INSERT);
             continue;
         }
         if ((retracts || replaces) && (change->before || plan->unchanged)) {

@@ -1,5 +1,6 @@
 #include "transform/operators/rows/stand_ins.h"
 
+#include "core/storage/cursor.h"
 #include "transform/operators/rows/operators.h"
 #include "udf/pack.h"
 
@@ -11,18 +12,14 @@ static tr_bytes start_key(tr_stand_ins *self)
     return tr_buffer_bytes(&self->key);
 }
 
-static int note_any(void *found, TR_UNUSED tr_bytes key, TR_UNUSED tr_bytes value, TR_UNUSED tr_error *error)
-{
-    *(bool *)found = true;
-    return 1;
-}
-
 int tr_stand_ins_open(tr_stand_ins *self, const tr_view_plan *plan, tr_store *store, int64_t generation,
                       tr_error *error)
 {
     tr_stand_ins_close(self);
     *self = (tr_stand_ins){plan, store, generation};
-    return store ? store->scan(store, start_key(self), false, note_any, &self->any, error) : 0;
+    int found = store ? tr_store_has_prefix(store, start_key(self), error) : 0;
+    self->any = found > 0;
+    return found < 0 ? -1 : 0;
 }
 
 void tr_stand_ins_close(tr_stand_ins *self)

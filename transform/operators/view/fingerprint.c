@@ -15,16 +15,29 @@ static void note_node(void *context, const tr_ast *ast)
         facts->functions = facts->functions * 31 + tr_function_fingerprint(function);
 }
 
+static void walk(const tr_view *view, void (*visit)(void *, const tr_ast *), void *context)
+{
+    if (view->query)
+        tr_query_walk(view->query, visit, context);
+    for (uint32_t i = 0; !view->query && i < view->selects.count; i++)
+        tr_select_walk(view->selects.items[i], &(tr_select_visitor){visit, .context = context});
+}
+
 tr_view_facts tr_view_facts_of(const tr_view *view)
 {
-    tr_view_facts facts = {view->settings, view->query->has_group_by || view->query->having};
-    tr_query_walk(view->query, note_node, &facts);
+    tr_view_facts facts = {view->settings, view->query && (view->query->has_group_by || view->query->having)};
+    walk(view, note_node, &facts);
     return facts;
 }
 
-bool tr_view_is_grouped(const tr_view *view)
+bool tr_view_aggregates(const tr_view *view)
 {
-    return view->query->distinct || tr_view_facts_of(view).aggregates;
+    return tr_view_facts_of(view).aggregates;
+}
+
+bool tr_view_has_state(const tr_view *view)
+{
+    return !view->query || view->query->distinct || tr_view_aggregates(view);
 }
 
 static uint64_t mix(uint64_t hash, uint64_t number)
@@ -39,7 +52,7 @@ static uint64_t mix_text(uint64_t hash, const char *text)
 
 uint64_t tr_view_fingerprint(const tr_view *view)
 {
-    uint64_t hash = mix(view->query->fingerprint, tr_view_facts_of(view).functions);
+    uint64_t hash = mix(view->fingerprint, tr_view_facts_of(view).functions);
     hash = mix(mix(hash, view->settings->dialect), (uint64_t)view->settings->decimal_digits);
     for (size_t i = 0; i < view->primary_keys.count; i++)
         hash = mix_text(hash, view->primary_keys.items[i]);
@@ -49,7 +62,7 @@ uint64_t tr_view_fingerprint(const tr_view *view)
 uint64_t tr_view_code_hash(const tr_view *view, uint64_t salt)
 {
     tr_code_hasher hasher = {view->settings, salt};
-    tr_query_walk(view->query, tr_code_hash_node, &hasher);
+    walk(view, tr_code_hash_node, &hasher);
     return hasher.hash;
 }
 
@@ -64,7 +77,7 @@ static uint64_t mix_type(uint64_t hash, const tr_type *type)
 }
 
 /* A type that is not known yet has given only NULLs, which suit whatever it turns out to be. */
-static void add_type_to_layout(tr_buffer *layout, const tr_type *type)
+void tr_layout_add_type(tr_buffer *layout, const tr_type *type)
 {
     if (type->kind == TR_UNTYPED)
         tr_buffer_add_string(layout, "????");
@@ -93,9 +106,9 @@ const char *tr_plan_layout(const tr_view_plan *plan, tr_arena *arena)
         versions += plan->joins.items[i].function ? plan->joins.items[i].function->state_version : 0;
     hash = versions ? mix(hash, versions) : hash;
     for (size_t i = 0; plan->grouped && i < plan->record.count; i++)
-        add_type_to_layout(&types, tr_record_type(plan, i));
+        tr_layout_add_type(&types, tr_record_type(plan, i));
     for (uint32_t i = 0; plan->grouped && i < plan->output->column_count; i++)
-        add_type_to_layout(&types, plan->output->columns[i].type);
+        tr_layout_add_type(&types, plan->output->columns[i].type);
     return tr_arena_format(arena, "%016" PRIx64 "%s", hash, tr_buffer_string(&types));
 }
 

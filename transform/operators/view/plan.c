@@ -1,6 +1,5 @@
 /* A view's SELECT against one version of its table. */
 #include "transform/operators/view/planner.h"
-#include "udf/registry.h"
 
 typedef TR_LIST(tr_query_item) item_list;
 
@@ -17,7 +16,9 @@ static int expand_stars(tr_planner *planner, item_list *items)
             TR_PUSH(*items, (tr_query_item){
                                 tr_query_column(planner->arena, item->ast, (*columns)->qualifier, (*columns)->name)});
     }
-    return items->count ? 0 : TR_PLAN_FAIL(planner, query->items[0].ast, "the view has no column left");
+    return items->count || planner->plan->view->inner
+               ? 0
+               : TR_PLAN_FAIL(planner, query->items[0].ast, "the view has no column left");
 }
 
 /* GROUP BY may also give a column of the view, by its number or its name. */
@@ -40,8 +41,6 @@ static int add_group_by(tr_planner *planner, const tr_ast *ast, const item_list 
 static int bind_keys(tr_planner *planner, const item_list *items)
 {
     const tr_query *query = planner->query;
-    if (query->distinct && tr_view_facts_of(planner->plan->view).aggregates)
-        return TR_PLAN_FAIL(planner, query->items[0].ast, "SELECT DISTINCT is not supported in a view that aggregates");
     for (size_t i = 0; query->distinct && i < items->count; i++)
         TR_TRY(tr_plan_add_key(planner, items->items[i].ast));
     for (size_t i = 0; i < query->group_count; i++)
@@ -66,8 +65,9 @@ static int select_table_aggregate(tr_planner *planner, const tr_query_item *item
         const tr_expression *field =
             tr_expression_column(planner->plan->group_program, aggregate->cell + i,
                                  &(tr_column){name, row->fields[i].type, .withheld = aggregate->withheld});
-        TR_PUSH(planner->columns, (tr_selected){name, item->ast, tr_bind_output(&planner->groups, field, item->ast),
-                                                NULL, (int32_t)(aggregate->cell + i)});
+        TR_PUSH(planner->columns,
+                (tr_selected){name, item->ast, tr_plan_output(planner, &planner->groups, field, item->ast), NULL,
+                              (int32_t)(aggregate->cell + i)});
     }
     return 0;
 }
@@ -75,10 +75,7 @@ static int select_table_aggregate(tr_planner *planner, const tr_query_item *item
 static int select_item(tr_planner *planner, const tr_query_item *item)
 {
     const tr_ast *ast = item->ast;
-    const tr_registry *functions = planner->plan->view->settings->functions;
-    const tr_function *function =
-        ast->kind == TR_AST_CALL && !ast->keyword ? tr_registry_find(functions, ast->text) : NULL;
-    if (function && tr_function_kind_of(function) == TR_TABLE_AGGREGATE)
+    if (tr_is_table_aggregate(planner->plan->view->settings, ast))
         return select_table_aggregate(planner, item);
     if (item->columns.count)
         return TR_PLAN_FAIL(planner, ast, "only a table aggregate takes a list of names; write AS name");
@@ -123,7 +120,7 @@ static int make_table(tr_planner *planner)
         column->names_origin = constant && constant->state == TR_SET && tr_column_set_has(table->key, i) &&
                                tr_same(column->name, "origin");
     }
-    if (planner->missing_key)
+    if (planner->missing_key && plan->view->select)
         tr_diagnose(planner->diagnostics, TR_WARNING, tr_node_place(plan->view->entry, "query"),
                     "view %s does not select %s, so it has no key, which makes changes slow in a database; select it, "
                     "or set primary-keys",
@@ -133,7 +130,7 @@ static int make_table(tr_planner *planner)
         tr_column *column = &planner->output_columns[i];
         column->in_old_row = true;
         column->may_be_absent = false;
-        if (plan->grouped && tr_column_set_has(table->key, i))
+        if ((plan->grouped || plan->view->natives) && !plan->view->inner && tr_column_set_has(table->key, i))
             keep_key_as_text(column);
     }
     table->database = plan->input->database;
@@ -170,7 +167,7 @@ tr_view_plan *tr_view_bind(const tr_view *view, const tr_table *input, tr_diagno
     tr_planner planner;
     tr_plan_begin(&planner, view, input, diagnostics);
     tr_view_plan *plan = planner.plan;
-    plan->grouped = tr_view_is_grouped(view);
+    plan->grouped = tr_view_has_state(view);
     plan->append_only = planner.allows_volatile = view->append_only || input->append_only;
     planner.any_case = true;
     bool *unchanged = TR_NEW(planner.arena, bool, input->column_count);

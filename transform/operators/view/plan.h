@@ -10,18 +10,29 @@
 
 #include "core/cdc/batch.h"
 #include "transform/eval/expression.h"
+#include "transform/eval/native_text.h"
 #include "transform/operators/view/query.h"
 #include "transform/sql/bind/aggregates.h"
 #include "udf/function.h"
 
-/* One entry of `view:`, or of `transform:`, which has no name. */
+/* One entry of `view:`; or of `transform:`, which has no name; or one block of a view's graph. */
 typedef struct {
     const tr_node *entry;
     const char *name;
-    const tr_query *query;
+    const tr_query *query; /* NULL if it takes a graph (graph/graph.h) */
     const tr_sql_settings *settings;
     tr_strings primary_keys;
     bool append_only; /* the user's word for it */
+
+    /* Of an entry of `view:`. The lists have those of the views that it reads too. */
+    const tr_select *select;
+    uint64_t fingerprint; /* of their texts */
+    TR_ARENA_LIST(const tr_select *) selects;
+    TR_ARENA_LIST(const tr_table_ref *) tables;
+
+    /* Of a block. */
+    const tr_native_text *const *natives; /* how the text in each column of its input compares */
+    bool inner;                           /* its rows go to another operator, and not to a sink */
 } tr_view;
 
 /* A cell of a working row. Stage 0 takes a column of the table, and stage N a field of the Nth join; the field after a
@@ -121,8 +132,14 @@ typedef struct {
     const char *layout;
 } tr_view_plan;
 
-/* Whether the view has state, whatever its table. */
-bool tr_view_is_grouped(const tr_view *view);
+/* Whether the view has state, whatever its tables: it has groups, or takes a graph. */
+bool tr_view_has_state(const tr_view *view);
+/* Whether its query has GROUP BY, HAVING or an aggregate. */
+bool tr_view_aggregates(const tr_view *view);
+/* The first name in FROM that means the table with this id, or NULL. */
+const tr_table_ref *tr_view_ref(const tr_view *view, const char *table_name);
+/* Sets wanted[i] for each column that the query may read, going by names alone, so whatever its other tables are. */
+void tr_view_mentions(const tr_view *view, const tr_table *table, bool *wanted);
 /* Stored: a hash of what decides the view's rows, besides its table. */
 uint64_t tr_view_fingerprint(const tr_view *view);
 /* Stored: as tr_rule_code_hash. */
@@ -130,6 +147,8 @@ uint64_t tr_view_code_hash(const tr_view *view, uint64_t salt);
 
 /* Borrows `view` and `input`. NULL if a problem is listed. */
 tr_view_plan *tr_view_bind(const tr_view *view, const tr_table *input, tr_diagnostics *diagnostics);
+/* Appends what stored values of this type depend on. */
+void tr_layout_add_type(tr_buffer *layout, const tr_type *type);
 /* Whether state that was made under one layout means the same under another. */
 bool tr_view_layout_fits(const char *made, const char *wanted);
 bool tr_view_plan_reads(const tr_view_plan *plan, uint32_t column);

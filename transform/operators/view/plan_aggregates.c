@@ -73,7 +73,7 @@ static int bind_count(call *self)
     return 0;
 }
 
-static const tr_type *total_type(tr_arena *arena, tr_aggregate_kind kind, const tr_type *type)
+const tr_type *tr_total_type(tr_arena *arena, tr_aggregate_kind kind, const tr_type *type)
 {
     if (type->kind == TR_UNTYPED)
         return type;
@@ -92,7 +92,7 @@ static int bind_total(call *self)
     if (!type)
         return -1;
     TR_TRY(require_kind(self, type, tr_kind_is_number(type->kind), "a number"));
-    self->aggregate->result = total_type(self->planner->arena, self->aggregate->kind, type);
+    self->aggregate->result = tr_total_type(self->planner->arena, self->aggregate->kind, type);
     return 0;
 }
 
@@ -117,6 +117,11 @@ static int bind_extreme(call *self)
     aggregate->keeps_values = !self->planner->plan->append_only;
     if (aggregate->variant == TR_EXTREME_OF_BOOLEANS)
         TR_TRY(require_kind(self, type, type->kind == TR_BOOLEAN, "a BOOLEAN"));
+    if (aggregate->variant == TR_EXTREME_ANY) {
+        aggregate->like = self->terms->expression;
+        aggregate->result = type;
+        return 0;
+    }
     if (aggregate->variant != TR_EXTREME_BY_ORDER)
         return choose_by_value(self, self->ast->children[0]);
     if (self->count == self->ast->count)

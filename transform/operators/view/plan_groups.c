@@ -14,6 +14,13 @@ bool tr_is_aggregate(const tr_sql_settings *settings, const tr_ast *ast)
     return tr_function_kind_of(function) == TR_AGGREGATE || tr_function_kind_of(function) == TR_TABLE_AGGREGATE;
 }
 
+bool tr_is_table_aggregate(const tr_sql_settings *settings, const tr_ast *ast)
+{
+    const tr_function *function =
+        ast->kind == TR_AST_CALL && !ast->keyword ? tr_registry_find(settings->functions, ast->text) : NULL;
+    return function && tr_function_kind_of(function) == TR_TABLE_AGGREGATE;
+}
+
 int tr_plan_find_key(tr_planner *planner, const tr_ast *ast)
 {
     for (size_t i = 0; i < planner->keys.count; i++)

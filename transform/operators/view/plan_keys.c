@@ -78,7 +78,7 @@ tr_column_set tr_plan_inherit(tr_planner *planner, tr_column_set set)
 static void add_ordinal(tr_planner *planner, key_builder *key, tr_selected ordinal)
 {
     ordinal.name = "ordinal";
-    if (key->within) {
+    if (key->within || planner->plan->view->inner) {
         key->missing = ordinal.name;
         return;
     }

@@ -59,8 +59,7 @@ static const char *qualifier_of(tr_planner *planner, const tr_ast *ast)
     return named && is_qualifier(planner, owner->text) ? owner->text : NULL;
 }
 
-/* The column that TUMBLE_START(...) and its like stand for, or NULL if the tree is none of them. */
-static const char *window_bound_of(const tr_ast *ast, bool *hops)
+const char *tr_window_bound_of(const tr_ast *ast, bool *hops)
 {
     static const char *const names[] = {"TUMBLE_START", "TUMBLE_END", "HOP_START", "HOP_END"};
     for (size_t i = 0; ast->kind == TR_AST_CALL && i < TR_COUNT(names); i++) {
@@ -87,7 +86,7 @@ static bool matches_group_window(tr_planner *planner, const tr_ast *call, bool h
 static size_t count_columns(tr_planner *planner, const tr_ast *ast, tr_scope_column **found)
 {
     bool hops;
-    const char *bound = window_bound_of(ast, &hops), *qualifier = qualifier_of(planner, ast);
+    const char *bound = tr_window_bound_of(ast, &hops), *qualifier = qualifier_of(planner, ast);
     if (bound)
         return matches_group_window(planner, ast, hops) ? look_up(planner, TR_GROUP_WINDOW, bound, false, found) : 0;
     return ast->kind == TR_AST_NAME || qualifier
@@ -127,8 +126,13 @@ const tr_expression *tr_plan_read(tr_planner *planner, tr_scope_column *column)
         TR_PUSH(plan->cells, column->source);
     }
     planner->latest_depth = TR_MAX(planner->latest_depth, column->source.depth);
-    if (column->source.depth == 0)
-        return tr_expression_column(plan->program, (uint32_t)column->cell, &plan->input->columns[column->source.field]);
+    if (column->source.depth == 0) {
+        const tr_expression *cell =
+            tr_expression_column(plan->program, (uint32_t)column->cell, &plan->input->columns[column->source.field]);
+        return plan->view->natives
+                   ? tr_expression_as_native(plan->program, cell, plan->view->natives[column->source.field])
+                   : cell;
+    }
     const tr_join *join = &plan->joins.items[column->source.depth - 1];
     tr_column read = {column->name ? column->name : "ordinal", column->type, .withheld = join->withheld};
     const tr_expression *input = tr_expression_column(plan->program, (uint32_t)column->cell, &read);
@@ -162,7 +166,7 @@ int tr_plan_resolve_row(tr_binder *binder, const tr_ast *ast, const tr_expressio
         return TR_PLAN_FAIL(planner, ast, "column %s is ambiguous; qualify it, as in %s.%s", ast->text,
                             column->qualifier, column->name);
     bool hops;
-    if (window_bound_of(ast, &hops))
+    if (tr_window_bound_of(ast, &hops))
         return TR_PLAN_FAIL(planner, ast, "%s needs %s in GROUP BY, with the same arguments", ast->text,
                             hops ? "HOP" : "TUMBLE");
     /* What looks like a table's alias may be a column too, whose field is meant. */

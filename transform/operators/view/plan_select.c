@@ -62,6 +62,12 @@ const tr_expression *tr_plan_unless_failed(tr_planner *planner, const tr_ast *as
     return expression;
 }
 
+const tr_expression *tr_plan_output(const tr_planner *planner, tr_binder *binder, const tr_expression *value,
+                                    const tr_ast *ast)
+{
+    return (planner->plan->view->inner ? tr_bind_keep : tr_bind_output)(binder, value, ast);
+}
+
 tr_selected tr_plan_select(tr_planner *planner, const tr_query_item *item)
 {
     const tr_ast *ast = item->ast;
@@ -69,8 +75,8 @@ tr_selected tr_plan_select(tr_planner *planner, const tr_query_item *item)
     planner->clause = "SELECT";
     const tr_expression *value = grouped ? tr_bind(&planner->groups, ast) : tr_plan_bind_row(planner, ast, false);
     tr_selected column = {.ast = ast, .group_cell = tr_plan_find_key(planner, ast)};
-    column.expression =
-        tr_plan_unless_failed(planner, ast, tr_bind_output(grouped ? &planner->groups : &planner->rows, value, ast));
+    column.expression = tr_plan_unless_failed(
+        planner, ast, tr_plan_output(planner, grouped ? &planner->groups : &planner->rows, value, ast));
     if (!planner->plan->in_place)
         column.bare = tr_plan_find_column(planner, ast);
     else if (column.expression && column.expression->step == TR_STEP_INPUT)

@@ -56,7 +56,7 @@ void tr_plan_table(tr_planner *planner)
         made->name = column->name;
         made->type = tr_expression_type(column->expression);
         made->not_null = column->not_null;
-        made->withheld = false;
+        made->withheld = plan->view->inner && tr_expression_withheld(column->expression);
         origin_row[i] =
             column->names_origin ? *tr_expression_value(column->expression) : (tr_value){.state = TR_ABSENT};
         if (column->names_origin)

@@ -66,6 +66,8 @@ tr_view_plan *tr_plan_end(tr_planner *planner, int status);
 int tr_plan_from(tr_planner *planner);
 /* The one column with this name, or NULL. With `any_case`, another letter case counts if none is exact. */
 tr_scope_column *tr_plan_look_up(tr_planner *planner, const char *name, bool any_case);
+/* The column that TUMBLE_START(...) and its like stand for, or NULL if the tree is none of them. */
+const char *tr_window_bound_of(const tr_ast *ast, bool *hops);
 /* The column that a tree names, or NULL. */
 tr_scope_column *tr_plan_find_column(tr_planner *planner, const tr_ast *ast);
 /* Lists a name as unknown, with `hint`, or if that is NULL with the nearest name. Returns -1. */
@@ -88,6 +90,9 @@ const tr_bound_function *tr_plan_bind_call(tr_planner *planner, const tr_functio
 
 /* The columns that a star stands for, with a NULL after the last. NULL if a problem is listed. */
 tr_scope_column **tr_plan_star(tr_planner *planner, const tr_query_item *star);
+/* Makes a value fit for a column of the result. */
+const tr_expression *tr_plan_output(const tr_planner *planner, tr_binder *binder, const tr_expression *value,
+                                    const tr_ast *ast);
 /* Binds one item that is no star, and does not add it. If a problem is listed, its `expression` is NULL. */
 tr_selected tr_plan_select(tr_planner *planner, const tr_query_item *item);
 /* Passes on an expression, and refuses one that would fail for every row. */
@@ -109,9 +114,13 @@ tr_column_set tr_plan_inherit(tr_planner *planner, tr_column_set set);
 /* Binds aggregate->call, a built-in, and sets a term for each argument that it keeps. */
 int tr_plan_builtin_aggregate(tr_planner *planner, tr_aggregate *aggregate, tr_term *terms);
 
+/* The type of SUM or AVG over values of this one. */
+const tr_type *tr_total_type(tr_arena *arena, tr_aggregate_kind kind, const tr_type *type);
+
 /* plan_groups.c */
 
 bool tr_is_aggregate(const tr_sql_settings *settings, const tr_ast *ast);
+bool tr_is_table_aggregate(const tr_sql_settings *settings, const tr_ast *ast);
 int tr_plan_add_key(tr_planner *planner, const tr_ast *ast);
 /* The index of the key that a tree is, or -1. */
 int tr_plan_find_key(tr_planner *planner, const tr_ast *ast);

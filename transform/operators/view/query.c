@@ -29,9 +29,9 @@ static bool take_from(tr_query *query, const tr_from *from)
                !from->shared.count && take_from(query, from->left) && add_join(query, join);
     }
     const tr_from *rows = from->kind == TR_FROM_WINDOW ? from->left : from;
-    query->table = rows->table;
     query->alias = from->alias;
-    return rows->kind == TR_FROM_TABLE && !from->columns.count && (rows == from || add_join(query, from->call));
+    return rows->kind == TR_FROM_TABLE && !rows->table.view && !from->columns.count &&
+           (rows == from || add_join(query, from->call));
 }
 
 tr_query *tr_query_of(const tr_select *select, tr_arena *arena)
@@ -74,11 +74,6 @@ tr_strings tr_query_split_names(tr_strings given, tr_arena *arena)
         }
     }
     return (tr_strings){names, count};
-}
-
-bool tr_query_reads(const tr_query *query, const char *table_name)
-{
-    return tr_table_ref_matches(&query->table, table_name);
 }
 
 static void walk(const tr_ast *ast, void (*visit)(void *, const tr_ast *), void *context)

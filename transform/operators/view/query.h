@@ -4,7 +4,6 @@
 #include "transform/sql/parse/select.h"
 
 typedef struct {
-    tr_table_ref table;
     const char *alias;
     tr_query_join joins[TR_QUERY_JOIN_LIMIT + 1];
     size_t join_count;
@@ -16,7 +15,6 @@ typedef struct {
     bool has_group_by;
     tr_ast **group_by;
     size_t group_count;
-    uint64_t fingerprint;
 } tr_query;
 
 /* The block that a SELECT is, in the arena; or NULL if it is more than one. */
@@ -24,7 +22,5 @@ tr_query *tr_query_of(const tr_select *select, tr_arena *arena);
 /* The column names in an option such as primary-keys. They are not SQL: each is all that stands between two commas,
  * with or without quotes. */
 tr_strings tr_query_split_names(tr_strings given, tr_arena *arena);
-/* Whether FROM names the table with this id. */
-bool tr_query_reads(const tr_query *query, const char *table_name);
 /* Calls `visit` for each node of each expression, outermost first. */
 void tr_query_walk(const tr_query *query, void (*visit)(void *context, const tr_ast *ast), void *context);

@@ -19,7 +19,7 @@ typedef enum {
 } tr_aggregate_kind;
 
 /* The variants of each kind. */
-enum { TR_EXTREME_OF_BOOLEANS = 1, TR_EXTREME_BY_ORDER = 2 };
+enum { TR_EXTREME_OF_BOOLEANS = 1, TR_EXTREME_BY_ORDER = 2, TR_EXTREME_ANY = 3 };
 enum { TR_VARIANCE_OF_SAMPLE = 1, TR_VARIANCE_ROOT = 2 };
 enum { TR_PERCENTILE_DISCRETE = 1, TR_PERCENTILE_MEDIAN = 2, TR_PERCENTILE_DESCENDS = 4 };
 

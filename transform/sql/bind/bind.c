@@ -185,6 +185,14 @@ static const tr_expression *bind_case(tr_binder *binder, const tr_ast *ast, cons
     return tr_make_case(binder, ast, branches, count);
 }
 
+static int take_only_value(tr_invocation *call, const tr_value *operands, tr_value *result)
+{
+    if (operands[0].state == TR_SET && operands[0].i64 > 1)
+        return tr_fail(call->error, TR_DATA, "this subquery is used as a value, and gives more than one row");
+    *result = operands[1];
+    return 0;
+}
+
 /* Leaves out the NOT of NOT IN, IS NOT and the like. */
 static const tr_expression *bind_form(tr_binder *binder, const tr_ast *ast, const tr_expression **operands)
 {
@@ -211,6 +219,9 @@ static const tr_expression *bind_form(tr_binder *binder, const tr_ast *ast, cons
         return dialect->in(binder, ast, operands, ast->count);
     case TR_AST_CASE:
         return bind_case(binder, ast, operands);
+    case TR_AST_SUBQUERY:
+        return tr_make_call(binder, ast, (tr_kernel){take_only_value, TR_BUILTIN_SEES_NULLS}, 0, operands[1]->type,
+                            operands, 2);
     case TR_AST_CAST:
         return dialect->cast(binder, ast, operands[0], tr_same(ast->text, "TRY_CAST"));
     case TR_AST_SORT:

@@ -71,6 +71,17 @@ static const tr_type *unify_ordered(tr_binder *binder, const tr_ast *ast, tr_pur
     return type;
 }
 
+int tr_bind_equal_keys(tr_binder *binder, const tr_ast *ast, const tr_expression *operands[2])
+{
+    for (int i = 0; i < 2; i++) {
+        const tr_expression *bound = tr_bind(binder, ast->children[i]);
+        if (!bound)
+            return -1;
+        operands[i] = tr_expression_like(binder->program, tr_standard_operand(binder, ast->children[i], bound), bound);
+    }
+    return unify_ordered(binder, ast, TR_TO_COMPARE, false, operands, 2) ? 0 : -1;
+}
+
 const tr_expression *tr_standard_compare(tr_binder *binder, const tr_ast *ast, unsigned orders, const tr_expression *a,
                                          const tr_expression *b)
 {

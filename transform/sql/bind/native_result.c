@@ -93,6 +93,8 @@ static bool passes_on(const tr_ast *ast, uint32_t child, const tr_type *type)
 {
     if (ast->kind == TR_AST_CASE)
         return child + 1 == ast->count || (child > 0 && (ast->count - child) % 2 == 0);
+    if (ast->kind == TR_AST_SUBQUERY)
+        return child == 1;
     if (ast->kind == TR_AST_SUBSCRIPT || ast->kind == TR_AST_FIELD)
         return child == 0;
     if (ast->kind == TR_AST_OPERATOR)

@@ -52,7 +52,7 @@ int tr_parse_keys(tr_parser *parser, tr_asts *keys);
 
 /* parse_over.c */
 
-int tr_parse_ordering(tr_parser *parser, tr_ordering *order);
+int tr_parse_ordering(tr_parser *parser, tr_asts *order);
 tr_over *tr_parse_over(tr_parser *parser);
 
 /* parse_call.c */

@@ -1,15 +1,15 @@
 /* ORDER BY, and the window of OVER. */
 #include "transform/sql/parse/grammar.h"
 
-int tr_parse_ordering(tr_parser *parser, tr_ordering *order)
+int tr_parse_ordering(tr_parser *parser, tr_asts *order)
 {
     TR_TRY(tr_parser_expect(parser, "BY"));
     do {
         TR_TRY(tr_parser_check_count(parser, order->count));
-        const tr_ast *sort = tr_parse_sort(parser);
+        tr_ast *sort = tr_parse_sort(parser);
         if (!sort)
             return -1;
-        TR_APPEND(parser->arena, *order, (tr_sort_item){sort->children[0], sort->descending, sort->nulls_first});
+        TR_APPEND(parser->arena, *order, sort);
     } while (tr_parser_accept(parser, ","));
     return 0;
 }

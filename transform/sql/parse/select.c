@@ -79,18 +79,12 @@ static void walk_list(const place *here, tr_asts list)
         walk_ast(here, list.items[i]);
 }
 
-static void walk_order(const place *here, tr_ordering order)
-{
-    for (uint32_t i = 0; i < order.count; i++)
-        walk_ast(here, order.items[i].ast);
-}
-
 static void walk_over(const place *here, const tr_over *over)
 {
     if (!over)
         return;
     walk_list(here, over->partition);
-    walk_order(here, over->order);
+    walk_list(here, over->order);
     walk_ast(here, over->start.offset);
     walk_ast(here, over->end.offset);
 }
@@ -143,7 +137,7 @@ static void walk_select(const place *outer, const tr_select *select)
     walk_list(&here, select->distinct_on);
     walk_select(&here, select->left);
     walk_select(&here, select->right);
-    walk_order(&here, select->order);
+    walk_list(&here, select->order);
 }
 
 void tr_select_walk(const tr_select *select, const tr_select_visitor *visitor)

@@ -33,14 +33,8 @@ typedef struct {
     size_t count;
     const char *text;
     tr_place place;
+    const tr_select *view; /* the query of the view that it names, once all views are read; or NULL */
 } tr_table_ref;
-
-typedef struct {
-    tr_ast *ast;
-    bool descending, nulls_first;
-} tr_sort_item;
-
-typedef TR_ARENA_LIST(tr_sort_item) tr_ordering;
 
 typedef enum {
     TR_UNBOUNDED_PRECEDING,
@@ -60,9 +54,9 @@ struct tr_over {
     const char *name; /* of an entry */
     const char *base; /* the entry that it builds on, or NULL */
     tr_asts partition;
-    tr_ordering order;
-    bool by_rows; /* ROWS, as against RANGE */
-    bool framed;  /* the frame was written out */
+    tr_asts order; /* each a TR_AST_SORT */
+    bool by_rows;  /* ROWS, as against RANGE */
+    bool framed;   /* the frame was written out */
     tr_frame_edge start, end;
 };
 
@@ -151,7 +145,7 @@ struct tr_select {
     const tr_select *left, *right; /* of a set operation; TR_NESTED is `left` in parentheses */
     bool all;
 
-    tr_ordering order;
+    tr_asts order;         /* each a TR_AST_SORT */
     int64_t limit, offset; /* the limit is -1 if there is none */
     bool with_ties;
 };

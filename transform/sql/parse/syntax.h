@@ -73,6 +73,7 @@ struct tr_ast {
     bool quoted;  /* a name */
     bool in_days; /* an interval that was written with days or weeks */
     bool omitted; /* the NULL that stands for a THEN after each value but the last in WHEN 1, 2 THEN */
+    bool links;   /* an equality with a column by which a subquery was grouped, so both must compare alike */
     bool keyword; /* a call in keyword syntax, which no user function hides */
     /* Only an aggregate may have these: f(*), f(DISTINCT x), f(x) FILTER (WHERE filter). */
     bool star, distinct;
