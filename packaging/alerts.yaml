@@ -54,7 +54,7 @@ groups:
           summary: "{{ $labels.instance }} holds back a table until its file names it."
 
       - alert: TailraceTableLeftOut
-        expr: tailrace_postgres_tables_left_out > 0
+        expr: tailrace_postgres_tables_left_out > 0 or tailrace_mysql_tables_left_out > 0
         for: 5m
         labels: {severity: warning}
         annotations:

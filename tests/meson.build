@@ -10,6 +10,7 @@ foreach area : [
   'views',
   'hosts',
   'postgres_source',
+  'mysql',
   'database_sinks',
   'formats',
   'kafka',

@@ -159,7 +159,7 @@ static void write_schema(const tr_style *style, const tr_column *column, const t
     } else if (spelling->form == TR_FORM_SCALE_AND_VALUE) {
         tr_buffer_add_string(out, ",\"fields\":[" FIELD(int32, false, scale) "," FIELD(bytes, false, value) "]");
         doc = "Variable scaled decimal";
-    } else if (spelling->form == TR_FORM_POINT) {
+    } else if (tr_same(type.name, TR_DEBEZIUM_POINT)) {
         tr_buffer_add_string(out, ",\"fields\":[" FIELD(double, false, x) "," FIELD(double, false, y) ",");
         tr_buffer_add_string(out, FIELD(bytes, true, wkb) "," FIELD(int32, true, srid) "]");
         doc = "Geometry (POINT)";

@@ -122,7 +122,7 @@ static void choose_debezium_string(const tr_style *style, const json_t *detail, 
         {"varbit", TR_FORM_BITS, NULL},
         {"interval", TR_FORM_DURATION, "io.debezium.time.MicroDuration"},
         {"timetz", TR_FORM_ZONED_TIME, "io.debezium.time.ZonedTime"},
-        {"point", TR_FORM_POINT, "io.debezium.data.geometry.Point"},
+        {"point", TR_FORM_POINT, TR_DEBEZIUM_POINT},
         {"tsvector", TR_FORM_PLAIN, "io.debezium.data.Tsvector"},
         {"geometry", TR_FORM_POSTGIS, "io.debezium.data.geometry.Geometry"},
         {"geography", TR_FORM_POSTGIS, "io.debezium.data.geometry.Geography"},
@@ -201,6 +201,7 @@ static void choose_debezium(const tr_style *style, const json_t *detail, tr_spel
     if (tr_text_in(detail, "debezium")) {
         spelling->name = tr_arena_string(arena, tr_text_in(detail, "debezium"));
         spelling->allowed = tr_arena_string(arena, tr_text_in(detail, "allowed"));
+        spelling->plain_wkb = spelling->form == TR_FORM_POSTGIS;
     }
 }
 

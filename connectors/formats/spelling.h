@@ -67,6 +67,7 @@ struct tr_spelling {
     /* For a Kafka Connect schema; NULL where the type and the form say it all. */
     const char *name;
     const char *allowed; /* an enum's labels */
+    bool plain_wkb;      /* a geometry's bytes lack its SRID, as Debezium writes MySQL's */
 
     /* For reading. */
     tr_strings labels;      /* of MySQL's ENUM or SET */
@@ -173,6 +174,8 @@ static inline int tr_spelling_read(const tr_reader *reader, const tr_spelling *s
     }
     return tr_spelling_read_rest(reader, spelling, node, cell, error);
 }
+
+#define TR_DEBEZIUM_POINT "io.debezium.data.geometry.Point"
 
 /* In plain JSON, marks a row that is gone, as Debezium's ExtractNewRecordState does. */
 #define TR_DELETED_MEMBER "__deleted"

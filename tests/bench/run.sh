@@ -6,7 +6,7 @@ root=$(cd "$(dirname "$0")/../.." && pwd)
 # shellcheck source=scripts/packages.sh
 source "$root/scripts/packages.sh"
 install_packages "${BUILD_PACKAGES[@]}" postgresql default-jdk-headless maven kcat time \
-    python3-confluent-kafka python3-psycopg2 python3-yaml
+    python3-confluent-kafka python3-psycopg2 python3-pymysql python3-pytest python3-yaml
 
 if [ -z "${TAILRACE:-}" ]; then
     build=$root/build-release

@@ -32,6 +32,8 @@ COPY = [
     "add n datetime not null default current_timestamp",
     "add n int as (a + 1) stored",
     "add n binary(3) not null",
+    "add n decimal(5) default 1.5",
+    "add n varchar(5) default 007",
     "modify d decimal(6, 1)",
     "modify b varchar(3)",
     "modify b char(10)",
@@ -203,6 +205,21 @@ def test_a_mask_follows_a_column_that_is_renamed(db, masked, script):
     assert masked.arrived("people", "id") == [(1,), (2,), (3,)]
     assert "tax" not in masked.columns("people")
     masked.call("verify")
+
+
+@pytest.mark.parametrize("successor", ["create table t like _t_old", "rename table _t_old to t"])
+def test_a_table_that_is_put_aside_under_a_shadow_name(db, mirror, successor):
+    db.sql("create table t (id int primary key); insert into t values (1), (2)")
+    mirror.run()
+    db.sql("rename table t to _t_old; delete from _t_old where id = 1", successor)
+    mirror.run()
+    mirror.expect_equal("t")
+    db.sql("drop table if exists _t_old; rename table t to _t_old")
+    mirror.run()
+    assert mirror.tables() == []
+    db.sql(successor, "insert into t values (3)")
+    mirror.run()
+    mirror.expect_equal("t")
 
 
 def test_a_mask_follows_a_table_that_is_renamed(db, masked):

@@ -15,6 +15,7 @@ from support.daemon import ROOT, wait_for
 from support.postgres import free_port
 
 MYSQL = os.environ.get("MYSQL_TEST_VERSION", "8.4")
+DEBEZIUM = ("io.debezium:debezium-embedded:3.4.1.Final", "io.debezium:debezium-connector-mysql:3.4.1.Final")
 both_servers = pytest.mark.servers("mariadb", "mysql")
 mysql_only = pytest.mark.servers("mysql")
 
@@ -150,6 +151,21 @@ class Database:
         number = " + ".join(f"d{place}.d * {10**place}" for place in places)
         tables = ", ".join(f"{digits} d{place}" for place in places)
         return f"(select n from (select 1 + {number} n from {tables}) all_ where n <= {count}) numbers"
+
+    def debezium_settings(self, more):
+        """Arguments for DebeziumToFile.java."""
+        settings = {
+            "connector.class": "io.debezium.connector.mysql.MySqlConnector",
+            "database.port": self.server.port,
+            "database.user": "root",
+            "database.server.id": 77,
+            "database.ssl.mode": "disabled",
+            "database.include.list": self.name,
+            "include.schema.changes": "false",
+            "schema.history.internal": "io.debezium.relational.history.MemorySchemaHistory",
+            "offset.storage": "org.apache.kafka.connect.storage.MemoryOffsetBackingStore",
+        }
+        return [f"{key}={value}" for key, value in (settings | more).items()]
 
     def as_source(self, **keys):
         where = {"hostname": "127.0.0.1", "port": self.server.port, "username": "root"}

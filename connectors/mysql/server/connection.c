@@ -57,6 +57,10 @@ static int fail(const tr_my *my, tr_error *error)
     bool of_tls = code == CR_SSL_CONNECTION_ERROR && !strstr(text, "eof") && !strstr(text, "reset by") &&
                   !strstr(text, "Broken pipe") && !mysql_get_ssl_cipher(my->raw);
     enum { MYSQL_NEEDS_TLS = 3159 };
+    /* MySQL treats a user that does not exist as if it had one of the login methods, picked at random. */
+    if (code == ER_PLUGIN_IS_NOT_LOADED)
+        return tr_fail(error, TR_CONFIG, "Access denied: the user does not exist, or its login method is off (%s)",
+                       text);
     bool lasting =
         of_tls || tr_starts_with(state, "28") || code == CR_AUTH_PLUGIN_CANNOT_LOAD || code == CR_AUTH_PLUGIN_ERR ||
         code == ER_HOST_NOT_PRIVILEGED || code == MYSQL_NEEDS_TLS || code == ER_MUST_CHANGE_PASSWORD ||

@@ -357,6 +357,7 @@ int tr_my_run_round(tr_my_session *session, tr_error *error)
     TR_TRY(open_tables(&self, &end, error));
     int arrived = catch_up(&self, end, error);
     TR_TRY(arrived);
+    TR_TRY(tr_copier_sift(&session->copier, error));
     int64_t end_ms = tr_monotonic_ms() + TR_SLICE_MS;
     for (size_t i = 0; arrived && i < self.count && !session->held; i++) {
         if (i && self.keeps_pace && tr_monotonic_ms() > end_ms)

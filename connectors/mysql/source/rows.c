@@ -151,6 +151,7 @@ static int fit(tr_my_session *session, tr_my_binding *binding, tr_error *error)
         tr_my_definition *fresh = tr_my_definition_copy(&binding->map.definition, &arena);
         const tr_my_entry *entry = tr_map_get(&session->catalog.entries, table->key);
         tr_my_definition_complete(fresh, known->column_count || !entry ? known : entry->definition);
+        TR_TRY(tr_copier_sift(&session->copier, error));
         tr_my_adopt(session, table, fresh, false);
     }
     TR_TRY(tr_my_declare_live(session, table, error));

@@ -18,7 +18,8 @@ typedef struct {
 typedef struct {
     tr_my_session *session;
     const char *database;
-    bool strict, has_escapes;
+    bool strict;
+    bool has_escapes; /* or other spellings under which a default may not be the text that it seems */
     tr_arena arena;
     tr_ddl_steps steps;
     TR_LIST(touch) touched;
@@ -185,8 +186,9 @@ static void create_table(statement *self, tr_ddl_table named)
     const tr_my_table *shadowed = find_shadowed(self, named);
     const tr_my_definition *model = shadowed ? shadowed->definition : NULL;
     tr_my_table *table = find(self, named, model);
-    if (!table || table->definition)
+    if (!table || (table->definition && !table->former))
         return;
+    table->former = NULL;
     table->definition = tr_my_new_definition(self->session);
     if (model && table->role <= TR_MY_SHADOW) {
         uint64_t id = table->definition->id;
@@ -337,7 +339,7 @@ static int settle_captured(statement *self, const touch *touched, tr_error *erro
     } else if (!after && before) {
         table->definition = touched->before;
         return tr_my_drop(session, table, 0, find_new_name(self, before), error);
-    } else if (touched->swapped) {
+    } else if (touched->swapped && before) {
         table->readers = NULL;
         tr_my_report_gap(session, table, 0, "a tool has put an altered table in its place");
     } else if (after && (!before || before->id != after->id)) {
@@ -374,6 +376,8 @@ static int settle(statement *self, const touch *touched, tr_error *error)
 static int take_ddl(statement *self, tr_error *error)
 {
     tr_my_session *session = self->session;
+    /* Keys are compared under the definitions that they came with. */
+    TR_TRY(tr_copier_sift(&session->copier, error));
     for (size_t i = 0; i < self->steps.count; i++)
         TR_TRY(take_step(self, &self->steps.items[i], error));
     for (size_t i = 0; i < self->steps.count; i++)
@@ -400,7 +404,13 @@ static int take_write(statement *self, tr_ddl_table named, tr_error *error)
 {
     tr_my_session *session = self->session;
     const char *key = named.name ? key_of(self, named) : NULL;
-    int reaches_others = key ? tr_my_writes_on(&session->server, name_of(self, named), error) : 1;
+    bool beside_captured = false;
+    TR_MAP_EACH (each, &session->tables) {
+        const tr_my_table *table = each->value;
+        beside_captured |=
+            key && table->role == TR_MY_CAPTURED && tr_same(table->copy.name->schema, name_of(self, named).database);
+    }
+    int reaches_others = key ? tr_my_writes_on(&session->server, name_of(self, named), beside_captured, error) : 1;
     TR_TRY(reaches_others);
     TR_MAP_EACH (each, &session->tables) {
         tr_my_table *table = each->value;
@@ -419,7 +429,9 @@ static int take_write(statement *self, tr_ddl_table named, tr_error *error)
 
 int tr_my_take_statement(tr_my_session *session, const char *database, const char *sql, bool strict, tr_error *error)
 {
-    TR_AUTO(statement) self = {session, database, strict, .has_escapes = strchr(sql, '\\')};
+    TR_AUTO(statement) self = {session, database, strict,
+                               .has_escapes =
+                                   strchr(sql, '\\') || strcasestr(sql, "default b'") || strcasestr(sql, "default _")};
     tr_mysql_ddl_read(sql, &self.arena, &self.steps);
     tr_my_transaction *transaction = &session->transaction;
     if (!self.steps.count)

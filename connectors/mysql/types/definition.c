@@ -175,15 +175,17 @@ static bool fill_is_exact(const tr_my_column *column)
     case TR_MY_INTEGER:
         return column->variant != TR_MY_BOOLEAN || tr_same(fill, "0") || tr_same(fill, "1");
     case TR_MY_DECIMAL:
-    case TR_MY_DATE:
-        return true;
+        return strlen(strchrnul(fill, '.')) <= column->scale + (column->scale > 0);
     case TR_MY_FLOAT:
-    case TR_MY_DATETIME:
         return !strpbrk(fill, ".e");
+    case TR_MY_DATE:
+    case TR_MY_DATETIME: /* MySQL takes a year of two digits for one of our own time */
+        return !column->scale && !strchr(fill, '.') && *fill != '0';
     case TR_MY_CHAR:
     case TR_MY_VARCHAR:
-    case TR_MY_TEXT:
-        return !tr_my_is_binary(column) && (!*fill || fill[strlen(fill) - 1] != ' ');
+    case TR_MY_TEXT: /* a number such as 007 or .5 is stored as it prints */
+        return !tr_my_is_binary(column) &&
+               (!*fill || (fill[strlen(fill) - 1] != ' ' && (!strchr("0.-", *fill) || !fill[1])));
     default:
         return false;
     }

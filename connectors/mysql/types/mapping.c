@@ -90,7 +90,8 @@ static json_t *debezium_detail(const tr_my_column *column, const tr_my_mapping *
     case TR_MY_BIT:
         return column->size > 1 ? json_pack("{ss si}", "base", "bit", "modifier", column->size) : NULL;
     case TR_MY_GEOMETRY:
-        return json_pack("{ss}", "base", "geometry");
+        return json_pack("{ss ss}", "base", "geometry", "debezium",
+                         column->variant ? "io.debezium.data.geometry.Point" : "io.debezium.data.geometry.Geometry");
     case TR_MY_YEAR:
         return json_pack("{ss}", "debezium", "io.debezium.time.Year");
     case TR_MY_TIME:
@@ -142,9 +143,7 @@ void tr_my_describe(tr_table *table, const tr_my_definition *definition, const t
             .comment = mapping->comments ? column->comment : NULL,
             .default_text = column->default_text,
             .native_detail = detail_of(column, mapping, arena),
-            .fill = type->kind == TR_BOOLEAN && column->fill      ? (tr_same(column->fill, "0") ? "f" : "t")
-                    : has_date(column) && type->kind == TR_STRING ? NULL
-                                                                  : column->fill,
+            .fill = type->kind == TR_BOOLEAN && column->fill ? (tr_same(column->fill, "0") ? "f" : "t") : column->fill,
         };
     }
 }

@@ -17,6 +17,7 @@ from compare import (
     avro_rows,
     distant_rows,
     file_rows,
+    mysql_rows,
     postgres_rows,
     report,
     server_rows,
@@ -83,6 +84,7 @@ def main():
             **avro_rows.ROWS,
             **aggregate_rows.ROWS,
             **server_rows.ROWS,
+            **mysql_rows.ROWS,
         },
         other_programs(),
     )

@@ -152,14 +152,18 @@ def debezium(bench):
     ours, theirs, output, start = [], [], bench.folder / "debezium.jsonl", bench.folder / "start.json"
     for pipeline, slot in rounds:
         ours.append(catch_up(pipeline))
-        arguments = [
-            bench.near.port,
-            source.database.name,
-            slot,
-            source.load.changes + 1,
-            output,
-            bench.folder / f"{slot}.offsets",
-        ]
+        settings = {
+            "connector.class": "io.debezium.connector.postgresql.PostgresConnector",
+            "plugin.name": "pgoutput",
+            "publication.name": "peer",
+            "publication.autocreate.mode": "disabled",
+            "database.port": bench.near.port,
+            "database.user": "postgres",
+            "database.dbname": source.database.name,
+            "slot.name": slot,
+            "offset.storage.file.filename": bench.folder / f"{slot}.offsets",
+        }
+        arguments = [source.load.changes + 1, output, *(f"{key}={value}" for key, value in settings.items())]
         with open(start, "w") as report:
             figures = measure([*command, *arguments], stdout=report)
         theirs.append(without_start(figures, json.loads(start.read_text())))

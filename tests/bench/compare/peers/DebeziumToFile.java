@@ -12,8 +12,8 @@ import java.util.Locale;
 import java.util.Properties;
 
 /**
- * Writes the changes in a slot to a file with Debezium's embedded engine, and ends at the last one. At the first, it
- * prints what starting cost. Arguments: port, database, slot, number of changes, the file, a file for offsets.
+ * Writes a database's changes to a file with Debezium's embedded engine, and ends at the last one. At the first, it
+ * prints what starting cost. Arguments: the number of changes, the file, and the connector's KEY=VALUE settings.
  */
 public final class DebeziumToFile implements DebeziumEngine.ChangeConsumer<ChangeEvent<byte[], byte[]>> {
     private final FileOutputStream file;
@@ -65,17 +65,8 @@ public final class DebeziumToFile implements DebeziumEngine.ChangeConsumer<Chang
         Properties properties = new Properties();
         properties.setProperty("name", "bench");
         properties.setProperty("topic.prefix", "bench");
-        properties.setProperty("connector.class", "io.debezium.connector.postgresql.PostgresConnector");
-        properties.setProperty("plugin.name", "pgoutput");
-        properties.setProperty("publication.name", "peer");
-        properties.setProperty("publication.autocreate.mode", "disabled");
         properties.setProperty("database.hostname", "127.0.0.1");
-        properties.setProperty("database.port", arguments[0]);
-        properties.setProperty("database.user", "postgres");
         properties.setProperty("database.password", "");
-        properties.setProperty("database.dbname", arguments[1]);
-        properties.setProperty("slot.name", arguments[2]);
-        properties.setProperty("offset.storage.file.filename", arguments[5]);
         properties.setProperty("snapshot.mode", "no_data");
         properties.setProperty("tombstones.on.delete", "false");
         // For throughput: no schema in each record, and larger batches that are fetched sooner.
@@ -83,6 +74,10 @@ public final class DebeziumToFile implements DebeziumEngine.ChangeConsumer<Chang
         properties.setProperty("max.batch.size", "8192");
         properties.setProperty("max.queue.size", "32768");
         properties.setProperty("poll.interval.ms", "10");
+        for (int i = 2; i < arguments.length; i++) {
+            String[] setting = arguments[i].split("=", 2);
+            properties.setProperty(setting[0], setting[1]);
+        }
 
         DebeziumEngine.create(JsonByteArray.class)
                 .using(properties)
@@ -90,7 +85,7 @@ public final class DebeziumToFile implements DebeziumEngine.ChangeConsumer<Chang
                     System.err.println(message);
                     Runtime.getRuntime().halt(1);
                 })
-                .notifying(new DebeziumToFile(arguments[4], Long.parseLong(arguments[3])))
+                .notifying(new DebeziumToFile(arguments[1], Long.parseLong(arguments[0])))
                 .build()
                 .run();
     }

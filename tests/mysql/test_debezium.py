@@ -1,0 +1,95 @@
+"""With `compatibility: debezium`, the records are those of the real connector."""
+
+import json
+import subprocess
+
+from bench.compare.measure import java
+from support.daemon import wait_for
+from support.mysql import DEBEZIUM, mysql_only
+
+COLUMNS = {
+    "tinyint": "-128",
+    "tinyint unsigned": "255",
+    "tinyint(1)": "2",
+    "smallint unsigned": "65535",
+    "mediumint": "-5",
+    "int not null default 7": "1",
+    "int unsigned": "4294967295",
+    "bigint unsigned": "9223372036854775807",
+    "decimal(10, 2)": "-1.50",
+    "decimal(65, 30)": "12345678901234567890123456789012345.5",
+    "float": "0.5",
+    "double": "1e20",
+    "bit(1)": "b'1'",
+    "bit(10)": "b'1000000011'",
+    "year": "2031",
+    "date": "'2031-04-05'",
+    "time": "'-100:02:03'",
+    "time(6)": "'01:02:03.000004'",
+    "datetime": "'2031-04-05 06:07:08'",
+    "datetime(6)": "'2031-04-05 06:07:08.000009'",
+    "timestamp null": "'2031-04-05 06:07:08'",
+    "timestamp(3) null": "'2031-04-05 06:07:08.120'",
+    "char(5)": "'é'",
+    "varchar(9) not null default 'it'": "'😀'",
+    "text character set latin1": "'é'",
+    "binary(3)": "x'0100'",
+    "blob": "x'ff'",
+    "enum('a', 'b')": "'b'",
+    "set('x', 'y')": "'x,y'",
+    "json": """'{"a": [1, 2.5, "x"]}'""",
+    "geometry": "st_geomfromtext('linestring(0 0, 1 1)', 3857)",
+    "point": "point(1, 2)",
+}
+
+
+def comparable(line):
+    """Leaves out the release's number, and the times at which the record was made."""
+    record = json.loads(line)
+    payload = record["payload"]
+    del payload["source"]["version"]
+    for holder in (payload, payload["source"]) if payload["op"] == "r" else (payload,):
+        assert holder.pop("ts_ms") and holder.pop("ts_us") and holder.pop("ts_ns")
+    # In a snapshot, and only there, Debezium leaves out the zeros that end a TIMESTAMP's fraction.
+    return json.loads(json.dumps(record).replace(".12Z", ".120Z"))
+
+
+@mysql_only
+def test_the_records_equal_debeziums(db, log, tmp_path):
+    values = ", ".join(COLUMNS.values())
+    db.sql(
+        f"create table t (id int primary key, {', '.join(f'c{n} {name}' for n, name in enumerate(COLUMNS))})",
+        f"insert into t values (1, {values}); insert into t (id) values (2), (3)",
+    )
+    log.edit(
+        sink={"debezium-json.include-schema.enabled": True}, pipeline={"name": "bench", "compatibility": "debezium"}
+    )
+    log.run()
+    settings = db.debezium_settings({"snapshot.mode": "initial", "converter.schemas.enable": "true"})
+    command = java("DebeziumToFile", DEBEZIUM, tmp_path, "-Xmx400m", "-XX:TieredStopAtLevel=1")
+    with subprocess.Popen([*command, "7", tmp_path / "theirs.jsonl", *settings], stdout=subprocess.DEVNULL) as debezium:
+        try:
+            streaming = "select 1 from information_schema.processlist where command like 'Binlog Dump%' and time < 2"
+            wait_for(lambda: not db.sql(streaming), "the daemon's stream to end")
+            wait_for(lambda: debezium.poll() is not None or db.sql(streaming), "Debezium to stream", timeout=200)
+            db.sql(
+                f"insert into t values (4, {values}), (5, {values}); update t set c0 = 1 where id = 2; delete from t where id = 1"
+            )
+            assert debezium.wait(120) == 0
+        finally:
+            debezium.kill()
+    log.run()
+    paths = (log.pipeline.folder / "out.jsonl", tmp_path / "theirs.jsonl")
+    ours, theirs = ([comparable(line) for line in path.read_bytes().splitlines()] for path in paths)
+    assert list(differences(ours, theirs)) == []
+
+
+def differences(ours, theirs, path=()):
+    if isinstance(ours, dict) and isinstance(theirs, dict) and list(ours) == list(theirs):
+        for key in ours:
+            yield from differences(ours[key], theirs[key], (*path, ours.get("field"), key))
+    elif isinstance(ours, list) and isinstance(theirs, list) and len(ours) == len(theirs):
+        for pair in zip(ours, theirs, strict=True):
+            yield from differences(*pair, path)
+    elif ours != theirs:
+        yield f"{'.'.join(filter(None, path))}: {ours} and not {theirs}"
