@@ -99,6 +99,14 @@ def test_a_table_is_copied_again_beside_its_changes_and_verified_under_them(db, 
     assert mirror.arrived("totals") == sorted(db.sql("select v, count(*) from t group by v"), key=repr)
 
 
+def test_an_archive_gets_the_changes_of_a_table_that_is_copied_again(db, mirror):
+    db.sql("create table t (id int primary key, v int); insert into t values (1, 1), (2, 2)")
+    mirror.edit(transform=[{"source-table": f"{db.name}.t", "write-mode": "soft-delete"}]).run()
+    db.sql("alter table t add g int as (v + 1); insert into t (id) values (3); delete from t where id > 1")
+    mirror.run()
+    assert mirror.arrived("t", "id, _deleted_at is null") == [(1, 1), (2, 0), (3, 0)]
+
+
 def test_ddl_in_the_middle_of_a_copy(db, mirror):
     create_large(db, "text")
     mirror.run(exit=-signal.SIGKILL, env={"TAILRACE_FAILPOINT": "after-slice:1"})

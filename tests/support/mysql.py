@@ -86,8 +86,8 @@ class Server:
         with self.connect(database, **options) as connection:
             return run(connection, *scripts)
 
-    def database(self):
-        name = f"db_{next(self.numbers)}"
+    def database(self, name=None):
+        name = name or f"db_{next(self.numbers)}"
         self.sql(f"create database {name} character set utf8mb4")
         return Database(self, name)
 

@@ -80,6 +80,7 @@ const tr_option tr_my_source_options[] = {
     TR_HARMLESS("chunk-meta.group.size", NO_CHUNKS),
     TR_HARMLESS("chunk-key.", NO_CHUNKS),
     TR_HARMLESS("split-key.", NO_CHUNKS),
+    TR_HARMLESS("scan.snapshot.parallelism", "a copy from MySQL uses one connection"),
     TR_HARMLESS("scan.snapshot.fetch.size", NO_CHUNKS),
     TR_HARMLESS("scan.incremental.snapshot.backfill.skip", "a change made during a copy always arrives once"),
     TR_HARMLESS("scan.incremental.snapshot.", NO_CHUNKS),

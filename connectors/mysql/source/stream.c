@@ -4,7 +4,7 @@
 
 #include "connectors/mysql/source/session.h"
 
-enum { EVENT_PACKET = 0, BEHIND_S = 2, PATIENCE_MS = 20 };
+enum { EVENT_PACKET = 0, BEHIND_S = 2, PATIENCE_MS = 20, QUIET_BYTES = 1 << 20 };
 
 static int take_rotation(tr_my_session *session, const tr_my_event *event, tr_error *error)
 {
@@ -111,6 +111,9 @@ int tr_my_step(tr_my_session *session, tr_error *error)
         advance(cursor, event.end);
     if (TR_UNLIKELY(cursor->replaying || event.type == TR_MY_FORMAT))
         TR_TRY(check_file(session, &event, raw, error));
+    /* A long transaction that sends nothing must not cost the daemon its lock. */
+    if (TR_UNLIKELY(cursor->at.offset / QUIET_BYTES != cursor->event_start / QUIET_BYTES))
+        TR_TRY(tr_my_keep_alive(session, error));
     int ended = 0;
     if (event.type == TR_MY_ROTATE) {
         TR_TRY(take_rotation(session, &event, error));
