@@ -3,7 +3,7 @@
 #include "core/base/buffer.h"
 
 /* Blocks double from the first size to the usual one, so that an arena which holds little costs little. */
-enum { FIRST_BLOCK = 2048, USUAL_BLOCK = 65536 };
+enum { FIRST_BLOCK = 256, USUAL_BLOCK = 65536 };
 
 struct tr_arena_block {
     tr_arena_block *next;

@@ -292,6 +292,9 @@ static int claim_and_run(tr_session *s, tr_error *error)
     s->began_ms = tr_monotonic_ms();
     TR_TRY(tr_views_refuse_sharing(d->views, &claim, error));
     TR_TRY(reconcile(s, &claim, &committed, error));
+    /* The source keeps the checkpoint for the whole session, and with many tables most of it is the pipeline's. */
+    TR_CHECKPOINT_EACH (key, &committed, "pipeline:")
+        tr_checkpoint_set(&committed, key, NULL);
     TR_TRY(begin_replay(s, error));
 
     /* Only the labels show that a file with no rules has columns to leave out. */

@@ -11,6 +11,7 @@ import threading
 
 import pytest
 from support.daemon import BINARY
+from support.distance import Distance
 from support.postgres import Server
 
 from .helpers import await_log, await_same, events, expect_same, replay
@@ -348,3 +349,13 @@ def test_several_connections_read_each_row_once(source, log, sliced):
     found = {key: row["n"] for key, row in rows.items() if key[0]}
     assert found == {(who, at): n for who, at, n in source.sql("select who, at, n from t")}
     assert source.server.log()[logged:].count("SET TRANSACTION SNAPSHOT") >= 3
+
+
+def test_small_tables_are_read_in_one_round_trip(source, sink, copy):
+    names = [f"t{number:02}" for number in range(30)]
+    source.sql(*(f"create table {name}(id int primary key); insert into {name} values (1), (2)" for name in names))
+    source.sql("truncate t07", "insert into t20 select generate_series(3, 6000)")
+    with Distance(source.server.port) as distance:
+        copy({"port": distance.port}).run()
+    assert sum(b"COPY (" in trip for trip in distance.trips) == 3
+    expect_same(source, sink, *names)

@@ -192,15 +192,34 @@ void tr_copy_chunk_mark_last_row(tr_copier *copier, tr_copy_chunk *chunk, bool o
     copier->has_read_rows = !of_all;
 }
 
+static void keep_least(int64_t *least, int64_t value)
+{
+    *least = *least ? TR_MIN(*least, value) : value;
+}
+
+/* The first slice is small, so the shortest one shows what round trips and a commit cost. Where a server is far away,
+ * slices grow longer, or there would be little time left for rows. */
+static int64_t choose_slice_ms(const tr_copy_chunk *chunk, int64_t now)
+{
+    enum { TIMES_THE_OVERHEAD = 3, LONGEST_MS = 800 };
+    tr_copy *copy = chunk->copy;
+    keep_least(&copy->least_slice_ms, now - chunk->began_ms + 1);
+    if (copy->ended_ms)
+        keep_least(&copy->least_pause_ms, chunk->began_ms - copy->ended_ms + 1);
+    copy->ended_ms = now;
+    int64_t wanted = TIMES_THE_OVERHEAD * (copy->least_slice_ms + copy->least_pause_ms);
+    return chunk->keeps_pace ? TR_MAX(TR_MIN(wanted, LONGEST_MS), TR_SLICE_MS) : TR_MAX(wanted, LONE_SLICE_MS);
+}
+
 /* The other tables' changes must not wait behind this slice's rows, so it ends only when they are at the sink. */
 static int end_slice(tr_copier *copier, tr_copy_chunk *chunk, tr_error *error)
 {
     save(copier, chunk);
     TR_TRY(copier->reader->send(copier, true, error));
-    int64_t slice_ms = chunk->keeps_pace ? TR_SLICE_MS : LONE_SLICE_MS;
-    int64_t fitting = chunk->limit * slice_ms / TR_MAX(tr_monotonic_ms() - chunk->began_ms, 1);
+    int64_t now = tr_monotonic_ms(), slice_ms = choose_slice_ms(chunk, now);
+    int64_t rows = chunk->copy->slice_rows, fitting = rows * slice_ms / TR_MAX(now - chunk->began_ms, 1);
     int64_t least = TR_MIN(LEAST_SLICE_BYTES / row_bytes(chunk), LEAST_SLICE_ROWS) + 1;
-    chunk->copy->slice_rows = TR_MAX(TR_MIN(fitting, chunk->limit * SLICE_GROWTH), least);
+    chunk->copy->slice_rows = TR_MAX(TR_MIN(fitting, rows * SLICE_GROWTH), least);
     copier->slice_bytes = chunk->copy->slice_rows * row_bytes(chunk) * TR_SLICE_MS / slice_ms / 2;
     tr_failpoint("after-slice");
     return 0;

@@ -106,7 +106,7 @@ void tr_copy_begin(tr_copier *copier, tr_copy *copy, const tr_table *table, int 
     copy->begun = true;
     copy->rows_before = copy->progress.rows;
     copy->began_ms = copy->reported_ms = tr_monotonic_ms();
-    copy->slice_rows = 0;
+    copy->slice_rows = copy->ended_ms = copy->least_slice_ms = copy->least_pause_ms = 0;
 }
 
 int tr_copy_rejoin(tr_copier *copier, tr_copy *copy, const tr_table *table, tr_error *error)

@@ -44,6 +44,7 @@ typedef struct {
     bool held;
     tr_spool aside;
     int64_t rows_before, began_ms, reported_ms;
+    int64_t ended_ms, least_slice_ms, least_pause_ms; /* of its slices so far, and the time between them; or 0 */
     int64_t slice_rows; /* how many to read in the next chunk, or 0 if that is not known yet */
 } tr_copy;
 

@@ -185,8 +185,57 @@ static int read_pieces(tr_pg_session *session, const tr_pg_round *round, tr_copy
     return read_piece(session, &session->reading, chunk, error);
 }
 
-int tr_pg_read_chunk(tr_pg_session *session, const tr_pg_round *round, tr_copy_chunk *chunk, tr_error *error)
+int tr_pg_discard_asked(tr_pg_session *session, tr_error *error)
 {
+    tr_pg_copying *copying = &session->copying;
+    tr_pg *pg = &session->reading;
+    for (int64_t silent_ms = 0; copying->next_asked < copying->end_asked && !copying->yielded;) {
+        char *line = NULL;
+        int length = PQgetCopyData(pg->raw, &line, 1);
+        PQfreemem(line);
+        if (length < -1)
+            return tr_pg_fail(pg, NULL, error);
+        copying->next_asked += length == -1;
+        if (length <= 0)
+            TR_TRY(length ? tr_pg_finish(pg, NULL, error) : tr_pg_await_copier(session, pg, &silent_ms, error));
+    }
+    return 0;
+}
+
+/* Asks for the rows of this small table, and of those that follow it in its group. */
+static int ask_ahead(tr_pg_session *session, const tr_pg_round *round, size_t first, tr_error *error)
+{
+    TR_AUTO(tr_buffer) sql = {0};
+    size_t end = first;
+    for (; tr_pg_rows_in_group(round, end) >= 0; end++) {
+        const tr_pg_table *table = tr_pg_table_in(round, end);
+        const tr_pg_entry *entry = tr_pg_ready_entry(session, table);
+        if (!entry || table->in_order)
+            break;
+        tr_buffer_add_string(&sql, "COPY (");
+        tr_pg_add_query(&sql, &(tr_pg_reading){table, entry->schema, .ordered = tr_pg_has_key_order(entry->schema),
+                                               .columns = true});
+        tr_buffer_add_string(&sql, ") TO STDOUT;");
+    }
+    TR_TRY(tr_pg_ask_copier(session, tr_buffer_string(&sql), NULL, error));
+    session->copying.next_asked = first;
+    session->copying.end_asked = end;
+    return 0;
+}
+
+int tr_pg_read_chunk(tr_pg_session *session, const tr_pg_round *round, size_t index, tr_copy_chunk *chunk,
+                     tr_error *error)
+{
+    tr_pg_copying *copying = &session->copying;
+    if (tr_pg_rows_in_group(round, index) >= 0 && !chunk->after_key && !tr_pg_table_in(round, index)->in_order) {
+        if (copying->next_asked != index || copying->next_asked == copying->end_asked)
+            TR_TRY(ask_ahead(session, round, index, error));
+        copying->next_asked++;
+        return read_piece(session, &session->reading, chunk, error);
+    }
+    TR_TRY(tr_pg_discard_asked(session, error));
+    if (copying->yielded)
+        return TR_CHUNK_BROKEN;
     tr_pg_reading reading = reading_of(chunk);
     int64_t limit = chunk->limit, readers = (int64_t)session->settings->parallelism;
     int64_t rows = limit ? limit / readers
@@ -207,6 +256,7 @@ int tr_pg_read_chunk(tr_pg_session *session, const tr_pg_round *round, tr_copy_c
 
 void tr_pg_close_readers(tr_pg_session *session)
 {
+    session->copying.next_asked = session->copying.end_asked = 0;
     tr_pg_close(&session->reading);
     for (size_t i = 0; i < TR_COUNT(session->copying.helpers); i++)
         tr_pg_close(&session->copying.helpers[i]);

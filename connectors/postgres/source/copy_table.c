@@ -110,7 +110,7 @@ static int copy_rows(copy *self, tr_error *error)
         return begun;
     if (self->table->copy.held)
         return tr_pg_hold(session, &self->chunk, error);
-    int end = tr_pg_read_chunk(session, self->round, &self->chunk, error);
+    int end = tr_pg_read_chunk(session, self->round, self->index, &self->chunk, error);
     TR_TRY(end);
     if (end == TR_CHUNK_LAST && self->chunk.provenance && self->table->copy.orders.every_change) {
         int last = is_last_with_rows(self, error);

@@ -1,4 +1,4 @@
-/* Locking and checking several small tables at once, so that each then costs one round trip. */
+/* Locking and checking several small tables at once, so that one round trip can then bring the rows of all. */
 #include "connectors/postgres/source/round.h"
 #include "core/base/log.h"
 
@@ -26,11 +26,15 @@ int tr_pg_await_answer(tr_pg_session *session, tr_pg *pg, PGresult **result, tr_
 int tr_pg_ask_copier(tr_pg_session *session, const char *sql, PGresult **result, tr_error *error)
 {
     tr_pg *pg = &session->reading;
+    TR_TRY(tr_pg_discard_asked(session, error));
+    if (session->copying.yielded)
+        return 0;
     return PQsendQuery(pg->raw, sql) ? tr_pg_await_answer(session, pg, result, error) : tr_pg_fail(pg, NULL, error);
 }
 
 int tr_pg_unlock(tr_pg_session *session, tr_pg_round *round, tr_error *error)
 {
+    TR_TRY(tr_pg_discard_asked(session, error));
     bool locks = session->copying.locks;
     session->copying.locks = false;
     round->group.count = 0;

@@ -67,7 +67,10 @@ typedef struct {
 void tr_pg_add_query(tr_buffer *sql, const tr_pg_reading *reading);
 bool tr_pg_has_integer_key(const tr_pg_schema *schema);
 /* Reads an open chunk of a table that is locked. Returns a tr_copy_chunk_end. */
-int tr_pg_read_chunk(tr_pg_session *session, const tr_pg_round *round, tr_copy_chunk *chunk, tr_error *error);
+int tr_pg_read_chunk(tr_pg_session *session, const tr_pg_round *round, size_t index, tr_copy_chunk *chunk,
+                     tr_error *error);
+/* Frees the connection of any rows that were asked for ahead. */
+int tr_pg_discard_asked(tr_pg_session *session, tr_error *error);
 /* Starts to read a held chunk. The connection, with its snapshot and its lock, stays with the table. */
 int tr_pg_hold(tr_pg_session *session, const tr_copy_chunk *chunk, tr_error *error);
 /* Names the table in the error. Returns -1. */

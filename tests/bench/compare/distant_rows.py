@@ -1,4 +1,4 @@
-"""What each table costs, and what a sink that is a network away costs."""
+"""What each table costs, and what a server that is a network away costs."""
 
 import os
 import subprocess
@@ -52,6 +52,20 @@ def distant_tables(bench):
     return result("50 tables, the sink 50 ms away", 10 * len(names), "loopback", ours, theirs, ratios, limits)
 
 
+def distant_source(bench):
+    source, names = source_of(bench, 50)
+    ours, theirs = [], []
+    with Distance(bench.near.port, ROUND_TRIP) as distance:
+        for number, (figures, port) in enumerate([(ours, distance.port), (theirs, bench.near.port)] * bench.rounds):
+            sink = bench.far.database()
+            pipeline = source.pipeline(number, sink.as_sink(), follow=False).edit(source={"port": port})
+            figures.append(catch_up(pipeline))
+            assert sink.rows(f"table {names[-1]}") == source.database.rows(f"table {names[-1]}")
+            pipeline.call("drop")
+    work = "50 tables, the source 50 ms away"
+    return result(work, 10 * len(names), "loopback", ours, theirs, {"seconds": None}, {"seconds": 4})
+
+
 def thousands_of_tables(bench):
     """Against the program that TAILRACE_BASELINE names, or else against ten runs with a tenth of the tables."""
     baseline, count = os.environ.get("TAILRACE_BASELINE"), bench.scaled(2000, 10)
@@ -86,6 +100,7 @@ def distant_backlog(make_load, bench):
 
 ROWS = {
     "distant-tables": distant_tables,
+    "distant-source": distant_source,
     "distant-backlog": partial(distant_backlog, loads.bulk),
     "thousands-of-tables": thousands_of_tables,
 }
