@@ -204,7 +204,10 @@ def test_a_copy_that_changes_nothing_writes_next_to_no_wal(source, sink, copy, s
     load_table(source, pipeline, setup)
     sink.sql("vacuum analyze")
     pipeline.call("resnapshot", "public.t")
-    versions, began = sink.rows("select xmin::text, count(*) from t group by 1"), sink.value("select pg_current_wal_insert_lsn()")
+    versions, began = (
+        sink.rows("select xmin::text, count(*) from t group by 1"),
+        sink.value("select pg_current_wal_insert_lsn()"),
+    )
     assert "copied public.t" in pipeline.run().stderr
     assert sink.rows("select xmin::text, count(*) from t group by 1") == versions
     assert sink.value(f"select pg_current_wal_insert_lsn() - '{began}' < pg_table_size('t') / 3")
@@ -243,7 +246,9 @@ def test_an_archive_gets_the_rows_that_come_and_go_during_a_later_copy(source, s
     source.sql("insert into t values ('a', -1), ('zz', -2)", "delete from t where at < 0", "update t set n = 7")
     daemon = pipeline.start()
     await_log(daemon, "copied public.t")
-    daemon.wait_for(lambda: sink.rows("select who, at, n from t where at > 0") == source.rows("select who, at, n from t"))
+    daemon.wait_for(
+        lambda: sink.rows("select who, at, n from t where at > 0") == source.rows("select who, at, n from t")
+    )
     assert sink.sql("select at from t where at < 0 order by 1") == [(-2,), (-1,)]
 
 
@@ -286,7 +291,13 @@ def test_a_table_with_no_key_is_held_open_while_its_changes_wait(source, sink, c
 
 def test_one_origin_of_a_merged_table_is_copied_again_beside_the_others(source, sink, copy):
     pipeline = copy(
-        transform=[{"source-table": r"public.t\.*", "projection": "*, __table_name__ AS origin", "primary-keys": "origin, who, at"}],
+        transform=[
+            {
+                "source-table": r"public.t\.*",
+                "projection": "*, __table_name__ AS origin",
+                "primary-keys": "origin, who, at",
+            }
+        ],
         route=[{"source-table": r"public.t\.*", "sink-table": "public.t"}],
     )
     load_table(source, pipeline, "create table t2(like t including all)", "insert into t2 select * from t where at < 9")

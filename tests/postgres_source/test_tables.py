@@ -205,3 +205,12 @@ def test_a_writer_from_before_a_table_was_published_is_not_missed(source, sink, 
     writer.close()
     await_same(daemon, source, sink, "b")
     daemon.stop()
+
+
+def test_verify_drops_its_many_temporary_tables_itself(source, sink, copy):
+    """The server would drop them in one transaction, which fails if there are thousands."""
+    source.sql(*(f"create table t{number}(id int)" for number in range(110)))
+    pipeline = copy({"tables.append-only": rf"{source.name}.public.\.*"})
+    pipeline.run()
+    pipeline.call("verify")
+    assert sink.value("select count(*) from pg_class where relpersistence = 't'") == 0

@@ -88,6 +88,8 @@ static int publish(tr_sink *sink, const tr_checkpoint *changes, tr_error *error)
 static void release(tr_sink *sink)
 {
     tr_pg_sink *self = (tr_pg_sink *)sink;
+    if (self->database.rehearsing)
+        tr_pg_drop_stand_ins(self);
     tr_pg_wire_close(&self->wire);
     tr_pg_close(&self->side);
     tr_pg_close(&self->merging);

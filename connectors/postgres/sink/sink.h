@@ -247,6 +247,8 @@ int tr_pg_remove_within(tr_sink *sink, const tr_table *table, uint32_t column, c
 int tr_pg_check_stages(tr_pg_sink *self, tr_error *error);
 
 /* verify.c */
+/* At the end of a rehearsal. */
+void tr_pg_drop_stand_ins(tr_pg_sink *self);
 int tr_pg_freeze(tr_sink *sink, tr_checkpoint *committed, tr_error *error);
 int tr_pg_compare(tr_sink *sink, tr_comparison *comparison, tr_error *error);
 

@@ -229,3 +229,24 @@ int tr_pg_compare(tr_sink *sink, tr_comparison *comparison, tr_error *error)
     comparer self = {(tr_pg_sink *)sink, comparison, comparison->table, .arena = &arena};
     return compare(&self, error) < 0 ? tr_wrap(error, "comparing %s at the sink", self.table->full_name) : 0;
 }
+
+/* The server drops a session's temporary tables in one transaction. Thousands overflow its table of locks, and then
+ * stay to make the next session that needs one fail. */
+void tr_pg_drop_stand_ins(tr_pg_sink *self)
+{
+    tr_pg *pg = &self->wire.pg;
+    tr_error ignored;
+    if (self->targets.entries.count <= TR_PG_TABLES_AT_ONCE || !pg->raw ||
+        tr_pg_wire_collect(&self->wire, &ignored) < 0)
+        return;
+    pg->stop_fd = -1;
+    for (int status = tr_pg_run(pg, &ignored, "ROLLBACK; SET synchronous_commit = off"); status == 0;) {
+        TR_AUTO(char) *sql = tr_format("SELECT string_agg(oid::regclass::text, ', ') FROM (SELECT oid FROM pg_class"
+                                       " WHERE relnamespace = pg_my_temp_schema() AND relkind = 'r' LIMIT %d) t",
+                                       TR_PG_TABLES_AT_ONCE);
+        TR_AUTO(PGresult) *names = NULL;
+        if (tr_pg_query(pg, sql, TR_PG_NO_PARAMETERS, &names, &ignored) < 0 || PQgetisnull(names, 0, 0))
+            return;
+        status = tr_pg_run(pg, &ignored, "DROP TABLE %s", PQgetvalue(names, 0, 0));
+    }
+}
