@@ -55,9 +55,14 @@ static pause_entry *find(const tr_pauses *self, const char *input, const char *s
     return NULL;
 }
 
+static bool is_lasting(const tr_error *error)
+{
+    return error->kind == TR_DATA || error->kind == TR_CONFIG;
+}
+
 void tr_pauses_blame(tr_pauses *self, const char *input, const char *sink_table, const tr_error *cause)
 {
-    if (!self || cause->kind != TR_DATA || (!input && !sink_table))
+    if (!self || !is_lasting(cause) || (!input && !sink_table))
         return;
     TR_AUTO(tr_buffer) reason = {0};
     tr_secret_mask(&reason, cause->message);
@@ -80,7 +85,7 @@ void tr_pauses_blame_named(tr_pauses *self, const tr_flows *flows, const tr_erro
 {
     const char *first = NULL, *name = NULL;
     TR_MAP_EACH (entry, &flows->sink_tables)
-        for (const char *at = cause->message; self && (at = strstr(at, entry->key)); at++)
+        for (const char *at = cause->message; self && cause->kind == TR_DATA && (at = strstr(at, entry->key)); at++)
             if ((!first || at < first) && (at == cause->message || at[-1] == ' ') &&
                 !continues_name(at[entry->key_length])) {
                 first = at;
@@ -93,7 +98,7 @@ bool tr_pauses_settle(tr_pauses *self, const tr_error *error, bool committed)
 {
     if (!self)
         return false;
-    bool pauses = self->blamed.reason && error->kind == TR_DATA;
+    bool pauses = self->blamed.reason && is_lasting(error);
     self->lifted &= !committed || error->kind == TR_RESTART;
     self->blamed.answered = self->lifted;
     if (pauses) {

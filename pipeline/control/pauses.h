@@ -1,7 +1,7 @@
 /*
- * on-error: pause-table. An error in the data ends the session, as it always does, and so takes back what was not
- * committed. If a flow was blamed for it, the run goes on with another session, in which that flow is FAILED. It stays
- * so until `resnapshot`, a reload or the next start, each of which tries it again with a new snapshot.
+ * on-error: pause-table. An error that no retry would mend ends the session, as it always does, and so takes back what
+ * was not committed. If a flow was blamed for it, the run goes on with another session, in which that flow is FAILED.
+ * It stays so until `resnapshot`, a reload or the next start, each of which tries it again with a new snapshot.
  *
  * Any thread may call these. All take NULL, which is what the other choices of on-error have.
  */

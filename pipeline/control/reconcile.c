@@ -95,12 +95,6 @@ static int pause_flow(tr_flows *flows, tr_flow *flow, bool can_copy, const char 
 static int reconcile_flow(const tr_definition *definition, tr_flows *flows, tr_flow *flow, const intent *wanted,
                           const tr_result *result, tr_error *error)
 {
-    const char *error_text =
-        tr_pauses_find(definition->pauses, flow->input->name->full_name, flow->target->name->full_name);
-    if (error_text)
-        return pause_flow(flows, flow,
-                          result->mode != TR_OUTBOX && tr_definition_can_replay(definition, flow->input->name),
-                          error_text, error);
     if (flow->cause == TR_CAUSE_PAUSED)
         tr_flow_move(flows, flow, TR_ON_ATTACHED, TR_CAUSE_UNUSABLE, "an error had paused it");
     bool attached = tr_flow_is_attached(flow);
@@ -150,8 +144,13 @@ int tr_reconcile_table(const tr_definition *definition, tr_flows *flows, const t
                            "the outbox rule of %s does not fit the columns of its backlog; run with the earlier rule "
                            "until it has caught up",
                            name->full_name);
+        const char *pause = tr_pauses_find(definition->pauses, name->full_name, flow->target->name->full_name);
+        bool can_copy =
+            result->mode != TR_OUTBOX && flow->mode != TR_OUTBOX && tr_definition_can_replay(definition, name);
         if (result->held)
             tr_flow_move(flows, flow, TR_ON_HELD, TR_CAUSE_HELD, result->held);
+        else if (pause)
+            TR_TRY(pause_flow(flows, flow, can_copy, pause, error));
         else if (result->unfit)
             tr_flow_move(flows, flow, TR_ON_INVALIDATED, TR_CAUSE_UNUSABLE, result->unfit);
         else

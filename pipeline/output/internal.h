@@ -90,7 +90,7 @@ void tr_output_invalidate(tr_output *output, tr_flow *flow, tr_flow_cause cause,
 
 /* Queues what the write mode of the flow's sink table makes of a change. */
 void tr_stamping_take(tr_output *output, tr_flow *flow, const tr_change *change);
-/* Makes a step at the sink, and in the ledgers. */
+/* Makes a step at the sink, and in the ledgers. Returns as the sink does. */
 int tr_stamping_alter(tr_output *output, tr_sink_table *target, const tr_alteration *step, tr_error *error);
 /* Drops the ledgers of a sink table. */
 int tr_stamping_forget(tr_output *output, tr_sink_table *target, tr_error *error);

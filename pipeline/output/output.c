@@ -14,7 +14,8 @@ tr_output *tr_output_open(const tr_output_setup *setup)
 
 int tr_output_blame(const tr_output *o, const tr_flow *flow, const tr_sink_table *target, const tr_error *error)
 {
-    if (!o->sink_failed)
+    /* An edit that cannot be made is the file's fault, and a reload must be able to go back on it. */
+    if (!o->sink_failed && !o->refused_edit)
         tr_pauses_blame(o->setup.definition->pauses, flow ? flow->input->name->full_name : NULL,
                         target->name->full_name, error);
     return -1;

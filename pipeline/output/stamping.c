@@ -221,8 +221,9 @@ int tr_stamping_alter(tr_output *o, tr_sink_table *target, const tr_alteration *
     tr_alteration stamped = *step;
     stamped.before = tr_stamped_shape(step->before, target->keeping, &arena);
     stamped.after = tr_stamped_shape(step->after, target->keeping, &arena);
-    if (!stamped.after || !tr_table_equal(stamped.before, stamped.after))
-        TR_TRY(o->sink->type->alter(o->sink, &stamped, error));
+    bool changes_table = !stamped.after || !tr_table_equal(stamped.before, stamped.after);
+    int made = changes_table ? o->sink->type->alter(o->sink, &stamped, error) : 0;
+    TR_TRY(made);
     for (size_t i = 0; i < target->flows.count; i++) {
         tr_flow *flow = target->flows.items[i];
         tr_ledger *ledger;
@@ -235,7 +236,7 @@ int tr_stamping_alter(tr_output *o, tr_sink_table *target, const tr_alteration *
         flow->ledger = ledger->generation;
         tr_flow_touch(o->flows, flow);
     }
-    return 0;
+    return made;
 }
 
 int tr_stamping_forget(tr_output *o, tr_sink_table *target, tr_error *error)

@@ -2,6 +2,7 @@
  */
 #include "core/base/log.h"
 #include "core/types/schema_diff.h"
+#include "pipeline/control/pauses.h"
 #include "pipeline/runtime/stages.h"
 
 /* A source that cannot list its tables has shown its usual ones by then. */
@@ -107,14 +108,29 @@ static void report(const tr_plan *plan)
     }
 }
 
+/* Under pause-table, a rule that no longer fits its table pauses it. The source then sends none of its changes, so that
+ * will not do for a table that a view reads. Returns 0 if the table is paused already. */
+static int pause_unfit(const tr_session *s, const tr_table *table, const tr_error *error)
+{
+    const tr_definition *d = s->definition;
+    bool may_pause = error->kind == TR_CONFIG && !tr_plan_excludes(d, table);
+    for (size_t i = 0; d->views && i < d->views->count; i++)
+        may_pause &= !tr_views_reads(d->views, d->views->entries[i].view.name, table);
+    if (may_pause && tr_pauses_find(d->pauses, table->full_name, NULL))
+        return 0;
+    if (may_pause)
+        tr_pauses_blame(d->pauses, table->full_name, NULL, error);
+    return -1;
+}
+
 int tr_session_declare(tr_session *s, tr_declaration *declaration, tr_batch *batch, tr_error *error)
 {
     static const tr_result unfit = {.unfit = "the rules do not fit its earlier columns"};
     tr_labels *labels = &s->records.labels;
     labels->settled |= tr_monotonic_ms() - s->began_ms >= SETTLED_AFTER_MS;
     tr_plan *plan = tr_map_get_address(&s->plans, declaration->table);
-    if (!plan)
-        TR_TRY(plan_version(s, declaration, &plan, error));
+    if (!plan && plan_version(s, declaration, &plan, error) < 0)
+        TR_TRY(pause_unfit(s, declaration->table, error));
     const tr_table *table = declaration->table;
     if (plan && plan->result.held && !tr_definition_can_replay(s->definition, table)) {
         tr_fail(error, TR_CONFIG, TR_HELD_BACK, table->full_name, plan->result.held);

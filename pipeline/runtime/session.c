@@ -34,7 +34,8 @@ static void *run_writer(void *argument)
     writer->result = tr_session_write(writer->session, &writer->error);
     writer->session->progress->in_views_since_ms = 0;
     if (writer->result < 0) {
-        tr_pauses_blame_named(writer->session->definition->pauses, &writer->session->records.flows, &writer->error);
+        if (!tr_output_refused_edit(writer->session->output))
+            tr_pauses_blame_named(writer->session->definition->pauses, &writer->session->records.flows, &writer->error);
         eventfd_write(writer->session->definition->source_host.stop_fd, 1);
     }
     tr_queue_abort(&writer->session->queue);

@@ -72,6 +72,17 @@ def test_resnapshot_resumes_it_under_a_running_daemon(start, source, sink):
     daemon.stop()
 
 
+def test_a_rule_that_no_longer_fits_pauses_its_table(start, source, sink):
+    made = start(transform=[RULE])
+    daemon = made.start()
+    daemon.wait_for(lambda: ": running" in made.call("status").stdout)
+    source.sql("alter table t drop raw", "insert into t values (2)", "insert into u values (1)")
+    daemon.wait_for(lambda: ids(sink, "u") == [1] and "1 failed" in made.call("status").stdout)
+    made.edit(transform=[]).call("reload")
+    daemon.wait_for(lambda: ids(sink, "t") == [1, 2])
+    daemon.stop()
+
+
 def test_a_first_copy_that_fails_is_paused_too(pipeline, source, sink):
     source.sql(SETUP, BAD_ROW)
     made = pipeline(source=source.as_source(), sink=sink.as_sink(), transform=[RULE])

@@ -292,7 +292,9 @@ remedy model_judge_error(const tr_error *error, int *index)
                                                                                               : GIVE_UP;
     if (strstr(message, "it is append-only and has no key"))
         return file.settings.sink_is_log ? GIVE_UP : UNEXPECTED;
-    if ((error->kind == TR_CONFIG || strstr(message, "have it send whole old rows")) && file_is_stale())
+    if ((error->kind == TR_CONFIG || strstr(message, " is paused: ") ||
+         strstr(message, "have it send whole old rows")) &&
+        file_is_stale())
         return WRITE_THE_FILE;
     if (tr_starts_with(message, "public.t") && strstr(message, " is held back: ")) {
         *index = world_named(message[strlen("public.t")] - '0');
