@@ -26,10 +26,14 @@ def test_the_container_runs_its_pipeline_and_answers_its_probes(tmp_path, source
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     listened = f"0.0.0.0:{CONTAINER['ports'][0]['containerPort']}"
-    assert listened in CONTAINER["args"] and SERVICE["spec"]["ports"][0]["port"] == CONTAINER["ports"][0]["containerPort"]
+    assert (
+        listened in CONTAINER["args"] and SERVICE["spec"]["ports"][0]["port"] == CONTAINER["ports"][0]["containerPort"]
+    )
 
     volumes = {mount["name"]: tmp_path / mount["mountPath"].lstrip("/") for mount in CONTAINER["volumeMounts"]}
-    assert set(volumes) == {each.get("metadata", each)["name"] for each in POD["volumes"] + SET["spec"]["volumeClaimTemplates"]}
+    assert set(volumes) == {
+        each.get("metadata", each)["name"] for each in POD["volumes"] + SET["spec"]["volumeClaimTemplates"]
+    }
     for folder in volumes.values():
         folder.mkdir(parents=True)
     blocks = yaml.safe_load(CONFIG["data"]["pipeline.yaml"])

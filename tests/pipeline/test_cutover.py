@@ -55,7 +55,9 @@ def test_it_follows_renames_and_shows_nothing_that_is_withheld(start, sink):
     routes = [{"source-table": "public.customers", "sink-table": "crm.people"}]
     done = start(transform=rules, route=routes).call("cutover")
     assert "hidden@" not in done.stdout and "refused" not in done.stdout
-    assert "constraint customers_email_check, since the rule of public.customers computes column email" in left_out(done)
+    assert "constraint customers_email_check, since the rule of public.customers computes column email" in left_out(
+        done
+    )
     assert "index customers_secret_idx, since the rule of public.customers leaves out column secret" in left_out(done)
     assert sink.sql("""insert into crm.people(email) values ('x') returning "No", plan""") == [(6, "free")]
     for wrong in (

@@ -68,7 +68,9 @@ def test_status_fits_a_screen_with_200_tables(pipeline, source):
 def test_the_log_says_when_a_fault_has_cleared(running, source):
     made, daemon = running()
     for times in (1, 2):
-        source.sql("select pg_terminate_backend(active_pid) from pg_replication_slots where database = current_database()")
+        source.sql(
+            "select pg_terminate_backend(active_pid) from pg_replication_slots where database = current_database()"
+        )
         daemon.wait_for(lambda times=times: daemon.log().count("the fault has cleared") == times)
         assert daemon.log().count("trying again") >= times
     daemon.stop()
@@ -77,7 +79,9 @@ def test_the_log_says_when_a_fault_has_cleared(running, source):
 def test_common_errors_have_a_hint_that_fits(pipeline, tmp_path):
     with Server() as server:
         source, sink = server.database(), server.database()
-        source.sql("create table t(id int primary key); create role plain login; create role guarded login password 'right'")
+        source.sql(
+            "create table t(id int primary key); create role plain login; create role guarded login password 'right'"
+        )
         rules = server.data / "pg_hba.conf"
         rules.write_text("host all guarded 127.0.0.1/32 scram-sha-256\n" + rules.read_text())
         source.sql("select pg_reload_conf()")

@@ -90,7 +90,9 @@ def test_soft_delete_keeps_the_last_values_and_the_first_time(start):
 
 @in_each_sink
 def test_soft_delete_marks_one_of_equal_rows(start):
-    job = start("soft-delete", "create table t(n int); alter table t replica identity full; insert into t values (1), (1)")
+    job = start(
+        "soft-delete", "create table t(n int); alter table t replica identity full; insert into t values (1), (1)"
+    )
     job.apply("delete from t where ctid = '(0,1)'", "update t set n = 2")
     job.resnapshot()
     assert job.query("select n, _deleted_at is null from t order by 1") == [(1, False), (2, True)]
@@ -157,7 +159,9 @@ def test_a_large_value_is_the_one_that_the_row_had_then(start, mode):
 
 
 def test_history_of_a_deferrable_key(start):
-    job = start("history", PRICES.replace("primary key", "primary key deferrable") + "; alter table t replica identity full")
+    job = start(
+        "history", PRICES.replace("primary key", "primary key deferrable") + "; alter table t replica identity full"
+    )
     job.apply("update t set id = 3 - id")
     assert job.versions() == {1: [10, 20], 2: [20, 10]}
 

@@ -50,7 +50,9 @@ def test_a_table_that_was_unlogged_under_a_publication_for_all_tables(source, si
     ],
 )
 def test_an_archive_does_not_silently_miss_a_partition_that_came_and_went(source, sink, copy, keys, rule, ending):
-    source.sql(PARTITION.format("int"), "create table alike (like t including all); create publication given for all tables")
+    source.sql(
+        PARTITION.format("int"), "create table alike (like t including all); create publication given for all tables"
+    )
     pipeline = copy({"tables": f"{source.name}.public.t", **keys}, transform=[{"source-table": "public.t", **rule}])
     pipeline.run()
     source.sql("insert into alike values (7, 7)")

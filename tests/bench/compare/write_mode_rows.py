@@ -28,7 +28,9 @@ def beside_a_mirror(mode: str, make_load: Callable[[int], loads.Load], size: int
         rows = load.changes * 9 // 10 if mode == "history" else load.changes
         assert sink.value("select count(*) from orders") == rows, "the sink lacks versions or changes"
         if mode == "history":
-            sink.sql(f"alter table orders rename to o; create view orders as select {COLUMNS} from o where _valid_to is null")
+            sink.sql(
+                f"alter table orders rename to o; create view orders as select {COLUMNS} from o where _valid_to is null"
+            )
             assert load.digest(sink) == load.digest(mirror) == load.digest(source.database), "a sink differs"
     return result(f"write-mode {mode}: {load.work}", load.changes, "a mirror", ours, theirs, {"seconds": 0.5})
 
