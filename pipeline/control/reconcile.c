@@ -315,6 +315,9 @@ static void add_keeping(const tr_table *table, tr_keeping keeping, const tr_tabl
                         tr_diagnostics *diagnostics)
 {
     const tr_keeping *known = tr_map_get(&outline->keepings, destination->full_name);
+    tr_error error;
+    if (tr_stamps_check(table, keeping, known != NULL, &error) < 0)
+        tr_diagnose_error(diagnostics, &error);
     if (known && *known != keeping)
         tr_diagnose(diagnostics, TR_PROBLEM, TR_NOWHERE,
                     "%s has write-mode %s, and another table that is routed to %s has %s; give them the same one",
@@ -335,8 +338,7 @@ static void add_shapes(const tr_definition *definition, tr_flows *flows, const t
             "in primary-keys",
             table->full_name,
             sent == table ? "and a reader that goes by it would lose one" : "and its records have no key");
-    if (tr_stamps_check(table, keeping, &error) < 0 ||
-        tr_router_apply(&definition->routes, sent, &outline->arena, &destinations, &count, &error) < 0) {
+    if (tr_router_apply(&definition->routes, sent, &outline->arena, &destinations, &count, &error) < 0) {
         tr_diagnose_error(diagnostics, &error);
         return;
     }
@@ -404,7 +406,8 @@ void tr_reconcile(const tr_definition *definition, const tr_survey *survey, bool
             continue;
         const tr_table *view = tr_table_copy(&outline->arena, outline->bound_views[i].result->output);
         TR_PUSH(outline->views.tables, view);
-        add_shapes(definition, flows, view, tr_stamps_of_view(definition, &definition->views->entries[i]), outline, diagnostics);
+        add_shapes(definition, flows, view, tr_stamps_of_view(definition, &definition->views->entries[i]), outline,
+                   diagnostics);
     }
     TR_MAP_EACH (entry, &outline->shapes)
         entry->value = (void *)tr_stamped_shape(entry->value, *(tr_keeping *)tr_map_get(&outline->keepings, entry->key),

@@ -75,7 +75,7 @@ tr_keeping tr_stamps_of_view(const tr_definition *definition, const tr_view_entr
     return in_effect(definition, entry->keeping);
 }
 
-int tr_stamps_check(const tr_table *table, tr_keeping keeping, tr_error *error)
+int tr_stamps_check(const tr_table *table, tr_keeping keeping, bool merged, tr_error *error)
 {
     for (uint32_t i = 0; i < stamps[keeping].count; i++)
         for (uint32_t column = 0; column < table->column_count; column++)
@@ -89,6 +89,11 @@ int tr_stamps_check(const tr_table *table, tr_keeping keeping, tr_error *error)
                        "write-mode history needs a key, to tell which row a version belongs to, and %s has none; give "
                        "it primary-keys, or use write-mode append",
                        table->full_name);
+    if (tr_keeping_needs_ledger(keeping) && merged && !table->origin.count)
+        return tr_fail(error, TR_CONFIG,
+                       "%s shares its sink table with others, and write-mode %s must know which rows are its own; "
+                       "project `__table_name__ AS origin` for each of them",
+                       table->full_name, tr_keeping_names[keeping]);
     return 0;
 }
 

@@ -24,7 +24,7 @@ const char *tr_stamp_of_ending(tr_keeping keeping);
 void tr_stamps_choose(const tr_definition *definition, tr_keeping wanted, tr_result *result);
 tr_keeping tr_stamps_of_view(const tr_definition *definition, const tr_view_entry *entry);
 /* Fails if rows of this table cannot be kept in that way. */
-int tr_stamps_check(const tr_table *table, tr_keeping keeping, tr_error *error);
+int tr_stamps_check(const tr_table *table, tr_keeping keeping, bool merged, tr_error *error);
 /* Notes an edit of the write mode. A mirror has no row to lose, so its next snapshot may replace them all. */
 void tr_stamps_note_edit(tr_flow *flow, tr_keeping keeping);
 /* Fails if the flow's sink table has another write mode, and taking this one would falsify or lose its rows. */

@@ -76,6 +76,25 @@ static int queue_whole(tr_output *o, tr_flow *flow, tr_op op, int flags, const t
     return 0;
 }
 
+/*
+ * For the first snapshot of an archive. A sink stages it, and with no origin to go by would put the changes of the
+ * other tables that are merged with it there too, where they find no rows to mark. So in a merged table it counts as a
+ * later snapshot of its origin. If it has none, and others are live, its rows go straight in.
+ */
+static uint8_t flags_of_first(const tr_flow *flow)
+{
+    const tr_result *result = flow->input->result;
+    const tr_flow_list members = flow->target->flows;
+    if (flow->mode != TR_SOFT_DELETE || result->keeping == TR_KEEPS_CHANGES || !tr_sink_table_is_merged(flow->target))
+        return TR_SNAPSHOT_KEEPS;
+    if (result->table->origin.count)
+        return TR_SNAPSHOT_AGAIN | TR_SNAPSHOT_KEEPS;
+    for (size_t i = 0; i < members.count; i++)
+        if (members.items[i] != flow && members.items[i]->streamed)
+            return 0;
+    return TR_SNAPSHOT_KEEPS;
+}
+
 /* How the sink is to take the flow's next snapshot. A log has no rows to keep: it only gets no TRUNCATE. */
 static int choose_snapshot_flags(const tr_output *o, const tr_flow *flow, uint8_t *flags, tr_error *error)
 {
@@ -90,7 +109,7 @@ static int choose_snapshot_flags(const tr_output *o, const tr_flow *flow, uint8_
     if (o->sink->holds_rows) {
         /* An archive may have rows from an earlier pipeline, too. */
         keeps |= flow->mode != TR_MIRROR && !flow->discards;
-        *flags = (flow->written ? TR_SNAPSHOT_AGAIN : 0) | (keeps ? TR_SNAPSHOT_KEEPS : 0);
+        *flags = flow->written ? TR_SNAPSHOT_AGAIN | (keeps ? TR_SNAPSHOT_KEEPS : 0) : keeps ? flags_of_first(flow) : 0;
         return 0;
     }
     *flags = flow->written && (o->policy.events & TR_EVENT_TRUNCATE) && !keeps ? TR_SNAPSHOT_AGAIN : 0;

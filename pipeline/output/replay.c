@@ -342,6 +342,11 @@ static int follow_event(tr_output *o, tr_input *input, const tr_change *event, t
     const tr_result *result = input->result;
     if (event->op == TR_SCHEMA)
         return input->letters && result->source ? follow_schema(o, input, error) : 0;
+    /* Rows may be deleted at the sink with no snapshot, and which of the letters went with them is not known. */
+    if (event->op == TR_GAP && input->letters && !event->table->append_only) {
+        mark_unkept(o, input);
+        return forget_letters(o, input, error);
+    }
     bool copies = event->op == TR_SNAPSHOT_BEGIN && !(event->flags & TR_SNAPSHOT_RESUMED);
     bool empties = event->op == TR_TRUNCATE || event->op == TR_DROP_TABLE;
     if (!(copies || empties) || (result && result->mode == TR_OUTBOX) ||

@@ -94,7 +94,7 @@ int tr_output_fit_table(tr_output *o, tr_flow *flow, bool snapshot_follows, tr_e
     tr_arena *arena = &o->flows->arena;
 
     tr_keeping keeping = result->is_backlog && target->shape ? target->keeping : result->keeping;
-    TR_TRY(tr_stamps_check(result->table, keeping, error));
+    TR_TRY(tr_stamps_check(result->table, keeping, !result->is_backlog && tr_sink_table_is_merged(target), error));
     if (keeping != target->keeping)
         TR_TRY(change_keeping(o, flow, keeping, snapshot_follows, error));
     step_taker steps = {o, target};

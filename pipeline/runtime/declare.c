@@ -115,7 +115,7 @@ static int pause_unfit(const tr_session *s, const tr_table *table, const tr_erro
     const tr_definition *d = s->definition;
     bool may_pause = error->kind == TR_CONFIG && !tr_plan_excludes(d, table);
     for (size_t i = 0; d->views && i < d->views->count; i++)
-        may_pause &= !tr_views_reads(d->views, d->views->entries[i].view.name, table);
+        may_pause &= !tr_view_ref(&d->views->entries[i].view, table->full_name);
     if (may_pause && tr_pauses_find(d->pauses, table->full_name, NULL))
         return 0;
     if (may_pause)

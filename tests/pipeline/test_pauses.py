@@ -5,6 +5,7 @@ import pytest
 SETUP = """create table t(id int primary key, raw text); alter table t replica identity full;
            create table u(id int primary key); insert into t values (1, '1')"""
 RULE = {"source-table": "public.t", "projection": "id, CAST(raw AS INT) AS raw"}
+JOIN = "SELECT a.id, CAST(b.raw AS INT) AS raw FROM public.t a JOIN public.t b ON a.id = b.id"
 BAD_ROW = "insert into t values (2, '2'), (3, 'n/a'); insert into u values (1)"
 
 
@@ -23,21 +24,22 @@ def ids(database, table):
     return [id for (id,) in database.sql(f"select id from {table} order by 1")]
 
 
-@pytest.mark.parametrize("culprit", ["rule", "sink", "view", "key"])
+@pytest.mark.parametrize("culprit", ["rule", "sink", "view", "join", "key"])
 def test_the_others_go_on(start, source, sink, culprit):
     blocks = {
         "rule": {"transform": [RULE]},
         "view": {"view": [{"name": "public.v", "query": "SELECT id, CAST(raw AS INT) AS raw FROM public.t"}]},
+        "join": {"view": [{"name": "public.v", "query": JOIN}]},
         "key": {"transform": [{**RULE, "projection": "id, id % 2 AS odd", "primary-keys": "odd"}]},
     }
     made = start(**blocks.get(culprit, {}))
-    paused = "v" if culprit == "view" else "t"
+    paused = "v" if "view" in blocks.get(culprit, {}) else "t"
     if culprit == "sink":
         sink.sql("alter table t add check (raw <> 'n/a')")
     source.sql(BAD_ROW, "insert into u values (2)")
     assert f"public.{paused} is paused" in made.run(exit=65).stderr.splitlines()[-1]
     assert (ids(sink, paused), ids(sink, "u")) == ([1], [1, 2])
-    assert culprit != "view" or ids(sink, "t") == [1, 2, 3]
+    assert paused == "t" or ids(sink, "t") == [1, 2, 3]
     assert f"public.{paused}" in made.call("status", exit=None).stdout
     source.sql("insert into u values (3)")
     made.run(exit=65)

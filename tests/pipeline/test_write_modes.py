@@ -174,6 +174,20 @@ def test_history_of_a_view_has_each_transaction(start):
     assert job.versions(table="v", key="odd") == {0: [20, None], 1: [10, 12, 13]}
 
 
+def test_history_of_a_join_has_each_transaction(start):
+    query = "SELECT t.id, t.n * r.factor AS n FROM public.t t JOIN public.rates r ON r.id = t.id % 2"
+    rates = "; create table rates(id int primary key, factor int); insert into rates values (0, 1), (1, 1)"
+    view = {"name": "public.v", "query": query, "primary-keys": "id", "write-mode": "history"}
+    job = start("mirror", PRICES + rates, view=[view])
+    job.apply(
+        "update t set n = 11 where id = 1; update rates set factor = 2 where id = 1",
+        "update rates set factor = 3 where id = 1",
+        "delete from rates where id = 0",
+    )
+    job.resnapshot()
+    assert job.versions(table="v") == {1: [10, 22, 33], 2: [20, None]}
+
+
 def test_merged_tables_share_a_history(start):
     rule = {"source-table": r"public.t\.*", "projection": "*, __table_name__ AS origin", "primary-keys": "origin, id"}
     job = start(
@@ -185,6 +199,9 @@ def test_merged_tables_share_a_history(start):
     job.apply("update t2 set n = 51", "truncate t", "insert into t values (1, 11)")
     job.resnapshot()
     assert job.versions(table="every", key="origin || id") == {"t1": [10, None, 11], "t2": [20, None], "t21": [50, 51]}
+    job.made.call("drop")
+    job.made.run()
+    assert job.query("select origin, n from every where _valid_to is null order by 1") == [("t", 11), ("t2", 51)]
 
 
 @pytest.mark.parametrize("failpoint", ["views-after-commit", "before-commit", "after-commit"])
