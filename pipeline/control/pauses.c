@@ -83,6 +83,11 @@ static bool continues_name(char c)
 
 void tr_pauses_blame_named(tr_pauses *self, const tr_flows *flows, const tr_error *cause)
 {
+    TR_MAP_EACH (entry, &flows->inputs) {
+        TR_AUTO(char) *subject = tr_format("view %s: ", entry->key);
+        if (cause->kind == TR_DATA && tr_starts_with(cause->message, subject))
+            tr_pauses_blame(self, entry->key, NULL, cause);
+    }
     const char *first = NULL, *name = NULL;
     TR_MAP_EACH (entry, &flows->sink_tables)
         for (const char *at = cause->message; self && cause->kind == TR_DATA && (at = strstr(at, entry->key)); at++)

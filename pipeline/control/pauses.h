@@ -18,7 +18,8 @@ void tr_pauses_free(tr_pauses *pauses);
 
 /* Blames the flows from an input to a sink table; NULL stands for any. Only a session's first blame counts. */
 void tr_pauses_blame(tr_pauses *pauses, const char *input, const char *sink_table, const tr_error *cause);
-/* For a sink's refusal of more than a row, such as a whole copy: blames the sink table that the error names first. */
+/* For an error that is about more than a row, such as a sink's refusal of a whole copy. Blames the view that it starts
+ * with, or else the sink table that it names first. */
 void tr_pauses_blame_named(tr_pauses *pauses, const tr_flows *flows, const tr_error *cause);
 /* After a session that ended with `error`. Returns true, and says so in the log, if that has paused a flow. */
 bool tr_pauses_settle(tr_pauses *pauses, const tr_error *error, bool committed);
