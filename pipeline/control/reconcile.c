@@ -229,6 +229,11 @@ static int pause_view(const tr_definition *definition, tr_flows *flows, const tr
     for (size_t i = 0; reason && i < wanted->count; i++)
         TR_TRY(pause_flow(flows, tr_flows_edge(flows, input, tr_flows_sink_table(flows, &wanted->destinations[i])),
                           !entry->starts_empty && can_rebuild(definition, entry), reason, error));
+    /* What it remembers of its tables misses their changes from here on. */
+    for (size_t i = 0; reason && i < input->tables.count; i++) {
+        input->tables.items[i]->state = TR_FLOW_PENDING;
+        flows->unsaved = input->unsaved = true;
+    }
     return reason != NULL;
 }
 
@@ -427,6 +432,8 @@ bool tr_view_copies_table(const tr_definition *definition, const tr_view_entry *
 static void add_graph_orders(const tr_definition *definition, const tr_view_entry *entry, const tr_input *input,
                              const char *table_name, tr_orders *orders)
 {
+    if (input && tr_input_find(input, TR_FLOW_FAILED, TR_CAUSE_PAUSED))
+        return;
     bool lacks = tr_view_copies_table(definition, entry, table_name);
     for (size_t i = 0; input && i < input->tables.count; i++)
         if (strcmp(input->tables.items[i]->name, table_name) == 0)

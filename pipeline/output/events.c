@@ -21,6 +21,7 @@ static void take_over(tr_output *o, tr_flow *flow)
         if (other == flow || !other->written)
             continue;
         flow->schema = other->schema;
+        flow->key_recipe = other->key_recipe;
         flow->kept |= tr_flow_keeps_rows(other);
         flow->streamed |= other->streamed;
         flow->written = flow->edited = true;

@@ -531,10 +531,30 @@ static int refuse_gone(const tr_graph_run *self, tr_error *error)
     return 0;
 }
 
+static bool is_paused(const tr_graph_run *self)
+{
+    return tr_input_find(self->input, TR_FLOW_FAILED, TR_CAUSE_PAUSED);
+}
+
+/* A paused view takes no change, but `resnapshot` of one of its tables has it tried again. */
+static int pass_requests(tr_graph_run *self, const tr_batch *batch, tr_error *error)
+{
+    for (size_t i = 0; i < batch->changes.count; i++) {
+        tr_change request = batch->changes.items[i];
+        if (request.op != TR_RESNAPSHOT || !tr_view_ref(self->view, request.table->full_name))
+            continue;
+        request.table = self->input->name;
+        TR_TRY(self->run->setup.emit(self->run->setup.context, &request, 1, error));
+    }
+    return 0;
+}
+
 int tr_graph_run_apply(tr_graph_run *self, const tr_batch *batch, tr_error *error)
 {
     const tr_table *version = NULL;
     remembered *table = NULL;
+    if (is_paused(self))
+        return pass_requests(self, batch, error);
     TR_TRY(refuse_gone(self, error));
     for (const tr_change *change = batch->changes.items;
          batch->changes.count && change < batch->changes.items + batch->changes.count; change++) {
@@ -560,6 +580,8 @@ int tr_graph_run_apply(tr_graph_run *self, const tr_batch *batch, tr_error *erro
 
 int tr_graph_run_settle(tr_graph_run *self, tr_error *error)
 {
+    if (is_paused(self))
+        return 0;
     if (self->dataflow && is_current(self)) {
         tr_dataflow_follow(self->dataflow, NULL);
         TR_TRY(tr_dataflow_settle(self->dataflow, error));

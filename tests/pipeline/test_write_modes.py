@@ -158,6 +158,13 @@ def test_a_large_value_is_the_one_that_the_row_had_then(start, mode):
     assert job.query("select n, length(body) from t order by 1, 2 desc") == [(1, 12800), (2, 12800), (2, 5)]
 
 
+def test_a_renamed_table_takes_its_history_along(start):
+    rule = {"source-table": "public.(t|u)", "projection": "id * 2 AS id, n", "primary-keys": "id"}
+    job = start("history", rule=rule, route=[{"source-table": "public.(t|u)", "sink-table": "public.kept"}])
+    job.apply("alter table t rename to u", "update u set n = 11 where id = 1")
+    assert job.versions(table="kept") == {2: [10, 11], 4: [20]}
+
+
 def test_history_of_a_deferrable_key(start):
     job = start(
         "history", PRICES.replace("primary key", "primary key deferrable") + "; alter table t replica identity full"

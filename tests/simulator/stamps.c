@@ -65,7 +65,8 @@ static void replay_changes(const tr_table *shape, replica_table *t)
         bool truncates = tr_same(op, "truncate"), deletes = tr_same(op, "delete");
         for (size_t at = t->rows.count; (shape->key.count || truncates || deletes) && at-- > 0;) {
             const replica_row *r = &t->rows.items[at];
-            bool same_note = note && note == replica_cell(t, r, "note") && same_origin(t, change, r);
+            bool same_note = (past.rekeyed || !shape->key.count) && note && note == replica_cell(t, r, "note") &&
+                             same_origin(t, change, r);
             if (truncates ? same_origin(t, change, r) : same_note || replica_same_row(shape, t, change, t, r))
                 remove_row(t, at);
         }
