@@ -321,6 +321,7 @@ const tr_sink_type tr_clickhouse_sink = {
     .options = options,
     .config_size = sizeof(tr_clickhouse_config),
     .create = create,
+    .inspect = tr_table_sink_inspect,
     TR_TABLE_SINK_FUNCTIONS,
     .close = close_sink,
 };

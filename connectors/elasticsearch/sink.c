@@ -345,6 +345,21 @@ static tr_sink *create(const void *settings, const tr_node *block, const tr_host
     return &self->tables.batch.sink;
 }
 
+static int inspect(tr_sink *sink, const tr_table *const *tables, size_t count, tr_buffer *sql,
+                   tr_diagnostics *diagnostics, tr_error *error)
+{
+    tr_pairs dimensions = ((tr_search *)sink)->config->dimensions;
+    for (size_t i = 0; count && i < dimensions.count; i++) {
+        size_t at = 0;
+        while (at < count && tr_table_find(tables[at], dimensions.items[i].key) < 0)
+            at++;
+        if (at == count)
+            tr_diagnose(diagnostics, TR_WARNING, TR_NOWHERE,
+                        "vector.dimensions names the column %s, which no table has", dimensions.items[i].key);
+    }
+    return tr_table_sink_inspect(sink, tables, count, sql, diagnostics, error);
+}
+
 static void close_sink(tr_sink *sink)
 {
     tr_arena_free(&((tr_search *)sink)->arena);
@@ -357,6 +372,7 @@ const tr_sink_type tr_elasticsearch_sink = {
     .options = options,
     .config_size = sizeof(tr_search_config),
     .create = create,
+    .inspect = inspect,
     TR_TABLE_SINK_FUNCTIONS,
     .close = close_sink,
 };

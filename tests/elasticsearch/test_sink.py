@@ -108,7 +108,8 @@ def check_vectors(server, source, made, nearest):
     source.sql(
         "create table docs(id int primary key, v real[]); insert into docs values (1, '{1,0}'), (2, '{0.1,1}'), (3, null)"
     )
-    made.edit(sink={"vector.dimensions.v": 2, "vector.dimensions.w": 2}).run()
+    said = made.edit(sink={"vector.dimensions.v": 2, "vector.dimensions.w": 2}).run().stderr
+    assert "the column w, which no table has" in said and "the column v" not in said
     assert found(server, nearest("v", [0, 1]), "public.docs")[0] == "2"
     source.sql("update docs set v = '{0,1}' where id = 1")
     source.sql("create table later(id int primary key); insert into later values (1)")
@@ -208,6 +209,16 @@ def test_a_document_that_the_server_refuses_is_that_rows_failure(server, source,
     made.edit(pipeline=LETTERS).run()
     (letter,) = letters(made)
     assert "elsewhere" in letter and sorted(server.documents("public.t")) == ["1", "2", "3", "5"]
+
+
+def test_a_route_gets_past_an_index_that_the_server_will_not_create(server, source, job):
+    source.sql("create table t(id int primary key); insert into t values (1)")
+    with HttpProxy(server.port) as proxy:
+        made = job({"hosts": proxy.url})
+        proxy.answers = [("public.t", 404, {})] * 3 + [("public.t", 403, {}, b"not allowed")] * 9
+        assert "not allowed" in made.run(exit=78).stderr
+        made.edit(route=[{"source-table": "public.t", "sink-table": "shop.t"}]).run()
+    assert server.documents("shop.t") == {"1": {"id": 1}}
 
 
 def test_limits_a_dead_host_and_items_that_the_server_is_too_busy_for(server, source, job, tmp_path):

@@ -276,6 +276,9 @@ static int adopt(tr_table_sink *self, tr_lane *lane, const tr_layout *layout, tr
     if (found.newest >= INT64_MAX / 4 * 3)
         return tr_fail(error, TR_CONFIG, "%s at the sink has rows with versions too high to be replaced; empty it",
                        layout->name);
+    /* A server that refuses the table does so before the commit, when an edit of the file can still take effect. */
+    if (!found.exists)
+        TR_TRY(self->engine->create(self, layout, error));
     journal->next_version = TR_MAX(journal->next_version, found.newest + 1);
     const char *version = tr_arena_format(&arena, "%llu", (unsigned long long)journal->next_version);
     TR_TRY(tr_journal_set_note(journal, "filled", lane->name, found.has_rows ? "yes" : NULL, error));

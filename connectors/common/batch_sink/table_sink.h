@@ -129,12 +129,12 @@ int tr_table_sink_refuse(tr_table_sink *self, tr_lane *lane, const tr_item *item
 /* For `encode`. It does not show the value. */
 int tr_table_sink_fail_unfit(const tr_column *column, const char *type, const char *why, tr_error *error);
 
-/* All of a tr_sink_type's functions but `create` and `close`. */
+/* All of a tr_sink_type's functions but `create`, `inspect` and `close`. */
 #define TR_TABLE_SINK_FUNCTIONS                                                                                        \
-    .inspect = tr_table_sink_inspect, .claim = tr_table_sink_claim, .define = tr_table_sink_define,                    \
-    .alter = tr_table_sink_alter, .write = tr_table_sink_write, .commit = tr_table_sink_commit,                        \
-    .release = tr_table_sink_release, .peek = tr_batch_sink_peek, .rehearse = tr_table_sink_rehearse,                  \
-    .freeze = tr_table_sink_freeze, .compare = tr_table_sink_compare
+    .claim = tr_table_sink_claim, .define = tr_table_sink_define, .alter = tr_table_sink_alter,                        \
+    .write = tr_table_sink_write, .commit = tr_table_sink_commit, .release = tr_table_sink_release,                    \
+    .peek = tr_batch_sink_peek, .rehearse = tr_table_sink_rehearse, .freeze = tr_table_sink_freeze,                    \
+    .compare = tr_table_sink_compare
 
 int tr_table_sink_inspect(tr_sink *, const tr_table *const *, size_t, tr_buffer *, tr_diagnostics *, tr_error *);
 int tr_table_sink_claim(tr_sink *, const tr_claim *, tr_checkpoint *, tr_error *);
