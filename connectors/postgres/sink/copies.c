@@ -73,6 +73,8 @@ static int add_merges(tr_pg_sink *self, const tr_pg_merge *merges, size_t count,
 {
     if (merges->target->types_lag)
         return add_refill(self, merges, sql, error);
+    /* A small sample shows how many rows there are, and in what order. */
+    tr_buffer_add_string(sql, "SET LOCAL default_statistics_target = 10;");
     for (size_t i = 0; i < count; i++)
         tr_buffer_printf(sql, "ANALYZE %s;", merges[i].staging->relation.quoted);
     tr_pg_add_merges(sql, merges, count);

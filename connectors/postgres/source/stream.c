@@ -176,9 +176,13 @@ static int wait_for_messages(tr_pg_reader *self, tr_error *error)
     int64_t now = tr_monotonic_ms();
     if (!session->transaction.changes && (!heard || now - session->sent.at_ms >= IDLE_WAIT_MS))
         TR_TRY(send_if_worthwhile(session, now, error));
+    /* On a quiet source, the stream has had its turn at once. */
+    bool slice_is_due = !session->transaction.changes && session->copying.next_slice &&
+                        session->review.next_due == session->copying.next_slice &&
+                        session->cursor.place.lsn >= session->copying.next_slice;
     if (heard) {
         self->silent_ms = 0;
-    } else {
+    } else if (!slice_is_due) {
         if (rests)
             poll(NULL, 0, REST_MS);
         if (self->silent_ms >= session->settings->silence_ms / 4)
