@@ -107,6 +107,19 @@ def test_an_archive_gets_the_changes_of_a_table_that_is_copied_again(db, mirror)
     assert mirror.arrived("t", "id, _deleted_at is null") == [(1, 1), (2, 0), (3, 0)]
 
 
+def test_a_mask_follows_a_rename_in_a_table_that_waits_for_its_copy(db, mirror):
+    create_large(db, "text")
+    db.sql("create table u (id int primary key, ssn text, pad text)")
+    db.sql("insert into u select n, 'secret', repeat(pad, 2) from t; analyze table u")
+    mirror.edit(transform=[{"source-table": f"{db.name}.u", "projection": "*, 'hidden' AS ssn"}])
+    mirror.run(exit=-signal.SIGKILL, env={"TAILRACE_FAILPOINT": "after-slice:1"})
+    assert mirror.tables() == ["t"]
+    db.sql("alter table u rename column ssn to tax")
+    mirror.run()
+    assert sorted(mirror.columns("u")) == ["id", "pad", "ssn"]
+    assert len(mirror.arrived("u", "id")) == ROWS
+
+
 def test_ddl_in_the_middle_of_a_copy(db, mirror):
     create_large(db, "text")
     mirror.run(exit=-signal.SIGKILL, env={"TAILRACE_FAILPOINT": "after-slice:1"})

@@ -23,7 +23,11 @@ def test_a_copy_its_changes_and_a_second_copy(end, shared, pipeline):
     name = f"p{uuid.uuid4().hex[:12]}"
     made = pipeline(source=db.as_source(), sink=end.as_sink(getattr(end, "port", None)), pipeline={"name": name})
     columns = ("id", "n", "note")
-    for step in ("do 1", "update t set id = 3 where id = 1; delete from t where id = 2; insert into t (id) values (4)", None):
+    for step in (
+        "do 1",
+        "update t set id = 3 where id = 1; delete from t where id = 2; insert into t (id) values (4)",
+        None,
+    ):
         db.sql(step) if step else made.call("resnapshot", "public.t")
         made.run()
         wanted = [dict(zip(columns, row, strict=True)) for row in db.sql("select id, n, note from t")]

@@ -97,6 +97,17 @@ static int arrange(table_round *self, tr_my_table **tables, size_t count, tr_err
     return 0;
 }
 
+/* A table may wait long for its copy. Its columns need their ids before that, or a mask would miss a rename. */
+static void put_strangers_first(table_round *self, tr_my_table *const *waiting)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < self->waiting && count < GROUP_SIZE; i++)
+        if (!waiting[i]->definition->column_count)
+            self->members[count++].table = waiting[i];
+    self->copies = !count;
+    self->count = count ? count : self->count;
+}
+
 /* Definitions come first. Then a large table has a round to itself, and small ones share one. */
 static int choose(table_round *self, tr_error *error)
 {
@@ -128,6 +139,7 @@ static int choose(table_round *self, tr_error *error)
             break;
     }
     self->waiting = copy_count - self->count;
+    put_strangers_first(self, copies + self->count);
     return 0;
 }
 
@@ -341,7 +353,11 @@ static int take_table(table_round *self, const member *each, tr_error *error)
         TR_TRY(tr_my_obey(session, table, error));
     if (self->copies && tr_my_needs_copy(table))
         return copy_table(self, each, disturbed, error);
-    return tr_my_declare_live(session, table, error);
+    if (table->copy.progress.state != TR_TABLE_WAITING)
+        return tr_my_declare_live(session, table, error);
+    int taken = tr_my_declare(session, table, TR_MY_FOR_SNAPSHOT, error);
+    table->refused = !taken;
+    return taken;
 }
 
 int tr_my_run_round(tr_my_session *session, tr_error *error)
