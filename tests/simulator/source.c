@@ -476,7 +476,8 @@ static int stream_to_table(reader *self, tracked *t, const log_entry *entry)
     TR_TRY(declare_live(self, t));
     if (!tr_copy_takes_changes(&t->copy))
         return 0;
-    if ((entry->kind == TRUNCATED || entry->kind == PARTITION_TRUNCATED) && tr_copy_is_under_way(&t->copy))
+    if ((entry->kind == TRUNCATED || entry->kind == PARTITION_TRUNCATED) &&
+        tr_copy_is_cut_by_truncate(&self->copier, &t->copy))
         suspend(self, t, "it was truncated during its copy");
     else if (entry->kind == TRUNCATED)
         tr_batch_add(self->feed->batch, TR_TRUNCATE, t->declared)->provenance = provenance_of(self);

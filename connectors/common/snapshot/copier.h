@@ -189,6 +189,10 @@ static inline bool tr_copy_chunk_is_full(const tr_copy_chunk *chunk)
 
 /* splice.c: the changes that meet a copy. */
 
+/* Whether a TRUNCATE in the transaction that the stream is in must have the copy begin again. That is so even after its
+ * last chunk, if that was read later: it has rows from after the TRUNCATE, which the stream will not bring again. */
+bool tr_copy_is_cut_by_truncate(tr_copier *copier, const tr_copy *copy);
+
 /* For the two that follow. */
 bool tr_copy_ranges_lack_transaction(tr_copier *copier, const tr_copy *copy);
 void tr_copy_put_on_probation(tr_copier *copier, tr_copy *copy);

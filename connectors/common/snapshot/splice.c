@@ -40,6 +40,12 @@ bool tr_copy_ranges_lack_transaction(tr_copier *copier, const tr_copy *copy)
     return count_lacking(copier, copy) || sends_unread(copy);
 }
 
+bool tr_copy_is_cut_by_truncate(tr_copier *copier, const tr_copy *copy)
+{
+    return tr_copy_is_under_way(copy) ||
+           (copy->progress.ranges.count && count_lacking(copier, copy) < count_ranges(copy));
+}
+
 void tr_copy_put_on_probation(tr_copier *copier, tr_copy *copy)
 {
     tr_batch *batch = copier->feed->batch;

@@ -253,15 +253,16 @@ static void move_rows(statement *self, const tr_ddl_step *step)
 static int truncate_table(statement *self, tr_my_table *table, tr_error *error)
 {
     tr_my_session *session = self->session;
-    bool known =
-        table->copy.progress.state == TR_TABLE_LIVE && !table->definition->edited && table->definition->column_count;
+    bool cuts_copy = tr_copy_is_cut_by_truncate(&session->copier, &table->copy);
+    bool known = !cuts_copy && table->copy.progress.state == TR_TABLE_LIVE && !table->definition->edited &&
+                 table->definition->column_count;
     int taken = known ? tr_my_declare(session, table, TR_MY_FOR_CHANGES, error) : 0;
     TR_TRY(taken);
     if (taken)
         tr_my_add_change(session, TR_TRUNCATE, table->table);
     else
         tr_my_report_gap(session, table, TR_GAP_REMOVED | TR_GAP_TRUNCATED, "it was truncated");
-    if (tr_copy_is_under_way(&table->copy))
+    if (cuts_copy)
         tr_my_suspend(session, table);
     return 0;
 }

@@ -485,7 +485,7 @@ int tr_pg_take_truncate(tr_pg_session *session, const tr_pgoutput_message *messa
             if (!relation->bindings.items[at].admitted || tr_map_get(&done, table->key))
                 continue;
             tr_map_put(&done, table->key, table);
-            if (tr_copy_is_under_way(&table->copy))
+            if (tr_copy_is_cut_by_truncate(&session->copier, &table->copy))
                 tr_pg_suspend(session, table, "it was truncated during its copy");
             else if (is_truncated_whole(message, table->schema))
                 tr_pg_add_change(session, TR_TRUNCATE, table->table, message->lsn);
