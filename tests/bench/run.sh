@@ -5,7 +5,7 @@ set -euo pipefail
 root=$(cd "$(dirname "$0")/../.." && pwd)
 # shellcheck source=scripts/packages.sh
 source "$root/scripts/packages.sh"
-install_packages "${BUILD_PACKAGES[@]}" postgresql default-jdk-headless maven kcat time \
+install_packages "${BUILD_PACKAGES[@]}" postgresql default-jdk-headless maven kcat redis-server time \
     python3-confluent-kafka python3-psycopg2 python3-pymysql python3-pytest python3-yaml
 
 if [ -z "${TAILRACE:-}" ]; then

@@ -1,36 +1,11 @@
 """The sinks under the daemon itself."""
 
 import json
-import signal
 
 import pytest
 from support.events import declared, event, feed, file_source, insert
 
 from .driver import expect
-
-
-def test_sqlite_follows_postgres_through_schema_changes_and_kills(source, lite, pipeline):
-    source.sql("""create table t(id int primary key, price numeric(5, 2), body text, raw bytea);
-                  alter table t alter body set storage external;
-                  create table log(what text); alter table log replica identity full;
-                  insert into t values (1, 1.5, repeat('é', 9000), '\\x00'), (2, null, '', null)""")
-    copy = pipeline(source=source.as_source(), sink=lite.as_sink())
-    steps = [
-        "insert into log values ('a'), ('a'); update t set id = 10 where id = 1",
-        "alter table t add paid boolean default true, drop raw; insert into log values ('b'); update t set price = 2",
-        "alter table t rename price to cost; alter table t alter id type text; insert into t(id) values ('007')",
-        "delete from log where ctid = (select min(ctid) from log); delete from t where id = '2'",
-    ]
-    for number, step in enumerate(steps):
-        point = f"sqlite-sink-{'before' if number % 2 else 'after'}-commit:{1 + number // 2}"
-        assert copy.run(env={"TAILRACE_FAILPOINT": point}, exit=None).returncode in (0, -signal.SIGKILL)
-        source.sql(step)
-    copy.run()
-    expect(lite, "t", ("10", "2.00", "é" * 9000, 1), ("007", None, None, 1))
-    expect(lite, "log", ("a",), ("b",))
-    copy.call("verify")
-    lite.sql("update t set cost = '3.00' where id = '10'")
-    assert "id=10" in copy.call("verify", exit=1).stdout
 
 
 def test_a_misspelt_libpq_parameter_is_refused(sink, pipeline):

@@ -63,18 +63,6 @@ def test_postgres_to_kafka_to_postgres_through_kills_and_a_broker_restart(broker
     assert seen == histories(source.sql("select * from t"))
 
 
-@pytest.mark.parametrize("point", ["kafka_before_commit", "kafka_after_commit"])
-def test_a_kill_on_either_side_of_the_commit(broker, named, source, point):
-    topic, step = broker.topic(2), counter_updates(source, 20)
-    made = named(source=source.as_source(), sink=broker.endpoint(topic=topic))
-    made.run()
-    with Load(step):
-        made.start(env={"TAILRACE_FAILPOINT": f"{point}:3"}).wait(exit=-signal.SIGKILL)
-    made.run()
-    seen = versions(record.json()["after"] for record in broker.settled(topic))
-    assert seen == histories(source.sql("select * from t"))
-
-
 def last_share(daemon):
     """Such as "2 of 6"."""
     return ["", *re.findall(r"reading (\d+ of \d+) partitions", daemon.log())][-1]

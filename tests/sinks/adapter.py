@@ -11,6 +11,7 @@ class Adapter:
     holds_rows = True  # as against a log of changes
     has_server = True
     speaks_http = False  # the relay can then answer 429 and 500 in its stead
+    failpoints = ()  # its own, which every commit passes
     relay_port = 0  # if the relay must listen on a certain port
 
     def __init__(self, request, folder, shared):

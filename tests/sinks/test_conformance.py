@@ -315,7 +315,7 @@ def test_verify_finds_and_mends_a_difference_beside_a_running_daemon(end, source
 
 
 def test_fifty_kills_under_load(end, source, job):
-    """Half of them fall just before or after a commit, and the others at any moment from the start on."""
+    """Half of them fall at a step of a commit, and the others at any moment from the start on."""
     source.sql(Load.TABLES)
     made, dice = job(), random.Random(50)
     began = time.monotonic()
@@ -329,7 +329,8 @@ def test_fifty_kills_under_load(end, source, job):
                 assert daemon.alive(), daemon.log()
                 daemon.kill()
             else:
-                made.start(env={"TAILRACE_FAILPOINT": f"{dice.choice(['before', 'after'])}-commit:1"}).wait(exit=-9)
+                point = dice.choice(["before-commit", "after-commit", *end.failpoints])
+                made.start(env={"TAILRACE_FAILPOINT": f"{point}:1"}).wait(exit=-9)
             if number == 30 and end.holds_rows:
                 made.call("resnapshot", "churn")
     made.run()

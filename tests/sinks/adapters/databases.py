@@ -12,6 +12,7 @@ def quoted(name):
 
 class Postgres(Adapter):
     name = "postgres"
+    failpoints = ("postgres-sink-before-commit", "postgres-sink-after-commit")
 
     def __init__(self, request, folder, shared):
         self.server = shared(Server)
@@ -52,6 +53,7 @@ class Postgres(Adapter):
 
 class Sqlite(Adapter):
     name = "sqlite"
+    failpoints = ("sqlite-sink-before-commit", "sqlite-sink-after-commit")
     has_server = False
 
     def __init__(self, request, folder, shared):

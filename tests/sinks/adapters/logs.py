@@ -8,6 +8,7 @@ from sinks.adapter import Log, of_table
 
 class File(Log):
     name = "file"
+    failpoints = ("file-synced",)
     has_server = False
 
     def __init__(self, request, folder, shared):
@@ -23,6 +24,7 @@ class File(Log):
 
 class Kafka(Log):
     name = "kafka"
+    failpoints = ("kafka_before_commit", "kafka_after_commit")
     marks = (pytest.mark.xdist_group("kafka"),)
 
     def __init__(self, request, folder, shared):
@@ -44,6 +46,7 @@ class Kafka(Log):
 
 class Http(Log):
     name = "http"
+    failpoints = ("before-delivery", "after-delivery")
     speaks_http = True
 
     def __init__(self, request, folder, shared):
