@@ -1,5 +1,4 @@
 /* The path of a row, in the modes hash and json. */
-#include "connectors/common/sql_sink/database.h"
 #include "connectors/redis/sink.h"
 #include "core/types/text.h"
 #include "core/types/value_json.h"
@@ -268,11 +267,6 @@ static int write_change(tr_redis_writer *self, const tr_change *change, tr_error
     }
     if (TR_UNLIKELY(!tr_op_is_row(change->op)))
         TR_TRY(tr_redis_take_event(self, table, change, error));
-    else if (TR_UNLIKELY(table->lost) && !self->encoder)
-        return tr_fail(error, TR_CONFIG,
-                       "a write to %s may have failed in %s; run `tailrace resnapshot` for the source table that it is "
-                       "made from",
-                       table->id, self->server.label);
     tr_redis_table_touch(self, table);
     table->written = true;
     if (self->encoder)

@@ -145,8 +145,8 @@ static int record_loss(tr_redis_writer *self, tr_error *error)
             tr_redis_table_lose(self, self->session.touched.items[i]);
     TR_TRY(execute(self, error));
     return tr_fail(error, TR_CONFIG,
-                   "%s. That was inside a transaction, whose other commands took effect; mend the cause, and run "
-                   "`tailrace resnapshot` for the tables that it wrote to",
+                   "%s. That was inside a transaction, whose other commands took effect; mend the cause, and the "
+                   "next run will copy its tables again",
                    cause.message);
 }
 
@@ -252,6 +252,7 @@ static int claim(tr_sink *sink, const tr_claim *claim, tr_checkpoint *committed,
     TR_CHECKPOINT_EACH (name, &notes, TR_REDIS_TABLE_NOTE)
         TR_TRY(tr_redis_table_load(self, name + strlen(TR_REDIS_TABLE_NOTE), tr_checkpoint_get(&notes, name), error));
     TR_TRY(finish_transaction(self, error));
+    sink->lacking = (tr_pairs){self->session.lacking.items, self->session.lacking.count};
     /* These go with the first commit, so that a pipeline which never made one can still be edited. */
     if (!tr_checkpoint_get(&notes, LAYOUT_FIELD)) {
         set_field(self, VERSION_FIELD, VERSION);
@@ -318,6 +319,8 @@ static void release(tr_sink *sink)
     tr_slots_free(&group->hashes);
     tr_map_free(&self->session.tables);
     free(self->session.touched.items);
+    free(self->session.lacking.items);
+    sink->lacking = (tr_pairs){0};
     tr_arena_free(&self->session.arena);
     tr_arena_free(&self->session.scratch);
     memset(&self->session, 0, sizeof self->session);

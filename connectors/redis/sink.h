@@ -37,7 +37,7 @@ typedef struct {
      * `stale` if a dropped pipeline left its rows; `lost` if a command of a transaction failed. */
     json_t *note;
     bool unsaved, written; /* in this transaction */
-    bool indexed, lost;
+    bool indexed;
     char time[TR_REDIS_TIME_SIZE];
 
     const tr_table *shape; /* NULL until it is defined */
@@ -79,6 +79,7 @@ typedef struct {
         const char *token;
         tr_map tables;
         TR_LIST(tr_redis_table *) touched;
+        TR_LIST(tr_pair) lacking;
         tr_redis_table *last;
         tr_redis_group group;
         size_t queued, sent, accepted; /* commands, counting MULTI */

@@ -21,7 +21,6 @@ static void follow_note(const tr_redis_writer *self, tr_redis_table *table)
     if (!jobs_of(table))
         json_object_update_new(table->note, json_pack("{s[] s{}}", "jobs", "copies"));
     table->indexed = !self->owns_prefix || json_array_size(jobs_of(table)) || json_object_size(copies_of(table));
-    table->lost = tr_flag_in(table->note, "lost");
     snprintf(table->time, sizeof table->time, "%lld", (long long)tr_number_in(table->note, "clock"));
 }
 
@@ -60,6 +59,8 @@ int tr_redis_table_load(tr_redis_writer *self, const char *id, const char *text,
         return tr_fail(error, TR_CONFIG, "the note on %s in %s is damaged; start afresh with `tailrace drop`", id,
                        self->position);
     follow_note(self, table);
+    if (tr_flag_in(note, "lost"))
+        TR_PUSH(self->session.lacking, (tr_pair){table->id, "a write to it may have failed in Redis"});
     if (json_array_size(jobs_of(table)))
         note_changed(self, table);
     return 0;

@@ -14,6 +14,7 @@
 enum { ROWS_AT_ONCE = 512, JOB_POLL_MS = 50, JOB_WAIT_MS = 60000 };
 
 typedef struct tr_redis_rehearsal {
+    tr_host host;
     tr_store *store; /* a table's id, a NUL and a key's name -> its fields */
     tr_redis watcher;
     tr_map changed;
@@ -62,7 +63,9 @@ int tr_redis_rehearse(tr_sink *sink, tr_error *error)
 {
     tr_redis_writer *self = (tr_redis_writer *)sink;
     rehearsal *r = self->session.rehearsal = tr_alloc(sizeof *r);
-    TR_TRY(self->host->open_store(self->host, "redis-stand-ins", true, &r->store, error));
+    r->host = *self->host;
+    r->host.state_directory = tr_arena_format(&self->session.arena, "%s/" TR_VERIFY_DIRECTORY, r->host.state_directory);
+    TR_TRY(r->host.open_store(&r->host, "redis-stand-ins", true, &r->store, error));
     TR_TRY(tr_redis_connect(&self->session.side, &self->server, error));
     TR_TRY(tr_redis_connect(&r->watcher, &self->server, error));
     return 0;

@@ -8,6 +8,9 @@ import urllib.request
 import pytest
 from support.daemon import ROOT
 from support.postgres import Server, free_port
+from support.receiver import Receiver
+from support.redis_server import RedisServer
+from support.relay import Relay
 
 TABLES = """create table a (id int primary key, v text); create table b (id int primary key, v text);
             alter table a replica identity full; insert into a values (1, 'x'); insert into b values (1, 'y')"""
@@ -76,6 +79,26 @@ def test_two_sinks_stay_current_while_a_third_is_down_and_it_catches_up(source, 
     assert slots(source) == [f"({source.name}_{name})" for name in ("far_off", "one", "two")]
 
 
+def test_a_sink_that_hangs_holds_up_neither_the_others_nor_a_stop(source, pipeline):
+    source.sql(TABLES)
+    with RedisServer() as redis, Receiver() as receiver, Relay(redis.port) as relay:
+        cache = redis.as_sink(name="cache", url=f"redis://127.0.0.1:{relay.port}")
+        job = pipeline(source=source.as_source(), sink=[cache, receiver.as_sink(name="hook"), lite("one")])
+        job.run()
+        daemon = job.start()
+        daemon.wait_for(lambda: {each["phase"] for each in statuses(job).values()} == {"running"})
+        relay.hang()
+        source.sql("insert into a values (2, 'z')")
+        daemon.wait_for(
+            lambda: relay.held() and len(receiver.events()) == 3 and len(rows(job, "one", "select * from a")) == 2
+        )
+        daemon.stop()
+        assert "has not returned" not in daemon.log() and not redis.call("EXISTS", "public.a:2")
+        relay.release()
+        job.run()
+        assert redis.hashes(["public.a:2"]) == [{"id": "2", "v": "z"}] and len(receiver.events()) == 3
+
+
 def test_each_sink_gets_the_tables_and_views_that_it_selects(source, pipeline):
     source.sql(TABLES)
     job = pipeline(
@@ -141,7 +164,7 @@ def test_a_sink_that_fails_stops_alone_and_a_reload_starts_it_again(source, sink
     strict = statuses(job)["strict"]
     assert strict["phase"] == "stopped" and "short" in strict["error"]
     sink.sql("alter table a drop constraint short")
-    daemon.process.send_signal(signal.SIGHUP)
+    job.call("reload")
     daemon.wait_for(lambda: sink.rows("table a") == source.rows("table a"))
     daemon.stop()
 
@@ -181,6 +204,12 @@ def test_each_sink_has_its_own_dead_letters(source, pipeline):
     )
     job.run()
     assert [path.name for path in job.folder.glob("letters*")] == ["letters.one.jsonl"]
+    job.edit(
+        transform=[{"source-table": "public.a", "projection": "id, char_length(v) as n"}],
+        pipeline={"on-rule-change": "continue"},
+    )
+    job.call("replay")
+    assert rows(job, "one", "select * from a") == [(1, 1)]
 
 
 @pytest.mark.parametrize(

@@ -314,6 +314,21 @@ def test_verify_finds_and_mends_a_difference_beside_a_running_daemon(end, source
     expect(end, source, "public.quiet")
 
 
+@pytest.mark.sinks("holds_rows")
+def test_a_later_copy_in_slices_with_kills_and_changes_between_them(end, source, job):
+    source.sql("""create table t(id int primary key, n int, pad text);
+                  insert into t select n, n, repeat('x', 900) from generate_series(1, 4000) n; analyze t""")
+    made = job(transform=[{"source-table": "public.t", "projection": "id, n"}])
+    made.run()
+    made.edit(transform=[{"source-table": "public.t", "projection": "id, -n AS n", "filter": "n % 3 <> 0"}])
+    for turn in 1, 2:
+        made.start(env={"TAILRACE_FAILPOINT": "after-slice:1"}).wait(exit=-9, timeout=15)
+        source.sql(f"""update t set n = n + 1 where id % 97 = {turn}; delete from t where id % 89 = {turn};
+                       update t set id = -id where id % 83 = {turn}; update t set id = id + 20000 where id % 79 = {turn}""")
+    assert "resuming the copy" in made.run().stderr
+    expect(end, source, "public.t", "select id, -n as n from t where n % 3 <> 0")
+
+
 def test_fifty_kills_under_load(end, source, job):
     """Half of them fall at a step of a commit, and the others at any moment from the start on."""
     source.sql(Load.TABLES)

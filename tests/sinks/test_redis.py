@@ -161,7 +161,7 @@ def test_streams(redis, pipeline):
     assert 100 <= redis.call("XLEN", "cdc:t") <= 200
 
 
-def test_a_command_that_fails_inside_a_transaction_stops_the_table_until_a_new_copy(source, redis, pipeline):
+def test_a_command_that_fails_inside_a_transaction_stops_the_run_and_brings_a_new_copy(source, redis, pipeline):
     source.sql("create table t(id int primary key); insert into t values (1)")
     made = pipeline(source=source.as_source(), sink=redis.as_sink(mode="stream"))
     daemon = made.start()
@@ -172,8 +172,8 @@ def test_a_command_that_fails_inside_a_transaction_stops_the_table_until_a_new_c
     assert "WRONGTYPE" in daemon.log()
     redis.call("DEL", "public.t")
     source.sql("insert into t values (3)")
-    made.call("resnapshot", "t")
-    made.run()
+    assert "public.t will be copied again" in made.run().stderr
+    assert "copied again" not in made.run().stderr
     assert [each.get("key") for each in redis.entries("public.t")][-4:] == [None, '{"id":1}', '{"id":2}', '{"id":3}']
 
 

@@ -21,6 +21,7 @@ from compare import (
     postgres_rows,
     report,
     server_rows,
+    service_rows,
     write_mode_rows,
 )
 
@@ -85,6 +86,7 @@ def main():
             **aggregate_rows.ROWS,
             **server_rows.ROWS,
             **mysql_rows.ROWS,
+            **service_rows.ROWS,
         },
         other_programs(),
     )

@@ -46,7 +46,11 @@ def size_of(redis, mode):
 
 
 def cpu_seconds(redis):
-    return sum(float(line.split(":")[1]) for line in redis.call("INFO", "cpu").split() if line.startswith(("used_cpu_sys:", "used_cpu_user:")))
+    return sum(
+        float(line.split(":")[1])
+        for line in redis.call("INFO", "cpu").split()
+        if line.startswith(("used_cpu_sys:", "used_cpu_user:"))
+    )
 
 
 def into_redis(mode, make_load, size, copy, bench):
@@ -54,7 +58,10 @@ def into_redis(mode, make_load, size, copy, bench):
     redis = bench.stack.enter_context(RedisServer(durable=False))
     source = Source(bench, load := make_load(bench.scaled(size)))
     rounds = [
-        (source.pipeline(2 * number, redis.as_sink(mode=mode), not copy), source.to_file(2 * number + 1, follow=not copy))
+        (
+            source.pipeline(2 * number, redis.as_sink(mode=mode), not copy),
+            source.to_file(2 * number + 1, follow=not copy),
+        )
         for number in range(bench.rounds)
     ]
     load.run(source.database)
@@ -107,7 +114,9 @@ def to_http(bench):
         assert sum(counts) == load.changes, "the receiver did not get each change once"
         theirs.append(catch_up(to_file))
         output_of(to_file).unlink()
-    return result(f"To HTTP, signed: {load.work}", load.changes, "the source's limit", ours, theirs, {"seconds": 0.8}, LIMITS)
+    return result(
+        f"To HTTP, signed: {load.work}", load.changes, "the source's limit", ours, theirs, {"seconds": 0.8}, LIMITS
+    )
 
 
 ROWS = {
