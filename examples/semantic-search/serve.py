@@ -21,7 +21,7 @@ def embed(texts: list[str]) -> list[list[float]]:
     ids, mask = np.array([each.ids for each in encodings]), np.array([each.attention_mask for each in encodings])
     tokens = network.run(None, {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)})[0]
     sums = (tokens * mask[:, :, None]).sum(axis=1)
-    return (sums / np.linalg.norm(sums, axis=1, keepdims=True)).tolist()
+    return list((sums / np.linalg.norm(sums, axis=1, keepdims=True)).tolist())
 
 
 class Embeddings(BaseHTTPRequestHandler):

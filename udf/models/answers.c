@@ -13,8 +13,8 @@ static const char *const statement_texts[STATEMENT_COUNT] = {
     [VERSION] = "PRAGMA user_version",
     [FIND] = "SELECT answer FROM answers WHERE question = ?1",
     [ADD] = "INSERT OR IGNORE INTO answers VALUES (?1, ?2)",
-    [USED_BYTES] = "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, "
-                   "pragma_page_size",
+    [USED_BYTES] = ("SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, "
+                    "pragma_page_size"),
     [DROP_OLDEST] = "DELETE FROM answers WHERE rowid < (SELECT min(rowid) + 32 FROM answers)",
 };
 
