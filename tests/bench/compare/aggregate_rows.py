@@ -14,7 +14,8 @@ ROW = '{{"id":{},"v":{}}}'
 
 
 def changes_in_group(folder, query, expected, size, count, rounds):
-    """Each round updates random rows, and with every hundredth change the row that had the largest value."""
+    """Each round updates random rows, and with every hundredth change the row that had the largest value. The first
+    round is not counted, since it also writes back what the load left in the redo log."""
     made = Pipeline(
         folder,
         source=file_source(declared("s.t", id="BIGINT", v="BIGINT")),
@@ -27,7 +28,7 @@ def changes_in_group(folder, query, expected, size, count, rounds):
     with open(folder / "in.jsonl", "w") as file:
         file.writelines(EVENT.format("null", ROW.format(*row), "c") for row in enumerate(values))
     catch_up(made)
-    for _ in range(rounds):
+    for _ in range(rounds + 1):
         largest = sorted(range(size), key=values.__getitem__)[-count // 100 :]
         with open(folder / "in.jsonl", "a") as file:
             for n in range(count):
@@ -36,9 +37,9 @@ def changes_in_group(folder, query, expected, size, count, rounds):
                 file.write(EVENT.format(ROW.format(id_, before), ROW.format(id_, values[id_]), "u"))
         runs.append(catch_up(made))
     database = sqlite3.connect(folder / "out.db")
-    assert database.execute("select * from v order by 1").fetchall() == expected(sorted(values))
+    assert database.execute('select * from "s.v" order by 1').fetchall() == expected(sorted(values))
     database.close()
-    return runs
+    return runs[1:]
 
 
 def large_group(work, query, expected):
