@@ -296,8 +296,10 @@ static int write_changes(tr_sink *sink, const tr_change *changes, size_t count, 
 {
     folder_sink *self = (folder_sink *)sink;
     tr_encoder_read_clock(self->encoder);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        tr_encoder_prefetch(changes + i, count - i);
         TR_TRY(write_change(self, &changes[i], error));
+    }
     if (self->held < HELD_BYTES)
         return 0;
     self->held = 0;

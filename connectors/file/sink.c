@@ -66,30 +66,11 @@ static int write_change(file_sink *self, const tr_change *change, tr_error *erro
     return tr_file_output_spill(&self->output, error);
 }
 
-/* Another core wrote the rows. A row's cells are asked for first, and what they point to once they have come. */
-__attribute__((always_inline)) static inline void prefetch(const tr_change *changes, size_t count)
-{
-    enum { TEXT_AHEAD = 3, CELLS_AHEAD = 6 };
-    if (count <= CELLS_AHEAD)
-        return;
-    const tr_change *near = &changes[TEXT_AHEAD], *far = &changes[CELLS_AHEAD];
-    if (far->provenance) {
-        __builtin_prefetch(far->provenance);
-        __builtin_prefetch(&far->provenance->lsn);
-    }
-    for (uint32_t i = 0; far->after && i < far->table->column_count; i += 2)
-        __builtin_prefetch(&far->after[i]);
-    for (uint32_t i = 0; near->after && i < near->table->column_count; i++) {
-        if (near->after[i].length)
-            __builtin_prefetch(near->after[i].bytes);
-    }
-}
-
 static int write_changes(tr_sink *sink, const tr_change *changes, size_t count, tr_error *error)
 {
     tr_encoder_read_clock(((file_sink *)sink)->encoder);
     for (size_t i = 0; i < count; i++) {
-        prefetch(changes + i, count - i);
+        tr_encoder_prefetch(changes + i, count - i);
         TR_TRY(write_change((file_sink *)sink, &changes[i], error));
     }
     return 0;

@@ -159,6 +159,25 @@ bool tr_encoder_says_snapshots(const tr_encoder *);
 int tr_encoder_define(tr_encoder *, const tr_table *, const char *topic, const char **schema, tr_error *);
 /* Sets the time that records give as that of their writing. A sink calls it at the start of each `write`. */
 void tr_encoder_read_clock(tr_encoder *);
+/* Precedes the encoding of the first of these changes. Another core wrote the rows, so a later row's cells are asked
+ * for first, and what they point to once they have come. */
+__attribute__((always_inline)) static inline void tr_encoder_prefetch(const tr_change *changes, size_t count)
+{
+    enum { TEXT_AHEAD = 3, CELLS_AHEAD = 6 };
+    if (count <= CELLS_AHEAD)
+        return;
+    const tr_change *near = &changes[TEXT_AHEAD], *far = &changes[CELLS_AHEAD];
+    if (far->provenance) {
+        __builtin_prefetch(far->provenance);
+        __builtin_prefetch(&far->provenance->lsn);
+    }
+    for (uint32_t i = 0; far->after && i < far->table->column_count; i += 2)
+        __builtin_prefetch(&far->after[i]);
+    for (uint32_t i = 0; near->after && i < near->table->column_count; i++) {
+        if (near->after[i].length)
+            __builtin_prefetch(near->after[i].bytes);
+    }
+}
 /*
  * The records that stand for any change that a sink is given: none (the end of a copy, or a start that the format
  * cannot say), one (a repeated copy starts with a TR_TRUNCATE), or two (a change of key). Returns how many.
