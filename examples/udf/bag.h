@@ -1,6 +1,6 @@
 /*
  * An accumulator that keeps every value, in order, so that any of them can be retracted. It holds the largest few
- * itself, and the others are the group's entries. So a change costs about the same in a bag of any size, and a small
+ * itself, and the others are the group's entries. So a change costs one look-up in a bag of any size, and a small
  * bag never visits the store.
  */
 #pragma once
