@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kafka.java import HERE as KAFKA_TESTS
 from kafka.java import QUICK
-from support.flink import FLINK_SQL
+from support.flink import FLINK
 
 from .probe import evaluate, expect_same, quoted
 
@@ -24,7 +24,7 @@ DOC = {
 
 
 def ask_flink(expressions):
-    fetch = [KAFKA_TESTS / "jars.sh", *FLINK_SQL, "org.slf4j:slf4j-simple:1.7.36"]
+    fetch = [KAFKA_TESTS / "jars.sh", *FLINK, "org.slf4j:slf4j-simple:1.7.36"]
     jars = subprocess.run(fetch, check=True, stdout=subprocess.PIPE, text=True).stdout.strip() + "/*"
     properties = ["-Dfile.encoding=UTF-8", "-Dorg.slf4j.simpleLogger.defaultLogLevel=off"]
     command = ["java", *QUICK, *properties, "-cp", jars, HERE / "FlinkReferee.java"]

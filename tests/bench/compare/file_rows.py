@@ -4,11 +4,10 @@ import json
 import shutil
 
 from support.daemon import Pipeline, functions
+from support.flink import FLINK
 
 from compare.measure import JAVA_ROUNDS, catch_up, expect_same, java, measure, records, result, without_start
 
-FLINK_PARTS = ("table-api-java", "table-planner-loader", "table-runtime", "clients", "json", "connector-files")
-FLINK = tuple(f"org.apache.flink:flink-{part}:2.1.1" for part in FLINK_PARTS)
 KEYS = 100_000
 COLUMNS = {
     "id": "BIGINT",
