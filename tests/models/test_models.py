@@ -7,6 +7,7 @@ import subprocess
 import pytest
 from support.daemon import BINARY, ROOT
 from support.events import declared, event, feed, file_source, insert, printed
+from support.http_servers import Search
 from support.postgres import free_port
 from udf.probe import causes
 
@@ -196,6 +197,18 @@ def test_stored_answers_keep_to_their_limit(asking, server):
 def test_refusals(asking, server, call, options, words):
     said = asking([], call, **options).call("check", exit=78).stderr
     assert words in said and KEY not in said and not server.requests
+
+
+@pytest.mark.xdist_group("search")
+def test_an_embedding_is_a_vector_field_of_a_search_index(asking, shared):
+    search = shared(Search)
+    search.clear()
+    made = asking([]).edit(source=file_source(declared("s.t", "id", id="INT", body="STRING")))
+    made.edit(sink=search.as_sink(**{"vector.dimensions.r": 3}))
+    feed(made, *(insert("s.t", id=i, body=text) for i, text in enumerate(["a", "several words", None]))).run()
+    search.call("POST", "/s.t/_refresh")
+    nearest = {"query": {"knn": {"r": {"vector": embedding("several words"), "k": 1}}}}
+    assert search.call("POST", "/s.t/_search", nearest)["hits"]["hits"][0]["_id"] == "1"
 
 
 def test_the_example_searches_with_a_real_model():
