@@ -42,3 +42,13 @@ def test_a_key_too_long_for_an_index_gets_the_way_out(pipeline, source, sink):
     source.sql(SETUP.format("text"))
     source.sql("insert into t select 1, string_agg(md5(n::text), '') from generate_series(1, 200) n")
     assert "make a hash of the long value the key" in grouped(pipeline, source, sink).run(exit=65).stderr
+
+
+def test_a_new_copy_tells_a_null_array_from_an_empty_one(pipeline, source, sink):
+    source.sql(SETUP.format("int[]"), "insert into t values (1, null), (2, '{}'), (3, '{}')")
+    made = grouped(pipeline, source, sink)
+    made.run()
+    sink.sql("delete from v where k is null")
+    made.call("resnapshot", "public.t")
+    made.run()
+    assert sink.sql("select k, n from v order by n") == [(None, 1), ([], 2)]

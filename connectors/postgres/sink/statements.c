@@ -101,7 +101,10 @@ void tr_pg_build_key_match(const tr_pg_builder *self, tr_pg_side side, tr_pg_mat
         TR_AUTO(char) *cell = tr_format("t.%s%s%s", attribute->quoted, attribute->domain ? "::" : "",
                                         attribute->domain ? attribute->base : "");
         TR_SQL(self, "%s", then(&count, " AND "));
-        if (self->staging && !self->table->columns[column].not_null)
+        bool nullable = self->staging && !self->table->columns[column].not_null;
+        if (nullable && attribute->array) /* ARRAY[] makes an empty array of a NULL one */
+            TR_SQL(self, "(%s IS NULL) = (v.n%u IS NULL) AND ", cell, column);
+        if (nullable)
             TR_SQL(self, "ARRAY[%s] = ARRAY[v.n%u]", cell, column); /* NULL equals NULL, and it can still be hashed */
         else if (tr_pg_shape_at(self->form->shape, column) &
                  (side == TR_PG_NEW ? TR_PG_NEW_NULL_KEY : TR_PG_OLD_NULL_KEY))
