@@ -4,6 +4,8 @@ import base64
 import json
 
 import pytest
+import yaml
+from support.daemon import ROOT
 from support.events import declared, event, feed, file_source, insert
 from support.http_proxy import HttpProxy
 from support.http_servers import Search
@@ -149,6 +151,22 @@ def test_elasticsearch_itself_with_a_password(source, pipeline):
         check_vectors(
             server, source, made, lambda field, vector: {"knn": {"field": field, "query_vector": vector, "k": 2}}
         )
+
+
+def test_the_example_keeps_an_index_of_a_joined_view(server, source, job):
+    example = yaml.safe_load((ROOT / "examples/search/pipeline.yaml").read_text())
+    source.sql("""create table brands(id int primary key, name text); insert into brands values (1, 'Hearth'), (2, 'Nordlys');
+                  create table products(id int primary key, brand_id int, name text, price numeric(8, 2));
+                  insert into products values (1, 1, 'kettle', 24.9), (2, 1, 'teapot', 15), (3, 2, 'mug', 4)""")
+    made = job({"tables": example["sink"]["tables"]}, view=example["view"])
+    made.run()
+    source.sql("update brands set name = 'Ember' where id = 1; delete from brands where id = 2")
+    made.run()
+    assert sorted(server.documents("shop.catalog").values(), key=lambda document: document["id"]) == [
+        {"id": 1, "name": "kettle", "price": "24.90", "brand": "Ember"},
+        {"id": 2, "name": "teapot", "price": "15.00", "brand": "Ember"},
+    ]
+    assert len(found(server, {"query": {"match": {"brand": "ember"}}}, "shop.catalog")) == 2
 
 
 def test_no_two_keys_share_an_id(server, job):
