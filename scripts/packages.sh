@@ -8,7 +8,7 @@ BUILD_PACKAGES=(
     libsqlite3-dev libssl-dev libsystemd-dev libutf8proc-dev libxxhash-dev libyaml-dev libzip-dev libzstd-dev zlib1g-dev
 )
 TEST_PACKAGES=(
-    postgresql postgresql-postgis pgbouncer redis-server sqlite3 openssl default-jdk-headless maven unzip curl ccache git kcat time debhelper lintian systemd man-db
+    postgresql postgresql-postgis pgbouncer redis-server sqlite3 openssl default-jdk-headless maven unzip curl ccache git jq kcat time debhelper lintian systemd man-db
     clang clang-format clang-tidy libclang-rt-dev shellcheck protobuf-compiler
     mariadb-client-core mariadb-server-core python3-pymysql
     python3-confluent-kafka python3-jsonschema python3-psycopg2 python3-pytest python3-pytest-timeout python3-pytest-xdist python3-venv python3-yaml

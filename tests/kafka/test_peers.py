@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 from support.daemon import Pipeline
+from support.manual import RECIPES, Reader, blocks
+from support.postgres import Database
 
 from kafka import java
 from kafka.load import Load, counter_updates, histories, versions
@@ -155,33 +157,32 @@ def test_our_records_equal_debeziums(broker, captured, mode):
     assert not (found := differences(ours, theirs)), "\n".join(found)
 
 
-def test_taking_over_debeziums_slot_under_load_loses_nothing(broker, named, source, tmp_path):
-    name, step = broker.name(), counter_updates(source, 50)
-    topic = broker.topic(3, f"{name}.public.t")
-    source.sql("create publication dbz_publication for table t")
-    keys = {"slot.name": name, "publication.name": "dbz_publication", "scan.startup.mode": "committed-offset"}
-    made = named(
-        source=source.as_source(**keys),
-        sink=broker.endpoint(**{"topic.prefix": name, "debezium-json.include-schema.enabled": True}),
-        settings={"compatibility": "debezium"},
-    )
-    with java.Debezium(broker, source, tmp_path, {name: {}}) as debezium:
-        debezium.wait_until_streaming()
-        with Load(step):
-            debezium.wait_for(lambda: len(broker.read(topic)) > 300, "Debezium's records")
-            debezium.stop()
-            count = len(broker.read(topic))
-            daemon = made.start()
-            daemon.wait_for(lambda: len(broker.read(topic)) > count + 300)
-    daemon.stop()
-    made.run()
+def test_taking_over_debeziums_slot_under_load_loses_nothing(broker, tmp_path):
+    """By the recipe, whose file and commands it runs."""
+    topic = broker.topic(3, "shop.public.t")
+    connector = {"shop": {"slot.name": "debezium"}}
+    with Reader(tmp_path, {9092: broker.port}) as reader:
+        source = Database(reader.server, "shop")
+        step = counter_updates(source, 50)
+        source.sql("create publication dbz_publication for table t", "alter table t owner to app")
+        with java.Debezium(broker, source, tmp_path, connector) as debezium:
+            debezium.wait_until_streaming()
+            with Load(step):
+                debezium.wait_for(lambda: len(broker.read(topic)) > 300, "Debezium's records")
+                debezium.stop()
+                count = len(broker.read(topic))
+                reader.follow(blocks(RECIPES / "from-debezium.md"))
+                reader.daemon.wait_for(lambda: len(broker.read(topic)) > count + 300)
+        reader.stop()
+        reader.shell("tailrace run takeover.yaml --until-caught-up")
+        rows = source.sql("select * from t")
 
     records = broker.settled(topic)
     assert len({(record.key, record.partition) for record in records}) == 50
     seen = versions(record.json()["payload"]["after"] for record in records)
     # What Debezium sent but had not confirmed to the slot comes again, as after its own restart.
-    assert {id: list(dict.fromkeys(each)) for id, each in seen.items()} == histories(source.sql("select * from t"))
-    assert {id: each[-1] for id, each in seen.items()} == dict(source.sql("select * from t"))
+    assert {id: list(dict.fromkeys(each)) for id, each in seen.items()} == histories(rows)
+    assert {id: each[-1] for id, each in seen.items()} == dict(rows)
 
 
 def write_kinds(broker, named, source, **keys):
