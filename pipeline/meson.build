@@ -42,6 +42,7 @@ pipeline_sources = files(
   'runtime/worker.c',
   'runtime/writer.c',
   'state/cache.c',
+  'state/kinds.c',
   'state/state.c',
   'verify/verify.c',
   'views/apply.c',

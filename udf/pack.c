@@ -1,5 +1,6 @@
 #include "udf/pack.h"
 
+#include <endian.h>
 #include <math.h>
 
 /* Each cell starts with one of these. END closes a list, and so sorts it before any longer one. */
@@ -8,14 +9,28 @@ enum { END, SET, NULL_CELL, TEXT, ABSENT };
 /* A number is a byte that gives its sign and length, then its bytes from the highest. Small ones fit in the first. */
 enum { NEGATIVE = 17, SMALL_LIMIT = 220, POSITIVE = NEGATIVE + SMALL_LIMIT };
 
-void tr_pack_wide(tr_buffer *out, tr_int128 number)
+void tr_pack_integer(tr_buffer *out, int64_t number)
 {
-    char *at = tr_buffer_reserve(out, 17);
+    char *at = tr_buffer_reserve(out, 1 + sizeof number);
     if (number >= 0 && number < SMALL_LIMIT) {
         *at = (char)(NEGATIVE + 1 + number);
         out->length++;
         return;
     }
+    int length = 8 - __builtin_clzll((uint64_t)(number < 0 ? ~number : number) | 1) / 8;
+    uint64_t bytes = htobe64((uint64_t)number << (64 - 8 * length));
+    at[0] = (char)(number < 0 ? NEGATIVE - length : POSITIVE + length);
+    memcpy(at + 1, &bytes, sizeof bytes);
+    out->length += (size_t)length + 1;
+}
+
+void tr_pack_wide(tr_buffer *out, tr_int128 number)
+{
+    if (number == (int64_t)number) {
+        tr_pack_integer(out, (int64_t)number);
+        return;
+    }
+    char *at = tr_buffer_reserve(out, 17);
     int length = 1;
     for (tr_int128 rest = (number < 0 ? ~number : number) >> 8; rest; rest >>= 8)
         length++;
@@ -23,11 +38,6 @@ void tr_pack_wide(tr_buffer *out, tr_int128 number)
     for (int i = length; i > 0; i--, number >>= 8)
         at[i] = (char)(number & 0xff);
     out->length += (size_t)length + 1;
-}
-
-void tr_pack_integer(tr_buffer *out, int64_t number)
-{
-    tr_pack_wide(out, number);
 }
 
 static tr_bytes take(tr_bytes *in, size_t length)
@@ -56,7 +66,14 @@ tr_int128 tr_unpack_wide(tr_bytes *in)
 
 int64_t tr_unpack_integer(tr_bytes *in)
 {
-    return (int64_t)tr_unpack_wide(in);
+    int first = take_byte(in);
+    if (first > NEGATIVE && first <= POSITIVE)
+        return first - NEGATIVE - 1;
+    uint64_t number = first <= NEGATIVE ? UINT64_MAX : 0;
+    tr_bytes rest = take(in, (size_t)(first <= NEGATIVE ? NEGATIVE - first : first - POSITIVE));
+    for (size_t i = 0; i < rest.length; i++)
+        number = number << 8 | ((const uint8_t *)rest.data)[i];
+    return (int64_t)number;
 }
 
 void tr_pack_blob(tr_buffer *out, tr_bytes bytes)
@@ -160,7 +177,7 @@ static void pack(tr_buffer *out, const tr_type *type, const tr_value *cell, bool
     case TR_FLOAT:
     case TR_DOUBLE: {
         tr_value number = {.f64 = isnan(cell->f64) ? NAN : canonical && cell->f64 == 0 ? 0 : cell->f64};
-        tr_pack_wide(out, flip_negative(number.i64));
+        tr_pack_integer(out, flip_negative(number.i64));
         break;
     }
     case TR_DECIMAL:
@@ -175,26 +192,26 @@ static void pack(tr_buffer *out, const tr_type *type, const tr_value *cell, bool
     case TR_TIMESTAMP:
     case TR_TIMESTAMP_LTZ:
     case TR_INTERVAL_SECONDS:
-        tr_pack_wide(out, cell->i64);
-        tr_pack_wide(out, cell->nanos);
+        tr_pack_integer(out, cell->i64);
+        tr_pack_integer(out, cell->nanos);
         break;
     case TR_TIMESTAMP_TZ:
-        tr_pack_wide(out, cell->zoned->seconds);
-        tr_pack_wide(out, cell->zoned->nanos);
-        tr_pack_wide(out, canonical ? 0 : cell->zoned->offset);
+        tr_pack_integer(out, cell->zoned->seconds);
+        tr_pack_integer(out, cell->zoned->nanos);
+        tr_pack_integer(out, canonical ? 0 : cell->zoned->offset);
         break;
     case TR_ARRAY:
     case TR_MAP:
     case TR_ROW:
         if (type->kind == TR_MAP)
-            tr_pack_wide(out, cell->length);
+            tr_pack_integer(out, cell->length);
         for (size_t i = 0; i < (size_t)cell->length * (type->kind == TR_MAP ? 2 : 1); i++)
             pack(out, item_type(type, i, cell->length), &cell->items[i], canonical);
         if (type->kind == TR_ARRAY)
             tr_buffer_add_char(out, END);
         break;
     default:
-        tr_pack_wide(out, cell->i64);
+        tr_pack_integer(out, cell->i64);
     }
 }
 

@@ -12,7 +12,7 @@ enum { FORMAT_VERSION = 1 };
  * SQLite reads the whole of a row that overflows its page each time a search passes it. So a longer value than this is
  * kept in the table `large`, and is NULL in `entries`.
  */
-enum { SMALL_VALUE_BYTES = 512 };
+enum { SMALL_VALUE_BYTES = 1400 };
 
 enum {
     GET,

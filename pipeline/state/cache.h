@@ -9,28 +9,38 @@
 typedef struct {
     uint32_t key_length, length, room;
     bool exists;
-    bool dirty, unlogged; /* the caller's; an entry starts without them, also when it has moved */
-    char bytes[];         /* the key, then the value */
+    bool moved; /* only its key still counts; the entry has another place */
+    /* The caller's. A new entry starts without them, and one that has moved without `unlogged`. */
+    bool dirty : 1, unlogged : 1, stored : 1;
+    char bytes[]; /* the key, then the value */
 } tr_cached;
+
+/* With the hash here, a search reads no entry but the one that it finds. */
+typedef struct {
+    uint32_t place, hash; /* no place is 0 */
+} tr_cache_slot;
 
 typedef struct {
     tr_buffer block;
-    uint32_t *slots; /* a hash table of places; none is 0 */
+    tr_cache_slot *slots; /* a hash table */
     size_t slot_count, count;
-    size_t byte_limit; /* of the block */
+    uint32_t last;     /* the entry that ends the block, and so can grow where it is */
+    size_t byte_limit; /* of the block and the slots */
 } tr_state_cache;
 
 /* The key's place, or 0. */
 uint32_t tr_state_cache_find(const tr_state_cache *cache, tr_bytes key);
-/* `place` is the key's, or 0 if it has none; `value` is NULL for a key that does not exist. Neither may point into the
- * cache. Returns the new place. An entry that moves leaves one behind that is neither dirty nor unlogged. */
+/* The key's place. If it had none, it gets one as a key that does not exist. */
+uint32_t tr_state_cache_need(tr_state_cache *cache, tr_bytes key, bool *is_new);
+/* `place` is the key's; `value` is NULL for a key that does not exist. Neither may point into the cache. Returns the
+ * new place. */
 uint32_t tr_state_cache_set(tr_state_cache *cache, uint32_t place, tr_bytes key, const tr_bytes *value);
-/* How full it is. Nothing is refused past 100, but the caller should clear it. */
-size_t tr_state_cache_percent(const tr_state_cache *cache);
+/* Whether it is this full. Nothing is refused past 100, but the caller should clear it. */
+bool tr_state_cache_is_past(const tr_state_cache *cache, size_t percent);
 void tr_state_cache_clear(tr_state_cache *cache);
 void tr_state_cache_free(tr_state_cache *cache);
 
-/* Valid until the next tr_state_cache_set. */
+/* Valid until the next tr_state_cache_need or tr_state_cache_set. */
 static inline tr_cached *tr_state_cache_at(const tr_state_cache *cache, uint32_t place)
 {
     return (tr_cached *)((uint32_t *)(void *)cache->block.data + place - 1);

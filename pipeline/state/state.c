@@ -1,7 +1,8 @@
 /*
  * Writing each changed entry to its place at every commit would cost a page for each. So entries stay dirty in the
  * cache across commits, and a commit only appends them to a redo log. When the cache or the log is full, they are
- * written back in order of key, many to a page. The state is the store's entries with the redo log on top.
+ * written back in order of key, many to a page. The state is the store's entries with the redo log on top, and a
+ * scan merges the dirty entries into the store's.
  */
 #include "pipeline/state/state.h"
 
@@ -9,15 +10,13 @@
 
 #include "core/base/failpoint.h"
 #include "core/base/metric.h"
-#include "pipeline/state/cache.h"
+#include "pipeline/state/kinds.h"
 #include "transform/operators/rows/index.h"
 #include "udf/pack.h"
 
 enum { VERSION = 1, CHUNK_BYTES = 256 << 10, SLICE_ENTRIES = 8192, ENTRY_BYTE_LIMIT = 512 << 20 };
 /* The redo log is read at each start. Every commit adds a chunk at least, and one large value makes a large chunk. */
 enum { REDO_CHUNK_LIMIT = 1024, REDO_BYTE_LIMIT = 64 << 20 };
-/* Dirty entries are listed by how their keys start, so that a scan has only its own kind to write back. */
-enum { DIRTY_LISTS = 1021 };
 
 /* A packed generation starts with a greater byte than these do. */
 #define HEADER_KEY "\001"
@@ -34,8 +33,6 @@ typedef struct {
     size_t bytes; /* in the chunks that have been written or loaded */
     tr_buffer next;
 } image_log;
-
-typedef TR_LIST(uint32_t) place_list;
 
 /* Stored as an entry of the generation itself, so that it is taken back with the others. */
 typedef struct {
@@ -58,11 +55,13 @@ struct tr_local_state {
 
     bool changed; /* since the last commit, whose undo record and retired generations are then gone */
     tr_state_cache cache;
-    int64_t last_uncached; /* the cache has every entry of each later generation */
+    uint32_t last_fetched; /* a put mostly follows a get of its key */
     TR_LIST(generation_size) sizes;
-    place_list dirty[DIRTY_LISTS]; /* the store does not have these yet */
-    place_list unlogged;           /* changed since the last commit: in the undo log, and not yet in the redo log */
-    tr_buffer key, value;
+    tr_key_kinds kinds; /* with the dirty entries, which the store does not have yet */
+    tr_places unlogged; /* changed since the last commit: in the undo log, and not yet in the redo log */
+    bool scanning;      /* the cache must stay as it is */
+    tr_places passed;   /* the removed entries that a scan has met */
+    tr_buffer key, value, prefix;
 };
 
 static tr_bytes numbered_key(tr_local_state *self, const char *prefix, int64_t number)
@@ -119,50 +118,71 @@ static int64_t generation_of(tr_bytes key)
     return tr_unpack_integer(&key);
 }
 
-/* A kind is the letter after the generation; or, after an `n`, an operator's number and its own letter. */
-static place_list *dirty_list(tr_local_state *self, tr_bytes key)
+static void raise_greatest(tr_key_kind *kind, tr_bytes key)
 {
-    uint64_t kind = (uint64_t)tr_unpack_integer(&key);
-    if (*(const char *)key.data == 'n') {
-        key = (tr_bytes){(const char *)key.data + 1, key.length - 1};
-        kind = kind * 37 + (uint64_t)tr_unpack_integer(&key);
-    }
-    return &self->dirty[(kind * 101 + (key.length ? *(const uint8_t *)key.data : 0)) % DIRTY_LISTS];
+    if (tr_bytes_order(key, tr_buffer_bytes(&kind->greatest)) <= 0)
+        return;
+    kind->greatest.length = 0;
+    tr_buffer_add(&kind->greatest, key.data, key.length);
 }
 
-static int compare_places(const void *a, const void *b, void *cache)
+static int note_greatest(void *kind, tr_bytes key, TR_UNUSED tr_bytes value, TR_UNUSED tr_error *error)
 {
-    return tr_bytes_order(tr_cached_key(tr_state_cache_at(cache, *(const uint32_t *)a)),
-                          tr_cached_key(tr_state_cache_at(cache, *(const uint32_t *)b)));
+    raise_greatest(kind, key);
+    return 1;
+}
+
+/* Returns 0 if the store has no key of its kind from this one on. New keys mostly ascend, and so need no search. */
+static int store_reaches(tr_local_state *self, tr_key_kind *kind, tr_bytes key, tr_error *error)
+{
+    if (!kind->knows_greatest)
+        TR_TRY(
+            self->store->scan(self->store, (tr_bytes){kind->prefix, kind->length}, true, note_greatest, kind, error));
+    kind->knows_greatest = true;
+    return tr_bytes_order(key, tr_buffer_bytes(&kind->greatest)) <= 0;
+}
+
+static int write_entry(tr_local_state *self, tr_cached *entry, tr_error *error)
+{
+    tr_store *store = self->store;
+    bool was_stored = entry->stored;
+    entry->dirty = false;
+    entry->stored = entry->exists;
+    if (entry->exists)
+        return store->put(store, tr_cached_key(entry), tr_cached_value(entry), error);
+    return was_stored ? store->remove(store, tr_cached_key(entry), error) : 0;
 }
 
 /*
  * In order of key, so that each page of the store is visited once. Between commits the redo log has all that is dirty,
  * so the store may commit any part of it: slices keep the store's own log short, and in the processor's cache.
  */
-static int write_list(tr_local_state *self, place_list *list, tr_error *error)
+static int write_kind(tr_local_state *self, tr_key_kind *kind, tr_error *error)
 {
-    tr_store *store = self->store;
-    if (list->count > 1)
-        qsort_r(list->items, list->count, sizeof *list->items, compare_places, &self->cache);
-    for (size_t i = 0; i < list->count; i++) {
-        tr_cached *entry = tr_state_cache_at(&self->cache, list->items[i]);
-        if (entry->dirty)
-            TR_TRY(entry->exists ? store->put(store, tr_cached_key(entry), tr_cached_value(entry), error)
-                                 : store->remove(store, tr_cached_key(entry), error));
-        entry->dirty = false;
-        if (!self->changed && (i + 1) % SLICE_ENTRIES == 0)
-            TR_TRY(commit_with_header(self, error));
+    tr_places dirty = tr_key_kind_take(kind, &self->cache);
+    int status = 0;
+    if (dirty.count)
+        raise_greatest(kind, tr_cached_key(tr_state_cache_at(&self->cache, dirty.items[dirty.count - 1])));
+    for (size_t i = 0; i < dirty.count && status == 0; i++) {
+        status = write_entry(self, tr_state_cache_at(&self->cache, dirty.items[i]), error);
+        if (status == 0 && !self->changed && (i + 1) % SLICE_ENTRIES == 0)
+            status = commit_with_header(self, error);
     }
-    free(list->items);
-    *list = (place_list){0};
+    free(dirty.items);
+    return status;
+}
+
+static int write_kinds(tr_local_state *self, tr_error *error)
+{
+    for (size_t i = 0; i < TR_KIND_CHAINS; i++)
+        for (tr_key_kind *kind = self->kinds.chains[i]; kind; kind = kind->next)
+            TR_TRY(write_kind(self, kind, error));
     return 0;
 }
 
 static int write_back(tr_local_state *self, tr_error *error)
 {
-    for (size_t i = 0; i < DIRTY_LISTS; i++)
-        TR_TRY(write_list(self, &self->dirty[i], error));
+    TR_TRY(write_kinds(self, error));
     while (self->unlogged.count)
         tr_state_cache_at(&self->cache, self->unlogged.items[--self->unlogged.count])->unlogged = false;
     return clear_log(self, &self->redo, error);
@@ -171,11 +191,12 @@ static int write_back(tr_local_state *self, tr_error *error)
 /* Returns the entry's new place. */
 static uint32_t set_dirty(tr_local_state *self, uint32_t place, tr_bytes key, const tr_bytes *value)
 {
-    place = tr_state_cache_set(&self->cache, place, key, value);
+    place = self->last_fetched = tr_state_cache_set(&self->cache, place, key, value);
     tr_cached *entry = tr_state_cache_at(&self->cache, place);
-    place_list *list = dirty_list(self, key);
-    if (!entry->dirty)
-        TR_PUSH(*list, place);
+    if (!entry->dirty) {
+        tr_key_kind *kind = tr_key_kind_of(&self->kinds, key);
+        TR_PUSH(kind->unsorted, place);
+    }
     entry->dirty = true;
     return place;
 }
@@ -183,25 +204,37 @@ static uint32_t set_dirty(tr_local_state *self, uint32_t place, tr_bytes key, co
 /* A full cache is emptied whole, which costs a key in use one more read. That is cheaper between commits. */
 static int make_room(tr_local_state *self, tr_error *error)
 {
-    if (tr_state_cache_percent(&self->cache) < (self->changed ? 100 : 92))
+    if (!tr_state_cache_is_past(&self->cache, self->changed ? 100 : 92))
         return 0;
     TR_TRY(write_back(self, error));
     tr_state_cache_clear(&self->cache);
-    self->last_uncached = self->last_generation;
+    tr_key_kinds_clear(&self->kinds);
+    self->last_fetched = 0;
     return 0;
+}
+
+static bool was_fetched_last(const tr_local_state *self, tr_bytes key)
+{
+    const tr_cached *last = self->last_fetched ? tr_state_cache_at(&self->cache, self->last_fetched) : NULL;
+    return last && last->key_length == key.length && memcmp(last->bytes, key.data, key.length) == 0;
 }
 
 /* The place lasts until the next call. */
 static int fetch(tr_local_state *self, tr_bytes key, uint32_t *place, tr_error *error)
 {
+    bool is_new = false;
     TR_TRY(make_room(self, error));
-    if ((*place = tr_state_cache_find(&self->cache, key)))
-        return 0;
-    int found = generation_of(key) > self->last_uncached ? 0 : self->store->get(self->store, key, &self->value, error);
-    TR_TRY(found);
-    tr_bytes value = tr_buffer_bytes(&self->value);
-    *place = tr_state_cache_set(&self->cache, 0, key, found ? &value : NULL);
-    return 0;
+    if (!was_fetched_last(self, key))
+        self->last_fetched = tr_state_cache_need(&self->cache, key, &is_new);
+    int found = is_new ? store_reaches(self, tr_key_kind_of(&self->kinds, key), key, error) : 0;
+    found = found > 0 ? self->store->get(self->store, key, &self->value, error) : found;
+    if (found > 0) {
+        tr_bytes value = tr_buffer_bytes(&self->value);
+        self->last_fetched = tr_state_cache_set(&self->cache, self->last_fetched, key, &value);
+        tr_state_cache_at(&self->cache, self->last_fetched)->stored = true;
+    }
+    *place = self->last_fetched;
+    return found < 0 ? -1 : 0;
 }
 
 static int add_size(void *sum, tr_bytes key, tr_bytes value, TR_UNUSED tr_error *error)
@@ -273,8 +306,7 @@ static int load_size(tr_local_state *self, int64_t generation, tr_error *error)
     const tr_cached *entry = tr_state_cache_at(&self->cache, place);
     tr_bytes stored = tr_cached_value(entry);
     generation_size size = {generation, entry->exists ? tr_unpack_integer(&stored) : 0, !entry->exists};
-    for (size_t i = 0; size.unsaved && i < DIRTY_LISTS; i++)
-        TR_TRY(write_list(self, &self->dirty[i], error));
+    TR_TRY(size.unsaved ? write_kinds(self, error) : 0);
     if (size.unsaved)
         TR_TRY(self->store->scan(self->store, numbered_key(self, "", generation), false, add_size, &size.bytes, error));
     TR_PUSH(self->sizes, size);
@@ -317,6 +349,7 @@ static int save_sizes(tr_local_state *self, tr_error *error)
 static int change(tr_local_state *self, tr_bytes key, const tr_bytes *value, tr_error *error)
 {
     generation_size *size;
+    TR_ASSERT(!self->scanning);
     TR_TRY(find_size(self, generation_of(key), &size, error));
     return change_entry(self, key, value, size, error);
 }
@@ -325,7 +358,10 @@ static int cache_get(tr_store *front, tr_bytes key, tr_buffer *value, tr_error *
 {
     tr_local_state *self = (tr_local_state *)front;
     uint32_t place;
-    TR_TRY(fetch(self, key, &place, error));
+    if (!self->scanning)
+        TR_TRY(fetch(self, key, &place, error));
+    else if (!(place = tr_state_cache_find(&self->cache, key)))
+        return self->store->get(self->store, key, value, error);
     const tr_cached *entry = tr_state_cache_at(&self->cache, place);
     value->length = 0;
     tr_buffer_add(value, tr_cached_value(entry).data, entry->length);
@@ -342,20 +378,99 @@ static int cache_remove(tr_store *front, tr_bytes key, tr_error *error)
     return change((tr_local_state *)front, key, NULL, error);
 }
 
+/* A scan, which gives the dirty entries among the store's. */
+typedef struct {
+    tr_local_state *state;
+    tr_bytes prefix;
+    bool reverse;
+    tr_store_visitor *visit;
+    void *context;
+    tr_key_kind *kind;
+    tr_kind_position position;
+    uint32_t next; /* the dirty entry that is due, or 0 */
+    bool stopped;
+} merge;
+
+static void advance(merge *scan)
+{
+    const tr_state_cache *cache = &scan->state->cache;
+    uint32_t place = tr_key_kind_step(scan->kind, cache, &scan->position, scan->reverse);
+    const tr_cached *entry = place ? tr_state_cache_at(cache, place) : NULL;
+    bool within = entry && entry->key_length >= scan->prefix.length &&
+                  memcmp(entry->bytes, scan->prefix.data, scan->prefix.length) == 0;
+    scan->next = within ? place : 0;
+}
+
+/* Visits the dirty entries up to one of the store's, and that one unless they replace it. An empty key is the end. */
+static int visit_up_to(void *context, tr_bytes key, tr_bytes value, tr_error *error)
+{
+    merge *scan = context;
+    int status = 0, order = -1;
+    while (status == 0 && order < 0 && scan->next) {
+        const tr_cached *entry = tr_state_cache_at(&scan->state->cache, scan->next);
+        if (key.length)
+            order =
+                scan->reverse ? tr_bytes_order(key, tr_cached_key(entry)) : tr_bytes_order(tr_cached_key(entry), key);
+        if (order > 0)
+            break;
+        if (entry->exists)
+            status = scan->visit(scan->context, tr_cached_key(entry), tr_cached_value(entry), error);
+        else
+            TR_PUSH(scan->state->passed, scan->next);
+        advance(scan);
+    }
+    if (status == 0 && order != 0 && key.length)
+        status = scan->visit(scan->context, key, value, error);
+    scan->stopped = status != 0;
+    return status;
+}
+
+/* Removals that a scan has met are written back, so that no later one has to step over them. */
+static int drop_passed(tr_local_state *self, tr_key_kind *kind, tr_error *error)
+{
+    while (self->passed.count) {
+        tr_cached *entry = tr_state_cache_at(&self->cache, self->passed.items[--self->passed.count]);
+        tr_key_kind_drop(kind, &self->cache, tr_cached_key(entry));
+        TR_TRY(write_entry(self, entry, error));
+    }
+    return 0;
+}
+
+/* `from` is NULL for the whole prefix. */
+static int scan_merged(merge scan, const tr_bytes *from, tr_error *error)
+{
+    tr_local_state *self = scan.state;
+    tr_store *store = self->store;
+    /* A visitor may reuse the caller's buffer. */
+    self->prefix.length = 0;
+    tr_buffer_add(&self->prefix, scan.prefix.data, scan.prefix.length);
+    scan.prefix = tr_buffer_bytes(&self->prefix);
+    scan.kind = tr_key_kind_of(&self->kinds, scan.prefix);
+    scan.position = tr_key_kind_seek(scan.kind, &self->cache, from ? *from : scan.prefix, scan.reverse && !from);
+    advance(&scan);
+    int status = store_reaches(self, scan.kind, from && !scan.reverse ? *from : scan.prefix, error);
+    self->scanning = true;
+    if (status > 0)
+        status = from ? store->seek(store, scan.prefix, *from, scan.reverse, visit_up_to, &scan, error)
+                      : store->scan(store, scan.prefix, scan.reverse, visit_up_to, &scan, error);
+    if (status == 0 && !scan.stopped)
+        status = visit_up_to(&scan, (tr_bytes){0}, (tr_bytes){0}, error);
+    self->scanning = false;
+    if (status < 0)
+        self->passed.count = 0;
+    return status < 0 ? -1 : drop_passed(self, scan.kind, error);
+}
+
 static int cache_scan(tr_store *front, tr_bytes prefix, bool reverse, tr_store_visitor *visit, void *context,
                       tr_error *error)
 {
-    tr_local_state *self = (tr_local_state *)front;
-    TR_TRY(write_list(self, dirty_list(self, prefix), error));
-    return self->store->scan(self->store, prefix, reverse, visit, context, error);
+    return scan_merged((merge){(tr_local_state *)front, prefix, reverse, visit, context}, NULL, error);
 }
 
 static int cache_seek(tr_store *front, tr_bytes prefix, tr_bytes from, bool reverse, tr_store_visitor *visit,
                       void *context, tr_error *error)
 {
-    tr_local_state *self = (tr_local_state *)front;
-    TR_TRY(write_list(self, dirty_list(self, prefix), error));
-    return self->store->seek(self->store, prefix, from, reverse, visit, context, error);
+    return scan_merged((merge){(tr_local_state *)front, prefix, reverse, visit, context}, &from, error);
 }
 
 static int read_header(tr_local_state *self, const tr_host *host, tr_error *error)
@@ -394,7 +509,9 @@ static int load_chunk(tr_local_state *self, image_log *log, int64_t number, bool
         tr_bytes *image = &images.items[backwards ? images.count - 1 - i : i], key = tr_unpack_blob(image);
         bool exists = tr_unpack_integer(image);
         tr_bytes value = tr_unpack_blob(image);
-        set_dirty(self, tr_state_cache_find(&self->cache, key), key, exists ? &value : NULL);
+        uint32_t place = tr_state_cache_need(&self->cache, key, &(bool){false});
+        place = set_dirty(self, place, key, exists ? &value : NULL);
+        tr_state_cache_at(&self->cache, place)->stored = true; /* it may be */
     }
     free(images.items);
     return 0;
@@ -450,7 +567,6 @@ int tr_local_state_open(const tr_host *host, size_t budget, int64_t token, tr_lo
         tr_local_state_close(self);
         return -1;
     }
-    self->last_uncached = self->last_generation;
     *state = self;
     return 0;
 }
@@ -519,8 +635,8 @@ void tr_local_state_close(tr_local_state *self)
     if (self->store)
         self->store->close(self->store);
     tr_state_cache_free(&self->cache);
-    for (size_t i = 0; i < DIRTY_LISTS; i++)
-        free(self->dirty[i].items);
+    tr_key_kinds_clear(&self->kinds);
+    free(self->passed.items);
     free(self->retired.items);
     free(self->sizes.items);
     free(self->unlogged.items);
@@ -528,6 +644,7 @@ void tr_local_state_close(tr_local_state *self)
     tr_buffer_free(&self->redo.next);
     tr_buffer_free(&self->key);
     tr_buffer_free(&self->value);
+    tr_buffer_free(&self->prefix);
     free(self);
 }
 

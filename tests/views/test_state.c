@@ -178,6 +178,50 @@ static void expect_kind(tr_local_state *state, const model *wanted, int kind)
     CHECK_INT(scanned, total);
 }
 
+typedef struct {
+    const model *wanted;
+    tr_store *store;
+    int kind, number, step, left, wrong; /* `number` is where the model is searched from */
+} walk;
+
+static int next_in_model(walk *self)
+{
+    while (self->number >= 0 && self->number < NUMBERS && !self->wanted->values[self->kind][self->number].length)
+        self->number += self->step;
+    return self->number < NUMBERS ? self->number : -1;
+}
+
+/* It also gets a key of the other kind, as a visitor may. */
+static int expect_next(void *context, tr_bytes found_key, tr_bytes found, tr_error *failure)
+{
+    walk *self = context;
+    int number = next_in_model(self);
+    if (number < 0)
+        return ++self->wrong > 0;
+    int other = self->store->get(self->store, modelled_key(!self->kind, number), &value, failure);
+    self->wrong += (other ? value.length : 0) != self->wanted->values[!self->kind][number].length ||
+                   tr_bytes_order(found_key, modelled_key(self->kind, number)) != 0 ||
+                   found.length != self->wanted->values[self->kind][number].length;
+    self->number += self->step;
+    return --self->left == 0;
+}
+
+static void seek_at_random(tr_local_state *state, const model *wanted, int kind, unsigned *seed)
+{
+    TR_AUTO(tr_arena) arena = {0};
+    bool reverse = rand_r(seed) % 2, whole = rand_r(seed) % 8 == 0;
+    int number = !whole ? rand_r(seed) % NUMBERS : reverse ? NUMBERS : 0;
+    tr_store *store = tr_local_state_keys(state);
+    tr_bytes prefix = tr_bytes_copy(&arena, modelled_key(kind, -1));
+    tr_bytes from = tr_bytes_copy(&arena, modelled_key(kind, number));
+    walk way = {wanted, store, kind, number - reverse, reverse ? -1 : 1, 1 + rand_r(seed) % 20};
+    CHECK_INT(whole ? store->scan(store, prefix, reverse, expect_next, &way, &error)
+                    : store->seek(store, prefix, from, reverse, expect_next, &way, &error),
+              0);
+    CHECK_INT(way.wrong, 0);
+    CHECK(!way.left || next_in_model(&way) < 0);
+}
+
 TEST(random_changes_scans_and_restarts)
 {
     static model now, at_sink;
@@ -188,7 +232,10 @@ TEST(random_changes_scans_and_restarts)
     reopen(&state, 0);
     CHECK_INT(tr_local_state_renew(state, &(int64_t){0}, &error), 0);
     for (int round = 0; round < 6; round++) {
-        change_at_random(state, &now, 24000, &seed);
+        for (int part = 0; part < 1000; part++) {
+            change_at_random(state, &now, 24, &seed);
+            seek_at_random(state, &now, 1, &seed);
+        }
         if (round % 2)
             expect_kind(state, &now, 1);
         /* The process dies before the state's commit, before the sink's, or after both, or goes on. */
