@@ -136,6 +136,14 @@ def test_every_kind_of_function_works_between_joins(pipeline):
             "SELECT id, EXTRACT(MINUTE FROM window_end) AS ends FROM TABLE(SESSION(TABLE t, DESCRIPTOR(`at`), INTERVAL '5' MINUTE))",
             [(1, 11), (2, 11), (3, 25)],
         ),
+        (
+            "SELECT MINUTE(window_end) AS ends, count(*), min(MINUTE(window_end) - n) AS least FROM TABLE(SESSION(TABLE t, DESCRIPTOR(`at`), INTERVAL '5' MINUTE)) GROUP BY window_start, window_end",
+            [(11, 2, 3), (25, 1, 23)],
+        ),
+        (
+            "SELECT MINUTE(window_end) AS ends, count(*) FROM TABLE(SESSION(TABLE t, DESCRIPTOR(`at`), INTERVAL '5' MINUTE)) WHERE id <> 2 GROUP BY window_start, window_end",
+            [(11, 1), (25, 1)],
+        ),
     ],
 )
 def test_queries(pipeline, query, wanted):
@@ -157,6 +165,32 @@ def test_large_partitions_and_keys(pipeline):
     assert sorted(table.rows(), key=lambda row: row[0]) == [
         (id, min(place, 1500) + 1, len(ids) - place, 100 if id > 100 else None) for place, id in enumerate(ids)
     ]
+
+
+def test_sessions_grow_merge_and_split(pipeline):
+    query = """SELECT g, MINUTE(window_start) AS starts, MINUTE(window_end) AS ends, count(*)
+               FROM TABLE(SESSION(TABLE t PARTITION BY g, DESCRIPTOR(`at`), INTERVAL '5' MINUTE))
+               GROUP BY g, window_start, window_end"""
+    table = Table(pipeline, query)
+    for id, (g, minute) in enumerate([("a", 1), ("a", 9), ("a", 9), ("b", 5)]):
+        table.put(id, g=g, at=f"2031-01-01 00:{minute:02}:00")
+    assert table.rows() == [("a", 1, 6, 1), ("a", 9, 14, 2), ("b", 5, 10, 1)]
+    assert table.put(3, g="a").put(4, g="a", at="2031-01-01 00:12:00").rows() == [("a", 1, 17, 5)]
+    assert table.delete(3).delete(4).rows() == [("a", 1, 6, 1), ("a", 9, 14, 2)]
+
+
+@pytest.mark.parametrize("kind", ["JOIN", "LEFT JOIN", "FULL JOIN"])
+@pytest.mark.parametrize("condition", ["", "AND t.n <> u.m"])
+def test_append_only_rows_share_a_key(pipeline, kind, condition):
+    """There are more than one page of them, and some are alike."""
+    table = joined(pipeline, f"SELECT t.n, u.m FROM t {kind} u ON u.g = t.g {condition}", view={"append-only": True})
+    numbers = [id // 2 if id % 3 else 7 for id in range(1500)]
+    for id, n in enumerate(numbers):
+        table.put(id, g="a", n=n)
+        if id == 700:
+            other(table, "c", id=1, g="a", m=7).rows()
+    pairs = [(n, m) for n in numbers for m in (7, 8) if not condition or n != m]
+    assert other(table, "c", id=2, g="a", m=8).rows() == sorted(pairs, key=str)
 
 
 def test_an_append_only_top_keeps_only_its_own_rows(pipeline):

@@ -96,7 +96,7 @@ static bool shows_alone(const join *self, int side)
 static int test_pairs(join *self, int side, tr_value **pairs, bool *meets, tr_error *error)
 {
     tr_operator *base = &self->base;
-    const tr_bucket_rows *others = &self->bucket.sides[!side].rows;
+    const tr_bucket_rows *others = self->bucket.page;
     size_t count = 2 * others->count, selected = 0;
     uint32_t *selection = tr_arena_take(&base->arena, count * sizeof *selection);
     tr_value *results = tr_arena_take(&base->arena, count * sizeof *results);
@@ -138,7 +138,7 @@ static int test_pairs(join *self, int side, tr_value **pairs, bool *meets, tr_er
 static int meet_page(join *self, int side, int64_t met, tr_error *error)
 {
     tr_operator *base = &self->base;
-    tr_bucket_rows *others = &self->bucket.sides[!side].rows;
+    tr_bucket_rows *others = self->bucket.page;
     tr_value **pairs = tr_arena_take(&base->arena, 2 * others->count * sizeof *pairs);
     bool *meets = tr_arena_take(&base->arena, 2 * others->count), counts = self->plan->conditions.count;
     const tr_value *own[] = {self->images[OLD].cells, self->images[NEW].cells};
@@ -295,8 +295,8 @@ static int pad_unmatched(join *self, tr_error *error)
     tr_bucket *bucket = &self->bucket;
     for (int first = 1, found; (found = tr_bucket_page(bucket, 1, first, error)); first = 0) {
         TR_TRY(found);
-        for (const tr_bucket_row *each = bucket->sides[1].rows.items;
-             each < bucket->sides[1].rows.items + bucket->sides[1].rows.count; each++) {
+        for (const tr_bucket_row *each = bucket->page->items; each < bucket->page->items + bucket->page->count;
+             each++) {
             const tr_value *row = alone(self, fill_stored(self, 1, each->row), 1,
                                         self->plan->conditions.count ? each->matches : bucket->sides[0].total);
             for (int64_t copy = 0; row && copy < each->weight; copy++)
@@ -327,9 +327,12 @@ static int join_open(tr_operator *base, tr_error *error)
     join *self = (join *)base;
     self->plan = &base->vertex->join;
     self->bucket.join = base;
-    for (int side = 0; side < 2; side++)
+    for (int side = 0; side < 2; side++) {
+        self->bucket.sides[side].packs =
+            base->vertex->inputs[side]->table->append_only && !(self->plan->conditions.count && is_outer(self, side));
         TR_TRY(tr_evaluator_open(self->plan->sides[side].program, base->host->stop_fd, &self->keys[side].evaluator,
                                  error));
+    }
     return tr_evaluator_open(self->plan->program, base->host->stop_fd, &self->evaluator, error);
 }
 

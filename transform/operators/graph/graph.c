@@ -135,9 +135,20 @@ static bool computes_any(const tr_relation *relation, tr_columns needed)
     return false;
 }
 
+/* Whether it only adds columns to the rows of its first input, and none of those is needed. */
+static bool is_unused(const tr_relation *relation, tr_columns needed)
+{
+    if (relation->kind == TR_REL_EXTEND || relation->kind == TR_REL_OVER)
+        return !computes_any(relation, needed);
+    bool unused = relation->adds_totals;
+    for (uint32_t i = 0; unused && i < needed.count; i++)
+        unused = !tr_relation_has(relation->inputs.items[1], needed.items[i]);
+    return unused;
+}
+
 const tr_vertex *tr_graph_add(tr_grapher *grapher, const tr_relation *relation, tr_columns needed)
 {
-    while ((relation->kind == TR_REL_EXTEND || relation->kind == TR_REL_OVER) && !computes_any(relation, needed))
+    while (is_unused(relation, needed))
         relation = relation->inputs.items[0];
     tr_columns own = {0};
     for (uint32_t i = 0; i < needed.count; i++)

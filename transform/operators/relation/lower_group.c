@@ -219,6 +219,35 @@ static int group_rows(tr_scope *scope, tr_grouping_scope *grouping, tr_asts sets
     return 0;
 }
 
+/* Whether the keys are a session's partition, start and end, so that each group is one whole session. */
+static bool groups_sessions(const tr_scope *scope, const tr_grouping_scope *grouping)
+{
+    const tr_sessions *sessions = &scope->lowering->sessions;
+    bool whole = scope->rows == sessions->rows && !scope->links.count && find_key(grouping, sessions->end);
+    for (uint32_t i = 0; whole && i < sessions->keys.count; i++)
+        whole = find_key(grouping, sessions->keys.items[i]);
+    for (uint32_t i = 0; whole && i < grouping->keys.count; i++) {
+        whole = tr_ast_equal(grouping->keys.items[i].written, sessions->end);
+        for (uint32_t k = 0; !whole && k < sessions->keys.count; k++)
+            whole = tr_ast_equal(grouping->keys.items[i].written, sessions->keys.items[k]);
+    }
+    return whole;
+}
+
+/* The end is computed from the group. As a key, it would move all of a session's rows each time the session grew. */
+static void group_sessions(tr_scope *scope, tr_grouping_scope *grouping)
+{
+    const tr_sessions *sessions = &scope->lowering->sessions;
+    tr_relation *group = tr_lower_distinct(scope, scope->rows, &scope->links, (tr_asts){0});
+    scope->rows = grouping->group = group;
+    for (uint32_t i = 0; i < sessions->keys.count; i++)
+        find_key(grouping, sessions->keys.items[i])->value = add_key(scope, group, sessions->keys.items[i]);
+    tr_ast *last = TR_TREE(scope->arena, sessions->time, TR_AST_CALL, "MAX", sessions->time);
+    last = tr_lower_store(scope, &group->computed, last);
+    find_key(grouping, sessions->end)->value =
+        tr_lower_extend(scope, TR_TREE(scope->arena, last, TR_AST_OPERATOR, "+", last, sessions->gap));
+}
+
 int tr_lower_group(tr_scope *scope, tr_result_columns *columns)
 {
     const tr_select *select = scope->select;
@@ -231,7 +260,10 @@ int tr_lower_group(tr_scope *scope, tr_result_columns *columns)
         if (!select->group_by.count && !select->groupings.items[i].count)
             TR_APPEND(scope->arena, empty_sets, sets.items[i]);
     }
-    TR_TRY(group_rows(scope, grouping, sets));
+    if (!sets.count && groups_sessions(scope, grouping))
+        group_sessions(scope, grouping);
+    else
+        TR_TRY(group_rows(scope, grouping, sets));
     if (empty_sets.count || (scope->domain.count && !grouping->keys.count && !sets.count))
         TR_TRY(pad_groups(scope, grouping, empty_sets));
     scope->grouping = grouping;

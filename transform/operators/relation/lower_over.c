@@ -298,6 +298,7 @@ int tr_lower_sessions(tr_scope *scope, const tr_from *from)
         TR_APPEND(arena, session, i < window.partition.count ? window.partition.items[i] : start);
     tr_ast *last = over_partition(scope, TR_TREE(arena, at, TR_AST_CALL, "MAX", time), session);
     tr_ast *end = tr_lower_extend(scope, compute_in(scope, at, "+", last, gap));
+    scope->lowering->sessions = (tr_sessions){scope->rows, session, end, time, gap};
     TR_APPEND(arena, scope->visible, (tr_visible){NULL, "window_start", tr_column_of(start)});
     TR_APPEND(arena, scope->visible, (tr_visible){NULL, "window_end", tr_column_of(end)});
     return 0;

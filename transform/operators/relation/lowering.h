@@ -16,11 +16,19 @@
 #include "transform/operators/relation/lower.h"
 #include "transform/operators/relation/trees.h"
 
+/* A table's rows with their sessions. */
+typedef struct {
+    const tr_relation *rows;
+    tr_asts keys; /* the columns that tell sessions apart: the partition's, and the start */
+    tr_ast *end, *time, *gap;
+} tr_sessions;
+
 typedef struct {
     tr_lowering_setup setup;
     tr_arena *arena;
     tr_relations *all;
     size_t selects, depth; /* lowered so far, and under way */
+    tr_sessions sessions;  /* the last that were lowered */
 } tr_lowering;
 
 /* A column that FROM provides. */
