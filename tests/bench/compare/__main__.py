@@ -22,6 +22,7 @@ from compare import (
     report,
     server_rows,
     service_rows,
+    view_rows,
     write_mode_rows,
 )
 
@@ -84,6 +85,7 @@ def main():
             **file_rows.ROWS,
             **avro_rows.ROWS,
             **aggregate_rows.ROWS,
+            **view_rows.ROWS,
             **server_rows.ROWS,
             **mysql_rows.ROWS,
             **service_rows.ROWS,

@@ -36,6 +36,12 @@ def show(name, result):
             f" (target {each['target']:.2f}x: {verdict(each['ratio'] >= each['target'])})" if each["target"] else ""
         )
         print(f"  {FIGURES[each['figure']]}: {each['ratio']:.2f}x{target}")
+    for part, each in result.get("parts", {}).items():
+        ours, theirs, ratio = each["ours"], each["theirs"], each["ratios"][0]
+        print(
+            f"    {part:9} {ours['cpu_seconds']:6.2f} against {theirs['cpu_seconds']:6.2f} CPU seconds, in {ours['mib']:3.0f} MiB: "
+            f"{ratio['ratio']:5.2f}x (target {ratio['target']:.2f}x: {verdict(ratio['ratio'] >= ratio['target'])})"
+        )
     for key, limit in result["limits"].items():
         print(f"  {key} at most {limit}: {verdict(result['ours'][key] <= limit)}")
     print(flush=True)

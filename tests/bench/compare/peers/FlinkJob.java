@@ -1,10 +1,14 @@
 import org.apache.flink.configuration.Configuration;
 import org.apache.flink.table.api.EnvironmentSettings;
 import org.apache.flink.table.api.TableEnvironment;
+import org.apache.flink.table.api.TableResult;
 import org.apache.flink.table.functions.AggregateFunction;
 import org.apache.flink.table.functions.ScalarFunction;
 
-/** Runs Flink SQL in this process, at parallelism 1. Arguments: a folder for checkpoints, then the statements. */
+/**
+ * Runs Flink SQL in this process, at parallelism 1. Arguments: a folder for checkpoints, then the statements. With
+ * -Dprint.jobs=true it prints what each job took once it was planned, as a line of JSON.
+ */
 public final class FlinkJob {
     private FlinkJob() {}
 
@@ -44,6 +48,10 @@ public final class FlinkJob {
         }
     }
 
+    private static long cpuNanos() {
+        return ProcessHandle.current().info().totalCpuDuration().orElseThrow().toNanos();
+    }
+
     public static void main(String[] arguments) throws Exception {
         Configuration settings = new Configuration();
         settings.setString("parallelism.default", "1");
@@ -61,7 +69,14 @@ public final class FlinkJob {
         tables.createTemporarySystemFunction("inc", AddOne.class);
         tables.createTemporarySystemFunction("weighted_avg", WeightedAvg.class);
         for (int i = 1; i < arguments.length; i++) {
-            tables.executeSql(arguments[i]).await();
+            TableResult result = tables.executeSql(arguments[i]);
+            long started = System.nanoTime();
+            long used = cpuNanos();
+            result.await();
+            if (Boolean.getBoolean("print.jobs") && result.getJobClient().isPresent()) {
+                System.out.println("{\"seconds\": " + (System.nanoTime() - started) / 1e9
+                        + ", \"cpu_seconds\": " + (cpuNanos() - used) / 1e9 + "}");
+            }
         }
         System.exit(0);
     }
