@@ -5,6 +5,7 @@
 
 typedef struct {
     const char *table, *comment;
+    const char *watermark; /* the views read it */
     const tr_node *columns, *comments, *defaults;
     tr_strings keys;
     int identity, append_only;
@@ -15,6 +16,9 @@ const tr_option tr_declared_table_options[] = {
               .doc = "Its id: table, schema.table or database.schema.table."),
     TR_NODE(table_config, columns, "columns", .doc = "Each column's name and type, in order."),
     TR_STRINGS(table_config, keys, "primary-keys", .doc = "The key's columns."),
+    TR_STRING(table_config, watermark, "watermark", .verbatim = true,
+              .doc = "For views with emit: final. A time before which no more rows are expected once a row has come, "
+                     "such as at - INTERVAL '5' SECOND."),
     TR_STRING(table_config, comment, "comment", .doc = "The table's comment."),
     TR_NODE(table_config, comments, "comments", .doc = "Comments, by column."),
     TR_NODE(table_config, defaults, "defaults",

@@ -128,6 +128,30 @@ static int check_topics(tr_kafka_reader *self, tr_error *error)
     return tr_kafka_group_check(&self->member->client, &self->member->share, error);
 }
 
+static bool caught_up(const tr_kafka_reader *self)
+{
+    for (size_t i = 0; i < self->partition_count; i++)
+        if (self->partitions[i].place.next < self->partitions[i].goal)
+            return false;
+    return true;
+}
+
+static tr_batch_order order_of(const tr_kafka_reader *self)
+{
+    if (self->partition_count == 1)
+        return TR_IN_ORDER;
+    if (self->member->cluster->host->until_caught_up)
+        return caught_up(self) ? TR_PARTITIONS_LEVEL : TR_PARTITIONS_BEHIND;
+    for (size_t i = 0; i < self->partition_count; i++) {
+        const tr_kafka_partition *each = &self->partitions[i];
+        int64_t first, end = -1;
+        rd_kafka_get_watermark_offsets(self->member->client.handle, each->topic, each->number, &first, &end);
+        if (end < 0 ? !each->at_end : each->place.next < end)
+            return TR_PARTITIONS_BEHIND;
+    }
+    return TR_PARTITIONS_LEVEL;
+}
+
 /* Sends the batch, if it has anything to say. A message is a whole transaction, so every batch is a boundary. */
 static int send_batch(tr_kafka_reader *self, bool wait, tr_error *error)
 {
@@ -138,7 +162,12 @@ static int send_batch(tr_kafka_reader *self, bool wait, tr_error *error)
             tr_kafka_offset_record(batch, each->key, each->place);
         each->sent = each->place.next;
     }
-    if (!wait && batch->changes.count == 0 && batch->checkpoint.count == 0)
+    bool idle = !wait && batch->changes.count == 0 && batch->checkpoint.count == 0;
+    if (idle && !self->is_behind)
+        return 0;
+    batch->order = order_of(self);
+    self->is_behind = batch->order == TR_PARTITIONS_BEHIND;
+    if (idle && self->is_behind)
         return 0;
     TR_TRY(check_topics(self, error));
     batch->boundary = true;
@@ -214,14 +243,6 @@ static int fill_batch(tr_kafka_reader *self, tr_error *error)
             TR_TRY(confirm_place(self, from, message, error));
     }
     return 0;
-}
-
-static bool caught_up(const tr_kafka_reader *self)
-{
-    for (size_t i = 0; i < self->partition_count; i++)
-        if (self->partitions[i].place.next < self->partitions[i].goal)
-            return false;
-    return true;
 }
 
 static int start_reading(tr_kafka_reader *self, const tr_checkpoint *committed, tr_error *error)

@@ -41,6 +41,7 @@ typedef struct {
     size_t partition_count;
     tr_arena arena;
     uint64_t mark, proposed_mark;
+    bool is_behind; /* the last batch that was sent said so */
     int64_t report_at, check_at;
     int64_t stuck_since; /* when a held TRUNCATE last saw the other partitions come to their ends; 0 if none is */
 } tr_kafka_reader;

@@ -14,6 +14,7 @@ void tr_batch_reset(tr_batch *batch)
     batch->changes.count = 0;
     batch->checkpoint.count = 0;
     batch->boundary = false;
+    batch->order = TR_IN_ORDER;
     batch->mark = 0;
     tr_arena_reset(&batch->arena);
 }

@@ -130,6 +130,13 @@ typedef struct {
     uint64_t offset;                 /* the row's LSN, the message's offset or the line's number */
 } tr_change;
 
+/* Whether rows that were written before those of a batch may still follow it. */
+typedef enum {
+    TR_IN_ORDER,          /* never: the source is one log */
+    TR_PARTITIONS_BEHIND, /* they may: partitions are read in no common order */
+    TR_PARTITIONS_LEVEL,  /* only inside the batch, since each partition has been read to its end */
+} tr_batch_order;
+
 typedef struct {
     TR_LIST(tr_change) changes;
     tr_arena arena;
@@ -139,6 +146,7 @@ typedef struct {
     /* The batch ends where a reader of the sink may look: not inside a source transaction. Only a sink with a
      * `commit_within_ms` is committed anywhere else. */
     bool boundary;
+    tr_batch_order order;
     uint64_t mark; /* any number; tr_feed.durable gives it back once the batch is committed */
 } tr_batch;
 

@@ -124,8 +124,14 @@ static void add_flow(tr_buffer *out, const json_t *flow)
 {
     const char *from = tr_string_in(flow, "from"), *to = tr_string_in(flow, "to"), *why = tr_text_in(flow, "reason");
     TR_AUTO(char) *name = tr_same(from, to) ? tr_strdup(from) : tr_format("%s -> %s", from, to);
-    tr_buffer_printf(out, "  %-*s %s%s%s\n", VALUE_COLUMN - 2, name, tr_string_in(flow, "state"), why ? ": " : "",
+    tr_buffer_printf(out, "  %-*s %s%s%s", VALUE_COLUMN - 2, name, tr_string_in(flow, "state"), why ? ": " : "",
                      why ? why : "");
+    double bytes = json_number_value(json_object_get(flow, "state_bytes"));
+    if (bytes > 0) {
+        tr_buffer_add_string(out, "; keeps ");
+        add_size(out, bytes);
+    }
+    tr_buffer_add_char(out, '\n');
 }
 
 static bool is_in(const json_t *flow, tr_flow_state state)

@@ -67,7 +67,9 @@ static void forecast_view(const tr_definition *definition, const tr_check_reques
     if (request->notes && bound->result) {
         TR_AUTO(tr_buffer) plan = {0};
         tr_bound_view_describe(bound, definition->source, &plan);
-        tr_diagnose(diagnostics, TR_NOTE, TR_NOWHERE, "the plan of view %s:%s", view->name, tr_buffer_string(&plan));
+        char *rest = (char *)tr_buffer_string(&plan) + 1;
+        for (int step = 1; rest; step++)
+            tr_diagnose(diagnostics, TR_NOTE, TR_NOWHERE, "view %s, step %2d:%s", view->name, step, strsep(&rest, "\n"));
     }
     const tr_flow *pending = request->notes && flows->has_begun ? find_pending(input) : NULL;
     if (pending && pending->cause == TR_CAUSE_EMPTIED)

@@ -1,12 +1,15 @@
 #include "pipeline/config/views.h"
 
+#include "transform/sql/parse/syntax.h"
+
 enum { REBUILD_SNAPSHOT, REBUILD_EMPTY };
+enum { EMIT_CHANGES, EMIT_FINAL };
 
 typedef struct {
-    const char *name, *query, *description;
+    const char *name, *query, *watermark, *description;
     tr_strings primary_keys;
     bool append_only;
-    int rebuild, keeping;
+    int rebuild, emit, keeping;
 } view_config;
 
 const tr_option tr_view_options[] = {
@@ -24,6 +27,11 @@ const tr_option tr_view_options[] = {
     TR_CHOICE(view_config, rebuild, "rebuild", .choices = TR_CHOICES("snapshot", "empty"), .fallback = "snapshot",
               .doc = "How a view starts when it is new or edited, or its state is lost: from a new copy of its table, "
                      "or with no rows, to follow only later changes."),
+    TR_CHOICE(view_config, emit, "emit", .choices = TR_CHOICES("changes", "final"), .fallback = "changes",
+              .doc = "With final, a view of windows gives each window once, when the watermark passes it, and then "
+                     "forgets it. This implies append-only."),
+    TR_STRING(view_config, watermark, "watermark", .verbatim = true,
+              .doc = "The watermark for emit: final, in place of the one in the source's schema."),
     TR_STRING(view_config, description, "description", .verbatim = true, .doc = "For people; it has no effect."),
     {0},
 };
@@ -58,12 +66,14 @@ static void parse_entry(tr_views *views, const tr_node *node, tr_arena *arena, t
                     NULL,
                     &views->settings,
                     tr_query_split_names(config.primary_keys, arena),
-                    config.append_only};
+                    config.append_only || config.emit == EMIT_FINAL};
+    if (config.watermark && config.emit != EMIT_FINAL)
+        tr_diagnose(diagnostics, TR_PROBLEM, tr_node_place(node, "watermark"), "a watermark needs emit: final");
     tr_error error;
     if (tr_select_parse(tr_node_get(node, "query"), arena, &view.select, &view.fingerprint, &error) < 0)
         tr_diagnose_error(diagnostics, &error);
     else
-        views->entries[views->count++] = (tr_view_entry){view, .starts_empty = config.rebuild == REBUILD_EMPTY, (tr_keeping)TR_MAX(config.keeping, 0)};
+        views->entries[views->count++] = (tr_view_entry){view, .starts_empty = config.rebuild == REBUILD_EMPTY, (tr_keeping)TR_MAX(config.keeping, 0), .emits_final = config.emit == EMIT_FINAL};
 }
 
 /* A walk through one view's query, and through those of the views that it reads. */
@@ -80,8 +90,12 @@ static void note_named_view(void *context, const tr_table_ref *ref)
     const linker *self = context;
     for (size_t i = 0; i < self->views->count; i++) {
         const tr_view *other = &self->views->entries[i].view;
-        if (other != self->view && strlen(other->name) == strlen(ref->text) && tr_table_ref_matches(ref, other->name))
-            ((tr_table_ref *)ref)->view = other->select;
+        if (other == self->view || strlen(other->name) != strlen(ref->text) || !tr_table_ref_matches(ref, other->name))
+            continue;
+        ((tr_table_ref *)ref)->view = other->select;
+        if (self->views->entries[i].emits_final)
+            tr_diagnose(self->diagnostics, TR_PROBLEM, ref->place,
+                        "view %s has emit: final and forgets its rows, so no other view can read it", other->name);
     }
 }
 
@@ -117,7 +131,7 @@ static void link_views(tr_views *views, tr_arena *arena, tr_diagnostics *diagnos
     uint64_t *fingerprints = TR_NEW(arena, uint64_t, views->count);
     for (size_t i = 0; i < views->count; i++) {
         tr_view *view = &views->entries[i].view;
-        tr_select_walk(view->select, &(tr_select_visitor){.table = note_named_view, &(linker){views, view}});
+        tr_select_walk(view->select, &(tr_select_visitor){.table = note_named_view, &(linker){views, view, arena, diagnostics}});
     }
     for (size_t i = 0; i < views->count; i++) {
         tr_view *view = &views->entries[i].view;
@@ -135,7 +149,38 @@ static void link_views(tr_views *views, tr_arena *arena, tr_diagnostics *diagnos
         views->entries[i].view.fingerprint = fingerprints[i];
 }
 
-const tr_views *tr_views_parse(const tr_node *list, const tr_node *sent, const tr_sql_settings *settings,
+static const tr_node *find_watermark(const tr_view *view, const tr_node *schema)
+{
+    const tr_node *found = tr_node_get(view->entry, "watermark");
+    bool is_list = schema && schema->kind == TR_NODE_LIST;
+    for (size_t i = 0; !found && schema && i < (is_list ? schema->count : 1); i++) {
+        const tr_node *entry = is_list ? schema->items[i] : schema, *table = tr_node_get(entry, "table");
+        if (table && table->text && tr_table_ref_matches(view->tables.items[0], table->text))
+            found = tr_node_get(entry, "watermark");
+    }
+    return found && found->text && !found->is_null ? found : NULL;
+}
+
+static int parse_watermark(tr_view *view, const tr_node *schema, tr_arena *arena, tr_error *error)
+{
+    tr_place place = tr_node_place(view->entry, "emit");
+    if (!view->query)
+        return tr_fail_at(error, place,
+                          "emit: final is for the windows of one table; joins, subqueries, ranks and sessions may "
+                          "change a window at any time");
+    const tr_node *node = find_watermark(view, schema);
+    if (!node)
+        return tr_fail_at(error, place,
+                          "emit: final needs a watermark, here or in the source's schema, as in watermark: \"at - "
+                          "INTERVAL '5' SECOND\"");
+    tr_parser parser;
+    TR_TRY(tr_parser_start(&parser, node, arena, error));
+    if (!(view->watermark = tr_parse_expression(&parser)))
+        return -1;
+    return tr_parser_peek(&parser, 0)->kind == TR_TOKEN_END ? 0 : tr_parser_unexpected(&parser, "an operator or the end");
+}
+
+const tr_views *tr_views_parse(const tr_node *list, const tr_node *sent, const tr_node *schema, const tr_sql_settings *settings,
                                tr_arena *arena, tr_diagnostics *diagnostics)
 {
     if (!list || list->is_null)
@@ -153,6 +198,10 @@ const tr_views *tr_views_parse(const tr_node *list, const tr_node *sent, const t
     for (size_t i = 0; i < list->count; i++)
         parse_entry(views, list->items[i], arena, diagnostics);
     link_views(views, arena, diagnostics);
+    tr_error error;
+    for (tr_view_entry *entry = views->entries; entry < views->entries + views->count; entry++)
+        if (entry->emits_final && parse_watermark(&entry->view, schema, arena, &error) < 0)
+            tr_diagnose_error(diagnostics, &error);
     size_t kept = 0;
     for (size_t i = 0; i < views->count && kept < sent->count; i++)
         if (views->entries[i].view.entry == sent->items[kept])

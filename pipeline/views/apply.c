@@ -59,7 +59,7 @@ static int open_state(tr_views_run *run, tr_view_run *view, tr_error *error)
     if (!view->entry->has_state)
         return tr_stand_ins_open(&view->stand_ins, view->plan, keys, generation, error);
     tr_aggregator_setup setup = {
-        keys, generation, run->host, run->setup.emit, run->setup.context, view->entry->starts_empty};
+        keys, generation, run->host, run->setup.emit, run->setup.context, view->entry->starts_empty, &run->order};
     if (tr_aggregator_open(view->plan, &setup, is_loading(view), &view->aggregator, error) < 0)
         return tr_wrap(error, "view %s", view->entry->view.name);
     return 0;
@@ -299,10 +299,13 @@ static bool is_current(const tr_view_run *view)
 
 int tr_views_apply(tr_views_run *run, tr_batch *batch, void *prepared, tr_error *error)
 {
+    run->order = batch->order;
     for (const tr_view_segment *segment = prepared; segment; segment = segment->next)
         TR_TRY(apply_segment(run, segment, error));
     run->at_boundary = batch->boundary;
     for (tr_view_run *view = run->each; view < run->each + run->views->count; view++) {
+        if (view->aggregator && batch->order == TR_PARTITIONS_LEVEL)
+            tr_aggregator_advance(view->aggregator);
         if (view->aggregator)
             TR_TRY(tr_aggregator_flush(view->aggregator, view->latest, batch->boundary && is_current(view), error));
         view->latest = NULL;

@@ -77,6 +77,7 @@ struct tr_views_run {
     /* What a memory makes of a segment. */
     tr_arena true_arena;
     tr_change_list true_changes;
+    tr_batch_order order;
     bool at_boundary;
     bool shared; /* other processes have part of the source, so there is no state */
 };

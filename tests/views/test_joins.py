@@ -29,7 +29,7 @@ def other(table, op, **row):
 def test_a_batch_sends_one_change_for_each_row_that_differs(pipeline):
     table = joined(pipeline, "SELECT t.id, u.m FROM t LEFT JOIN u ON u.id = t.n").put(1, n=1).put(2, n=1).put(3)
     assert table.rows() == [(1, None), (2, None), (3, None)]
-    other(other(table, "c", id=1, g="a", m=5), "u", id=1, g="b", m=6).put(3, g="unread").put(4).delete(4)
+    other(other(table, "c", id=1, g="a", m=5), "c", id=1, g="b", m=6).put(3, g="unread").put(4).delete(4)
     assert table.rows() == [(1, 6), (2, 6), (3, None)]
     assert [change["op"] for change in table.changes()[3:]] == ["u", "u"]
 
@@ -52,7 +52,7 @@ def test_a_table_needs_only_a_key_and_an_event_counts_once(pipeline, query):
 
 def test_plain_rows_with_a_key_are_upserts(pipeline):
     table = Table(pipeline, "SELECT g, count(*) FROM t GROUP BY g", columns={"id": "INT", "g": "STRING"})
-    table.pipeline.edit(source={"format": "json", "table": "s.t"})
+    table.pipeline.edit(source={"format": "json"})
     feed(table.pipeline, {"id": 1, "g": "a"}, {"id": 2, "g": "a"}, {"id": 1, "g": "b"})
     assert table.rows() == [("a", 1), ("b", 1)]
 
@@ -228,16 +228,15 @@ def test_keys(pipeline, query, key):
 def test_check_prints_the_plan_and_its_state(pipeline):
     query = "SELECT u.g, max(n) FROM u, t WHERE t.id = u.m AND n > 0 AND t.id > (SELECT min(id) FROM t) GROUP BY 1"
     assert joined(pipeline, query).pipeline.call("check").stderr.count(
-        """the plan of view s.v:
-  group by u.g; keeps each group, and each value of max(n)
-    filter by t.id > (SELECT min(id) FROM t)
-      left join; keeps both sides, and has no equality, so a change meets every row of the other side
-        join on t.id = u.m; keeps both sides
-          read s.u; keeps each row
-          filter by n > 0
-            read s.t; keeps each row
-        aggregate all rows; keeps one group, and each value of min(id)
-          read s.t; keeps each row
+        """view s.v, step  1:  group by u.g; keeps each group, and each value of max(n)
+view s.v, step  2:    filter by t.id > (SELECT min(id) FROM t)
+view s.v, step  3:      left join; keeps both sides, and has no equality, so a change meets every row of the other side
+view s.v, step  4:        join on t.id = u.m; keeps both sides
+view s.v, step  5:          read s.u; keeps each row
+view s.v, step  6:          filter by n > 0
+view s.v, step  7:            read s.t; keeps each row
+view s.v, step  8:        aggregate all rows; keeps one group, and each value of min(id)
+view s.v, step  9:          read s.t; keeps each row
 """
     )
 

@@ -82,7 +82,7 @@ def test_a_table_that_is_swapped_is_followed_and_one_that_is_dropped_stops_the_r
     )
     daemon.wait_for(lambda: sink.rows("table v") == source.rows(JOIN))
     source.sql("drop table customers")
-    daemon.wait_for(lambda: source.sql("update orders set total = total + 1") or "which is gone" in daemon.log)
+    daemon.wait_for(lambda: source.sql("update orders set total = total + 1") or "which is gone" in daemon.log())
     daemon.wait(exit=78)
     assert "not among the source's tables" in shop.run(exit=78).stderr
 

@@ -24,6 +24,7 @@ transform_sources += files(
   'groups/percentile.c',
   'groups/sum.c',
   'groups/variance.c',
+  'groups/watermark.c',
   'relation/lower.c',
   'relation/lower_from.c',
   'relation/lower_group.c',
@@ -56,6 +57,7 @@ transform_sources += files(
   'view/plan_keys.c',
   'view/plan_scope.c',
   'view/plan_select.c',
+  'view/plan_watermark.c',
   'view/planner.c',
   'view/query.c',
 )

@@ -27,6 +27,8 @@ static int describe_block(const tr_view_plan *block, int depth, tr_buffer *out)
         for (size_t i = 0; i < block->aggregates.count; i++)
             if (block->aggregates.items[i].keeps_values)
                 tr_buffer_printf(out, ", and each value of %s", block->aggregates.items[i].text);
+        if (block->watermark)
+            add_quotes(out, ", until its window is closed by ", &block->view->watermark, 1);
     }
     if (block->conditions.count) {
         begin_line(out, depth++);

@@ -4,6 +4,7 @@
  *
  * A rejected change leaves the groups as they were, and a stand-in records that (stand_ins.h).
  */
+#include "core/storage/cursor.h"
 #include "core/types/compare.h"
 #include "transform/operators/groups/groups.h"
 #include "transform/operators/rows/reject.h"
@@ -242,6 +243,12 @@ static int count_plain(tr_aggregator *self, const tr_view_step *steps, size_t li
 int tr_aggregator_apply(tr_aggregator *self, const tr_view_step *steps, size_t count, const tr_grouping *grouping,
                         tr_error *error)
 {
+    if (self->plan->watermark) {
+        TR_TRY(tr_watermark_admit(self, steps, count, error));
+        grouping = self->watermark.timely.count == count ? grouping : NULL;
+        steps = self->watermark.timely.items;
+        count = self->watermark.timely.count;
+    }
     for (size_t done = 0, span = count; done < count;) {
         if (self->arena.size > TR_GROUPS_BUDGET)
             TR_TRY(tr_aggregator_flush(self, steps[done].change, false, error));
@@ -257,12 +264,6 @@ int tr_aggregator_apply(tr_aggregator *self, const tr_view_step *steps, size_t c
     return 0;
 }
 
-static int note_any(void *found, TR_UNUSED tr_bytes key, TR_UNUSED tr_bytes value, TR_UNUSED tr_error *error)
-{
-    *(bool *)found = true;
-    return 1;
-}
-
 static int start(tr_aggregator *self, tr_error *error)
 {
     const tr_view_plan *plan = self->plan;
@@ -274,8 +275,10 @@ static int start(tr_aggregator *self, tr_error *error)
     TR_TRY(tr_grouper_open(&self->grouper, plan, TR_GROUPER_FOLDS, self->setup.host->stop_fd, error));
     TR_TRY(tr_chunk_open(&self->chunk, plan->group_program, TR_EVALUATOR_ROWS, self->setup.host->stop_fd, error));
     TR_TRY(tr_stand_ins_open(&self->stand_ins, plan, store, self->setup.generation, error));
-    TR_TRY(store->scan(store, tr_groups_key(self, TR_KEY_PUT_OFF, (tr_bytes){0}), false, note_any, &self->has_put_off,
-                       error));
+    TR_TRY(plan->watermark ? tr_watermark_open(self, error) : 0);
+    int found = tr_store_has_prefix(store, tr_groups_key(self, TR_KEY_PUT_OFF, (tr_bytes){0}), error);
+    TR_TRY(found);
+    self->has_put_off = found;
     if (plan->key_count)
         return 0;
     /* An aggregate over the whole table has its one group even with no rows. */
@@ -305,6 +308,7 @@ void tr_aggregator_close(tr_aggregator *self)
     tr_grouper_close(&self->grouper);
     tr_chunk_close(&self->chunk);
     tr_stand_ins_close(&self->stand_ins);
+    tr_watermark_close(&self->watermark);
     tr_differ_free(&self->differ);
     tr_entries_free(&self->entries);
     tr_arena_free(&self->arena);

@@ -18,6 +18,7 @@ typedef struct {
     int (*emit)(void *context, const tr_change *changes, size_t count, tr_error *);
     void *context;
     bool may_miss_rows; /* the view has `rebuild: empty` */
+    const tr_batch_order *order; /* of the batch that is being applied; needed for a watermark */
 } tr_aggregator_setup;
 
 /* With `silent`, rows are computed and stored but not sent, until tr_aggregator_send_all. */
@@ -31,7 +32,10 @@ int tr_aggregator_apply(tr_aggregator *aggregator, const tr_view_step *steps, si
  * a group may be in a state that the query never sees: unless `whole`, one whose rows fail, or are costly, is put off.
  */
 int tr_aggregator_flush(tr_aggregator *aggregator, const tr_change *latest, bool whole, tr_error *error);
-/* Publishes the groups that were put off. One whose rows still fail goes to host->reject, and has no rows. */
+/* Says that the source has no earlier rows left to read, so that a watermark may rise to the highest so far. */
+void tr_aggregator_advance(tr_aggregator *aggregator);
+/* Publishes the groups that were put off; with a watermark, those of closed windows, which it then forgets. One whose
+ * rows still fail goes to host->reject, and has no rows. */
 int tr_aggregator_settle(tr_aggregator *aggregator, tr_error *error);
 /* After settling: sends every row as a TR_READ, and ends the silence. */
 int tr_aggregator_send_all(tr_aggregator *aggregator, tr_error *error);

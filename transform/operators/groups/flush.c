@@ -131,10 +131,25 @@ static int store_group(tr_aggregator *self, const tr_group *group, tr_error *err
     return store->put(store, key, tr_buffer_bytes(&self->value), error);
 }
 
+static int forget_group(tr_aggregator *self, const tr_group *group, tr_error *error)
+{
+    tr_store *store = self->setup.store;
+    for (size_t i = 0; i < self->plan->aggregates.count; i++) {
+        const tr_aggregate *aggregate = &self->plan->aggregates.items[i];
+        if (aggregate->keeps_values)
+            TR_TRY(tr_entries_clear(&self->entries, tr_groups_prefix(self, TR_KEY_VALUE, i, group), error));
+        if (aggregate->function && aggregate->function->keeps_entries)
+            TR_TRY(tr_entries_clear(&self->entries, tr_groups_prefix(self, TR_KEY_ENTRY, i, group), error));
+    }
+    return store->remove(store, tr_groups_key(self, TR_KEY_GROUP, tr_key_bytes(group->key)), error);
+}
+
 static int put_off(tr_aggregator *self, const tr_group *group, tr_error *error)
 {
     tr_store *store = self->setup.store;
     self->has_put_off = true;
+    if (self->plan->watermark && group->stored)
+        return 0;
     return store->put(store, tr_groups_key(self, TR_KEY_PUT_OFF, tr_key_bytes(group->key)), tr_bytes_of(""), error);
 }
 
@@ -179,12 +194,13 @@ static int send_changes(tr_aggregator *self, tr_error *error)
 static int publish(tr_aggregator *self, const tr_change *latest, bool whole, bool last_chance, tr_error *error)
 {
     const tr_view_plan *plan = self->plan;
+    bool waits = plan->watermark ? !last_chance : !whole && self->costly;
     TR_AUTO(tr_rows) rows = {0};
     publication work = {self, TR_NEW(&self->arena, outcome, self->groups.entries.count), .rows = &rows};
     for (size_t i = 0; i < self->groups.entries.count; i++) {
         tr_group *group = (tr_group *)self->groups.entries.items[i];
         if (group->changed)
-            work.outcomes[work.count++] = (outcome){group, .put_off = !whole && self->costly && exists(plan, group)};
+            work.outcomes[work.count++] = (outcome){group, .put_off = waits && exists(plan, group)};
     }
     TR_TRY(complete_values(&work, error));
     for (outcome *result = work.outcomes; result < work.outcomes + work.count; result++)
@@ -196,7 +212,7 @@ static int publish(tr_aggregator *self, const tr_change *latest, bool whole, boo
     }
 
     tr_change model = {
-        .table = plan->output, .provenance = latest ? latest->provenance : NULL, .offset = latest ? latest->offset : 0};
+        .op = self->reading ? TR_READ : TR_INSERT, .table = plan->output, .provenance = latest ? latest->provenance : NULL, .offset = latest ? latest->offset : 0};
     for (outcome *result = work.outcomes; result < work.outcomes + work.count; result++) {
         if (result->rows.failure && last_chance) {
             TR_TRY(reject_group(self, result, error));
@@ -206,7 +222,7 @@ static int publish(tr_aggregator *self, const tr_change *latest, bool whole, boo
             TR_TRY(put_off(self, result->group, error));
         else
             replace_rows(self, result->group, result->rows, &model);
-        TR_TRY(store_group(self, result->group, error));
+        TR_TRY((plan->watermark && last_chance ? forget_group : store_group)(self, result->group, error));
     }
     TR_TRY(send_changes(self, error));
     tr_index_clear(&self->groups);
@@ -217,6 +233,7 @@ static int publish(tr_aggregator *self, const tr_change *latest, bool whole, boo
 
 int tr_aggregator_flush(tr_aggregator *self, const tr_change *latest, bool whole, tr_error *error)
 {
+    TR_TRY(tr_watermark_save(self, error));
     return self->groups.entries.count ? publish(self, latest, whole, false, error) : 0;
 }
 
@@ -225,12 +242,15 @@ enum { SETTLED_AT_ONCE = 256 };
 typedef struct {
     tr_aggregator *self;
     size_t prefix, count;
+    bool open; /* it came to a window that is not closed */
     tr_bytes keys[SETTLED_AT_ONCE];
 } put_off_keys;
 
 static int collect_key(void *context, tr_bytes key, TR_UNUSED tr_bytes value, TR_UNUSED tr_error *error)
 {
     put_off_keys *found = context;
+    if (found->self->plan->watermark && !tr_watermark_has_closed(found->self, tr_bytes_after(key, found->prefix)))
+        return found->open = true;
     found->keys[found->count++] = tr_bytes_copy(&found->self->arena, key);
     return found->count == SETTLED_AT_ONCE;
 }
@@ -242,7 +262,9 @@ int tr_aggregator_settle(tr_aggregator *self, tr_error *error)
     while (self->has_put_off) {
         put_off_keys found = {self, tr_groups_key(self, TR_KEY_PUT_OFF, (tr_bytes){0}).length};
         TR_TRY(store->scan(store, tr_buffer_bytes(&self->key), false, collect_key, &found, error));
-        self->has_put_off = found.count > 0;
+        self->has_put_off = found.count > 0 || found.open;
+        if (!found.count)
+            return 0;
         for (size_t i = 0; i < found.count && (!i || self->arena.size <= TR_GROUPS_BUDGET); i++) {
             tr_bytes key = found.keys[i];
             tr_group *group;
@@ -283,7 +305,13 @@ static int send_groups(tr_aggregator *self, tr_change model, tr_error *error)
 int tr_aggregator_send_all(tr_aggregator *self, tr_error *error)
 {
     self->silent = false;
-    return send_groups(self, (tr_change){.op = TR_READ}, error);
+    if (!self->plan->watermark)
+        return send_groups(self, (tr_change){.op = TR_READ}, error);
+    tr_aggregator_advance(self);
+    self->reading = true;
+    int status = tr_aggregator_settle(self, error);
+    self->reading = false;
+    return status;
 }
 
 int tr_aggregator_delete_all(tr_aggregator *self, const tr_change *cause, tr_error *error)

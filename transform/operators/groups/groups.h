@@ -6,17 +6,19 @@
  *     v AGGREGATE KEY VALUE   how often a value is in the group, for DISTINCT, MIN, MAX, percentiles and lists
  *                             (under ORDER BY, VALUE is the sort keys, the value, and where the value starts)
  *     e AGGREGATE KEY ...     the entries of a user's aggregate (udf/entries.h)
- *     p KEY                   a group that is put off
+ *     p KEY                   a group that is put off; under `emit: final` each is, until its window closes
+ *     w                       the watermark, and the highest that any row has had
  *     s ...                   see stand_ins.h
  */
 #pragma once
 
+#include "core/types/decimal.h"
 #include "transform/operators/groups/aggregator.h"
 #include "transform/operators/rows/difference.h"
 #include "transform/operators/rows/stand_ins.h"
 #include "udf/entries.h"
 
-enum { TR_KEY_GROUP = 'g', TR_KEY_VALUE = 'v', TR_KEY_ENTRY = 'e', TR_KEY_PUT_OFF = 'p' };
+enum { TR_KEY_GROUP = 'g', TR_KEY_VALUE = 'v', TR_KEY_ENTRY = 'e', TR_KEY_PUT_OFF = 'p', TR_KEY_WATERMARK = 'w' };
 
 /* The groups in memory may take about this many bytes. */
 enum { TR_GROUPS_BUDGET = 8 << 20 };
@@ -46,10 +48,19 @@ typedef struct {
     int64_t net, count; /* `count` is how often it is in the group afterwards */
 } tr_value_change;
 
+typedef struct {
+    tr_recorder *recorder;
+    tr_int128 reached, highest; /* in nanoseconds; the windows that end by the first are closed */
+    bool unsaved;
+    TR_LIST(tr_view_step) timely;
+    tr_arena arena;
+} tr_watermark;
+
 struct tr_aggregator {
     const tr_view_plan *plan;
     tr_aggregator_setup setup;
     bool silent;
+    bool reading; /* new rows are sent as TR_READ */
     bool has_put_off;        /* known, to save a look in the store for each commit */
     bool costly;             /* a group's rows take a scan of the store */
     const tr_cause *refusal; /* why the last steps that were tried could not be taken; in step_arena */
@@ -58,6 +69,7 @@ struct tr_aggregator {
     tr_entries entries;
     tr_chunk chunk; /* over group rows */
     tr_differ differ;
+    tr_watermark watermark;
 
     tr_arena arena; /* until the groups are published */
     tr_index groups;
@@ -107,6 +119,15 @@ int tr_list_value(tr_aggregator *self, size_t aggregate, const tr_group *group, 
 /* The state after self->value_changes. */
 tr_bytes tr_percentile_advance(tr_aggregator *self, tr_bytes state);
 int tr_percentile_value(tr_aggregator *self, size_t aggregate, tr_group *group, tr_value *value, tr_error *error);
+
+/* watermark.c: only for a plan that has one. */
+
+int tr_watermark_open(tr_aggregator *self, tr_error *error);
+/* Rejects the steps that are late, and leaves the others in self->watermark.timely. */
+int tr_watermark_admit(tr_aggregator *self, const tr_view_step *steps, size_t count, tr_error *error);
+bool tr_watermark_has_closed(tr_aggregator *self, tr_bytes group_key);
+int tr_watermark_save(tr_aggregator *self, tr_error *error);
+void tr_watermark_close(tr_watermark *mark);
 
 #define TR_NEVER_ADDED                                                                                                 \
     "it changes or deletes a row that the view never got; the source must send each row from its insert on"

@@ -48,7 +48,7 @@ int tr_lower_expand(tr_scope *scope, tr_query_join call)
                              call.call->text);
     tr_relation *expansion = tr_relation_new(scope->arena, TR_REL_EXPAND, call.call, scope->rows, NULL);
     expansion->call = call;
-    expansion->call.alias = alias;
+    expansion->call.alias = call.kind == TR_JOIN_WINDOW ? "window" : alias;
     expansion->call.columns = (tr_strings){0};
     const tr_table *fields = setup->probe(setup->context, expansion);
     if (!fields)

@@ -56,7 +56,7 @@ uint64_t tr_view_fingerprint(const tr_view *view)
     hash = mix(mix(hash, view->settings->dialect), (uint64_t)view->settings->decimal_digits);
     for (size_t i = 0; i < view->primary_keys.count; i++)
         hash = mix_text(hash, view->primary_keys.items[i]);
-    return mix_text(hash, view->settings->time_zone);
+    return mix_text(mix_text(hash, view->settings->time_zone), view->watermark ? "final" : NULL);
 }
 
 uint64_t tr_view_code_hash(const tr_view *view, uint64_t salt)

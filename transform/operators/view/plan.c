@@ -150,6 +150,7 @@ static int bind_query(tr_planner *planner, item_list *items)
 {
     TR_TRY(tr_plan_from(planner));
     TR_TRY(expand_stars(planner, items));
+    TR_TRY(planner->plan->view->watermark ? tr_plan_watermark(planner) : 0);
     TR_TRY(bind_keys(planner, items));
     int status = 0;
     for (size_t i = 0; i < items->count; i++)

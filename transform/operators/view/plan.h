@@ -29,6 +29,7 @@ typedef struct {
     uint64_t fingerprint; /* of their texts */
     TR_ARENA_LIST(const tr_select *) selects;
     TR_ARENA_LIST(const tr_table_ref *) tables;
+    tr_ast *watermark; /* over its table's rows, if it has `emit: final` */
 
     /* Of a block. */
     const tr_native_text *const *natives; /* how the text in each column of its input compares */
@@ -97,7 +98,7 @@ typedef struct {
     const tr_expression *like;   /* an argument whose text compares as the result's does, or NULL */
 } tr_aggregate;
 
-typedef struct {
+typedef struct tr_view_plan {
     const tr_view *view;
     const tr_table *input, *output;
     tr_value *origin_row; /* the values of the output's origin columns, or NULL */
@@ -127,6 +128,8 @@ typedef struct {
     uint32_t group_width;
     TR_LIST(tr_aggregate) aggregates;
     tr_terms having, columns;
+    /* With `emit: final`: gives the watermark of each row. A group's first key is then the end of its window. */
+    struct tr_view_plan *watermark;
 
     /* Stored: what the state depends on besides the query, such as types and the functions' state versions. */
     const char *layout;

@@ -83,13 +83,14 @@ bool tr_view_plan_reads(const tr_view_plan *plan, uint32_t column)
     for (size_t i = 0; i < plan->cells.count; i++)
         if (plan->cells.items[i].depth == 0 && plan->cells.items[i].field == column)
             return true;
-    return false;
+    return plan->watermark && tr_view_plan_reads(plan->watermark, column);
 }
 
 void tr_view_plan_free(tr_view_plan *plan)
 {
     if (!plan)
         return;
+    tr_view_plan_free(plan->watermark);
     tr_program_free(plan->group_program);
     tr_program_free(plan->program);
     free(plan->cells.items);

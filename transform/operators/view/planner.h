@@ -130,6 +130,11 @@ const tr_aggregate *tr_plan_aggregate(tr_planner *planner, const tr_ast *call);
 const tr_aggregate *tr_plan_table_aggregate(const tr_view_plan *plan);
 int tr_plan_resolve_group(tr_binder *binder, const tr_ast *ast, const tr_expression **expression);
 
+/* plan_watermark.c */
+
+/* Must come before any other key is added. */
+int tr_plan_watermark(tr_planner *planner);
+
 /* fingerprint.c */
 
 typedef struct {
