@@ -74,7 +74,7 @@ def test_a_table_function_that_fails_gives_no_rows(pipeline, n, words):
 def test_with_no_key_a_row_that_was_never_added_is_not_retracted(pipeline, aggregate):
     table = Table(pipeline, f"SELECT g, {aggregate} FROM t GROUP BY g", key=None).put(1, g="a", n=1).put(2, g="a", n=1)
     table.send("d", {"id": 9, "g": "b" if aggregate == "count(*)" else "a", "n": 2, "at": None, "list": None})
-    assert re.search("id=9.* never (got|added)", table.pipeline.run(exit=65).stderr)
+    assert re.search("in.jsonl:3.* never (got|added)", table.pipeline.run(exit=65).stderr)
 
 
 @pytest.mark.threads
