@@ -14,7 +14,9 @@
 #include "transform/operators/rows/index.h"
 #include "udf/pack.h"
 
-enum { VERSION = 1, CHUNK_BYTES = 256 << 10, SLICE_ENTRIES = 8192, ENTRY_BYTE_LIMIT = 512 << 20 };
+/* Version 2 only has more kinds of keys, so version 1 opens as it is. */
+enum { VERSION = 2 };
+enum { CHUNK_BYTES = 256 << 10, SLICE_ENTRIES = 8192, ENTRY_BYTE_LIMIT = 512 << 20 };
 /* The redo log is read at each start. Every commit adds a chunk at least, and one large value makes a large chunk. */
 enum { REDO_CHUNK_LIMIT = 1024, REDO_BYTE_LIMIT = 64 << 20 };
 
@@ -479,7 +481,7 @@ static int read_header(tr_local_state *self, const tr_host *host, tr_error *erro
     if (found <= 0)
         return found;
     tr_bytes header = tr_buffer_bytes(&self->value);
-    if (tr_unpack_integer(&header) != VERSION)
+    if (tr_unpack_integer(&header) > VERSION)
         return tr_fail(error, TR_CONFIG, "the views' state in %s was written by a newer tailrace; upgrade this one",
                        host->state_directory);
     int64_t *fields[] = {&self->token,           &self->previous_token, &self->bytes,      &self->previous_bytes,
