@@ -125,3 +125,13 @@ def test_history_has_what_each_transaction_made_of_the_view(shop, source, sink):
     source.sql("update orders set total = -1 where id = 1; update customers set name = 'a' where id = 1", "update customers set name = 'b' where id = 1")
     shop.run()
     assert sink.sql("select total, name from v where id = 1 order by _valid_from") == [(1, "name 1"), (-1, "a"), (-1, "b")]
+
+
+@pytest.mark.parametrize("query", ["SELECT max(n), count(*) FROM bag", "SELECT a.n, b.n AS m FROM bag a, bag b"])
+def test_old_rows_after_a_rewrite_that_keeps_the_type_are_not_taken_back(pipeline, source, sink, query):
+    source.sql("create table bag(n int); alter table bag replica identity full; insert into bag values (1), (2)")
+    made = pipeline(source=source.as_source(), sink=sink.as_sink(), view=[{"name": "public.v", "query": query}])
+    made.run()
+    source.sql("alter table bag alter n type int using n * 10", "update bag set n = 5 where n = 20")
+    made.run()
+    assert sink.rows("table v") == source.rows(query) and sink.rows("table bag") == source.rows("table bag")

@@ -32,6 +32,15 @@ static bool was_rewritten(const tr_pg_schema *stored, const tr_pg_schema *presen
     return false;
 }
 
+/* ALTER TYPE ... USING may keep the type. VACUUM FULL, CLUSTER and TRUNCATE rewrite a table and leave its columns
+ * alone, but for forgetting a fill. */
+static bool was_altered(const tr_pg_schema_column *old, const tr_pg_schema_column *now)
+{
+    return old->changed_by != now->changed_by && !(old->default_id && old->default_id == now->default_id);
+}
+
+#define REWRITTEN_IN_PLACE "it was rewritten when a column was altered"
+
 bool tr_pg_schema_widens(const tr_pg_schema_column *old, int64_t type, int64_t modifier)
 {
     if (type == TR_OID_TEXT || (type == TR_OID_VARCHAR && modifier < 0))
@@ -211,6 +220,10 @@ static bool add_sent_column(inference *self, const candidate *each)
             return fail(self, "a column's type changed");
         if (!widens || self->rewritten)
             self->copy_because = "a column's type changed";
+    } else if (self->rewritten && each->now && each->now->type == sent->type && each->now->modifier == sent->modifier &&
+               was_altered(each->old, each->now)) {
+        /* Old rows may have new values from here on, which a view or a table with no key would not know. */
+        self->copy_because = REWRITTEN_IN_PLACE;
     }
     tr_pg_set_text(&column->name, sent->name);
     if (retyped) {
@@ -326,10 +339,7 @@ static const char *column_needs_copy(const tr_pg_schema_column *old, const tr_pg
         return rewritten || !tr_pg_schema_widens(old, now->type, now->modifier) ? "a column's type changed" : NULL;
     if (!tr_pg_detail_keeps_values(old->detail, now->detail))
         return "a type that it uses changed";
-    /* ALTER TYPE ... USING may keep the type. VACUUM FULL, CLUSTER and TRUNCATE rewrite a table and leave its columns
-     * alone, but for forgetting a fill. */
-    bool altered = old->changed_by != now->changed_by && !(old->default_id && old->default_id == now->default_id);
-    return rewritten && altered ? "it was rewritten when a column was altered" : NULL;
+    return rewritten && was_altered(old, now) ? REWRITTEN_IN_PLACE : NULL;
 }
 
 /* SET LOGGED leaves no trace but new storage and a new TOAST table. VACUUM FULL and CLUSTER keep the TOAST table, so
