@@ -184,6 +184,20 @@ static int truncate_view(tr_views_run *run, tr_view_run *view, const tr_change *
     return start_over(run, view, false, error);
 }
 
+/* After a gap, old rows need not be those that the groups got, so these wait for the snapshot. */
+static int take_gap(tr_views_run *run, tr_view_run *view, const tr_change *change, tr_error *error)
+{
+    TR_TRY(tr_views_pass_on(run, view, change, TR_GAP, change->flags, error));
+    if (!view->entry->has_state || !tr_view_copies_table(run->setup.definition, view->entry, change->table->full_name))
+        return 0;
+    for (size_t i = 0; i < view->input->flows.count; i++) {
+        tr_flow *flow = view->input->flows.items[i];
+        if (flow->state == TR_FLOW_PENDING && !flow->waits)
+            tr_flow_move(run->setup.flows, flow, TR_ON_INVALIDATED, TR_CAUSE_UNUSABLE, flow->reason);
+    }
+    return 0;
+}
+
 /* Only a user's function can fail on a row at one time and not at another, so only then is a stand-in needed. */
 static int note_missing_row(tr_views_run *run, tr_view_run *view, const tr_change *change, tr_error *error)
 {
@@ -279,9 +293,7 @@ static int apply_segment(tr_views_run *run, const tr_view_segment *segment, tr_e
     case TR_TRUNCATE:
         return is_waiting(view) ? 0 : truncate_view(run, view, first, error);
     case TR_GAP:
-        if ((first->flags & TR_GAP_REMOVED) && first->table->append_only)
-            return 0;
-        return tr_views_pass_on(run, view, first, first->op, first->flags, error);
+        return (first->flags & TR_GAP_REMOVED) && first->table->append_only ? 0 : take_gap(run, view, first, error);
     case TR_SNAPSHOT_PASSED:
     case TR_RESNAPSHOT:
         return tr_views_pass_on(run, view, first, first->op, first->flags, error);

@@ -1,0 +1,27 @@
+"""A large table is copied into Kafka between the changes of the others."""
+
+import pytest
+from postgres_source.helpers import await_log, expect_same
+from postgres_source.test_slices import kill_after_slices, load_table, writing
+
+pytestmark = pytest.mark.xdist_group("kafka")
+
+
+def test_a_later_copy_resumes_and_lets_other_changes_through(broker, named, source, sink):
+    topic = broker.topic(1)
+    capture = named(source=source.as_source(), sink=broker.endpoint(topic=topic))
+    load_table(source, capture)
+    capture.call("resnapshot", "public.t")
+    with writing(source):
+        kill_after_slices(capture, 2)
+        daemon = capture.start()
+        await_log(daemon, "copied public.t")
+    daemon.stop()
+    capture.run()
+    assert "resuming the copy" in daemon.log()
+    records = [each.json() for each in broker.settled(topic) if each.value]
+    order = "".join("p" if each["source"]["table"] == "pulse" else each["op"] for each in records)
+    assert order.count("t") == 1
+    assert "p" in order[order.index("r", order.index("t")) : order.rindex("r")]
+    named(source=broker.as_source(topic), sink=sink.as_sink()).run()
+    expect_same(source, sink, "t", "pulse")
