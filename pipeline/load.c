@@ -264,7 +264,8 @@ static void read_blocks(tr_definition *d, const tr_launch *launch, tr_diagnostic
     for (size_t i = 0; i < count_entries(blocks.route, diagnostics); i++)
         tr_router_add(&d->routes, blocks.route->items[i], &d->arena, diagnostics);
     if (count_entries(blocks.view, diagnostics))
-        d->views = tr_views_parse(blocks.view, tr_sink_list_views(d, blocks.view), tr_node_get(blocks.source, "schema"), &d->sql, &d->arena, diagnostics);
+        d->views = tr_views_parse(blocks.view, tr_sink_list_views(d, blocks.view), tr_node_get(blocks.source, "schema"),
+                                  &d->sql, &d->arena, diagnostics);
     if (d->source && d->sink) {
         d->sql.sink_holds_rows = d->sink->holds_rows;
         choose_rule_change(d, blocks.pipeline, diagnostics);

@@ -40,9 +40,10 @@ static void add_flows(const tr_definition *definition, const tr_checkpoint *comm
         const tr_input *input = entry->value;
         for (size_t i = 0; i < input->flows.count; i++) {
             const tr_flow *flow = input->flows.items[i];
-            json_array_append_new(list,
-                                  json_pack("{ss ss ss ss* so*}", "from", entry->key, "to", flow->target->name->full_name,
-                                            "state", tr_flow_state_names[flow->state], "reason", flow->reason, "state_bytes", input->state_bytes ? json_integer(input->state_bytes) : NULL));
+            json_array_append_new(
+                list, json_pack("{ss ss ss ss* so*}", "from", entry->key, "to", flow->target->name->full_name, "state",
+                                tr_flow_state_names[flow->state], "reason", flow->reason, "state_bytes",
+                                input->state_bytes ? json_integer(input->state_bytes) : NULL));
         }
     }
 }

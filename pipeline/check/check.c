@@ -63,13 +63,16 @@ static void forecast_view(const tr_definition *definition, const tr_check_reques
         tr_reconcile_layout(definition, flows, entry, bound->block->layout, &error) < 0)
         tr_diagnose_error(diagnostics, &error);
     for (size_t i = 0; checked->survey.complete && bound->result && i < input->flows.count; i++)
-        forecast_flow(definition, input->flows.items[i], &(tr_result){bound->result->output, .keeping = tr_stamps_of_view(definition, entry)}, diagnostics);
+        forecast_flow(definition, input->flows.items[i],
+                      &(tr_result){bound->result->output, .keeping = tr_stamps_of_view(definition, entry)},
+                      diagnostics);
     if (request->notes && bound->result) {
         TR_AUTO(tr_buffer) plan = {0};
         tr_bound_view_describe(bound, definition->source, &plan);
         char *rest = (char *)tr_buffer_string(&plan) + 1;
         for (int step = 1; rest; step++)
-            tr_diagnose(diagnostics, TR_NOTE, TR_NOWHERE, "view %s, step %2d:%s", view->name, step, strsep(&rest, "\n"));
+            tr_diagnose(diagnostics, TR_NOTE, TR_NOWHERE, "view %s, step %2d:%s", view->name, step,
+                        strsep(&rest, "\n"));
     }
     const tr_flow *pending = request->notes && flows->has_begun ? find_pending(input) : NULL;
     if (pending && pending->cause == TR_CAUSE_EMPTIED)

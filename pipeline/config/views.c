@@ -73,7 +73,9 @@ static void parse_entry(tr_views *views, const tr_node *node, tr_arena *arena, t
     if (tr_select_parse(tr_node_get(node, "query"), arena, &view.select, &view.fingerprint, &error) < 0)
         tr_diagnose_error(diagnostics, &error);
     else
-        views->entries[views->count++] = (tr_view_entry){view, .starts_empty = config.rebuild == REBUILD_EMPTY, (tr_keeping)TR_MAX(config.keeping, 0), .emits_final = config.emit == EMIT_FINAL};
+        views->entries[views->count++] =
+            (tr_view_entry){view, .starts_empty = config.rebuild == REBUILD_EMPTY,
+                            (tr_keeping)TR_MAX(config.keeping, 0), .emits_final = config.emit == EMIT_FINAL};
 }
 
 /* A walk through one view's query, and through those of the views that it reads. */
@@ -131,7 +133,8 @@ static void link_views(tr_views *views, tr_arena *arena, tr_diagnostics *diagnos
     uint64_t *fingerprints = TR_NEW(arena, uint64_t, views->count);
     for (size_t i = 0; i < views->count; i++) {
         tr_view *view = &views->entries[i].view;
-        tr_select_walk(view->select, &(tr_select_visitor){.table = note_named_view, &(linker){views, view, arena, diagnostics}});
+        tr_select_walk(view->select,
+                       &(tr_select_visitor){.table = note_named_view, &(linker){views, view, arena, diagnostics}});
     }
     for (size_t i = 0; i < views->count; i++) {
         tr_view *view = &views->entries[i].view;
@@ -177,11 +180,12 @@ static int parse_watermark(tr_view *view, const tr_node *schema, tr_arena *arena
     TR_TRY(tr_parser_start(&parser, node, arena, error));
     if (!(view->watermark = tr_parse_expression(&parser)))
         return -1;
-    return tr_parser_peek(&parser, 0)->kind == TR_TOKEN_END ? 0 : tr_parser_unexpected(&parser, "an operator or the end");
+    return tr_parser_peek(&parser, 0)->kind == TR_TOKEN_END ? 0
+                                                            : tr_parser_unexpected(&parser, "an operator or the end");
 }
 
-const tr_views *tr_views_parse(const tr_node *list, const tr_node *sent, const tr_node *schema, const tr_sql_settings *settings,
-                               tr_arena *arena, tr_diagnostics *diagnostics)
+const tr_views *tr_views_parse(const tr_node *list, const tr_node *sent, const tr_node *schema,
+                               const tr_sql_settings *settings, tr_arena *arena, tr_diagnostics *diagnostics)
 {
     if (!list || list->is_null)
         return NULL;

@@ -20,10 +20,10 @@ typedef struct {
 
 extern const tr_option tr_view_options[];
 
-/* `list` is the `view:` block, and `sent` those of its entries that are to run. `schema` is the source's, or NULL. NULL if there are none, or if a problem
- * is listed. Lives in the arena. The other functions take NULL as no views. */
-const tr_views *tr_views_parse(const tr_node *list, const tr_node *sent, const tr_node *schema, const tr_sql_settings *settings,
-                               tr_arena *arena, tr_diagnostics *diagnostics);
+/* `list` is the `view:` block, and `sent` those of its entries that are to run. `schema` is the source's, or NULL. NULL
+ * if there are none, or if a problem is listed. Lives in the arena. The other functions take NULL as no views. */
+const tr_views *tr_views_parse(const tr_node *list, const tr_node *sent, const tr_node *schema,
+                               const tr_sql_settings *settings, tr_arena *arena, tr_diagnostics *diagnostics);
 const tr_view_entry *tr_views_find(const tr_views *views, const char *name);
 /* The name of a view that would be wrong for good if it missed a change of this source table, or of an unknown one if
  * that is NULL. NULL if there is none. */

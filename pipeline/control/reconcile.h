@@ -11,10 +11,10 @@
 /* What the pipeline would write if the source stayed as it is now. Zeroed is empty. */
 typedef struct {
     tr_arena arena;
-    tr_map plans;    /* a source table's name -> its tr_plan */
-    tr_survey views; /* each view's own table */
-    tr_map shapes;   /* a sink table's name -> the tr_table that it would be created as */
-    tr_map keepings; /* and -> its tr_keeping */
+    tr_map plans;               /* a source table's name -> its tr_plan */
+    tr_survey views;            /* each view's own table */
+    tr_map shapes;              /* a sink table's name -> the tr_table that it would be created as */
+    tr_map keepings;            /* and -> its tr_keeping */
     tr_bound_view *bound_views; /* for each of the file's */
     size_t bound_view_count;
 } tr_outline;

@@ -239,7 +239,8 @@ static int study(verifier *v, const tr_outline *outline, tr_error *error)
         for (size_t i = 0; i < outline->bound_view_count; i++) {
             const tr_bound_view *view = &outline->bound_views[i];
             if (view->result && tr_view_ref(&views->entries[i].view, plan->input->full_name))
-                TR_TRY(note_output(v, plan->input, view->result->output, NULL, view->varies || view->result->watermark, error));
+                TR_TRY(note_output(v, plan->input, view->result->output, NULL, view->varies || view->result->watermark,
+                                   error));
         }
     }
     return 0;

@@ -16,7 +16,7 @@ extern struct history {
     table_history tables[MOST_TABLES];
     bool edited_names[NAMES];
     bool replaced;            /* by `resnapshot --replace` */
-    bool requested; /* by any `resnapshot` */
+    bool requested;           /* by any `resnapshot` */
     bool paused;              /* some flow has been, so its changes were discarded */
     bool truncated, reshaped; /* anywhere; `reshaped` is any DDL or edit */
 } history;

@@ -36,7 +36,11 @@ def test_a_batch_sends_one_change_for_each_row_that_differs(pipeline):
 
 @pytest.mark.parametrize(
     "query",
-    ["SELECT count(*), sum(n) FROM t", "SELECT count(*), sum(n) FROM (SELECT n FROM t) rows", "SELECT 1 AS one, n FROM t WHERE n > 4"],
+    [
+        "SELECT count(*), sum(n) FROM t",
+        "SELECT count(*), sum(n) FROM (SELECT n FROM t) rows",
+        "SELECT 1 AS one, n FROM t WHERE n > 4",
+    ],
 )
 def test_a_table_needs_only_a_key_and_an_event_counts_once(pipeline, query):
     def row(id, n):
@@ -58,7 +62,9 @@ def test_plain_rows_with_a_key_are_upserts(pipeline):
 
 
 def test_it_waits_for_a_table_whose_columns_are_unknown_and_follows_new_ones(pipeline):
-    table = joined(pipeline, "SELECT t.g, u.* FROM t JOIN u ON u.id = t.id", other={"table": "s.u", "primary-keys": "id"})
+    table = joined(
+        pipeline, "SELECT t.g, u.* FROM t JOIN u ON u.id = t.id", other={"table": "s.u", "primary-keys": "id"}
+    )
     assert table.put(1, g="a").put(2, g="b").rows() == [] and "waits for a row of u" in table.last.stderr
     assert other(table, "c", id=1, m=5).rows() == [("a", 1, 5)]
     assert other(table, "c", id=2, m=6.5, more="x").rows() == [("a", 1, 5, None), ("b", 2, 6.5, "x")]
@@ -115,15 +121,30 @@ def test_every_kind_of_function_works_between_joins(pipeline):
     [
         ("SELECT DISTINCT ON (g) g, id FROM t ORDER BY g, n DESC", [("a", 2), ("b", 3)]),
         ("SELECT DISTINCT count(*) > 0 AS any FROM t GROUP BY g", [(True,)]),
-        ("SELECT id, label FROM t JOIN (VALUES ('a', 'first'), ('c', NULL)) v(g, label) USING (g)", [(1, "first"), (2, "first")]),
+        (
+            "SELECT id, label FROM t JOIN (VALUES ('a', 'first'), ('c', NULL)) v(g, label) USING (g)",
+            [(1, "first"), (2, "first")],
+        ),
         ("SELECT 0 AS id UNION ALL SELECT max(id) FROM t UNION ALL SELECT NULL", [(0,), (3,), (None,)]),
         ("SELECT id FROM t WHERE EXISTS (SELECT 1 FROM UNNEST(t.list) e WHERE e > t.id)", [(1,)]),
-        ("SELECT a.id, a.g, count(b.id) FROM t a LEFT JOIN t b ON b.id > a.id GROUP BY a.id", [(1, "a", 2), (2, "a", 1), (3, "b", 0)]),
-        ("SELECT a.id, b.id AS top FROM t a LEFT JOIN t b ON b.g = a.g AND b.n = (SELECT max(n) FROM t WHERE g = b.g)", [(1, 2), (2, 2), (3, 3)]),
-        ("SELECT id, count(*) OVER w AS near FROM t WINDOW w AS (ORDER BY `at` RANGE INTERVAL '5' MINUTE PRECEDING)", [(1, 1), (2, 2), (3, 1)]),
+        (
+            "SELECT a.id, a.g, count(b.id) FROM t a LEFT JOIN t b ON b.id > a.id GROUP BY a.id",
+            [(1, "a", 2), (2, "a", 1), (3, "b", 0)],
+        ),
+        (
+            "SELECT a.id, b.id AS top FROM t a LEFT JOIN t b ON b.g = a.g AND b.n = (SELECT max(n) FROM t WHERE g = b.g)",
+            [(1, 2), (2, 2), (3, 3)],
+        ),
+        (
+            "SELECT id, count(*) OVER w AS near FROM t WINDOW w AS (ORDER BY `at` RANGE INTERVAL '5' MINUTE PRECEDING)",
+            [(1, 1), (2, 2), (3, 1)],
+        ),
         ("SELECT g, rank() OVER (ORDER BY count(*) DESC) FROM t GROUP BY g", [("a", 1), ("b", 2)]),
         ("SELECT id, concat_agg(g) OVER () AS gs FROM t WHERE id > 1", [(2, "a,b"), (3, "a,b")]),
-        ("SELECT id, last_value(id) OVER (ORDER BY n ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING) FROM t", [(1, 2), (2, 2), (3, 2)]),
+        (
+            "SELECT id, last_value(id) OVER (ORDER BY n ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING) FROM t",
+            [(1, 2), (2, 2), (3, 2)],
+        ),
         (
             "SELECT EXTRACT(MINUTE FROM window_end) AS ends, count(*) FROM TABLE(CUMULATE(TABLE t, DESCRIPTOR(`at`), INTERVAL '4' MINUTE, INTERVAL '12' MINUTE)) GROUP BY window_start, window_end",
             [(12, 2), (24, 1), (4, 1), (8, 2)],
@@ -194,7 +215,9 @@ def test_append_only_rows_share_a_key(pipeline, kind, condition):
 
 
 def test_an_append_only_top_keeps_only_its_own_rows(pipeline):
-    table = Table(pipeline, "SELECT id, REPEAT('x', 200) AS filler FROM t ORDER BY n DESC LIMIT 3", view={"append-only": True})
+    table = Table(
+        pipeline, "SELECT id, REPEAT('x', 200) AS filler FROM t ORDER BY n DESC LIMIT 3", view={"append-only": True}
+    )
     for id in range(2000):
         table.put(id, n=id * 7919 % 2003)
     assert {row[0] for row in table.rows()} == set(sorted(table.held, key=lambda id: table.held[id]["n"])[-3:])
@@ -212,7 +235,10 @@ def test_an_append_only_top_keeps_only_its_own_rows(pipeline):
         ("SELECT t.id FROM t JOIN u ON u.g = t.g", ""),
         ("SELECT t.id, m FROM t JOIN u ON u.id = CAST(t.n AS FLOAT)", "id"),
         ("SELECT id FROM t WHERE g NOT IN (SELECT g FROM u)", "id"),
-        ("SELECT g, n FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY g ORDER BY n) AS place FROM t) WHERE place = 1", "g"),
+        (
+            "SELECT g, n FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY g ORDER BY n) AS place FROM t) WHERE place = 1",
+            "g",
+        ),
         ("SELECT g FROM t UNION SELECT g FROM u", "g"),
         ("SELECT id FROM t UNION ALL SELECT id FROM u", ""),
     ],
@@ -227,8 +253,11 @@ def test_keys(pipeline, query, key):
 
 def test_check_prints_the_plan_and_its_state(pipeline):
     query = "SELECT u.g, max(n) FROM u, t WHERE t.id = u.m AND n > 0 AND t.id > (SELECT min(id) FROM t) GROUP BY 1"
-    assert joined(pipeline, query).pipeline.call("check").stderr.count(
-        """view s.v, step  1:  group by u.g; keeps each group, and each value of max(n)
+    assert (
+        joined(pipeline, query)
+        .pipeline.call("check")
+        .stderr.count(
+            """view s.v, step  1:  group by u.g; keeps each group, and each value of max(n)
 view s.v, step  2:    filter by t.id > (SELECT min(id) FROM t)
 view s.v, step  3:      left join; keeps both sides, and has no equality, so a change meets every row of the other side
 view s.v, step  4:        join on t.id = u.m; keeps both sides
@@ -238,6 +267,7 @@ view s.v, step  7:            read s.t; keeps each row
 view s.v, step  8:        aggregate all rows; keeps one group, and each value of min(id)
 view s.v, step  9:          read s.t; keeps each row
 """
+        )
     )
 
 
@@ -259,7 +289,10 @@ REFUSALS = [
     ("SELECT sum(n) OVER (ORDER BY g RANGE 1 PRECEDING) FROM t", "a RANGE frame measures"),
     ("SELECT m FROM t JOIN u ON u.g = UUID() || t.g", "UUID is not deterministic"),
     ("SELECT m, impure(n) FROM t, u", "impure is not deterministic"),
-    ("SELECT m FROM t LEFT JOIN u ON EXISTS (SELECT 1 FROM u w WHERE w.id = t.id AND w.m = u.m)", "only one side of the join"),
+    (
+        "SELECT m FROM t LEFT JOIN u ON EXISTS (SELECT 1 FROM u w WHERE w.id = t.id AND w.m = u.m)",
+        "only one side of the join",
+    ),
     ("SELECT (SELECT count(*) FROM u WHERE u.m = CAST(t.n AS DATE)) AS c FROM t", "cannot"),
     ("SELECT * FROM w", "write its whole name"),
 ]
@@ -268,7 +301,9 @@ REFUSALS = [
 def test_refusals_give_their_place_and_reason(pipeline):
     table = joined(pipeline, "SELECT 1", probe("impure", "Impure"))
     views = [{"name": f"s.v{i}", "query": query} for i, (query, _) in enumerate(REFUSALS)]
-    said = table.pipeline.edit(view=[*views, {"name": "s.w", "query": "SELECT id FROM t"}]).call("check", exit=78).stderr
+    said = (
+        table.pipeline.edit(view=[*views, {"name": "s.w", "query": "SELECT id FROM t"}]).call("check", exit=78).stderr
+    )
     errors = [line for line in said.splitlines() if line.startswith("error") and "pipeline.yaml:" in line]
     assert len(errors) == len(REFUSALS), said
     for line, (_, words) in zip(errors, REFUSALS):
@@ -280,13 +315,18 @@ def test_refusals_give_their_place_and_reason(pipeline):
     [
         ({"s.a": "SELECT * FROM s.b", "s.b": "SELECT * FROM s.a"}, "reads itself"),
         ({"t": "SELECT id FROM s.t", "s.b": "SELECT * FROM t"}, "may mean a view or the table s.t"),
-        ({"s.v0": "SELECT id FROM t", **{f"s.v{i + 1}": f"SELECT a.id FROM s.v{i} a, s.v{i} b" for i in range(30)}}, "limit of"),
+        (
+            {"s.v0": "SELECT id FROM t", **{f"s.v{i + 1}": f"SELECT a.id FROM s.v{i} a, s.v{i} b" for i in range(30)}},
+            "limit of",
+        ),
         ({"s.a": "SELECT * FROM " + "(SELECT * FROM " * 40 + "t" + ") x" * 40}, "limit of 32 levels"),
         ({"s.a": "SELECT g FROM t GROUP BY CUBE(" + ", ".join(["g"] * 70) + ")"}, "limit of 256"),
     ],
 )
 def test_circles_and_limits(pipeline, views, words):
-    made = Table(pipeline, "SELECT 1").pipeline.edit(view=[{"name": name, "query": query} for name, query in views.items()])
+    made = Table(pipeline, "SELECT 1").pipeline.edit(
+        view=[{"name": name, "query": query} for name, query in views.items()]
+    )
     assert words in made.call("check", exit=78).stderr
 
 

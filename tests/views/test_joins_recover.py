@@ -23,7 +23,9 @@ def shop(pipeline, source, sink):
 def test_only_what_a_view_lacks_is_copied(shop, source, sink):
     def copied(**queries):
         source.sql(CHANGE)
-        log = shop.edit(view=[{"name": f"public.{name}", "query": query} for name, query in queries.items()]).run().stderr
+        log = (
+            shop.edit(view=[{"name": f"public.{name}", "query": query} for name, query in queries.items()]).run().stderr
+        )
         for name, query in queries.items():
             assert sink.rows(f"table {name}") == source.rows(query)
         return {table for table in ("customers", "orders") if f"copied public.{table}" in log}
@@ -49,7 +51,9 @@ def test_a_reader_sees_whole_transactions_while_one_side_is_copied_again(shop, s
     totals = "select sum(total), sum(n) from v"
     (old,) = sink.sql(totals)
     daemon, seen = shop.start(), set()
-    source.sql("alter table orders alter total type int using total + 1; update customers set city = 'moved' where id < 9")
+    source.sql(
+        "alter table orders alter total type int using total + 1; update customers set city = 'moved' where id < 9"
+    )
     daemon.wait_for(lambda: seen.update(sink.sql(totals)) or sink.rows("table v") == source.rows(query))
     assert seen <= {old, (old[0] + old[1], old[1])}
 
@@ -122,9 +126,16 @@ def test_values_compare_as_at_the_source_all_the_way(shop, source, sink):
 
 def test_history_has_what_each_transaction_made_of_the_view(shop, source, sink):
     shop.edit(view=[{"name": "public.v", "query": JOIN, "write-mode": "history"}]).run()
-    source.sql("update orders set total = -1 where id = 1; update customers set name = 'a' where id = 1", "update customers set name = 'b' where id = 1")
+    source.sql(
+        "update orders set total = -1 where id = 1; update customers set name = 'a' where id = 1",
+        "update customers set name = 'b' where id = 1",
+    )
     shop.run()
-    assert sink.sql("select total, name from v where id = 1 order by _valid_from") == [(1, "name 1"), (-1, "a"), (-1, "b")]
+    assert sink.sql("select total, name from v where id = 1 order by _valid_from") == [
+        (1, "name 1"),
+        (-1, "a"),
+        (-1, "b"),
+    ]
 
 
 @pytest.mark.parametrize("query", ["SELECT max(n), count(*) FROM bag", "SELECT a.n, b.n AS m FROM bag a, bag b"])

@@ -15,6 +15,8 @@ def test_each_query_equals_postgres_after_inserts_updates_and_deletes(pipeline, 
         for number, query in tpch.QUERIES.items():
             wanted = sorted(source.sql(query))
             assert sorted(sink.sql(f"table q{number}")) == wanted, f"query {number}"
-            assert wanted and None not in wanted[0] and wanted != earlier.get(number), f"query {number} tests too little"
+            assert wanted and None not in wanted[0] and wanted != earlier.get(number), (
+                f"query {number} tests too little"
+            )
             earlier[number] = wanted
     made.call("verify")

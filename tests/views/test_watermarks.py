@@ -48,7 +48,13 @@ def test_a_longer_delay_needs_no_rebuild_and_opens_no_window_again(pipeline):
     assert "it is late" in cause
 
 
-@pytest.mark.parametrize("window, ends", [("HOP", lambda t: range(t // 10 * 10 + 10, t + 31, 10)), ("CUMULATE", lambda t: range(t // 10 * 10 + 10, t // 30 * 30 + 31, 10))])
+@pytest.mark.parametrize(
+    "window, ends",
+    [
+        ("HOP", lambda t: range(t // 10 * 10 + 10, t + 31, 10)),
+        ("CUMULATE", lambda t: range(t // 10 * 10 + 10, t // 30 * 30 + 31, 10)),
+    ],
+)
 def test_it_equals_the_query_over_the_rows_that_were_not_late(pipeline, window, ends):
     query = f"""SELECT {END}, g, count(*) AS n, count(DISTINCT n) AS kinds, max(n) AS last
                 FROM TABLE({window}(TABLE t, DESCRIPTOR(`at`), INTERVAL '10' SECOND, INTERVAL '30' SECOND))

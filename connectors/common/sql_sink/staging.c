@@ -154,7 +154,7 @@ int tr_staging_load(tr_database *self, const char *note, tr_error *error)
                            .replaces = replaces,
                            .keeps = json_is_true(json_object_get(json, "keeps")),
                            .first = first,
-.beside = tr_flag_in(json, "beside"),
+                           .beside = tr_flag_in(json, "beside"),
                            .ended = ended});
     self->merge_due |= ended;
     return 0;

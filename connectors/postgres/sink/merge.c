@@ -157,7 +157,8 @@ static void add_paired_merge(const tr_pg_builder *self, size_t number)
     TR_SQL(self, " WHERE t.ctid IS NULL OR v.at IS NULL OR NOT ");
     add_equality(self);
     TR_SQL(self, "), gone%zu AS (DELETE FROM %s t USING differing%zu d", number, rows, number);
-    TR_SQL(self, " WHERE t.ctid = d.was AND t.tableoid = d.holder AND EXISTS (TABLE differing%zu) RETURNING 1),", number);
+    TR_SQL(self, " WHERE t.ctid = d.was AND t.tableoid = d.holder AND EXISTS (TABLE differing%zu) RETURNING 1),",
+           number);
     TR_SQL(self, " added%zu AS (", number);
     tr_pg_build_insert(self);
     TR_SQL(self, " WHERE (SELECT count(*) FROM gone%zu) >= 0 AND EXISTS (TABLE differing%zu)", number, number);

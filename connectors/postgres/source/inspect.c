@@ -223,8 +223,7 @@ static void check_publication(report *self, const tr_pg_catalog *catalog, bool m
         check_creation(self, catalog, may_create, server_version);
 }
 
-int tr_pg_survey(tr_pg_catalog *catalog, tr_pg *pg, tr_survey *survey, tr_diagnostics *diagnostics,
-                 tr_error *error)
+int tr_pg_survey(tr_pg_catalog *catalog, tr_pg *pg, tr_survey *survey, tr_diagnostics *diagnostics, tr_error *error)
 {
     const tr_pg_settings *settings = catalog->settings;
     report self = {settings, diagnostics, survey->sql, survey};

@@ -4,8 +4,7 @@
 #include "connectors/postgres/source/catalog.h"
 #include "core/cdc/source.h"
 
-int tr_pg_survey(tr_pg_catalog *catalog, tr_pg *pg, tr_survey *survey, tr_diagnostics *diagnostics,
-                 tr_error *error);
+int tr_pg_survey(tr_pg_catalog *catalog, tr_pg *pg, tr_survey *survey, tr_diagnostics *diagnostics, tr_error *error);
 
 /* Says why the table cannot be captured, with the fix, in text that the caller frees; or NULL. A table that only waits
  * to be added to tailrace's own publication can be. With `copying` it must be readable as well. */

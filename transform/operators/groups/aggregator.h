@@ -17,7 +17,7 @@ typedef struct {
     const tr_host *host;
     int (*emit)(void *context, const tr_change *changes, size_t count, tr_error *);
     void *context;
-    bool may_miss_rows; /* the view has `rebuild: empty` */
+    bool may_miss_rows;          /* the view has `rebuild: empty` */
     const tr_batch_order *order; /* of the batch that is being applied; needed for a watermark */
 } tr_aggregator_setup;
 

@@ -211,8 +211,10 @@ static int publish(tr_aggregator *self, const tr_change *latest, bool whole, boo
         TR_TRY(tr_project_records(&self->chunk, &plan->columns, false, error));
     }
 
-    tr_change model = {
-        .op = self->reading ? TR_READ : TR_INSERT, .table = plan->output, .provenance = latest ? latest->provenance : NULL, .offset = latest ? latest->offset : 0};
+    tr_change model = {.op = self->reading ? TR_READ : TR_INSERT,
+                       .table = plan->output,
+                       .provenance = latest ? latest->provenance : NULL,
+                       .offset = latest ? latest->offset : 0};
     for (outcome *result = work.outcomes; result < work.outcomes + work.count; result++) {
         if (result->rows.failure && last_chance) {
             TR_TRY(reject_group(self, result, error));

@@ -60,7 +60,7 @@ struct tr_aggregator {
     const tr_view_plan *plan;
     tr_aggregator_setup setup;
     bool silent;
-    bool reading; /* new rows are sent as TR_READ */
+    bool reading;            /* new rows are sent as TR_READ */
     bool has_put_off;        /* known, to save a look in the store for each commit */
     bool costly;             /* a group's rows take a scan of the store */
     const tr_cause *refusal; /* why the last steps that were tried could not be taken; in step_arena */
