@@ -1,4 +1,4 @@
-# Prometheus alert rules for tailrace. docs/operating.md says what to do about each.
+# Prometheus alert rules for tailrace. docs/operating/day-to-day.md says what to do about each.
 # They assume that the daemons are scraped as the job `tailrace`.
 groups:
   - name: tailrace

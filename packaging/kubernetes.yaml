@@ -1,4 +1,4 @@
-# One pipeline, with a volume for its state. docs/containers.md explains it.
+# One pipeline, with a volume for its state. docs/operating/containers.md explains it.
 apiVersion: v1
 kind: ConfigMap
 metadata:

@@ -255,7 +255,7 @@ char *tr_kafka_cluster_id(tr_kafka_client *client)
     return copy;
 }
 
-#define ACL "; docs/kafka.md lists the ACLs that tailrace needs"
+#define ACL "; docs/connectors/kafka.md lists the ACLs that tailrace needs"
 #define NO_TRANSACTIONS "; if this cluster has no transactions, set sink.delivery-guarantee: at-least-once"
 #define TAKEN_OVER "; another process has taken the pipeline over, or the transaction outlived transaction.timeout.ms"
 #define REBALANCED "; the group has given this process's partitions to another"

@@ -1,4 +1,4 @@
-# Goes on from where a stopped Debezium connector left its slot, into the same topics. docs/kafka.md has the steps.
+# Goes on from where a stopped Debezium connector left its slot, into the same topics. docs/connectors/kafka.md has the steps.
 source:
   type: postgres
   hostname: 127.0.0.1

@@ -1,4 +1,4 @@
-"""TLS, SASL and the ACLs that docs/kafka.md lists."""
+"""TLS, SASL and the ACLs that docs/connectors/kafka.md lists."""
 
 import confluent_kafka
 import pytest

@@ -27,7 +27,7 @@ def expect_current_end(path, wanted):
 
 
 def test_the_option_reference_is_current():
-    expect_current_end(ROOT / "docs/options.md", generate.reference(generate.option_tables()))
+    expect_current_end(ROOT / "docs/generated/options.md", generate.reference(generate.option_tables()))
 
 
 def test_the_schema_is_current():
@@ -35,7 +35,7 @@ def test_the_schema_is_current():
 
 
 def test_the_table_of_metrics_is_current():
-    expect_current_end(ROOT / "docs/operating.md", generate.metric_table())
+    expect_current_end(ROOT / "docs/operating/day-to-day.md", generate.metric_table())
 
 
 @pytest.fixture(scope="module")

@@ -78,5 +78,5 @@ def test_only_metrics_and_labels_that_exist_are_used():
 
 
 def test_the_manual_says_what_to_do_about_each_alert():
-    page = (ROOT / "docs/operating.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/operating/day-to-day.md").read_text(encoding="utf-8")
     assert re.findall(r"^\| `(Tailrace\w+)`", page, re.M) == [rule["alert"] for rule in RULES]

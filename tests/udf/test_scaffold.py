@@ -46,6 +46,6 @@ def test_mistakes_write_nothing(tmp_path):
 
 def test_the_guide_shows_only_code_that_is_built():
     sources = "".join(path.read_text() for path in (ROOT / "examples/udf").rglob("*.[ch]"))
-    blocks = re.findall(r"```c\n(.*?)```", (ROOT / "docs/writing-functions.md").read_text(), re.S)
+    blocks = re.findall(r"```c\n(.*?)```", (ROOT / "docs/functions/c.md").read_text(), re.S)
     assert len(blocks) >= len(ROWS)
     assert [block for block in blocks if block not in sources] == []

@@ -1,4 +1,4 @@
-"""docs/functions.md against the table of built-ins. UPDATE_DOCS=1 rewrites the page's tables instead of failing."""
+"""docs/generated/functions.md against the table of built-ins. UPDATE_DOCS=1 rewrites the page's tables instead of failing."""
 
 import itertools
 import os
@@ -8,7 +8,7 @@ from support.daemon import ROOT
 
 from .probe import ask
 
-PAGE = ROOT / "docs" / "functions.md"
+PAGE = ROOT / "docs/generated/functions.md"
 MARK = "<!-- The rest is generated: UPDATE_DOCS=1 python3 -m pytest tests/values/test_reference.py -->\n"
 
 
@@ -56,7 +56,7 @@ def test_the_page_is_current(rows):
     wanted = page[: page.index(MARK)] + MARK + tables(rows)
     if os.environ.get("UPDATE_DOCS"):
         PAGE.write_text(page := wanted, encoding="utf-8")
-    assert page == wanted, f"docs/functions.md is stale. {MARK}"
+    assert page == wanted, f"docs/generated/functions.md is stale. {MARK}"
 
 
 def test_every_example(rows):
