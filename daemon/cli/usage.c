@@ -109,7 +109,7 @@ static void add_synopsis(tr_buffer *out, const command *c)
 static void print_overview(FILE *to)
 {
     fputs("Usage: tailrace COMMAND [OPTION...]\n\n"
-          "Takes changes from PostgreSQL or Kafka through SQL and your own functions to a sink, exactly once.\n\n",
+          "Takes changes from PostgreSQL, MySQL or Kafka through SQL and your own functions to a sink.\n\n",
           to);
     for (size_t i = 0; i < TR_COUNT(commands); i++) {
         TR_AUTO(tr_buffer) synopsis = {0};

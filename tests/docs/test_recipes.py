@@ -1,8 +1,9 @@
 """The recipes do what their pages show. Those that need Kafka or OpenSearch are in those servers' xdist groups."""
 
 import pytest
+from support.daemon import ROOT
 from support.http_servers import Search
-from support.manual import follow_recipe
+from support.manual import Reader, blocks, follow_recipe
 from support.redis_server import RedisServer
 
 
@@ -27,3 +28,18 @@ def test_the_search_index(shared, tmp_path):
 @pytest.mark.parametrize("name", ["outbox.md", "from-flink-cdc.md"])
 def test_into_kafka(name, broker, tmp_path):
     follow_recipe(name, tmp_path, {9092: broker.port})
+
+
+def test_the_readmes_pipeline(tmp_path):
+    tables = """create table customers(id int primary key, email text, city text);
+                create table orders(id int primary key, customer_id int, total numeric(8, 2));
+                insert into customers values (1, 'a@example.org', 'London'), (2, 'g@example.org', 'New York');
+                insert into orders values (1, 1, 20), (2, 2, 120), (3, 1, 35);"""
+    pipeline, result = blocks(ROOT / "README.md")[:2]
+    query = "\\c warehouse\nselect * from revenue order by city"
+    with Reader(tmp_path) as reader:
+        reader.follow([("sql", tables), pipeline, ("sh", "tailrace run shop.yaml"), ("sql", query), result])
+        reader.expect(
+            lambda: reader.psql("\\t\nselect c::text from customers c order by id", "app", "warehouse"),
+            ' (1,London)\n (2,"New York")',
+        )

@@ -35,7 +35,7 @@ def test_the_schema_is_current():
 
 
 def test_the_table_of_metrics_is_current():
-    expect_current_end(ROOT / "docs/operating/day-to-day.md", generate.metric_table())
+    expect_current_end(ROOT / "docs/generated/metrics.md", generate.metric_table())
 
 
 @pytest.fixture(scope="module")

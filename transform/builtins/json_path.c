@@ -225,7 +225,7 @@ static int at_path(tr_invocation *call, const tr_value *arguments, tr_value *res
 const tr_builtin tr_json_path_builtins[] = {
     {"JSON_VALUE", "(ANY json, STRING path, ANY...) -> STRING", at_path, SEES_NULLS,
      "The string, number or boolean at a path in a STRING or a VARIANT, as text. NULL if there is no such scalar, or if "
-     "the JSON is malformed. See [paths and clauses](#json-paths).",
+     "the JSON is malformed. See [paths and clauses](../sql/function-notes.md#json-paths).",
      {"JSON_VALUE('{\"items\": [{\"n\": 2}]}', '$.items[0].n' RETURNING INT) + 1", "3"}, bind_path, VALUE},
     {"JSON_QUERY", "(ANY json, STRING path, ANY...) -> VARIANT", at_path, SEES_NULLS,
      "The array or object at a path, likewise. A path with `*` gives an array of all that it leads to.",
