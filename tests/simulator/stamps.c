@@ -52,7 +52,30 @@ static bool same_origin(const replica_table *t, const replica_row *truncate, con
     return !origin || origin == replica_cell(t, r, "origin");
 }
 
-/* A delete has the row's last values. So it finds its row by the note too, as it must if the key was another then. */
+static bool same_values(const replica_table *t, const replica_row *a, const replica_row *b)
+{
+    for (int c = 0; c < MOST_COLUMNS; c++)
+        if (t->columns[c] && t->columns[c][0] != '_' && a->cells[c] != b->cells[c])
+            return false;
+    return true;
+}
+
+/*
+ * The key may have been another when the change was written, so a row is also found by its note. But a copy that finds
+ * a row under a new key adds it before it deletes the old one, and both have the note. So such a delete goes by the
+ * row's last values, which it has.
+ */
+static bool supersedes(const tr_table *shape, const replica_table *t, const replica_row *change, const replica_row *r)
+{
+    const char *op = replica_cell(t, change, "_op"), *note = replica_cell(t, change, "note");
+    if (tr_same(op, "truncate"))
+        return same_origin(t, change, r);
+    if (tr_same(op, "delete") && past.rekeyed && shape->key.count)
+        return same_values(t, change, r);
+    bool same_note = note && note == replica_cell(t, r, "note") && same_origin(t, change, r);
+    return ((past.rekeyed || !shape->key.count) && same_note) || replica_same_row(shape, t, change, t, r);
+}
+
 static void replay_changes(const tr_table *shape, replica_table *t)
 {
     replica_table changes = *t;
@@ -61,16 +84,12 @@ static void replay_changes(const tr_table *shape, replica_table *t)
         qsort_r(changes.rows.items, changes.rows.count, sizeof(replica_row), by_position, t);
     for (size_t i = 0; i < changes.rows.count; i++) {
         const replica_row *change = &changes.rows.items[i];
-        const char *op = replica_cell(t, change, "_op"), *note = replica_cell(t, change, "note");
-        bool truncates = tr_same(op, "truncate"), deletes = tr_same(op, "delete");
-        for (size_t at = t->rows.count; (shape->key.count || truncates || deletes) && at-- > 0;) {
-            const replica_row *r = &t->rows.items[at];
-            bool same_note = (past.rekeyed || !shape->key.count) && note && note == replica_cell(t, r, "note") &&
-                             same_origin(t, change, r);
-            if (truncates ? same_origin(t, change, r) : same_note || replica_same_row(shape, t, change, t, r))
+        const char *op = replica_cell(t, change, "_op");
+        bool removes = tr_same(op, "truncate") || tr_same(op, "delete");
+        for (size_t at = t->rows.count; (shape->key.count || removes) && at-- > 0;)
+            if (supersedes(shape, t, change, &t->rows.items[at]))
                 remove_row(t, at);
-        }
-        if (!truncates && !deletes)
+        if (!removes)
             TR_PUSH(t->rows, *change);
     }
     free(changes.rows.items);
