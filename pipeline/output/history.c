@@ -61,26 +61,30 @@ static void send_removal(const tr_stamping *self, const tr_value *key, int64_t f
 }
 
 /* A version that an unfinished snapshot made is not in the table yet, and may never get there. Before anything but that
- * snapshot builds on it, it is put there. */
-static void publish_staged(const tr_stamping *self, tr_ledger_entry *entry)
+ * snapshot builds on it, it is put there. Returns whether that was done. */
+static bool publish_staged(const tr_stamping *self, tr_ledger_entry *entry)
 {
     const tr_ledger_header *header = &self->ledger->header;
     int64_t transaction = entry->since.transaction;
     if (!header->snapshot_us || !entry->live || transaction % 2 || transaction / 2 <= header->expired.time_us ||
         (is_staged(self) && transaction / 2 == header->snapshot_us))
-        return;
+        return false;
     const tr_value *row = tr_ledger_keep(self->ledger, entry, &self->output->stamped_cells);
     if (entry->earlier_from_us)
         send_end(self, row, entry->earlier_from_us, entry->since.time_us);
     tr_stamping_send(self, TR_INSERT, NULL, from(self, tr_stamping_row(self, row), entry->since.time_us));
     entry->since.transaction = entry->earlier_from_us = 0;
+    entry->epoch = header->epoch;
+    return true;
 }
 
 /* Ends the entry's version, if it has one, and leaves the entry at the moment when the next one begins. */
 static void end_version(const tr_stamping *self, const tr_value *key, tr_ledger_entry *entry, tr_moment moment)
 {
     tr_moment at = next_moment(self, entry, moment);
-    if (entry->live && !(is_staged(self) && at.time_us == moment.time_us))
+    /* The sink ends what the snapshot lacks, but a version that was sent during the snapshot counts as part of it. */
+    bool sink_ends_it = is_staged(self) && at.time_us == moment.time_us && entry->epoch != self->ledger->header.epoch;
+    if (entry->live && !sink_ends_it)
         send_end(self, key, entry->since.time_us, at.time_us);
     entry->earlier_from_us = entry->live ? entry->since.time_us : 0;
     entry->earlier_hash = entry->live ? tr_ledger_hash(self->ledger, entry->row) : 0;
@@ -104,11 +108,11 @@ static int arrive(const tr_stamping *self, tr_value *row, tr_ledger_entry *entry
 {
     tr_ledger *ledger = self->ledger;
     tr_moment moment = is_staged(self) ? moment_of_snapshot(ledger) : self->moment;
-    publish_staged(self, entry);
+    bool published = publish_staged(self, entry);
     if (tr_ledger_is_unchanged(ledger, entry, row)) {
         if (is_staged(self))
             send_version(self, TR_READ, row, entry->since.time_us);
-        if (entry->epoch == ledger->header.epoch)
+        if (!published && entry->epoch == ledger->header.epoch)
             return 0;
     } else if (!began_in(entry, moment)) {
         end_version(self, row, entry, moment);
@@ -189,12 +193,12 @@ static int take_truncate(const tr_stamping *self, tr_error *error)
     return 0;
 }
 
-/* The ledger has the versions of an interrupted snapshot, which the sink never got. So the next one keeps its time. */
+/* A snapshot that begins again takes a later time too. Some versions of the interrupted one may be in the table, and
+ * this one must be able to end them. */
 static void begin_snapshot(const tr_stamping *self)
 {
     tr_ledger_header *header = &self->ledger->header;
-    if (!header->snapshot_us || header->latest.time_us > header->snapshot_us)
-        header->snapshot_us = after_all(self, (tr_moment){self->moment.time_us}).time_us;
+    header->snapshot_us = after_all(self, (tr_moment){self->moment.time_us}).time_us;
     header->epoch++;
     self->ledger->unsaved = true;
 }

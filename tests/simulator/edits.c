@@ -19,6 +19,8 @@ void note_attached(int index, int parent)
 
 static tr_keeping any_keeping(void)
 {
+    if (with(WITH_RESTLESS_COPIES))
+        return one_in(4) ? TR_KEEPS_CHANGES : TR_KEEPS_VERSIONS;
     return with(WITH_WRITE_MODES) && !with(WITH_LOG) ? (tr_keeping)roll(TR_KEEPS_CHANGES + 1) : TR_KEEPS_CURRENT;
 }
 

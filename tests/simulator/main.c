@@ -3,6 +3,8 @@
  *
  *   simulator FIRST [COUNT]   runs so many seeds, and prints the steps of each one that fails
  *   simulator FIRST aloud     runs one, with the pipeline's log and all that the sink is sent
+ *
+ * Seeds from 1000000 on dwell on history and append tables, and on copies that begin again.
  */
 #include <inttypes.h>
 #include <signal.h>
@@ -24,7 +26,7 @@
 #include "tests/simulator/store.h"
 #include "tests/simulator/story.h"
 
-enum { STEPS = 60, MOST_TRIES = 24 };
+enum { STEPS = 60, MOST_TRIES = 24, FIRST_RESTLESS_SEED = 1000000 };
 
 const tr_source_type *const tr_source_types[] = {&world_source, NULL};
 const tr_sink_type *const tr_sink_types[] = {&database_sink, &log_sink, NULL};
@@ -200,7 +202,7 @@ static outcome take_step(void)
         step_ddl();
     else if (choice < 28)
         step_edit();
-    else if (choice == 28 && index >= 0)
+    else if ((choice == 28 || (choice > 35 && with(WITH_RESTLESS_COPIES))) && index >= 0)
         request_snapshot(version_of(index)->name, false);
     else if (choice == 29 && index >= 0)
         return step_rebuild(index);
@@ -235,6 +237,8 @@ static bool run_seed(uint64_t seed, bool aloud)
     features = 0;
     for (feature f = 0; f < FEATURES; f++)
         features |= (unsigned)(f == WITH_LOG || f == WITH_DUPLICATE_KEYS ? one_in(4) : !one_in(sparseness)) << f;
+    if (seed >= FIRST_RESTLESS_SEED)
+        features = (features & ~(1U << WITH_LOG)) | 1U << WITH_WRITE_MODES | 1U << WITH_RESTLESS_COPIES;
     create_first_tables();
     choose_first_wishes();
     outcome last = BEHIND;

@@ -575,8 +575,8 @@ static int take_chunk(reader *self, tracked *t)
     progress *p = &t->progress;
     int present = cataloged(t->name);
     const version *v = version_at(present);
-    t->chunk =
-        tr_copy_chunk_plan(&t->copy, !v->keyless, p->version == present && v->removals == p->removals && !one_in(16));
+    bool resumes = p->version == present && v->removals == p->removals && !one_in(with(WITH_RESTLESS_COPIES) ? 5 : 16);
+    t->chunk = tr_copy_chunk_plan(&t->copy, !v->keyless, resumes);
     if (!t->chunk.resumed) {
         adopt(t, present);
         p->append_only = file.tables[t->name].mode == TR_APPEND_ONLY;

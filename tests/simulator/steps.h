@@ -24,7 +24,9 @@ typedef enum {
     WITH_STALE_FILES,
     WITH_WRITE_MODES,
     WITH_PAUSES,
-    FEATURES
+    FEATURES,
+    /* Not left to chance: history and append tables, whose copies are frequent and often begin again. */
+    WITH_RESTLESS_COPIES = FEATURES
 } feature;
 
 extern unsigned features;

@@ -27,3 +27,16 @@ def test_a_seed_replays_exactly(seed):
         return [line for line in lines if line.lstrip().startswith(("sink: ", "run", "alter", "insert", "caught up"))]
 
     assert story() == story() != []
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(1013, id="a copy finds a row under a new key"),
+        pytest.param(1000054, id="a first copy begins again and lacks a row"),
+        pytest.param(1000071, id="a copy begins again and finds a row changed"),
+        pytest.param(1000130, id="a change amid a copy that begins again"),
+    ],
+)
+def test_a_seed_that_found_a_fault(seed):
+    assert simulate(seed).stdout.startswith("1 seeds, 0 failed")
