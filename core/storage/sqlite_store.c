@@ -14,11 +14,16 @@ enum { FORMAT_VERSION = 1 };
  */
 enum { SMALL_VALUE_BYTES = 1400 };
 
+/* One statement for many small puts keeps its place in the tree between them. */
+enum { PUTS_AT_ONCE = 64 };
+#define FOUR(row) row ", " row ", " row ", " row
+
 enum {
     GET,
     GET_LARGE,
     PUT,
     PUT_OVER_SMALL,
+    PUT_MANY_OVER_SMALL,
     PUT_LARGE,
     REMOVE,
     REMOVE_SMALL,
@@ -38,6 +43,8 @@ static const char *const statement_texts[STATEMENT_COUNT] = {
     [GET_LARGE] = "SELECT value FROM large WHERE key = ?1",
     [PUT] = "REPLACE INTO entries VALUES (?1, ?2)",
     [PUT_OVER_SMALL] = "INSERT INTO entries VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = ?2 WHERE value NOT NULL",
+    [PUT_MANY_OVER_SMALL] = ("INSERT OR FAIL INTO entries VALUES " FOUR(
+        FOUR(FOUR("(?, ?)"))) " ON CONFLICT DO UPDATE SET value = excluded.value WHERE value NOT NULL"),
     [PUT_LARGE] = "INSERT INTO large VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = ?2",
     [REMOVE] = "DELETE FROM entries WHERE key = ?1",
     [REMOVE_SMALL] = "DELETE FROM entries WHERE key = ?1 AND value NOT NULL",
@@ -57,6 +64,11 @@ typedef struct {
     sqlite3 *database;
     sqlite3_stmt *statements[STATEMENT_COUNT];
     tr_buffer range_end;
+
+    /* The small puts that SQLite has yet to get: each key, and then its value. */
+    tr_bytes waiting[2 * PUTS_AT_ONCE];
+    size_t waiting_count;
+    tr_arena waiting_arena;
 } sqlite_store;
 
 static int fail(const sqlite_store *store, tr_error *error)
@@ -137,16 +149,8 @@ static int read_value(sqlite_store *store, int which, tr_bytes key, tr_buffer *v
     return result;
 }
 
-static int store_get(tr_store *base, tr_bytes key, tr_buffer *value, tr_error *error)
+static int put_now(sqlite_store *store, tr_bytes key, tr_bytes value, tr_error *error)
 {
-    sqlite_store *store = (sqlite_store *)base;
-    TR_TRY(begin(store, error));
-    return read_value(store, GET, key, value, error);
-}
-
-static int store_put(tr_store *base, tr_bytes key, tr_bytes value, tr_error *error)
-{
-    sqlite_store *store = (sqlite_store *)base;
     bool small = value.length <= SMALL_VALUE_BYTES;
     int done = small ? change(store, PUT_OVER_SMALL, key, &value, error) : 0;
     if (done != 0)
@@ -156,9 +160,48 @@ static int store_put(tr_store *base, tr_bytes key, tr_bytes value, tr_error *err
     return 0;
 }
 
+/* If one of many replaces a large value, all are put again one by one. */
+static int put_waiting(sqlite_store *store, tr_error *error)
+{
+    size_t count = store->waiting_count;
+    bool done = false;
+    store->waiting_count = 0;
+    if (count == TR_COUNT(store->waiting)) {
+        TR_TRY(begin(store, error));
+        for (size_t i = 0; i < count; i++)
+            bind_bytes(store->statements[PUT_MANY_OVER_SMALL], (int)i + 1, store->waiting[i]);
+        TR_TRY(execute(store, PUT_MANY_OVER_SMALL, error));
+        done = sqlite3_changes(store->database) == PUTS_AT_ONCE;
+    }
+    for (size_t i = 0; !done && i < count; i += 2)
+        TR_TRY(put_now(store, store->waiting[i], store->waiting[i + 1], error));
+    if (count)
+        tr_arena_reset(&store->waiting_arena);
+    return 0;
+}
+
+static int store_get(tr_store *base, tr_bytes key, tr_buffer *value, tr_error *error)
+{
+    sqlite_store *store = (sqlite_store *)base;
+    TR_TRY(put_waiting(store, error));
+    TR_TRY(begin(store, error));
+    return read_value(store, GET, key, value, error);
+}
+
+static int store_put(tr_store *base, tr_bytes key, tr_bytes value, tr_error *error)
+{
+    sqlite_store *store = (sqlite_store *)base;
+    if (value.length > SMALL_VALUE_BYTES || key.length > SMALL_VALUE_BYTES)
+        return put_waiting(store, error) < 0 ? -1 : put_now(store, key, value, error);
+    store->waiting[store->waiting_count++] = tr_bytes_copy(&store->waiting_arena, key);
+    store->waiting[store->waiting_count++] = tr_bytes_copy(&store->waiting_arena, value);
+    return store->waiting_count < TR_COUNT(store->waiting) ? 0 : put_waiting(store, error);
+}
+
 static int store_remove(tr_store *base, tr_bytes key, tr_error *error)
 {
     sqlite_store *store = (sqlite_store *)base;
+    TR_TRY(put_waiting(store, error));
     int done = change(store, REMOVE_SMALL, key, NULL, error);
     if (done == 0)
         done = change(store, REMOVE_LARGE, key, NULL, error) < 0 ? -1 : change(store, REMOVE, key, NULL, error);
@@ -169,6 +212,7 @@ static int store_remove_prefix(tr_store *base, tr_bytes prefix, tr_error *error)
 {
     sqlite_store *store = (sqlite_store *)base;
     tr_bytes end = range_end(store, prefix);
+    TR_TRY(put_waiting(store, error));
     TR_TRY(change(store, REMOVE_RANGE, prefix, &end, error));
     TR_TRY(change(store, REMOVE_LARGE_RANGE, prefix, &end, error));
     return 0;
@@ -188,6 +232,7 @@ static int scan_range(sqlite_store *store, tr_bytes low, tr_bytes end, bool reve
                       void *context, tr_error *error)
 {
     sqlite3_stmt *statement = store->statements[reverse ? SCAN_BACK : SCAN];
+    TR_TRY(put_waiting(store, error));
     TR_TRY(begin(store, error));
     bind_bytes(statement, 1, low);
     bind_bytes(statement, 2, end);
@@ -216,6 +261,7 @@ static int store_seek(tr_store *base, tr_bytes prefix, tr_bytes from, bool rever
 static int store_commit(tr_store *base, tr_error *error)
 {
     sqlite_store *store = (sqlite_store *)base;
+    TR_TRY(put_waiting(store, error));
     return sqlite3_get_autocommit(store->database) ? 0 : execute(store, COMMIT, error);
 }
 
@@ -227,6 +273,7 @@ static void close_store(sqlite_store *store)
     if (store->lock_fd >= 0)
         close(store->lock_fd);
     tr_buffer_free(&store->range_end);
+    tr_arena_free(&store->waiting_arena);
     free(store->path);
     free(store);
 }

@@ -124,6 +124,24 @@ TEST(a_commit_larger_than_the_cache_is_taken_back)
     nftw(directory, remove_path, 8, FTW_DEPTH | FTW_PHYS);
 }
 
+TEST(many_small_values_replace_some_large_ones)
+{
+    static char large[VALUE_BYTES];
+    make_directory();
+    tr_store *store;
+    CHECK_INT(open_store(&host, "plain", true, &store, &error), 0);
+    for (int i = 0; i < 300; i += 150)
+        CHECK_INT(store->put(store, key_of(1, i), (tr_bytes){large, sizeof large}, &error), 0);
+    for (int i = 0; i < 300; i++)
+        CHECK_INT(store->put(store, key_of(1, i), (tr_bytes){large, (size_t)i % 7}, &error), 0);
+    CHECK_INT(store->remove(store, key_of(1, 299), &error), 0);
+    for (int i = 0; i < 300; i++)
+        CHECK(i == 299 ? store->get(store, key_of(1, i), &value, &error) == 0
+                       : store->get(store, key_of(1, i), &value, &error) == 1 && value.length == (size_t)i % 7);
+    store->close(store);
+    nftw(directory, remove_path, 8, FTW_DEPTH | FTW_PHYS);
+}
+
 /* Enough keys of each kind for a write-back in slices. A key's value is `length` times `letter`; 0 is none. */
 enum { KINDS = 2, NUMBERS = 12000, LONGEST = 300 };
 

@@ -252,7 +252,7 @@ def join_scale(bench: Any) -> Result:
 
 
 def view_budget(bench: Any) -> Result:
-    """All orders are one customer's, who is then renamed. At full scale the state is more than ten times the budget."""
+    """All orders are one customer's, who is then renamed. At full scale the state is more than ten times the cache."""
     count = bench.scaled(10_000_000)
     made = joined_orders(bench.folder, count, 1, "o.id, o.note, c.name")
     load = catch_up(made)
