@@ -10,6 +10,9 @@
 /* What a "filled" note says, besides TR_DATABASE_STALE. */
 #define CURRENT "current"
 #define LOST "lost"
+/* The note of a stage that was lost after its copy had ended; it names the table. The pipeline takes the old rows for
+ * gone, so the next copy replaces them even if it says to keep rows. */
+#define UNREPLACED "unreplaced"
 
 int tr_database_check_version(int64_t version, tr_error *error)
 {
@@ -46,6 +49,8 @@ int tr_database_lose_staging(tr_database *self, tr_staging *staging, tr_error *e
     tables[lacking->count] =
         (tr_pair){name, tr_arena_format(&self->arena, "the sink has lost its unfinished copy of %s", name)};
     *lacking = (tr_pairs){tables, lacking->count + 1};
+    if (staging->ended)
+        tr_database_set_note(self, UNREPLACED, staging->name, name);
     return tr_staging_drop(self, staging, error);
 }
 
@@ -214,6 +219,25 @@ static void keep_rows(tr_staging *staging)
     staging->keeps = true;
 }
 
+static bool copy_keeps(tr_database *self, const tr_change *bound, tr_pairs scope)
+{
+    return (bound->flags & TR_SNAPSHOT_KEEPS) &&
+           !tr_database_note(self, UNREPLACED, tr_staging_name(self, bound->table, scope));
+}
+
+/* A note made under the other kind of scope goes too, or it would wait to remove rows that are written later. */
+static void forget_unreplaced(tr_database *self, const tr_change *end, tr_pairs scope)
+{
+    const tr_table *table = end->table;
+    tr_database_set_note(self, UNREPLACED, tr_staging_name(self, table, scope), NULL);
+    tr_database_set_note(self, UNREPLACED, tr_staging_name(self, table, (tr_pairs){0}), NULL);
+    if (scope.count || !(end->flags & TR_SNAPSHOT_AGAIN))
+        return;
+    TR_CHECKPOINT_EACH (key, &self->notes, NOTE_PREFIX UNREPLACED ":")
+        if (tr_same(tr_checkpoint_get(&self->notes, key), table->full_name))
+            tr_database_set_note(self, UNREPLACED, key + strlen(NOTE_PREFIX UNREPLACED ":"), NULL);
+}
+
 /* A table that has become a merged one, or ceased to be, never ends a copy that began under the other kind of scope. */
 static int drop_outdated(tr_database *self, const tr_table *table, tr_pairs scope, tr_error *error)
 {
@@ -245,7 +269,7 @@ static int begin_copy(tr_database *self, const tr_change *change, tr_error *erro
     if (!scope.count || (staging && staging->queued) || tr_staging_find(self, table, (tr_pairs){0}))
         TR_TRY(tr_merge_now(self, table, error));
     staging = tr_staging_find(self, table, scope);
-    bool again = change->flags & TR_SNAPSHOT_AGAIN, keeps = change->flags & TR_SNAPSHOT_KEEPS;
+    bool again = change->flags & TR_SNAPSHOT_AGAIN, keeps = copy_keeps(self, change, scope);
     bool beside = change->flags & TR_SNAPSHOT_BESIDE;
     self->copying |= !again;
     if (tr_map_get(&self->lost, table->full_name) && (again || !(change->flags & TR_SNAPSHOT_RESUMED)))
@@ -282,11 +306,14 @@ static int begin_copy(tr_database *self, const tr_change *change, tr_error *erro
 
 static int end_copy(tr_database *self, const tr_change *change, tr_error *error)
 {
-    tr_staging *staging = tr_staging_find(self, change->table, tr_scope_of(self, change));
+    tr_pairs scope = tr_scope_of(self, change);
+    tr_staging *staging = tr_staging_find(self, change->table, scope);
+    bool keeps = copy_keeps(self, change, scope);
+    forget_unreplaced(self, change, scope);
     if (!staging)
         return mark_snapshot(self, change->table, true, error);
     /* The stage may have been begun without the flag, by an earlier session or for another merged table. */
-    if (change->flags & TR_SNAPSHOT_KEEPS) {
+    if (keeps) {
         keep_rows(staging);
         staging->marks = tr_marks_of(self, change);
     }
