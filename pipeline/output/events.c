@@ -6,7 +6,7 @@
 #include "pipeline/output/internal.h"
 
 /* A new flow takes over a sink table whose rows are all leftovers, or are its own table's from before a rename. */
-static void take_over(tr_output *o, tr_flow *flow)
+static int take_over(tr_output *o, tr_flow *flow, tr_error *error)
 {
     tr_flow_list others = flow->target->flows;
     uint64_t id = flow->input->result->table->id;
@@ -14,12 +14,13 @@ static void take_over(tr_output *o, tr_flow *flow)
         const tr_flow *other = others.items[i];
         bool renamed = id && other->state == TR_FLOW_DETACHED && other->schema && other->schema->id == id;
         if (other != flow && tr_flow_is_member(other) && !renamed)
-            return;
+            return 0;
     }
     for (size_t i = 0; !flow->target->planned && i < others.count; i++) {
         tr_flow *other = others.items[i];
         if (other == flow || !other->written)
             continue;
+        TR_TRY(tr_stamping_take_over(o, flow, other, error));
         flow->schema = other->schema;
         flow->key_recipe = other->key_recipe;
         flow->kept |= tr_flow_keeps_rows(other);
@@ -29,6 +30,7 @@ static void take_over(tr_output *o, tr_flow *flow)
         tr_flow_touch(o->flows, other);
         tr_flow_touch(o->flows, flow);
     }
+    return 0;
 }
 
 static bool names_origin(const tr_table *shape, const tr_table *input, const tr_value *row)
@@ -182,7 +184,7 @@ static int take_schema(tr_output *o, tr_flow *flow, const tr_change *event, tr_e
 {
     flow->fitted = NULL;
     if (!flow->written)
-        take_over(o, flow);
+        TR_TRY(take_over(o, flow, error));
     flow->mode = flow->input->result->mode;
     tr_flow_cause cause = flow->cause;
     if (event->flags & TR_SCHEMA_SNAPSHOT_FOLLOWS) {

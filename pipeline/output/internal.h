@@ -92,6 +92,8 @@ void tr_output_invalidate(tr_output *output, tr_flow *flow, tr_flow_cause cause,
 void tr_stamping_take(tr_output *output, tr_flow *flow, const tr_change *change);
 /* Makes a step at the sink, and in the ledgers. Returns as the sink does. */
 int tr_stamping_alter(tr_output *output, tr_sink_table *target, const tr_alteration *step, tr_error *error);
+/* Gives a flow the ledger of the one whose rows it takes over. The caller touches both. */
+int tr_stamping_take_over(tr_output *output, tr_flow *flow, tr_flow *other, tr_error *error);
 /* Drops the ledgers of a sink table. */
 int tr_stamping_forget(tr_output *output, tr_sink_table *target, tr_error *error);
 int tr_stamping_save(tr_output *output, tr_error *error);

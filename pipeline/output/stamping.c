@@ -137,21 +137,20 @@ static int find_last_position(tr_output *o, tr_error *error)
     return 0;
 }
 
-/* A flow that has taken over a sink table takes the ledger of its rows too. */
+int tr_stamping_take_over(tr_output *o, tr_flow *flow, tr_flow *other, tr_error *error)
+{
+    if (!other->ledger)
+        return 0;
+    TR_TRY(drop_ledger(o, flow, error));
+    flow->ledger = other->ledger;
+    other->ledger = 0;
+    tr_map_put_address(&o->ledgers, flow, tr_map_get_address(&o->ledgers, other));
+    tr_map_put_address(&o->ledgers, other, NULL);
+    return 0;
+}
+
 static int need_ledger(tr_output *o, tr_flow *flow, tr_ledger **ledger, tr_error *error)
 {
-    const tr_flow_list others = flow->target->flows;
-    for (size_t i = 0; !flow->ledger && flow->streamed && i < others.count; i++) {
-        tr_flow *other = others.items[i];
-        if (!other->ledger || other->written || tr_flow_is_attached(other))
-            continue;
-        flow->ledger = other->ledger;
-        other->ledger = 0;
-        tr_map_put_address(&o->ledgers, flow, tr_map_get_address(&o->ledgers, other));
-        tr_map_put_address(&o->ledgers, other, NULL);
-        tr_flow_touch(o->flows, flow);
-        tr_flow_touch(o->flows, other);
-    }
     if (flow->ledger)
         return open_ledger(o, flow, ledger, error);
     if (o->setup.claim->shared)

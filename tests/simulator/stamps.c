@@ -29,6 +29,9 @@ static int64_t time_in(const replica_table *t, const replica_row *r, const char 
 static void check_periods(const tr_table *shape, const replica_table *t)
 {
     for (const replica_row *a = t->rows.items; a && a < t->rows.items + t->rows.count; a++) {
+        /* A row of the earlier write mode: the table was routed away before the copy that was to replace it ended. */
+        if (!replica_cell(t, a, "_valid_from"))
+            continue;
         int64_t from = time_in(t, a, "_valid_from"), to = time_in(t, a, "_valid_to");
         bool wrong = from >= to;
         for (const replica_row *b = t->rows.items; !past.rekeyed && b < a; b++)
