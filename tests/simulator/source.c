@@ -550,8 +550,9 @@ static const row *next_row(const tracked *t, int after)
 static int read_rows(reader *self, tracked *t)
 {
     tr_copy_chunk *chunk = &t->chunk;
+    /* Slices grow when changes are set aside faster than they are sent, as the clock would have them do. */
     if (chunk->limit)
-        chunk->limit = t->copy.slice_rows = 1 + roll(2);
+        chunk->limit = t->copy.slice_rows = 1 + roll(2) + (t->copy.aside.count > 32 ? 1000 : 0);
     bool broken = t->progress.version != cataloged(t->name);
     const row *r = next_row(t, chunk->after_key ? (int)strtol(chunk->after_key, NULL, 10) : NO_KEY);
     for (; r && !broken && !tr_copy_chunk_is_full(chunk); r = next_row(t, r->cells[ID])) {
