@@ -238,12 +238,23 @@ static void forget_unreplaced(tr_database *self, const tr_change *end, tr_pairs 
             tr_database_set_note(self, UNREPLACED, key + strlen(NOTE_PREFIX UNREPLACED ":"), NULL);
 }
 
+/* For a stage that stood in for its table: it has taken changes which no copy will bring again. */
+static int salvage(tr_database *self, tr_staging *staging, tr_error *error)
+{
+    keep_rows(staging);
+    return self->engine->merge(self, &(const tr_staging *){staging}, 1, error);
+}
+
 /* A table that has become a merged one, or ceased to be, never ends a copy that began under the other kind of scope. */
 static int drop_outdated(tr_database *self, const tr_table *table, tr_pairs scope, tr_error *error)
 {
     for (tr_staging *staging = tr_database_stagings(self, table), *next; staging; staging = next) {
         next = staging->next;
-        if (staging->replaces && !stands_in(staging) && !staging->scope.count != !scope.count)
+        if (staging->ended || !staging->scope.count == !scope.count)
+            continue;
+        if (staging->first && staging->keeps)
+            TR_TRY(salvage(self, staging, error));
+        if (staging->first ? staging->keeps : staging->replaces)
             TR_TRY(tr_staging_drop(self, staging, error));
     }
     return 0;
@@ -285,11 +296,8 @@ static int begin_copy(tr_database *self, const tr_change *change, tr_error *erro
     /* The first copies of tables that are merged into one share its stage. */
     if (staging && !again)
         return 0;
-    /* One that stood in for its table has taken changes which the new copy will not bring again. */
-    if (staging && keeps && stands_in(staging)) {
-        keep_rows(staging);
-        TR_TRY(self->engine->merge(self, &(const tr_staging *){staging}, 1, error));
-    }
+    if (staging && keeps && stands_in(staging))
+        TR_TRY(salvage(self, staging, error));
     if (staging)
         TR_TRY(tr_staging_drop(self, staging, error));
     const char *name = tr_staging_name(self, table, scope);
