@@ -18,9 +18,12 @@ typedef struct {
     bool only_at_sink;
 } kept_row;
 
+/* How much of a text a sink table has had. To send that again, as a delete's last values, is no leak. */
+typedef enum { UNSENT, SENT_MASKED, SENT_PLAIN } exposure;
+
 static struct promises {
     secrecy confirmed[MOST_TABLES], binding[MOST_TABLES];
-    TR_LIST(bool) sent; /* for each text */
+    TR_LIST(exposure) sent; /* for each text */
     TR_LIST(kept_row) kept;
     size_t confirmed_position;
 } promises;
@@ -56,7 +59,7 @@ void promises_renew(void)
         promises.binding[i] = evident && world.tables[i].exists ? wished(i) : promises.confirmed[i];
     }
     while (promises.sent.count < world.texts.count)
-        TR_PUSH(promises.sent, false);
+        TR_PUSH(promises.sent, UNSENT);
     for (size_t i = promises.kept.count; i-- > 0;)
         if (!still_keeps(&promises.kept.items[i]))
             promises.kept.items[i] = promises.kept.items[--promises.kept.count];
@@ -79,10 +82,12 @@ void promises_watch(const char *content, const char *place)
     for (const char *mark = strchr(content, '~'); mark; mark = strchr(mark + 1, '~')) {
         long index = strtol(mark + 1, NULL, 10);
         bool masked = isupper(mark[-1]);
-        const char *leak = promises.sent.items[index] ? NULL : find_leak(&world.texts.items[index], masked, in_view);
+        exposure *sent = &promises.sent.items[index], now = masked ? SENT_MASKED : SENT_PLAIN;
+        const char *leak = *sent >= now ? NULL : find_leak(&world.texts.items[index], masked, in_view);
         if (leak)
             fault("a leak: x~%ld, of %s, reached %s", index, leak, place);
-        promises.sent.items[index] |= !masked && !in_view;
+        if (!in_view)
+            *sent = TR_MAX(*sent, now);
     }
 }
 
