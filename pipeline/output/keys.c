@@ -16,6 +16,9 @@
 #include "pipeline/output/internal.h"
 #include "udf/pack.h"
 
+/* A member of a parked row that is ahead of its snapshot. No column has this name. */
+#define AHEAD ""
+
 typedef struct {
     int64_t claimant;
     tr_bytes owner; /* the row's key at the source, where the flow's key does not say which row it is */
@@ -207,9 +210,12 @@ static int load(tr_output *o, const tr_sink_table *target, claims *found, tr_err
     return count;
 }
 
-static tr_bytes park(tr_output *o, const tr_table *shape, const tr_value *row)
+static tr_bytes park(tr_output *o, const tr_change *change, const tr_value *row)
 {
+    const tr_table *shape = change->table;
     TR_AUTO(json_t) *json = json_object();
+    if (tr_change_is_ahead(change))
+        json_object_set_new(json, AHEAD, json_true());
     for (uint32_t i = 0; i < shape->column_count; i++) {
         o->scratch.length = 0;
         if (row[i].state != TR_SET && row[i].state != TR_TEXT)
@@ -232,8 +238,9 @@ static void unpark(tr_output *o, const tr_sink_table *target, claim *first, cons
         row[i] = (tr_value){.state = text ? TR_TEXT : TR_NULL, .length = (uint32_t)json_string_length(text)};
         row[i].bytes = text ? tr_arena_copy(&o->cells, json_string_value(text), row[i].length) : NULL;
     }
-    tr_output_queue_row(o, find_claimant(target, first->claimant),
-                        (tr_change){TR_INSERT, 0, shape, .after = row, .provenance = provenance});
+    const tr_flow *flow = find_claimant(target, first->claimant);
+    uint8_t flags = flow->state == TR_FLOW_LOADING && json_object_get(json, AHEAD) ? TR_AHEAD_OF_SNAPSHOT : 0;
+    tr_output_queue_row(o, flow, (tr_change){TR_INSERT, flags, shape, .after = row, .provenance = provenance});
     first->row.length = 0;
 }
 
@@ -327,7 +334,7 @@ static size_t find_own(const step *s, const claims *all, tr_bytes owner, const t
     size_t found = all->list.count;
     if (s->identity == EACH_ARRIVAL && !row)
         return found;
-    tr_bytes parked = s->identity == EACH_ARRIVAL && found > 1 ? park(s->output, s->change->table, row) : (tr_bytes){0};
+    tr_bytes parked = s->identity == EACH_ARRIVAL && found > 1 ? park(s->output, s->change, row) : (tr_bytes){0};
     for (size_t i = 0; i < all->list.count; i++) {
         const claim *each = &all->list.items[i];
         if (each->claimant == s->flow->claimant && tr_bytes_order(each->owner, owner) == 0 &&
@@ -384,7 +391,7 @@ static int arrive(const step *s, bool stays, tr_error *error)
     all.list.items[own].owner = owner;
     if (own && tr_row_has_absent(change->table, change->after))
         return refuse(s->output, s->flow->target, &all, error);
-    all.list.items[own].row = own ? park(s->output, change->table, change->after) : tr_bytes_of("");
+    all.list.items[own].row = own ? park(s->output, change, change->after) : tr_bytes_of("");
     TR_TRY(save(s->output, s->flow->target, &all, had, change->provenance, error));
     return own == 0;
 }
