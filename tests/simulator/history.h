@@ -18,6 +18,7 @@ extern struct history {
     bool replaced;            /* by `resnapshot --replace` */
     bool requested;           /* by any `resnapshot` */
     bool paused;              /* some flow has been, so its changes were discarded */
+    bool cut_copies[NAMES];   /* a copy was given up half-way, so the next took the place of some changes */
     bool truncated, reshaped; /* anywhere; `reshaped` is any DDL or edit */
 } history;
 

@@ -152,7 +152,8 @@ static void note_kept_rows(int index)
 static void note_passing_rows(int index)
 {
     const table_history *h = &history.tables[index];
-    if (h->moved || h->edited || h->altered || history.replaced || history.paused || wishes.tables[index].filtered)
+    if (h->moved || h->edited || h->altered || history.replaced || history.paused ||
+        history.cut_copies[version_of(index)->name] || wishes.tables[index].filtered)
         return;
     for (size_t at = promises.confirmed_position; at < world.log.count; at++) {
         const log_entry *entry = &world.log.items[at];

@@ -176,6 +176,7 @@ static void set_state(reader *self, tracked *t, tr_table_state state)
 
 static void suspend(reader *self, tracked *t, const char *reason)
 {
+    history.cut_copies[t->name] |= tr_copy_is_under_way(&t->copy);
     if (reason && t->copy.progress.delivered)
         report_gap(self, t, 0, reason);
     set_state(self, t, TR_TABLE_WAITING);

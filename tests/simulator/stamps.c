@@ -192,7 +192,7 @@ static bool is_plain(int index)
     return stamps.known && w->keeping >= TR_KEEPS_VERSIONS && !file.settings.sink_is_log && !w->exclusion &&
            !w->filtered && !w->keyed_by_code && w->mask != LEFT_OUT && w->route < MERGED_WITH_ORIGIN &&
            !version_of(index)->keyless && !history.reshaped && !history.replaced && !history.paused && !h->moved &&
-           !h->altered && !past.continued && !past.unevolved;
+           !h->altered && !history.cut_copies[version_of(index)->name] && !past.continued && !past.unevolved;
 }
 
 void stamps_confirm(void)
