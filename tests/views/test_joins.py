@@ -306,7 +306,7 @@ def test_refusals_give_their_place_and_reason(pipeline):
     )
     errors = [line for line in said.splitlines() if line.startswith("error") and "pipeline.yaml:" in line]
     assert len(errors) == len(REFUSALS), said
-    for line, (_, words) in zip(errors, REFUSALS):
+    for line, (_, words) in zip(errors, REFUSALS, strict=True):
         assert words in line
 
 

@@ -52,6 +52,7 @@ static const tr_provenance *copy_origin(tr_pg_window *window, const tr_provenanc
     tr_provenance copy = *origin;
     copy.connector = copy_name(window, origin->connector, last->connector);
     copy.partition = copy_name(window, origin->partition, last->partition);
+    /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): padding that differs only costs a copy */
     if (memcmp(&copy, last, sizeof copy) == 0)
         return last;
     return window->provenance = memcpy(tr_arena_take(&window->arena, sizeof copy), &copy, sizeof copy);
