@@ -110,10 +110,10 @@ def test_an_accumulator_from_a_newer_release_is_refused(using):
     t = using({"word": "STRING"}, tally={})
     t.view(append_only=True, words="SELECT tally(word) AS words FROM s.t").insert(["a"]).run()
     # The version byte, and what Kryo or pickle starts with.
-    saved, changed = re.compile(rb"\x01(?=\x27\x01|\x80\x05)"), 0
+    saved, changed = re.compile(rb"\x02(?=\x27\x01)|\x01(?=\x80\x05)"), 0
     for path in t.pipeline.state.rglob("*.db"):
         with contextlib.closing(sqlite3.connect(path)) as store, store:
-            store.create_function("newer", 1, lambda value: value and saved.sub(b"\x02", value))
+            store.create_function("newer", 1, lambda value: value and saved.sub(b"\x03", value))
             changed += store.execute("UPDATE entries SET value = newer(value) WHERE value != newer(value)").rowcount
     assert changed == 1
     t.insert(["b"]).run(exit=65)

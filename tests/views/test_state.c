@@ -114,7 +114,7 @@ TEST(a_commit_larger_than_the_cache_is_taken_back)
     tr_store *store;
     bool intact;
     value.length = 0;
-    tr_pack_integer(&value, 2);
+    tr_pack_integer(&value, 3);
     CHECK_INT(open_store(&host, "views", true, &store, &error), 0);
     CHECK_INT(store->put(store, tr_bytes_of("\001"), (tr_bytes){value.data, value.length}, &error), 0);
     CHECK_INT(store->commit(store, &error), 0);

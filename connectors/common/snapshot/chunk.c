@@ -214,12 +214,14 @@ static int64_t choose_slice_ms(const tr_copy_chunk *chunk, int64_t now)
 /* The other tables' changes must not wait behind this slice's rows, so it ends only when they are at the sink. */
 static int end_slice(tr_copier *copier, tr_copy_chunk *chunk, tr_error *error)
 {
+    const int64_t MOST_SLICE_BYTES = (int64_t)1 << 36;
     save(copier, chunk);
     TR_TRY(copier->reader->send(copier, true, error));
     int64_t now = tr_monotonic_ms(), slice_ms = choose_slice_ms(chunk, now);
     int64_t rows = chunk->copy->slice_rows, fitting = rows * slice_ms / TR_MAX(now - chunk->began_ms, 1);
     int64_t least = TR_MIN(LEAST_SLICE_BYTES / row_bytes(chunk), LEAST_SLICE_ROWS) + 1;
-    chunk->copy->slice_rows = TR_MAX(TR_MIN(fitting, rows * SLICE_GROWTH), least);
+    int64_t most = TR_MIN(rows * SLICE_GROWTH, MOST_SLICE_BYTES / row_bytes(chunk));
+    chunk->copy->slice_rows = TR_MAX(TR_MIN(fitting, most), least);
     copier->slice_bytes = chunk->copy->slice_rows * row_bytes(chunk) * TR_SLICE_MS / slice_ms / 2;
     tr_failpoint("after-slice");
     return 0;
