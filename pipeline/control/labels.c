@@ -62,7 +62,7 @@ static bool same_labels(const tr_table_labels *a, const tr_table_labels *b)
     const tr_ids left = a->table->partitions, right = b->table->partitions;
     bool same = a->restriction == b->restriction && tr_same(a->held, b->held) && a->recipe == b->recipe &&
                 a->named == b->named && a->limits_star == b->limits_star && a->superseded == b->superseded &&
-                left.count == right.count && tr_table_equal(a->table, b->table);
+                a->attached == b->attached && left.count == right.count && tr_table_equal(a->table, b->table);
     for (size_t i = 0; same && i < left.count; i++)
         same = left.items[i] == right.items[i];
     for (uint32_t i = 0; same && i < a->table->column_count; i++)
@@ -98,6 +98,19 @@ bool tr_labels_name_is_unedited(const tr_labels *all, const char *name, uint64_t
     return namesake ? namesake->recipe == recipe : vacated && vacated->recipe == recipe;
 }
 
+/* A table that was attached gets rows under its parent's rule, and takes them along if it is detached again. */
+static void note_attachments(tr_labels *all, const tr_table *parent, const tr_table_labels *earlier)
+{
+    for (size_t i = 0; all->settled && i < parent->partitions.count; i++) {
+        if (earlier && tr_ids_have(earlier->table->partitions, parent->partitions.items[i]))
+            continue;
+        TR_AUTO(char) *key = tr_labels_key(&(tr_table){.id = parent->partitions.items[i], .full_name = ""});
+        tr_table_labels *partition = tr_map_get(&all->by_key, key);
+        if (partition)
+            partition->attached = partition->unsaved = true;
+    }
+}
+
 void tr_labels_note(tr_labels *all, const tr_table_labels *noted)
 {
     TR_AUTO(tr_arena) scratch = {0};
@@ -106,6 +119,7 @@ void tr_labels_note(tr_labels *all, const tr_table_labels *noted)
     next.table = outline_of(noted, kept, &scratch);
     if (kept && same_labels(kept, &next))
         return;
+    note_attachments(all, noted->table, kept);
     if (kept && !kept->superseded && !tr_same(kept->table->full_name, next.table->full_name))
         tr_labels_vacate(all, kept->table->full_name, kept->recipe)->unsaved = true;
     if (!kept)
@@ -164,7 +178,7 @@ void tr_labels_inherit_from_relatives(tr_table_labels *result, const tr_labels *
     const tr_table *table = result->table;
     uint64_t *fresh = TR_NEW(arena, uint64_t, table->partitions.count + 1);
     size_t count = 0;
-    if (!own && table->id)
+    if ((!own || (own->attached && !result->attached)) && table->id)
         fresh[count++] = table->id;
     for (size_t i = 0; i < table->partitions.count; i++)
         if (!own || !tr_ids_have(own->table->partitions, table->partitions.items[i]))

@@ -33,6 +33,7 @@ typedef struct {
     bool named;                 /* the file names it */
     bool limits_star;           /* its rule has `new-columns` */
     bool superseded;            /* another table has taken its name */
+    bool attached;              /* it has become a partition since, and has yet to inherit from its parent */
     bool unsaved;
 } tr_table_labels;
 
@@ -68,7 +69,8 @@ void tr_labels_clear(tr_labels *all);
  * `lifted`. `lifted` may be NULL. */
 void tr_labels_inherit(tr_table_labels *result, const tr_table_labels *from, const bool *lifted, tr_arena *arena);
 /* Inherits from the tables whose rows result->table has taken since `own` was noted: by ATTACH, or by being detached.
- * A restriction comes with the reason for it in `held`. */
+ * A restriction comes with the reason for it in `held`. A result that is still `attached` takes nothing from its
+ * parent. */
 void tr_labels_inherit_from_relatives(tr_table_labels *result, const tr_labels *all, const tr_table_labels *own,
                                       tr_arena *arena);
 /* The same for a table that has appeared later, from those that it looks like. `replaced` is the table that had its

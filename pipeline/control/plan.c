@@ -103,6 +103,7 @@ static void inherit(const planner *p)
     if (p->own) {
         tr_labels_inherit(labels, p->own, find_lifted(p, p->own), arena);
         inherit_own_restriction(p);
+        labels->attached = p->own->attached && !p->present;
     }
     if (p->namesake && p->namesake != p->own)
         tr_labels_inherit(labels, p->namesake, find_lifted(p, p->namesake), arena);
@@ -229,6 +230,7 @@ static void label_excluded(const planner *p, tr_diagnostics *diagnostics)
         for (uint32_t i = 0; i < plan->input->column_count; i++)
             tr_table_label_withheld(plan->input, i, !viewed || columns[i].label >= TR_WITHHELD);
     } else if (earlier) {
+        plan->labels.attached = p->own && p->own->attached;
         const int32_t *now = tr_schema_diff(earlier->table, plan->input, TR_BY_ID, &plan->arena);
         for (uint32_t i = 0; i < earlier->table->column_count; i++)
             if (now[i] >= 0)

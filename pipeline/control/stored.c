@@ -72,6 +72,7 @@ static int load_labels(void *context, TR_UNUSED const char *key, const json_t *r
         .named = tr_flag_in(record, "named"),
         .limits_star = tr_flag_in(record, "limits_star"),
         .superseded = tr_flag_in(record, "superseded"),
+        .attached = tr_flag_in(record, "attached"),
     };
     for (uint32_t i = 0; i < table->column_count; i++) {
         const json_t *column = json_array_get(columns, i);
@@ -100,10 +101,10 @@ static json_t *labels_to_json(const tr_table_labels *labels)
     }
     for (size_t i = 0; i < labels->table->partitions.count; i++)
         json_array_append_new(partitions, json_integer((json_int_t)labels->table->partitions.items[i]));
-    return json_pack("{so so ss ss* so sb sb sb}", "table", table, "partitions", partitions, "rows",
+    return json_pack("{so so ss ss* so sb sb sb sb}", "table", table, "partitions", partitions, "rows",
                      restriction_names[labels->restriction], "held", labels->held, "recipe",
                      hash_to_json(labels->recipe), "named", labels->named, "limits_star", labels->limits_star,
-                     "superseded", labels->superseded);
+                     "superseded", labels->superseded, "attached", labels->attached);
 }
 
 static int load_sink_table(void *context, TR_UNUSED const char *name, const json_t *record, tr_error *error)

@@ -41,6 +41,7 @@ def test_a_seed_replays_exactly(seed):
         pytest.param(1000226, id="the sink loses a copy that was to replace a history"),
         pytest.param(1000711, id="a table is merged with another amid its first copy"),
         pytest.param(1001209, id="a row swaps its key with one that the copy has read"),
+        pytest.param(1001698, id="a table is attached to a masked one and detached again"),
     ],
 )
 def test_a_seed_that_found_a_fault(seed):
