@@ -281,6 +281,9 @@ remedy model_judge_error(const tr_error *error, int *index)
         return chosen >= IGNORE ? LET_IT_EVOLVE : trouble.struck ? TRY_AGAIN : UNEXPECTED;
     if (strstr(message, "cannot be told from those of the other tables routed there"))
         return past.merged && strstr(message, "out.merged") ? GIVE_UP : UNEXPECTED;
+    /* Under a stale file, a table with no key may have taken a name that is routed there. */
+    if (strstr(message, "differs from that of the other tables that are routed to out.merged"))
+        return past.keyless && with(WITH_STALE_FILES) ? GIVE_UP : UNEXPECTED;
     if (strstr(message, "the table has no key and the change has no old row"))
         return chosen == IGNORE ? LET_IT_EVOLVE : UNEXPECTED;
     if (strstr(message, "has no key and keeps rows") || strstr(message, "has no key to find its rows by"))
