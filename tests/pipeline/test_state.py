@@ -29,9 +29,12 @@ def test_drop_starts_afresh(copying):
     [
         "pragma user_version = 2",
         *(
-            f"""update {table} set value = cast(replace(cast(value as text), '"version":2', '"version":3') as blob)
-                where cast(key as text) like 'position/pipeline:{kind}:%'"""
-            for table, kind in (("entries", "table"), ("large", "flow"), ("entries", "sink"))
+            ";".join(
+                f"""update {table} set value = cast(replace(cast(value as text), '"version":2', '"version":3') as blob)
+                    where cast(key as text) like 'position/pipeline:{kind}:%'"""
+                for table in ("entries", "large")
+            )
+            for kind in ("table", "flow", "sink")
         ),
     ],
     ids=["store", "table", "flow", "sink"],
@@ -40,7 +43,7 @@ def test_state_from_a_newer_release_is_refused(copying, statement):
     copying.run()
     (store,) = (copying.state / "p").glob("*.db")
     with sqlite3.connect(store) as connection:
-        connection.execute(statement)
+        connection.executescript(statement)
     connection.close()
     assert "newer tailrace" in copying.run(exit=78).stderr
 

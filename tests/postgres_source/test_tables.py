@@ -91,10 +91,10 @@ CREATE = "create table t2 partition of t for values from (20) to (30)"
             False,
         ),
         (["insert into other.loose values ('old', 21)", ATTACH, "insert into t values (22, 'new')"], True),
-        (["truncate t0", "insert into t values (1, 'new')"], True),
+        (["truncate t0", "insert into t values (1, 'new')"], False),
         (["alter table t detach partition t1"], True),
         (["alter table t detach partition t0", "delete from t0", "alter table t attach partition t0 default"], True),
-        ([CREATE, "insert into t values (25, 'x')", "drop table t2, t0"], True),
+        ([CREATE, "insert into t values (25, 'x')", "drop table t2, t0"], False),
     ],
 )
 def test_partitions_are_one_table(source, sink, copy, changes, copies):

@@ -80,7 +80,7 @@ def test_it_equals_the_query_over_the_rows_that_were_not_late(pipeline, window, 
 
 def test_a_group_fails_only_when_its_window_closes(pipeline):
     query = f"SELECT {END}, 6 / (count(*) - 1) AS share FROM {TUMBLE} GROUP BY window_end"
-    table = Table(pipeline, query, view=FINAL)
+    table = Table(pipeline, query, view={**FINAL, "watermark": "`at`"})
     assert send(table, 1).rows() == []
     assert numbers(send(table, 2, 3, 15).rows()) == [(10, 3)]
     assert "division by zero" in send(table, 25).pipeline.run(exit=65).stderr

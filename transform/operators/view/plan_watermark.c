@@ -19,6 +19,8 @@ static int bind_watermark(tr_planner *planner)
     *view = (tr_view){whole->entry, whole->name, query, whole->settings, .append_only = true, .inner = true};
     if (!(plan->watermark = tr_view_bind(view, plan->input, planner->diagnostics)))
         return -1;
+    /* A bare column must be decoded too. */
+    plan->watermark->record.items[0].untouched = plan->watermark->passes_rows = false;
     const tr_type *type = tr_record_type(plan->watermark, 0), *wanted = tr_record_type(plan, 0);
     return type->kind == wanted->kind
                ? 0
