@@ -26,14 +26,18 @@ class Trap(Proxy):
 
     def forward(self, end):
         try:
-            head = b"" if end in self.left else end.recv(6, socket.MSG_PEEK)
+            head = b"" if end in self.left else end.recv(1 << 16, socket.MSG_PEEK)
         except OSError:
             head = b""
-        kind = int.from_bytes(head[4:]) if len(head) == 6 else None
+        # On a busy machine, several requests arrive together.
+        sent = set()
+        while len(head) >= 6:
+            sent.add(int.from_bytes(head[4:6]))
+            head = head[4 + int.from_bytes(head[:4]) :]
         server = self.peers[end]
         super().forward(end)
-        if kind in self.kinds:
-            self.kinds.remove(kind)
+        if sent & self.kinds:
+            self.kinds -= sent
             self.silenced.add(server)
 
 

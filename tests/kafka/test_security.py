@@ -73,7 +73,9 @@ def test_scram_works_with_a_newer_librdkafka(broker, named, confluent, tmp_path)
     made = named(source=source, sink={"type": "stdout"})
     java.run("Acls", broker.address, "app", f"TOPIC {topic} READ", f"GROUP {made.name} READ")
     broker.send(topic, event("c", {"id": 1}))
-    (library,) = python_with("confluent", PACKAGES).parents[1].glob("lib/*/site-packages/confluent_kafka.libs/librdkafka*")
+    (library,) = (
+        python_with("confluent", PACKAGES).parents[1].glob("lib/*/site-packages/confluent_kafka.libs/librdkafka*")
+    )
     (tmp_path / "librdkafka.so.1").symlink_to(library)
     newer = {"KAFKA_PASSWORD": PASSWORD, "LD_LIBRARY_PATH": f"{tmp_path}:{library.parent}"}
     assert '"after":{"id":1}' in made.run(env=newer).stdout
