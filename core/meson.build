@@ -16,6 +16,7 @@ core_sources = files(
   'base/utf8.c',
   'base/utf8_valid.cpp',
   'cdc/batch.c',
+  'cdc/refusal.c',
   'cdc/checkpoint.c',
   'config/metadata.c',
   'config/node.c',

@@ -3,6 +3,7 @@
 
 #include "connectors/common/batch_sink/tables.h"
 #include "core/base/log.h"
+#include "core/cdc/refusal.h"
 #include "core/types/compare.h"
 #include "core/types/decimal.h"
 #include "core/types/encoding.h"
@@ -125,17 +126,6 @@ int tr_table_sink_fail_unfit(const tr_column *column, const char *type, const ch
                    column->name, type, why);
 }
 
-static int reject(tr_table_sink *self, const tr_change *change, tr_error *cause)
-{
-    TR_AUTO(tr_buffer) row = {0};
-    tr_change_describe(&row, change);
-    tr_wrap(cause, "the sink refused %s", tr_buffer_string(&row));
-    tr_rejection rejection = {.change = change,
-                              .partition = change->provenance ? change->provenance->partition : NULL,
-                              .offset = change->offset};
-    return self->batch.host->reject(self->batch.host, &rejection, cause);
-}
-
 /*
  * The row is committed, so an edit of the file or of the source's row would not reach it. At the next start it is tried
  * once more, and then given up for a new copy of its table, which does see such an edit.
@@ -147,7 +137,8 @@ static int refuse_committed(tr_table_sink *self, tr_lane *lane, const tr_value *
     tr_table table = *layout->table;
     table.column_count -= layout->numbered;
     table.key.count -= layout->numbered;
-    if (reject(self, &(tr_change){TR_INSERT, .table = &table, .after = (tr_value *)cells}, cause) == 0)
+    if (tr_sink_refuse(self->batch.host, &(tr_change){TR_INSERT, .table = &table, .after = (tr_value *)cells}, cause) ==
+        0)
         return 0;
     if (cause->kind != TR_DATA || !self->batch.recovering || !self->can_snapshot ||
         tr_journal_note(journal, "keeps", lane->name))
@@ -270,13 +261,13 @@ static int write_row(tr_table_sink *self, tr_lane *lane, const tr_layout *layout
     if (!row.cells && !before) {
         tr_fail(error, TR_DATA, "%s",
                 layout->numbered ? "the table has no key: name one with `primary-keys`" : "the change lacks its key");
-        return reject(self, change, error);
+        return tr_sink_refuse(self->batch.host, change, error);
     }
     tr_bytes old_key = before ? tr_key_of(&self->old_key, table, before, &self->scratch) : (tr_bytes){0};
     if (row.cells) {
         row.key = tr_key_of(&self->key, table, row.cells, &self->scratch);
         if (encode(self, lane, layout, &row, &self->scratch, error) < 0)
-            TR_TRY(reject(self, change, error));
+            TR_TRY(tr_sink_refuse(self->batch.host, change, error));
         else if (change->op == TR_UPDATE && tr_row_has_absent(table, row.cells))
             TR_TRY(add_patch(self, lane, table, &row, before ? before : row.cells, error));
         else

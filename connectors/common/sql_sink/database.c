@@ -5,6 +5,7 @@
 #include "connectors/common/sql_sink/merging.h"
 #include "connectors/common/sql_sink/staging.h"
 #include "core/base/log.h"
+#include "core/cdc/refusal.h"
 
 #define NOTE_PREFIX "sink:"
 /* What a "filled" note says, besides TR_DATABASE_STALE. */
@@ -129,13 +130,7 @@ int tr_database_fail_unfit(const tr_column *column, const char *type, tr_error *
 
 int tr_database_reject(tr_database *self, const tr_change *change, tr_error *cause)
 {
-    TR_AUTO(tr_buffer) row = {0};
-    tr_change_describe(&row, change);
-    tr_wrap(cause, "the sink refused %s", tr_buffer_string(&row));
-    tr_rejection rejection = {.change = change,
-                              .partition = change->provenance ? change->provenance->partition : NULL,
-                              .offset = change->offset};
-    return self->host->reject(self->host, &rejection, cause);
+    return tr_sink_refuse(self->host, change, cause);
 }
 
 const char *tr_database_stand_in(const tr_table *table, tr_arena *arena)

@@ -58,17 +58,12 @@ tr_bytes tr_groups_prefix(tr_aggregator *self, char kind, size_t aggregate, cons
     return tr_buffer_bytes(&self->key);
 }
 
-static bool keeps_entries(const tr_aggregate *aggregate)
-{
-    return aggregate->function && aggregate->function->keeps_entries;
-}
-
 void tr_groups_add_to_fold(tr_aggregator *self, size_t index, const tr_group *group, size_t owner,
                            const tr_bytes *partial)
 {
     tr_folder *folder = &self->grouper.folder;
     tr_folder_add_group(folder, owner, group->slots[index].state, partial);
-    if (!keeps_entries(&self->plan->aggregates.items[index]))
+    if (!tr_aggregate_keeps_entries(&self->plan->aggregates.items[index]))
         return;
     folder->entries = &self->entries;
     folder->groups.items[folder->groups.count - 1].prefix =
@@ -125,7 +120,7 @@ static int update_group(tr_aggregator *self, tr_group *group, const tr_group_sha
     group->changed = true;
     memcpy(group->slots, slots, plan->aggregates.count * sizeof *slots);
     for (size_t i = 0; !group->count && i < plan->aggregates.count; i++)
-        if (keeps_entries(&plan->aggregates.items[i]))
+        if (tr_aggregate_keeps_entries(&plan->aggregates.items[i]))
             TR_TRY(tr_entries_clear(&self->entries, tr_groups_prefix(self, TR_KEY_ENTRY, i, group), error));
     return 0;
 }
@@ -271,7 +266,7 @@ static int start(tr_aggregator *self, tr_error *error)
     for (size_t i = 0; i < plan->aggregates.count; i++)
         self->costly |= tr_aggregate_is_list(plan->aggregates.items[i].kind) ||
                         plan->aggregates.items[i].kind == TR_AGGREGATE_PERCENTILE ||
-                        keeps_entries(&plan->aggregates.items[i]);
+                        tr_aggregate_keeps_entries(&plan->aggregates.items[i]);
     TR_TRY(tr_grouper_open(&self->grouper, plan, TR_GROUPER_FOLDS, self->setup.host->stop_fd, error));
     TR_TRY(tr_chunk_open(&self->chunk, plan->group_program, TR_EVALUATOR_ROWS, self->setup.host->stop_fd, error));
     TR_TRY(tr_stand_ins_open(&self->stand_ins, plan, store, self->setup.generation, error));

@@ -138,7 +138,7 @@ static int forget_group(tr_aggregator *self, const tr_group *group, tr_error *er
         const tr_aggregate *aggregate = &self->plan->aggregates.items[i];
         if (aggregate->keeps_values)
             TR_TRY(tr_entries_clear(&self->entries, tr_groups_prefix(self, TR_KEY_VALUE, i, group), error));
-        if (aggregate->function && aggregate->function->keeps_entries)
+        if (tr_aggregate_keeps_entries(aggregate))
             TR_TRY(tr_entries_clear(&self->entries, tr_groups_prefix(self, TR_KEY_ENTRY, i, group), error));
     }
     return store->remove(store, tr_groups_key(self, TR_KEY_GROUP, tr_key_bytes(group->key)), error);

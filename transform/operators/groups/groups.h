@@ -81,6 +81,11 @@ struct tr_aggregator {
     tr_buffer key, value, packed;
 };
 
+static inline bool tr_aggregate_keeps_entries(const tr_aggregate *aggregate)
+{
+    return aggregate->function && aggregate->function->keeps_entries;
+}
+
 /* aggregator.c */
 
 /* Starts self->key anew with this kind of key, and returns it. */
