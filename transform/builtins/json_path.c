@@ -25,26 +25,37 @@ static const char *skip_spaces(const char *at)
     return at + strspn(at, " \t\r\n");
 }
 
-/* Undoes the escapes in place. Returns what follows the closing quote, or NULL. */
-static const char *read_quoted(const char *at, path_step *step)
+/* A name in either kind of quotes has JSON's escapes, and any other sign may follow a backslash. Returns what follows
+ * the closing quote, or NULL. */
+static const char *read_quoted(const char *at, tr_arena *arena, path_step *step)
 {
-    char quote = *at++, *out = (char *)at;
-    step->key = at;
+    TR_AUTO(tr_buffer) json = {0};
+    const char quote = *at++;
+    tr_buffer_add_char(&json, '"');
     for (; *at != quote; at++) {
-        at += *at == '\\';
+        bool escaped = *at == '\\';
+        at += escaped;
         if (!*at)
             return NULL;
-        *out++ = *at;
+        if ((unsigned char)*at < ' ')
+            tr_buffer_printf(&json, "\\u%04x", *at);
+        else
+            tr_buffer_printf(&json, strchr(escaped ? "\"\\bfnrtu" : "\"", *at) ? "\\%c" : "%c", *at);
     }
-    step->length = out - step->key;
+    tr_buffer_add_char(&json, '"');
+    const tr_json *name;
+    tr_error malformed;
+    if (tr_json_parse(json.data, json.length, arena, &name, &malformed) < 0)
+        return NULL;
+    *step = (path_step){.key = name->text, .length = name->length};
     return at + 1;
 }
 
-static const char *read_step(const char *at, path_step *step)
+static const char *read_step(const char *at, tr_arena *arena, path_step *step)
 {
     if (*at == '.') {
         if (*++at == '"')
-            return read_quoted(at, step);
+            return read_quoted(at, arena, step);
         if (*at == '*') {
             step->any = TR_JSON_OBJECT;
             return at + 1;
@@ -56,7 +67,7 @@ static const char *read_step(const char *at, path_step *step)
         return NULL;
     at = skip_spaces(at + 1);
     if (*at == '"' || *at == '\'') {
-        at = read_quoted(at, step);
+        at = read_quoted(at, arena, step);
     } else if (*at == '*') {
         step->any = TR_JSON_ARRAY;
         at++;
@@ -75,7 +86,7 @@ static int read_path(const tr_value *text, tr_arena *arena, json_path *path, tr_
     if (path->strict || strncasecmp(at, "lax ", 4) == 0)
         at = skip_spaces(strchr(at, ' '));
     for (at = *at == '$' ? at + 1 : NULL; at && *(at = skip_spaces(at));) {
-        at = read_step(at, &path->steps[path->count]);
+        at = read_step(at, arena, &path->steps[path->count]);
         path->spreads |= path->steps[path->count++].any != 0;
     }
     if (at != start + text->length)
