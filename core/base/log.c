@@ -15,7 +15,7 @@ enum { REMEMBERED_LINES = 16, REPEAT_WINDOW_MS = 60000 };
 typedef struct {
     uint64_t hash;
     int64_t shown_ms;
-    uint64_t withheld;
+    uint64_t repeats;
 } recent_line;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -32,7 +32,7 @@ void tr_log_configure(tr_log_level most, tr_log_format format)
     line_format = format;
 }
 
-/* Returns false for a line that was shown less than a minute ago; else says how often it was withheld. */
+/* Returns false for a line that was shown less than a minute ago; else says how often it was left out. */
 static bool admit(tr_buffer *text)
 {
     uint64_t hash = tr_hash(text->data, text->length, 0);
@@ -42,11 +42,11 @@ static bool admit(tr_buffer *text)
         if (recent[i].hash == hash || recent[i].shown_ms < slot->shown_ms)
             slot = &recent[i];
     if (slot->hash == hash && now - slot->shown_ms < REPEAT_WINDOW_MS) {
-        slot->withheld++;
+        slot->repeats++;
         return false;
     }
-    if (slot->hash == hash && slot->withheld)
-        tr_buffer_printf(text, " (and %lu more times since it was last shown)", (unsigned long)slot->withheld);
+    if (slot->hash == hash && slot->repeats)
+        tr_buffer_printf(text, " (and %lu more times since it was last shown)", (unsigned long)slot->repeats);
     *slot = (recent_line){.hash = hash, .shown_ms = now};
     return true;
 }
@@ -74,13 +74,6 @@ static void add_json(tr_buffer *line, tr_log_level level, const char *text)
     char stamp[32];
     strftime(stamp, sizeof stamp, "%FT%T", gmtime_r(&seconds, &parts));
     json_t *message = json_string(text);
-    if (!message) {
-        TR_AUTO(char) *ascii = tr_strdup(text);
-        for (char *c = ascii; *c; c++)
-            if (*c & 0x80)
-                *c = '?';
-        message = json_string(ascii);
-    }
     TR_AUTO(char) *quoted = json_dumps(message, JSON_ENCODE_ANY);
     json_decref(message);
     tr_buffer_printf(line, "{\"time\":\"%s.%03dZ\",\"level\":\"%s\",\"message\":%s}", stamp, (int)(now / 1000 % 1000),

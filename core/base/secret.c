@@ -4,6 +4,8 @@
 #include <pthread.h>
 #include <stdio.h>
 
+#include "core/base/utf8.h"
+
 typedef struct {
     char *name, *value;
 } secret;
@@ -95,8 +97,21 @@ static bool stands_at(const char *text, const char *at, const char *value, size_
     return length >= 8 || ((at == text || !isalnum((unsigned char)at[-1])) && !isalnum((unsigned char)at[length]));
 }
 
+static void repair_utf8(char *text, size_t length)
+{
+    for (size_t at = 0, size; at < length; at += size) {
+        uint8_t first = (uint8_t)text[at];
+        size = first < 0xC0 ? 1 : first < 0xE0 ? 2 : first < 0xF0 ? 3 : 4;
+        if (first >= 0x80 && (size > length - at || !tr_utf8_valid(text + at, size))) {
+            text[at] = '?';
+            size = 1;
+        }
+    }
+}
+
 void tr_secret_mask(tr_buffer *out, const char *text)
 {
+    size_t start = out->length;
     pthread_mutex_lock(&lock);
     for (const char *at = text; *at;) {
         const secret *longest = NULL;
@@ -115,4 +130,5 @@ void tr_secret_mask(tr_buffer *out, const char *text)
         at += longest ? skip : 1;
     }
     pthread_mutex_unlock(&lock);
+    repair_utf8(tr_buffer_string(out) + start, out->length - start);
 }

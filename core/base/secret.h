@@ -8,5 +8,6 @@
 int tr_secret_read(const char *name, const char **value, tr_error *error);
 /* Appends `text` with each ${NAME} replaced. $${ stands for a literal ${. */
 int tr_secret_expand(tr_buffer *out, const char *text, tr_error *error);
-/* Appends `text` with each value read so far written as ${NAME}. */
+/* Appends `text` as it may be shown or stored: each value read so far becomes ${NAME}, and a byte that is not UTF-8
+ * becomes a question mark. */
 void tr_secret_mask(tr_buffer *out, const char *text);

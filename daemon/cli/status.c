@@ -48,7 +48,8 @@ static void add_flows(const tr_definition *definition, const tr_checkpoint *comm
     }
 }
 
-/* A server that is down is part of the status, and no failure of the command. */
+/* A server that is down is part of the status, and no failure of the command. The messages may not be UTF-8 until
+ * they are masked. */
 static void ask_servers(const tr_definition *definition, json_t *status)
 {
     tr_source *source = definition->source;
@@ -58,11 +59,11 @@ static void ask_servers(const tr_definition *definition, json_t *status)
     json_t *at_source = json_pack("{ss}", "type", source->type->name);
     json_t *at_sink = json_pack("{ss}", "type", sink->type->name);
     if (sink->type->peek(sink, &committed, &error) < 0)
-        json_object_set_new(at_sink, "error", json_string(error.message));
+        json_object_set_new(at_sink, "error", json_string_nocheck(error.message));
     else
         json_object_set_new(at_sink, "has_position", json_boolean(tr_checkpoint_count(&committed)));
     if (source->type->status && source->type->status(source, &committed, at_source, &error) < 0)
-        json_object_set_new(at_source, "error", json_string(error.message));
+        json_object_set_new(at_source, "error", json_string_nocheck(error.message));
     json_object_set_new(status, "source", at_source);
     json_object_set_new(status, "sink", at_sink);
     add_flows(definition, &committed, status);

@@ -8,7 +8,6 @@
 
 #include "core/base/log.h"
 #include "core/base/secret.h"
-#include "core/base/utf8.h"
 #include "core/json/members.h"
 #include "core/storage/directory.h"
 #include "daemon/service/report.h"
@@ -36,9 +35,6 @@ void tr_reload_requests_answer(tr_reload_requests *taken, tr_error_kind outcome,
 {
     TR_AUTO(tr_buffer) masked = {0};
     tr_secret_mask(&masked, message);
-    for (size_t i = 0; !tr_utf8_valid(masked.data, masked.length) && i < masked.length; i++)
-        if (masked.data[i] & 0x80)
-            masked.data[i] = '?';
     TR_AUTO(json_t) *answer =
         json_pack("{si si ss}", "version", FORMAT_VERSION, "outcome", outcome, "message", tr_buffer_string(&masked));
     for (size_t i = 0; i < taken->count; i++) {

@@ -5,7 +5,6 @@
 
 #include "core/base/log.h"
 #include "core/base/secret.h"
-#include "core/base/utf8.h"
 
 typedef struct {
     const char *input, *sink_table, *reason;
@@ -66,9 +65,6 @@ void tr_pauses_blame(tr_pauses *self, const char *input, const char *sink_table,
         return;
     TR_AUTO(tr_buffer) reason = {0};
     tr_secret_mask(&reason, cause->message);
-    for (size_t i = 0; !tr_utf8_valid(reason.data, reason.length) && i < reason.length; i++)
-        if (reason.data[i] & 0x80)
-            reason.data[i] = '?';
     pthread_mutex_lock(&self->lock);
     if (!self->blamed.reason && !find(self, input, sink_table))
         self->blamed = (pause_entry){tr_arena_string(&self->arena, input), tr_arena_string(&self->arena, sink_table),

@@ -151,9 +151,6 @@ static tr_value *make_letter(tr_dead_letters *letters, const tr_rejection *rejec
                                    : rejection->change || rejection->is_group
                                        ? "the row could not be computed or stored"
                                        : "the message could not be read");
-    for (size_t i = 0, length = letters->text.length; !tr_utf8_valid(letters->text.data, length) && i < length; i++)
-        if (letters->text.data[i] & 0x80)
-            letters->text.data[i] = '?';
     row[CAUSE] = take_text(letters);
     if (rejection->partition) {
         row[PARTITION] = string_cell(&letters->arena, rejection->partition);

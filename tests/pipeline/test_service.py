@@ -339,3 +339,10 @@ def test_a_file_that_is_refused_after_it_took_over_gives_way(pipeline, source, s
     daemon.process.send_signal(signal.SIGHUP)
     daemon.wait_for(lambda: metric(port, "reload_failed") == 0, "the next reload")
     daemon.stop()
+
+
+def test_a_failure_that_is_not_utf8_is_still_in_the_status_and_the_log(pipeline):
+    p = pipeline(source={"type": "file", "path": "in.avro", "format": "avro"}, sink={"type": "stdout"})
+    (p.folder / "in.avro").write_bytes(b"Obj\x01\x02\x14avro.codec\x0ecaf\xe9-\xc3\xa9\x00" + bytes(16))
+    assert "compressed with caf?-é" in p.run(exit=65).stderr
+    assert "compressed with caf?-é" in status_of(p)["error"]
