@@ -27,9 +27,9 @@ bool tr_function_emits(const tr_function *function)
 static uint64_t hash_node(const tr_node *node, uint64_t hash)
 {
     if (node->key)
-        hash = tr_hash(node->key, strlen(node->key), hash);
+        hash = tr_hash_string(node->key, hash);
     if (node->kind == TR_NODE_SCALAR)
-        return tr_hash(node->text, strlen(node->text), hash);
+        return tr_hash_string(node->text, hash);
     /* The order of a map's keys means nothing. */
     uint64_t members = 0;
     for (size_t i = 0; i < node->count; i++)
@@ -50,30 +50,26 @@ uint64_t tr_function_fingerprint(const tr_function *function)
     return hash;
 }
 
-static uint64_t hash_text(const char *text, uint64_t seed)
-{
-    return text ? tr_hash(text, strlen(text), seed) : seed;
-}
-
 uint64_t tr_function_code_hash(const tr_function *function, uint64_t salt)
 {
     const tr_registration *registration = function->registration;
     uint64_t settings = 0;
     /* The order of the options means nothing, and that of the arguments does. */
     for (size_t i = 0; i < registration->options.count; i++)
-        settings += hash_text(registration->options.items[i].value, hash_text(registration->options.items[i].key, 0));
+        settings +=
+            tr_hash_string(registration->options.items[i].value, tr_hash_string(registration->options.items[i].key, 0));
     for (size_t i = 0; i < function->arguments.count; i++)
-        settings = hash_text(function->arguments.items[i], settings);
+        settings = tr_hash_string(function->arguments.items[i], settings);
     if (settings)
         settings = tr_slow_hash((const char *)&settings, sizeof settings, salt);
 
     TR_AUTO(tr_arena) arena = {0};
     const char *result = registration->return_type ? tr_type_name(&arena, registration->return_type) : NULL;
-    uint64_t hash = hash_text(registration->classpath, tr_hash(&settings, sizeof settings, function->code));
+    uint64_t hash = tr_hash_string(registration->classpath, tr_hash(&settings, sizeof settings, function->code));
     /* With the name, two functions that swap their options count as changed. Its letter case means nothing. */
     for (const char *c = registration->name; *c; c++)
         hash = tr_hash(&(char){(char)tolower((unsigned char)*c)}, 1, hash);
-    return hash_text(result, hash);
+    return tr_hash_string(result, hash);
 }
 
 /* A constant as its parameter's type, or NULL where only the evaluator can convert it. */

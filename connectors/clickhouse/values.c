@@ -270,9 +270,7 @@ static tr_value take_scalar(cursor *from, const tr_clickhouse_field *field, tr_a
     case TR_AS_UUID:
         return uuid_of(number, arena);
     case TR_AS_TICKS:
-        return (tr_value){
-            .i64 = tr_floor_divide((int64_t)number, per_second),
-            .nanos = (uint32_t)(tr_floor_modulo((int64_t)number, per_second) * (TR_NANOS_PER_SECOND / per_second))};
+        return tr_value_of_ticks((int64_t)number, per_second);
     default:
         return (tr_value){.i64 = (int64_t)number};
     }

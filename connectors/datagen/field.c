@@ -77,7 +77,7 @@ static void read_bound(const field *self, const char *option, tr_int128 *bound)
     else if (type->kind >= TR_DATE && tr_is_infinite(value.i64))
         complain(self, option, "it must be finite");
     else if (type->kind >= TR_TIMESTAMP)
-        *bound = ((tr_int128)value.i64 * TR_NANOS_PER_SECOND + value.nanos) / generator->tick;
+        *bound = tr_nanos_of(&value) / generator->tick;
     else
         *bound = type->kind == TR_TIME ? value.i64 / generator->tick : value.i64;
 }

@@ -75,9 +75,7 @@ static tr_value random_time(const tr_generator *generator, tr_generation *genera
         ticks += (tr_int128)generation->now_us * 1000 / generator->tick;
     if (kind == TR_DATE || kind == TR_TIME)
         return (tr_value){.i64 = (int64_t)(kind == TR_DATE ? ticks : ticks * generator->tick)};
-    tr_int128 nanos = ticks * generator->tick;
-    int64_t fraction = tr_floor_modulo((int64_t)(nanos % TR_NANOS_PER_SECOND), TR_NANOS_PER_SECOND);
-    tr_value value = {.i64 = (int64_t)((nanos - fraction) / TR_NANOS_PER_SECOND), .nanos = (uint32_t)fraction};
+    tr_value value = tr_value_of_nanos(ticks * generator->tick);
     if (kind != TR_TIMESTAMP_TZ)
         return value;
     tr_zoned *zoned = TR_NEW(generation->arena, tr_zoned, 1);

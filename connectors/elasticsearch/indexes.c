@@ -123,7 +123,7 @@ static json_t *type_mapping(const tr_type *type, bool is_label)
             json_object_set_new(mapping, "fields", json_pack("{so}", "keyword", keyword(256)));
         return mapping;
     }
-    if (type->kind == TR_DATE || (type->kind >= TR_TIMESTAMP && type->kind <= TR_TIMESTAMP_TZ))
+    if (tr_kind_has_date(type->kind))
         return lenient("date");
     if (type->kind == TR_STRING && !is_label)
         return json_pack("{ss s{so}}", "type", "text", "fields", "keyword", keyword(256));
@@ -229,7 +229,7 @@ static json_t *mapping_there(description *there, const char *name)
 static const char *alias_infix(const tr_search *self, tr_arena *arena)
 {
     const char *pipeline = self->tables.batch.host->pipeline;
-    return tr_arena_format(arena, ".Tailrace-%08x-", (uint32_t)tr_hash(pipeline, strlen(pipeline), 0));
+    return tr_arena_format(arena, ".Tailrace-%08x-", (uint32_t)tr_hash_string(pipeline, 0));
 }
 
 /* The version at which this pipeline made its alias, or 0 if it has none. `removals` may be NULL. */

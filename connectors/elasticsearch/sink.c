@@ -102,7 +102,7 @@ static int greet(tr_table_sink *sink, tr_error *error)
 
 static bool text_is(const tr_json *node, const char *text)
 {
-    return node && node->length == strlen(text) && memcmp(node->text, text, node->length) == 0;
+    return node && tr_text_is(node->text, node->length, text);
 }
 
 static int64_t number_of(const tr_json *node)

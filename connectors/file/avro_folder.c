@@ -237,7 +237,7 @@ static int start_file(folder_sink *self, series *files, const char *schema, tr_e
     tr_avro_header header = {tr_bytes_of(schema), tr_bytes_of(files->table->full_name)};
     if (getrandom(header.sync, sizeof header.sync, 0) < 0)
         return tr_fail_errno(error, "making a marker for %s", path);
-    files->now = (last_file){RECORD_VERSION, number, number, tr_hash(schema, strlen(schema), 0)};
+    files->now = (last_file){RECORD_VERSION, number, number, tr_hash_string(schema, 0)};
     memcpy(files->now.sync, header.sync, sizeof header.sync);
     self->has_new_files = true;
     TR_AUTO(tr_buffer) bytes = {0};
@@ -262,9 +262,8 @@ static int turn_to(folder_sink *self, const tr_table *table, tr_error *error)
     const char *schema = NULL;
     TR_TRY(tr_encoder_define(self->encoder, table, NULL, &schema, error));
     files->table = table;
-    return files->now.number && files->now.schema == tr_hash(schema, strlen(schema), 0)
-               ? 0
-               : start_file(self, files, schema, error);
+    return files->now.number && files->now.schema == tr_hash_string(schema, 0) ? 0
+                                                                               : start_file(self, files, schema, error);
 }
 
 static int write_change(folder_sink *self, const tr_change *change, tr_error *error)

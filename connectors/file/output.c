@@ -11,6 +11,7 @@
 
 #include "core/base/failpoint.h"
 #include "core/base/log.h"
+#include "core/storage/directory.h"
 
 #define STORE "output"
 #define WAY_OUT "put it back, or set `path` to a new file to go on from where it ended"
@@ -128,11 +129,7 @@ static int trim_earlier_file(const char *path, const file_record *record, tr_err
 int tr_sync_folder_of(const char *path, tr_error *error)
 {
     TR_AUTO(char) *copy = tr_strdup(path);
-    int fd = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    int result = fd < 0 || fsync(fd) < 0 ? tr_fail_errno(error, "syncing the folder of %s", path) : 0;
-    if (fd >= 0)
-        close(fd);
-    return result;
+    return tr_directory_sync(dirname(copy), error);
 }
 
 static int open_file(tr_file_output *output, tr_error *error)

@@ -129,7 +129,7 @@ static const tr_json *find_field(const tr_json *schema, const char *name)
         return NULL;
     TR_JSON_EACH (field, fields) {
         const tr_json *label = tr_json_get(field, "field");
-        if (label && label->length == strlen(name) && memcmp(label->text, name, label->length) == 0)
+        if (label && tr_text_is(label->text, label->length, name))
             return field;
     }
     return NULL;

@@ -38,8 +38,7 @@ static void add_date(translation *self, const tr_json *node)
         add_plain(self, node);
         return;
     }
-    const tr_value instant = {.i64 = tr_floor_divide(milliseconds, 1000),
-                              .nanos = (uint32_t)tr_floor_modulo(milliseconds, 1000) * 1000000};
+    const tr_value instant = tr_value_of_ticks(milliseconds, 1000);
     char text[TR_DATETIME_SIZE];
     tr_json_add_string(&self->out, text,
                        (size_t)(tr_datetime_print(text, TR_TIMESTAMP_LTZ, &instant, TR_STYLE_ISO) - text));

@@ -29,7 +29,7 @@ static int64_t from_milliseconds(const tr_json *node)
 
 static bool is_word(const tr_json *node, const char *word)
 {
-    return node->length == strlen(word) && strncasecmp(node->text, word, node->length) == 0;
+    return tr_text_is_in_any_case(node->text, node->length, word);
 }
 
 const tr_json *tr_event_payload(const tr_json *root, const tr_json **schema)

@@ -23,7 +23,7 @@ static bool is_choice(const char *choices, const char *value)
 {
     for (size_t length; *choices; choices += length + (choices[length] == '|')) {
         length = strcspn(choices, "|");
-        if (length == strlen(value) && strncasecmp(choices, value, length) == 0)
+        if (tr_text_is_in_any_case(choices, length, value))
             return true;
     }
     return false;

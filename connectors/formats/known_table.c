@@ -293,7 +293,7 @@ void tr_known_table_bind(tr_known_table *known, const tr_description *descriptio
 
 static bool is_alike(const char *a, tr_bytes b)
 {
-    return strlen(a) == b.length && strncasecmp(a, b.data, b.length) == 0;
+    return tr_text_is_in_any_case(b.data, b.length, a);
 }
 
 static const tr_column_reader *if_lacking(const tr_json *row, const tr_column_reader *reader)

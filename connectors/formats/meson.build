@@ -45,10 +45,7 @@ connector_sources += files(
   'unscaled.c',
   'write_value.c',
 )
-connector_libraries += [dependency('libzstd'), dependency('zlib')]
-
-snappy = dependency('snappy', required: get_option('snappy'))
-connector_libraries += [snappy, declare_dependency(compile_args: snappy.found() ? ['-DTR_SNAPPY'] : [])]
+connector_libraries += [dependency('libzstd'), dependency('snappy'), dependency('zlib')]
 
 protobuf = dependency('protobuf', include_type: 'system', required: get_option('protobuf'))
 # Debian has the header of libprotobuf's parser in libprotoc-dev.

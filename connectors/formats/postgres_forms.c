@@ -169,8 +169,7 @@ static const char *read_duration(const tr_json *node, tr_arena *arena)
     int64_t micros = 0;
     if (node->kind != TR_JSON_NUMBER || tr_int_parse(node->text, node->length, &micros) != TR_PARSED)
         return NULL;
-    tr_value interval = {.i64 = tr_floor_divide(micros, 1000000),
-                         .nanos = (uint32_t)tr_floor_modulo(micros, 1000000) * 1000};
+    tr_value interval = tr_value_of_ticks(micros, 1000000);
     char *text = tr_arena_take(arena, TR_DATETIME_SIZE + 1);
     *tr_datetime_print(text, TR_INTERVAL_SECONDS, &interval, TR_STYLE_SQL) = 0;
     return text;

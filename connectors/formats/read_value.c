@@ -61,7 +61,7 @@ static const char *special_number(const tr_json *node)
         {"NEGATIVE_INFINITY", "-Infinity"},
     };
     for (size_t i = 0; i < TR_COUNT(spellings); i++) {
-        if (node->length == strlen(spellings[i].key) && strncasecmp(node->text, spellings[i].key, node->length) == 0)
+        if (tr_text_is_in_any_case(node->text, node->length, spellings[i].key))
             return spellings[i].value;
     }
     return NULL;
@@ -246,8 +246,7 @@ static int read_count(const tr_reader *reader, const tr_spelling *spelling, cons
     } else if (kind < TR_TIMESTAMP_TZ && (count == TR_DEBEZIUM_INFINITY || count == TR_DEBEZIUM_MINUS_INFINITY)) {
         *cell = (tr_value){.i64 = count > 0 ? TR_INFINITY : TR_MINUS_INFINITY};
     } else {
-        *cell = (tr_value){.i64 = tr_floor_divide(count, ticks),
-                           .nanos = (uint32_t)(tr_floor_modulo(count, ticks) * nanos_per_tick)};
+        *cell = tr_value_of_ticks(count, ticks);
         valid &= tr_seconds_in_range(cell->i64);
         if (valid && spelling->unit_assumed && may_have_other_unit(reader, spelling, cell))
             return refuse("is a count whose unit is in doubt; declare the column with the precision of the count, such "

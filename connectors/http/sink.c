@@ -290,8 +290,7 @@ static tr_sink *create(const void *options_read, const tr_node *block, const tr_
         given,
         .encoder = tr_encoder_create(&encoding, block, host, diagnostics),
     };
-    self->id_prefix =
-        tr_arena_format(&self->arena, "%08x_", (unsigned)tr_hash(host->pipeline, strlen(host->pipeline), 0));
+    self->id_prefix = tr_arena_format(&self->arena, "%08x_", (unsigned)tr_hash_string(host->pipeline, 0));
     tr_batch_sink_init(&self->batch, &given->http);
     check_options(self, block, diagnostics);
     if (diagnostics->problems > problems) {

@@ -131,7 +131,6 @@ static tr_source *kafka_create(const void *options_read, const tr_node *block, c
     }
     self->source = (tr_source){
         .type = &tr_kafka_source,
-        .shares_work = true,
         .first_retries = (int)given->first_retries,
         .metadata = tr_decoder_metadata(self->reader.decoder),
         .reads_kafka = true,

@@ -265,8 +265,7 @@ static bool is_stored_alike(const tr_redis_writer *self, const tr_type *from, co
     if (from->kind == TR_ARRAY && to->kind == TR_ARRAY)
         return is_stored_alike(self, from->fields->type, to->fields->type);
     if (to->kind == TR_DECIMAL)
-        return (from->kind == TR_DECIMAL || tr_kind_is_integer(from->kind)) &&
-               (!to->precision || to->scale == from->scale);
+        return tr_kind_is_exact(from->kind) && (!to->precision || to->scale == from->scale);
     return from->kind == TR_UNTYPED || (tr_kind_is_integer(from->kind) && tr_kind_is_integer(to->kind)) ||
            (from->kind == to->kind && (!tr_kind_is_nested(to->kind) || tr_type_equal(from, to))) ||
            (to->kind == TR_STRING && self->mode == TR_REDIS_HASH);

@@ -43,9 +43,19 @@ char *tr_format(const char *format, ...)
     return present(length < 0 ? NULL : text);
 }
 
+bool tr_text_is_in_any_case(const char *text, size_t length, const char *word)
+{
+    return length == strlen(word) && (!length || strncasecmp(text, word, length) == 0);
+}
+
 uint64_t tr_hash(const void *bytes, size_t length, uint64_t seed)
 {
     return XXH3_64bits_withSeed(bytes, length, seed);
+}
+
+uint64_t tr_hash_string(const char *text, uint64_t seed)
+{
+    return text ? tr_hash(text, strlen(text), seed) : seed;
 }
 
 static int64_t read_clock(clockid_t clock)

@@ -86,6 +86,15 @@ static inline bool tr_starts_with(const char *text, const char *prefix)
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
+/* Whether bytes with no NUL after them are this string. */
+static inline bool tr_text_is(const char *text, size_t length, const char *word)
+{
+    return length == strlen(word) && (!length || memcmp(text, word, length) == 0);
+}
+
+/* The same, in any case of ASCII letters. */
+bool tr_text_is_in_any_case(const char *text, size_t length, const char *word);
+
 static inline bool tr_is_digit(char c)
 {
     return c >= '0' && c <= '9';
@@ -93,6 +102,8 @@ static inline bool tr_is_digit(char c)
 
 /* The same in every release, so it may be stored. */
 uint64_t tr_hash(const void *bytes, size_t length, uint64_t seed);
+/* Of a string without its NUL. NULL gives the seed. */
+uint64_t tr_hash_string(const char *text, uint64_t seed);
 
 int64_t tr_monotonic_ns(void);
 int64_t tr_wall_us(void); /* since 1970 */

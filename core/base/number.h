@@ -1,8 +1,9 @@
-/* Integers and floats, to and from text. A printer writes at most TR_NUMBER_SIZE bytes and no NUL, and returns the end.
- */
+/* Numbers to and from text. A printer writes at most TR_NUMBER_SIZE bytes and no NUL, and returns the end. */
 #pragma once
 
 #include "core/base/base.h"
+
+__extension__ typedef __int128 tr_int128;
 
 enum { TR_NUMBER_SIZE = 48 };
 

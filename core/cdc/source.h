@@ -121,7 +121,6 @@ typedef struct {
     const tr_source_type *type;
     bool can_snapshot;    /* it can send a table's rows again */
     bool skips_snapshot;  /* it is told to begin with the changes, though tables may have rows */
-    bool shares_work;     /* its claims are shared */
     bool one_shot;        /* its input cannot be read again, so there is no second session */
     int first_retries;    /* retries before the first connection, after which the run exits with 75 */
     _Atomic bool standby; /* `acquire` sets it once it waits only because others have all the work; the run clears it */

@@ -28,3 +28,10 @@ static inline bool tr_flag_in(const json_t *object, const char *key)
 {
     return json_is_true(json_object_get(object, key));
 }
+
+/* Leaves the member out if it would be false. */
+static inline void tr_set_flag(json_t *object, const char *key, bool flag)
+{
+    if (flag)
+        json_object_set_new(object, key, json_true());
+}

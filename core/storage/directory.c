@@ -21,6 +21,15 @@ int tr_directory_make(const char *path, tr_error *error)
     return 0;
 }
 
+int tr_directory_sync(const char *path, tr_error *error)
+{
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int result = fd < 0 || fsync(fd) < 0 ? tr_fail_errno(error, "cannot sync the directory %s", path) : 0;
+    if (fd >= 0)
+        close(fd);
+    return result;
+}
+
 static int remove_entry(const char *path, TR_UNUSED const struct stat *status, TR_UNUSED int kind,
                         TR_UNUSED struct FTW *walk)
 {

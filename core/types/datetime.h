@@ -32,6 +32,28 @@ static inline bool tr_is_infinite(int64_t days_or_seconds)
     return days_or_seconds == TR_INFINITY || days_or_seconds == TR_MINUS_INFINITY;
 }
 
+/* The nanoseconds in an INTERVAL_SECONDS, or from 1970 to a TIMESTAMP or TIMESTAMP_LTZ. */
+static inline tr_int128 tr_nanos_of(const tr_value *value)
+{
+    return (tr_int128)value->i64 * TR_NANOS_PER_SECOND + value->nanos;
+}
+
+/* The reverse. Seconds that do not fit 64 bits become an infinity. */
+static inline tr_value tr_value_of_nanos(tr_int128 nanos)
+{
+    int64_t rest = (int64_t)(nanos % TR_NANOS_PER_SECOND);
+    tr_int128 seconds = nanos / TR_NANOS_PER_SECOND - (rest < 0);
+    return (tr_value){.i64 = (int64_t)TR_MAX(TR_MIN(seconds, TR_INFINITY), TR_MINUS_INFINITY),
+                      .nanos = (uint32_t)tr_floor_modulo(rest, TR_NANOS_PER_SECOND)};
+}
+
+/* The same from a count of other units, of which a second has a power of ten. */
+static inline tr_value tr_value_of_ticks(int64_t count, int64_t per_second)
+{
+    return (tr_value){.i64 = tr_floor_divide(count, per_second),
+                      .nanos = (uint32_t)(tr_floor_modulo(count, per_second) * (TR_NANOS_PER_SECOND / per_second))};
+}
+
 /* Whether days, or seconds, since 1970 are within TR_YEAR_LIMIT. The functions below take no others. */
 bool tr_days_in_range(int64_t days);
 bool tr_seconds_in_range(int64_t seconds);

@@ -457,10 +457,8 @@ const char *tr_interval_parse(tr_kind kind, const char *text, size_t length, tr_
         return fault;
     if (kind == TR_INTERVAL_MONTHS ? total.nanos != 0 : total.months != 0)
         return "an interval has either years and months, or days and a time";
-    int64_t nanos = (int64_t)(total.nanos % TR_NANOS_PER_SECOND);
-    tr_int128 whole = total.months + total.nanos / TR_NANOS_PER_SECOND - (nanos < 0);
-    if (whole != (int64_t)whole)
+    if (total.months != (int64_t)total.months)
         return OUT_OF_RANGE;
-    *value = (tr_value){.i64 = (int64_t)whole, .nanos = (uint32_t)tr_floor_modulo(nanos, TR_NANOS_PER_SECOND)};
-    return NULL;
+    *value = kind == TR_INTERVAL_MONTHS ? (tr_value){.i64 = (int64_t)total.months} : tr_value_of_nanos(total.nanos);
+    return tr_is_infinite(value->i64) ? OUT_OF_RANGE : NULL;
 }

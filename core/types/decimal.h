@@ -8,8 +8,6 @@
 #include "core/base/number.h"
 #include "core/types/type.h"
 
-__extension__ typedef __int128 tr_int128;
-
 typedef enum { TR_HALF_UP /* away from zero */, TR_TOWARD_ZERO, TR_FLOOR, TR_CEILING } tr_rounding;
 
 /* In place of a result's scale. */

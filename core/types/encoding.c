@@ -65,17 +65,22 @@ void tr_hex_add(tr_buffer *out, const void *bytes, size_t length)
     out->length += 2 * length;
 }
 
-bool tr_hex_decode(const char *text, size_t length, tr_arena *arena, tr_value *bytes)
+bool tr_hex_read(char *out, const char *text, size_t length)
 {
-    if (length % 2)
-        return false;
-    char *out = tr_arena_take(arena, length / 2);
-    for (size_t i = 0; i < length; i += 2) {
+    for (size_t i = 0; i + 1 < length; i += 2) {
         uint8_t high = hex_digits[(uint8_t)text[i]], low = hex_digits[(uint8_t)text[i + 1]];
         if (!high || !low)
             return false;
         out[i / 2] = (char)((high - 1) << 4 | (low - 1));
     }
+    return length % 2 == 0;
+}
+
+bool tr_hex_decode(const char *text, size_t length, tr_arena *arena, tr_value *bytes)
+{
+    char *out = tr_arena_take(arena, length / 2);
+    if (!tr_hex_read(out, text, length))
+        return false;
     *bytes = (tr_value){.bytes = out, .length = (uint32_t)(length / 2)};
     return true;
 }

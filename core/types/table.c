@@ -32,9 +32,9 @@ void tr_table_set_name(tr_table *table, tr_arena *arena, const char *namespace_,
     table->name = tr_arena_string(arena, name);
 }
 
-void tr_table_set_full_name(tr_table *table, tr_arena *arena, const char *id)
+void tr_table_set_full_name(tr_table *table, tr_arena *arena, const char *full_name)
 {
-    TR_AUTO(char) *copy = tr_strdup(id);
+    TR_AUTO(char) *copy = tr_strdup(full_name);
     char *namespace_ = NULL, *schema = NULL, *name = copy;
     for (char *dot; !namespace_ && (dot = strchr(name, '.')); name = dot + 1) {
         *dot = 0;

@@ -87,7 +87,7 @@ typedef struct {
 /* Sets the name and its parts, copied into the arena. */
 void tr_table_set_name(tr_table *table, tr_arena *arena, const char *namespace_, const char *schema, const char *name);
 /* The same from a dotted name of one to three parts. */
-void tr_table_set_full_name(tr_table *table, tr_arena *arena, const char *id);
+void tr_table_set_full_name(tr_table *table, tr_arena *arena, const char *full_name);
 /* The index of the column with exactly this name, or -1. */
 int tr_table_find(const tr_table *table, const char *name);
 /* A table that has only the name of another. */

@@ -7,12 +7,6 @@ static void set_text(json_t *object, const char *key, const char *text)
         json_object_set_new(object, key, json_string(text));
 }
 
-static void set_flag(json_t *object, const char *key, bool flag)
-{
-    if (flag)
-        json_object_set_new(object, key, json_true());
-}
-
 static void set_columns(json_t *object, const char *key, tr_column_set set)
 {
     if (!set.count)
@@ -30,10 +24,10 @@ static json_t *column_to_json(const tr_column *column)
     json_t *json = json_object();
     set_text(json, "name", column->name);
     set_text(json, "type", tr_buffer_string(&type));
-    set_flag(json, "json", (column->type->kind == TR_ARRAY ? column->type->fields[0].type : column->type)->json);
-    set_flag(json, "not_null", column->not_null);
-    set_flag(json, "in_old_row", column->in_old_row);
-    set_flag(json, "may_be_absent", column->may_be_absent);
+    tr_set_flag(json, "json", (column->type->kind == TR_ARRAY ? column->type->fields[0].type : column->type)->json);
+    tr_set_flag(json, "not_null", column->not_null);
+    tr_set_flag(json, "in_old_row", column->in_old_row);
+    tr_set_flag(json, "may_be_absent", column->may_be_absent);
     if (column->id)
         json_object_set_new(json, "number", json_integer(column->id));
     set_text(json, "comment", column->comment);
@@ -67,9 +61,9 @@ json_t *tr_table_to_json(const tr_table *table)
         json_object_set_new(json, "options", options);
     }
     set_text(json, "comment", table->comment);
-    set_flag(json, "append_only", table->append_only);
-    set_flag(json, "key_deferrable", table->key_deferrable);
-    set_flag(json, "partial_needs_row", table->partial_needs_row);
+    tr_set_flag(json, "append_only", table->append_only);
+    tr_set_flag(json, "key_deferrable", table->key_deferrable);
+    tr_set_flag(json, "partial_needs_row", table->partial_needs_row);
     return json;
 }
 

@@ -67,6 +67,28 @@ static inline bool tr_kind_is_number(tr_kind kind)
     return kind >= TR_TINYINT && kind <= TR_DECIMAL;
 }
 
+static inline bool tr_kind_is_exact(tr_kind kind)
+{
+    return tr_kind_is_integer(kind) || kind == TR_DECIMAL;
+}
+
+/* A DATE, or a timestamp of any kind. */
+static inline bool tr_kind_has_date(tr_kind kind)
+{
+    return kind == TR_DATE || (kind >= TR_TIMESTAMP && kind <= TR_TIMESTAMP_TZ);
+}
+
+/* A TIME, or a timestamp of any kind. */
+static inline bool tr_kind_has_time(tr_kind kind)
+{
+    return kind >= TR_TIME && kind <= TR_TIMESTAMP_TZ;
+}
+
+static inline bool tr_kind_is_interval(tr_kind kind)
+{
+    return kind == TR_INTERVAL_MONTHS || kind == TR_INTERVAL_SECONDS;
+}
+
 static inline bool tr_kind_is_nested(tr_kind kind)
 {
     return kind >= TR_ARRAY && kind <= TR_ROW;

@@ -56,11 +56,6 @@ static const spelling spellings[] = {
     {"VARIANT", TR_VARIANT},
 };
 
-static bool has_clock(tr_kind kind)
-{
-    return kind >= TR_TIME && kind <= TR_TIMESTAMP_TZ;
-}
-
 static void print_fields(tr_buffer *out, const tr_type *type)
 {
     tr_buffer_add_char(out, '<');
@@ -82,7 +77,7 @@ void tr_type_print(tr_buffer *out, const tr_type *type)
         name++;
     if (type->kind == TR_TIMESTAMP_TZ)
         tr_buffer_printf(out, "TIMESTAMP(%d) WITH TIME ZONE", type->precision);
-    else if (has_clock(type->kind))
+    else if (tr_kind_has_time(type->kind))
         tr_buffer_printf(out, "%s(%d)", name->words, type->precision);
     else if (type->kind == TR_DECIMAL && type->precision)
         tr_buffer_printf(out, "DECIMAL(%d, %d)", type->precision, type->scale);
@@ -148,7 +143,7 @@ static int read_number(const char **cursor, const char *what, long min, long max
 static int read_size(const char **cursor, tr_type *type, tr_error *error)
 {
     bool has_length = type->kind == TR_STRING || type->kind == TR_BYTES;
-    if (!(has_length || has_clock(type->kind) || type->kind == TR_DECIMAL) || !accept(cursor, "("))
+    if (!(has_length || tr_kind_has_time(type->kind) || type->kind == TR_DECIMAL) || !accept(cursor, "("))
         return 0;
     if (has_length) {
         TR_TRY(read_number(cursor, "length", 1, INT32_MAX, &type->precision, error));
@@ -245,8 +240,8 @@ static int read_type(const char **cursor, int depth, tr_arena *arena, const tr_t
     *cursor = end;
 
     tr_type *type = TR_NEW(arena, tr_type, 1);
-    *type =
-        (tr_type){.kind = found->kind, .fixed = found->fixed, .precision = has_clock(found->kind) ? 6 : found->fixed};
+    *type = (tr_type){
+        .kind = found->kind, .fixed = found->fixed, .precision = tr_kind_has_time(found->kind) ? 6 : found->fixed};
     TR_TRY(tr_kind_is_nested(type->kind) ? read_fields(cursor, depth, arena, type, error)
                                          : read_size(cursor, type, error));
     if (type->kind == TR_TIMESTAMP && accept(cursor, "WITH TIME ZONE"))

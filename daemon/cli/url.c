@@ -7,15 +7,15 @@
 
 #define ENCODE "write a / ? @ & or % in a password as %2F %3F %40 %26 or %25"
 
-static int decode(char *text, const char **part, tr_arena *arena, tr_error *error)
+static int decode(char *text, const char **part, tr_error *error)
 {
     char *out = text;
     for (const char *at = text; at && *at; at++) {
-        tr_value byte = {.bytes = at};
-        if (*at == '%' && (!at[1] || !tr_hex_decode(at + 1, 2, arena, &byte) || !*byte.bytes))
+        char byte = *at;
+        if (*at == '%' && (!at[1] || !tr_hex_read(&byte, at + 1, 2) || !byte))
             return tr_fail(error, TR_CONFIG, "%s", "a % must start an escape: " ENCODE);
         at += *at == '%' ? 2 : 0;
-        *out++ = *byte.bytes;
+        *out++ = byte;
     }
     if (out == text)
         return 0;
@@ -36,21 +36,21 @@ static int read_query(char *query, tr_arena *arena, tr_pairs *pairs, tr_error *e
             return tr_fail(error, TR_CONFIG, "%s", "what follows the ? must be KEY=VALUE&KEY=VALUE: " ENCODE);
         tr_pair *pair = &items[pairs->count++];
         pair->value = "";
-        TR_TRY(decode(key, &pair->key, arena, error));
-        TR_TRY(decode(value, &pair->value, arena, error));
+        TR_TRY(decode(key, &pair->key, error));
+        TR_TRY(decode(value, &pair->value, error));
     }
     return 0;
 }
 
-static int read_authority(char *authority, tr_arena *arena, tr_url *url, tr_error *error)
+static int read_authority(char *authority, tr_url *url, tr_error *error)
 {
     char *hosts = strrchr(authority, '@');
     if (hosts) {
         *hosts++ = 0;
-        TR_TRY(decode(strsep(&authority, ":"), &url->user, arena, error));
-        TR_TRY(decode(authority, &url->password, arena, error));
+        TR_TRY(decode(strsep(&authority, ":"), &url->user, error));
+        TR_TRY(decode(authority, &url->password, error));
     }
-    return decode(hosts ? hosts : authority, &url->hosts, arena, error);
+    return decode(hosts ? hosts : authority, &url->hosts, error);
 }
 
 int tr_url_parse(const char *text, tr_arena *arena, tr_url *url, tr_error *error)
@@ -66,8 +66,8 @@ int tr_url_parse(const char *text, tr_arena *arena, tr_url *url, tr_error *error
         char *authority = strsep(&rest, "/");
         if (*authority && rest && strchr(rest, '@'))
             return tr_fail(error, TR_CONFIG, "%s", "it has an @ after the host: " ENCODE);
-        TR_TRY(read_authority(authority, arena, url, error));
+        TR_TRY(read_authority(authority, url, error));
         url->rooted = !url->hosts;
     }
-    return decode(rest, &url->path, arena, error);
+    return decode(rest, &url->path, error);
 }

@@ -131,7 +131,7 @@ uint64_t tr_router_fingerprint(const tr_router *routes, const tr_table *table)
     uint64_t sum = 0;
     if (tr_router_apply(routes, table, &arena, &destinations, &count, &error) == 0)
         for (size_t i = 0; i < count; i++)
-            sum += tr_hash(destinations[i].full_name, strlen(destinations[i].full_name), 1);
+            sum += tr_hash_string(destinations[i].full_name, 1);
     return sum;
 }
 

@@ -105,9 +105,8 @@ void file_write(pipeline_file *out)
         size_t start = rules.length;
         if (index >= 0 && w->exclusion != EXCLUDED_AT_SOURCE)
             add_rule(&rules, w, version_of(index));
-        out->rule_hashes[name] =
-            tr_hash(tr_buffer_string(&rules) + start, rules.length - start,
-                    tr_hash(out->targets[name], strlen(out->targets[name]), w->exclusion + 4 * w->mode));
+        out->rule_hashes[name] = tr_hash(tr_buffer_string(&rules) + start, rules.length - start,
+                                         tr_hash_string(out->targets[name], w->exclusion + 4 * w->mode));
         if (w->route)
             tr_buffer_printf(&routes, "  - {source-table: public.t%d, sink-table: %s}\n", name, out->targets[name]);
         if (w->exclusion)

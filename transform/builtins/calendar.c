@@ -119,7 +119,7 @@ static int bind_moment_with_unit(tr_site *site, size_t index, tr_error *error)
 int tr_builtin_now(tr_invocation *call, TR_UNUSED const tr_value *arguments, tr_value *result)
 {
     int64_t now = call->now_us - (call->site->variant ? tr_floor_modulo(call->now_us, call->site->variant) : 0);
-    tr_value instant = {.i64 = tr_floor_divide(now, 1000000), .nanos = (uint32_t)tr_floor_modulo(now, 1000000) * 1000};
+    tr_value instant = tr_value_of_ticks(now, 1000000);
     tr_clock clock = {0};
     tr_clock_of(TR_TIMESTAMP_LTZ, &instant, call->site->zone, &clock);
     if (call->site->result->kind != TR_TIMESTAMP_LTZ)
@@ -185,7 +185,7 @@ static int interval_part(tr_invocation *call, tr_kind kind, const tr_value *inte
 {
     const tr_time_unit *unit = call->site->prepared;
     int64_t months = kind == TR_INTERVAL_MONTHS ? interval->i64 : 0;
-    tr_int128 nanos = kind == TR_INTERVAL_MONTHS ? 0 : (tr_int128)interval->i64 * TR_NANOS_PER_SECOND + interval->nanos;
+    tr_int128 nanos = kind == TR_INTERVAL_MONTHS ? 0 : tr_nanos_of(interval);
     if (unit->part == TR_EPOCH) {
         /* PostgreSQL's year has 365.25 days here, and its month 30. */
         nanos += ((tr_int128)(months / 12) * 1461 + months % 12 * 120) * (TR_NANOS_PER_DAY / 4);

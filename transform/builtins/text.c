@@ -144,7 +144,7 @@ static int trim(tr_invocation *call, const tr_value *arguments, tr_value *result
 
 static bool is_word(const tr_value *text, const char *word)
 {
-    return text && text->length == strlen(word) && strncasecmp(text->bytes, word, text->length) == 0;
+    return text && tr_text_is_in_any_case(text->bytes, text->length, word);
 }
 
 static int bind_trim(tr_site *site, tr_error *error)

@@ -100,18 +100,13 @@ static int instant_after(tr_invocation *call, const tr_value *count, int digits,
 {
     tr_kind kind = call->site->types[0]->kind;
     if (tr_kind_is_integer(kind)) {
-        int64_t units = (int64_t)tr_powers_of_ten[digits];
-        *instant = (tr_value){.i64 = tr_floor_divide(count->i64, units),
-                              .nanos = (uint32_t)(tr_floor_modulo(count->i64, units) * (TR_NANOS_PER_SECOND / units))};
+        *instant = tr_value_of_ticks(count->i64, (int64_t)tr_powers_of_ten[digits]);
     } else {
         tr_decimal nanos;
         if (kind == TR_DECIMAL ? !tr_decimal_round(count->decimal, 9 - digits, TR_FLOOR, &nanos)
                                : !tr_decimal_from_float(count->f64, kind == TR_FLOAT, 9 - digits, &nanos))
             return tr_fail_out_of_time(call);
-        int64_t fraction = (int64_t)(nanos.unscaled % TR_NANOS_PER_SECOND);
-        tr_int128 seconds = nanos.unscaled / TR_NANOS_PER_SECOND - (fraction < 0);
-        *instant = (tr_value){.i64 = seconds == (int64_t)seconds ? (int64_t)seconds : INT64_MAX,
-                              .nanos = (uint32_t)tr_floor_modulo(fraction, TR_NANOS_PER_SECOND)};
+        *instant = tr_value_of_nanos(nanos.unscaled);
     }
     return tr_seconds_in_range(instant->i64) ? 0 : tr_fail_out_of_time(call);
 }

@@ -26,13 +26,13 @@ static int url_decode(tr_invocation *call, const tr_value *arguments, tr_value *
     const tr_value *text = &arguments[0];
     tr_buffer *out = tr_scratch(call);
     for (uint32_t i = 0; i < text->length; i++) {
-        tr_value byte = {.bytes = text->bytes[i] == '+' ? " " : text->bytes + i};
+        char byte = (char)(text->bytes[i] == '+' ? ' ' : text->bytes[i]);
         if (text->bytes[i] == '%') {
-            if (text->length - i < 3 || !tr_hex_decode(text->bytes + i + 1, 2, call->arena, &byte))
+            if (text->length - i < 3 || !tr_hex_read(&byte, text->bytes + i + 1, 2))
                 return tr_return_null(result);
             i += 2;
         }
-        tr_buffer_add_char(out, *byte.bytes);
+        tr_buffer_add_char(out, byte);
     }
     return !out->length || tr_utf8_valid(out->data, out->length) ? tr_return_scratch(call, result)
                                                                  : tr_return_null(result);
@@ -96,7 +96,7 @@ static bool split_url(tr_value url, tr_value *parts)
 static int find_part(const tr_value *name, size_t *part, tr_error *error)
 {
     for (*part = 0; *part < PART_COUNT; ++*part)
-        if (strlen(part_names[*part]) == name->length && strncasecmp(part_names[*part], name->bytes, name->length) == 0)
+        if (tr_text_is_in_any_case(name->bytes, name->length, part_names[*part]))
             return 0;
     return tr_fail(error, TR_DATA, "the part must be PROTOCOL, AUTHORITY, USERINFO, HOST, PATH, QUERY, FILE or REF");
 }

@@ -135,7 +135,7 @@ int tr_hosted_describe(tr_worker_pool *pool, const tr_registration *registration
     }
 
     tr_hosted_read_traits(&reply, self);
-    self->base.code = tr_hash(self->digest, strlen(self->digest), 0);
+    self->base.code = tr_hash_string(self->digest, 0);
     self->base.arguments = self->settings.arguments;
     tr_hosted_depends_on(self, self->settings.key_fields, search->arena);
     const char *doc = tr_wire_get_string(&reply);

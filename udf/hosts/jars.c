@@ -6,6 +6,7 @@
 #include <unistd.h>
 #include <zip.h>
 
+#include "core/types/encoding.h"
 #include "udf/hosts/process.h"
 #include "udf/private_copy.h"
 
@@ -29,7 +30,7 @@ static uint64_t hash_entries(zip_t *jar)
     for (zip_int64_t i = 0, count = zip_get_num_entries(jar, 0); i < count; i++) {
         zip_stat_t entry;
         if (zip_stat_index(jar, (zip_uint64_t)i, ZIP_FL_ENC_RAW, &entry) == 0 && !describes_the_build(entry.name))
-            sum += tr_hash(entry.name, strlen(entry.name), entry.size << 32 | entry.crc);
+            sum += tr_hash_string(entry.name, entry.size << 32 | entry.crc);
     }
     return sum;
 }
@@ -67,9 +68,9 @@ static int add_class_path(tr_jars *jars, const char *jar, char *items, tr_error 
         if (*url != '/')
             tr_buffer_add(&path, jar, (size_t)(basename(jar) - jar));
         for (const char *c = url; *c; c++) {
-            bool escape = *c == '%' && isxdigit((unsigned char)c[1]) && isxdigit((unsigned char)c[2]);
-            tr_buffer_add_char(&path, escape ? (char)strtol((char[]){c[1], c[2], 0}, NULL, 16) : *c);
-            c += escape ? 2 : 0;
+            char byte = *c;
+            c += *c == '%' && c[1] && tr_hex_read(&byte, c + 1, 2) ? 2 : 0;
+            tr_buffer_add_char(&path, byte);
         }
         TR_TRY(tr_jars_add(jars, tr_buffer_string(&path), error));
     }
@@ -107,8 +108,7 @@ int tr_jars_add(tr_jars *jars, const char *path, tr_error *error)
     TR_AUTO(tr_buffer) manifest = {0};
     read_manifest(jar, &manifest);
     TR_AUTO(char) *multi_release = attribute(&manifest, "Multi-Release");
-    jars->code =
-        tr_hash(multi_release, strlen(multi_release), tr_hash(&jars->code, sizeof jars->code, hash_entries(jar)));
+    jars->code = tr_hash_string(multi_release, tr_hash(&jars->code, sizeof jars->code, hash_entries(jar)));
     TR_AUTO(char) *class_path = attribute(&manifest, "Class-Path");
     return add_class_path(jars, real, class_path, error);
 }

@@ -88,9 +88,8 @@ int tr_answers_open(const tr_model *model, tr_answers **answers, tr_error *error
         return 0;
     TR_TRY(tr_directory_make(model->directory, error));
     tr_answers *self = tr_alloc(sizeof *self);
-    *self = (tr_answers){
-        tr_format("%s/model-%016" PRIx64 ".db", model->directory, tr_hash(model->name, strlen(model->name), 0)),
-        model->cache_mib << 20};
+    *self = (tr_answers){tr_format("%s/model-%016" PRIx64 ".db", model->directory, tr_hash_string(model->name, 0)),
+                         model->cache_mib << 20};
     pthread_mutex_lock(&creating);
     int status = set_up(self, error);
     pthread_mutex_unlock(&creating);

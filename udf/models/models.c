@@ -194,7 +194,7 @@ static void read_options(const reader *self)
 static const tr_model *find_model(const tr_models *models, const char *name, size_t length)
 {
     for (size_t i = 0; i < models->count; i++)
-        if (strlen(models->items[i].name) == length && strncasecmp(models->items[i].name, name, length) == 0)
+        if (tr_text_is_in_any_case(name, length, models->items[i].name))
             return &models->items[i];
     return NULL;
 }

@@ -121,7 +121,7 @@ static const char *read_completion(const tr_json *choice, tr_arena *arena, tr_by
         return NULL;
     }
     const tr_json *reason = tr_json_get(choice, "finish_reason");
-    if (reason && reason->length == strlen("length") && memcmp(reason->text, "length", reason->length) == 0)
+    if (reason && tr_text_is(reason->text, reason->length, "length"))
         return "its reply was cut short, and so is not JSON; raise max-tokens";
     tr_text_excerpt(&out, text.data, text.length);
     return tr_arena_format(arena, "its reply is not JSON: %s; try response-format: json_object",

@@ -7,6 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "core/storage/directory.h"
+
 #define NAME "journal"
 #define HEADER_KEY TR_NOTE_PREFIX "journal"
 
@@ -68,11 +70,9 @@ int tr_journal_open(tr_journal *self, const tr_host *host, tr_checkpoint *commit
     struct stat status;
     TR_TRY(open_both(self, host, true, committed, error));
     TR_TRY(tr_journal_each(self, false, note_end, &self->end, error));
-    int directory = open(host->state_directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    bool ready = fsync(directory) == 0 && fstat(self->fd, &status) == 0 && lock_byte(self, WRITER_BYTE);
-    int result = ready ? 0 : tr_fail_errno(error, "cannot use %s", self->path);
-    close(directory);
-    TR_TRY(result);
+    TR_TRY(tr_directory_sync(host->state_directory, error));
+    if (fstat(self->fd, &status) < 0 || !lock_byte(self, WRITER_BYTE))
+        return tr_fail_errno(error, "cannot use %s", self->path);
     if ((uint64_t)status.st_size < self->end)
         return tr_fail(error, TR_CONFIG,
                        "%s has lost changes that the sink has yet to get; run `tailrace drop` and start again",

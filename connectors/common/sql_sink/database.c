@@ -135,8 +135,7 @@ int tr_database_reject(tr_database *self, const tr_change *change, tr_error *cau
 
 const char *tr_database_stand_in(const tr_table *table, tr_arena *arena)
 {
-    return tr_arena_format(arena, "tailrace_expected_%016" PRIx64,
-                           tr_hash(table->full_name, strlen(table->full_name), 0));
+    return tr_arena_format(arena, "tailrace_expected_%016" PRIx64, tr_hash_string(table->full_name, 0));
 }
 
 int tr_compare_columns(const tr_comparison *comparison, bool exists, bool *compared, tr_error *error)

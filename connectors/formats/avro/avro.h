@@ -50,9 +50,6 @@ int tr_avro_read(const void *steps, tr_cursor *in, tr_tree *tree);
 /* Moves past one record. False if it is malformed, or past a limit. */
 bool tr_avro_skip(const tr_avro_step *step, tr_cursor *in);
 
-int tr_avro_plan(const tr_codec_request *request, tr_arena *arena, tr_buffer *schema, tr_error *error);
-void tr_avro_write(const tr_layout *layout, const tr_value *value, tr_buffer *out);
-
 /* The logical types that count days or parts of a second. */
 typedef struct {
     const char *name;

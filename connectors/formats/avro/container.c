@@ -1,11 +1,9 @@
 #include "connectors/formats/avro/container.h"
 
 #include <endian.h>
+#include <snappy-c.h>
 #include <zlib.h>
 #include <zstd.h>
-#ifdef TR_SNAPPY
-#include <snappy-c.h>
-#endif
 
 #include "connectors/formats/binary/codec.h"
 
@@ -44,7 +42,6 @@ static bool unzstd_all(tr_bytes stored, tr_buffer *out)
     return status == 0;
 }
 
-#ifdef TR_SNAPPY
 /* A checksum of the records follows. */
 static bool unsnap_all(tr_bytes stored, tr_buffer *out)
 {
@@ -58,7 +55,6 @@ static bool unsnap_all(tr_bytes stored, tr_buffer *out)
     memcpy(&checksum, (const char *)stored.data + size, sizeof checksum);
     return be32toh(checksum) == crc32(0, (const Bytef *)out->data, (uInt)length);
 }
-#endif
 
 static const struct {
     const char *name;
@@ -67,9 +63,7 @@ static const struct {
     {"null", NULL},
     {"deflate", inflate_all},
     {"zstandard", unzstd_all},
-#ifdef TR_SNAPPY
     {"snappy", unsnap_all},
-#endif
 };
 
 static bool is_text(tr_bytes bytes, const char *text)
@@ -123,7 +117,7 @@ int tr_avro_take_header(tr_cursor *in, tr_avro_header *header, tr_error *error)
             return 1;
     }
     return tr_fail(error, TR_DATA,
-                   "it is compressed with %.*s, which this tailrace does not read; use deflate or zstandard",
+                   "it is compressed with %.*s, which tailrace does not read; use deflate, snappy or zstandard",
                    (int)TR_MIN(compression.length, 20), compression.length ? (const char *)compression.data : "");
 }
 

@@ -44,8 +44,7 @@ static int add_time(const tr_avro_step *step, int64_t count, tr_tree *tree)
     else if (step->time > TR_TIME && (count == TR_DEBEZIUM_INFINITY || count == TR_DEBEZIUM_MINUS_INFINITY))
         value.i64 = count > 0 ? TR_INFINITY : TR_MINUS_INFINITY;
     else if (step->time > TR_TIME)
-        value = (tr_value){.i64 = tr_floor_divide(count, step->ticks),
-                           .nanos = (uint32_t)(tr_floor_modulo(count, step->ticks) * nanos_per_tick)};
+        value = tr_value_of_ticks(count, step->ticks);
     return tr_tree_add_time(tree, step->time, value);
 }
 

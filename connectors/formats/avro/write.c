@@ -190,7 +190,7 @@ static void order_unions(const planner *self, tr_layout *layout)
         order_unions(self, &layout->children[i]);
 }
 
-int tr_avro_plan(const tr_codec_request *request, tr_arena *arena, tr_buffer *schema, TR_UNUSED tr_error *error)
+static int plan(const tr_codec_request *request, tr_arena *arena, tr_buffer *schema, TR_UNUSED tr_error *error)
 {
     planner self = {.as_connect = request->as_connect, .arena = arena};
     order_unions(&self, request->layout);
@@ -202,6 +202,7 @@ int tr_avro_plan(const tr_codec_request *request, tr_arena *arena, tr_buffer *sc
 }
 
 static void write_children(const tr_layout *layout, const tr_value *value, tr_buffer *out);
+static void write_one(const tr_layout *layout, const tr_value *value, tr_buffer *out);
 
 static inline void write_value(const tr_layout *layout, const tr_value *value, tr_buffer *out)
 {
@@ -240,14 +241,14 @@ static void write_children(const tr_layout *layout, const tr_value *value, tr_bu
     if (value->length)
         tr_add_zigzag(out, value->length);
     for (uint32_t i = 0; i < value->length; i++) {
-        tr_avro_write(layout->children, &value->items[i], out);
+        write_one(layout->children, &value->items[i], out);
         if (layout->type == TR_WIRE_MAP)
-            tr_avro_write(layout->children + 1, &value->items[value->length + i], out);
+            write_one(layout->children + 1, &value->items[value->length + i], out);
     }
     tr_buffer_add_char(out, 0);
 }
 
-void tr_avro_write(const tr_layout *layout, const tr_value *value, tr_buffer *out)
+static void write_one(const tr_layout *layout, const tr_value *value, tr_buffer *out)
 {
     write_value(layout, value, out);
 }
@@ -258,6 +259,6 @@ const tr_codec tr_avro_codec = {
     .has_logical_types = true,
     .compile = tr_avro_compile,
     .read = tr_avro_read,
-    .plan = tr_avro_plan,
-    .write = tr_avro_write,
+    .plan = plan,
+    .write = write_one,
 };

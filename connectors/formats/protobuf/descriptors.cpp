@@ -223,7 +223,6 @@ struct Copier {
         message->name = copy(descriptor->name());
         message->full_name = copy(descriptor->full_name());
         message->count = static_cast<uint32_t>(descriptor->field_count());
-        message->oneof_count = static_cast<uint32_t>(descriptor->oneof_decl_count());
         message->fields = TR_NEW(arena, tr_proto_field, message->count);
         for (int i = 0; i < descriptor->field_count(); i++) {
             copy_field(descriptor->field(i), &message->fields[i]);

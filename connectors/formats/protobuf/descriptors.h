@@ -54,7 +54,7 @@ typedef struct {
 struct tr_proto_message {
     const char *name, *full_name;
     tr_proto_field *fields; /* as declared */
-    uint32_t count, oneof_count;
+    uint32_t count;
     uint32_t highest_number; /* of a field, or reserved */
 
     /* The reader's own. */

@@ -280,7 +280,7 @@ int tr_my_settings_read(tr_my_settings *settings, const tr_my_source_config *con
     settings->with_metadata = tr_metadata_needs_cells(settings->metadata);
     const char *identity = tr_arena_format(&settings->arena, "%s\n%s\n%s", host->pipeline, config->tables,
                                            config->server_id ? config->server_id : "");
-    settings->lock = tr_arena_format(&settings->arena, "tailrace_%016" PRIx64, tr_hash(identity, strlen(identity), 0));
+    settings->lock = tr_arena_format(&settings->arena, "tailrace_%016" PRIx64, tr_hash_string(identity, 0));
     return diagnostics->problems > problems ? -1 : 0;
 }
 

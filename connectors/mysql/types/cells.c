@@ -78,8 +78,7 @@ static int put_time(const tr_my_reader *reader, const tr_my_clock *clock, int64_
 {
     int64_t nanos = (seconds * TR_NANOS_PER_SECOND + clock->micros * INT64_C(1000)) * (clock->negative ? -1 : 1);
     if (reader->kind == TR_INTERVAL_SECONDS)
-        *slot.cell = (tr_value){.i64 = tr_floor_divide(nanos, TR_NANOS_PER_SECOND),
-                                .nanos = (uint32_t)tr_floor_modulo(nanos, TR_NANOS_PER_SECOND)};
+        *slot.cell = tr_value_of_ticks(nanos, TR_NANOS_PER_SECOND);
     else
         *slot.cell = (tr_value){.i64 = reader->kind == TR_BIGINT ? nanos / 1000 : nanos};
     if (reader->kind != TR_TIME || (nanos >= 0 && nanos <= TR_NANOS_PER_DAY))

@@ -70,7 +70,7 @@ uint64_t tr_my_hash_labels(tr_strings labels, size_t count)
 {
     uint64_t hash = 0;
     for (size_t i = 0; i < count && i < labels.count; i++)
-        hash = tr_hash(labels.items[i], strlen(labels.items[i]), hash);
+        hash = tr_hash_string(labels.items[i], hash);
     return hash >> 1;
 }
 

@@ -20,12 +20,6 @@ static void set_number(json_t *json, const char *key, uint64_t number)
         json_object_set_new(json, key, json_integer((json_int_t)number));
 }
 
-static void set_flag(json_t *json, const char *key, bool flag)
-{
-    if (flag)
-        json_object_set_new(json, key, json_true());
-}
-
 static json_t *add_list(json_t *json, const char *key, size_t count)
 {
     if (count)
@@ -41,17 +35,17 @@ static json_t *column_to_json(const tr_my_column *column)
     set_text(json, "type", families[column->family]);
     set_number(json, "size", column->size);
     set_number(json, "scale", column->scale);
-    set_flag(json, "unsigned", column->is_unsigned);
-    set_flag(json, "nullable", column->nullable);
+    tr_set_flag(json, "unsigned", column->is_unsigned);
+    tr_set_flag(json, "nullable", column->nullable);
     set_text(json, "charset", column->charset);
     set_text(json, "collation", column->collation);
     set_number(json, "labels_hash", column->labels_hash);
     set_text(json, "variant", variants[column->variant]);
     set_text(json, "edit", edits[column->edit]);
     set_text(json, "next_variant", variants[column->next_variant]);
-    set_flag(json, "lenient", column->lenient);
-    set_flag(json, "had_fill", column->edit == TR_MY_ADDED && column->fill);
-    set_flag(json, "shown", column->shown);
+    tr_set_flag(json, "lenient", column->lenient);
+    tr_set_flag(json, "had_fill", column->edit == TR_MY_ADDED && column->fill);
+    tr_set_flag(json, "shown", column->shown);
     if (!column->shown)
         return json;
     set_text(json, "comment", column->comment);
@@ -69,9 +63,9 @@ json_t *tr_my_definition_to_json(const tr_my_definition *definition)
     set_number(json, "id", definition->id);
     set_number(json, "last_column_id", (uint64_t)definition->last_column_id);
     set_text(json, "comment", definition->comment);
-    set_flag(json, "key_is_ordered", definition->key_is_ordered);
-    set_flag(json, "edited", definition->edited);
-    set_flag(json, "unconfirmed", definition->unconfirmed);
+    tr_set_flag(json, "key_is_ordered", definition->key_is_ordered);
+    tr_set_flag(json, "edited", definition->edited);
+    tr_set_flag(json, "unconfirmed", definition->unconfirmed);
     list = add_list(json, "columns", definition->column_count);
     for (uint32_t i = 0; i < definition->column_count; i++)
         json_array_append_new(list, column_to_json(&definition->columns[i]));

@@ -289,8 +289,7 @@ static const char *name_at_sink(cutter *self, const char *name)
         return renamed;
     for (length = NAME_BYTES - 9; (renamed[length] & 0xC0) == 0x80;)
         length--;
-    return tr_arena_format(&self->arena, "%.*s_%08x", (int)length, renamed,
-                           (unsigned)tr_hash(renamed, strlen(renamed), 0));
+    return tr_arena_format(&self->arena, "%.*s_%08x", (int)length, renamed, (unsigned)tr_hash_string(renamed, 0));
 }
 
 static const tr_cutover_column *column_named(const tr_cutover_table *table, const char *name)

@@ -3,6 +3,7 @@
 #include <endian.h>
 
 #include "core/types/datetime.h"
+#include "core/types/encoding.h"
 #include "core/types/text.h"
 
 /* Whether any of eight bytes is a backslash or below 14, as are tab, line feed and carriage return. */
@@ -128,22 +129,12 @@ static bool encode_timestamp(tr_buffer *data, const tr_type *type, const tr_valu
     return true;
 }
 
-static int hex_digit(char c)
-{
-    return c >= '0' && c <= '9' ? c - '0' : c >= 'a' && c <= 'f' ? c - 'a' + 10 : -1;
-}
-
 static bool add_hex(tr_buffer *data, const char *text, size_t length)
 {
-    char *out = tr_buffer_reserve(data, length / 2);
-    for (size_t i = 0; i + 1 < length; i += 2) {
-        int high = hex_digit(text[i]), low = hex_digit(text[i + 1]);
-        if (high < 0 || low < 0)
-            return false;
-        *out++ = (char)(high << 4 | low);
-    }
+    if (!tr_hex_read(tr_buffer_reserve(data, length / 2), text, length))
+        return false;
     data->length += length / 2;
-    return length % 2 == 0;
+    return true;
 }
 
 static bool encode_bytea(tr_buffer *data, TR_UNUSED const tr_type *type, const tr_value *cell)

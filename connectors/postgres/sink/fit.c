@@ -81,19 +81,14 @@ static bool may_round_number(const pairing *self)
     return !tr_kind_is_integer(type->kind) || scale < 0;
 }
 
-static bool is_clock(const tr_type *type)
-{
-    return type->kind >= TR_TIME && type->kind <= TR_TIMESTAMP_TZ;
-}
-
 static void study_time(pairing *self)
 {
     const tr_type *type = self->type;
     int modifier = self->attribute->modifier;
-    bool fewer_digits = modifier >= 0 && is_clock(type) && modifier < type->precision;
+    bool fewer_digits = modifier >= 0 && tr_kind_has_time(type->kind) && modifier < type->precision;
     bool drops_part = type->kind == TR_STRING || (holds(self, "date") && type->kind != TR_DATE) ||
                       (holds(self, "timestamp without time zone") && type->kind == TR_TIMESTAMP_TZ);
-    if (holds_time_of_day(self) && is_clock(type) && type->kind != TR_TIME)
+    if (holds_time_of_day(self) && tr_kind_has_time(type->kind) && type->kind != TR_TIME)
         require(self, TR_PG_TEST_ALL, "x IS NULL");
     else if (fewer_digits || drops_part)
         require_equal_as(self, TR_PG_TEST_ALL, holds_time_of_day(self) ? "timetz" : "timestamptz");
@@ -155,8 +150,8 @@ tr_pg_fit tr_pg_fit_of(const tr_table *table, uint32_t column, const char *wante
     else if (holds(&self, "bpchar") && attribute->modifier >= 0)
         require_equal_as(&self, TR_PG_TEST_NONE, "bpchar");
 
-    bool may_have_nanoseconds = is_clock(self.type) ? self.type->precision > MICROSECOND_DIGITS
-                                                    : self.type->kind == TR_STRING && !self.fit.as_wanted;
+    bool may_have_nanoseconds = tr_kind_has_time(self.type->kind) ? self.type->precision > MICROSECOND_DIGITS
+                                                                  : self.type->kind == TR_STRING && !self.fit.as_wanted;
     if (may_have_nanoseconds && (holds_time_of_day(&self) || holds_point_in_time(&self)))
         require(&self, TR_PG_TEST_ALL, "x !~ '\\.\\d{6}0*[1-9]'");
     return self.fit;

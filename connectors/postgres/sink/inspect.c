@@ -103,7 +103,7 @@ static int has_type(inspection *self, const char *name, tr_error *error)
 static int inspect_new_column(inspection *self, const tr_table *table, const tr_column *column, tr_error *error)
 {
     tr_kind kind = column->type->kind;
-    if (!column->native && kind >= TR_TIME && kind <= TR_TIMESTAMP_TZ && column->type->precision > 6)
+    if (!column->native && tr_kind_has_time(kind) && column->type->precision > 6)
         tr_diagnose(self->diagnostics, TR_WARNING, TR_NOWHERE,
                     "PostgreSQL stores microseconds, so a finer value in column %s of %s is refused; cast the column "
                     "to STRING, or to 6 digits of a second",

@@ -49,8 +49,7 @@ static char *own_index(const tr_pg_target *target, tr_buffer *columns)
     else if (!tr_pg_add_row_hash(columns, target))
         return NULL;
     const char *table = target->relation.name;
-    return tr_format(TR_PG_OWN_INDEX "%016" PRIx64,
-                     tr_hash(columns->data, columns->length, tr_hash(table, strlen(table), 0)));
+    return tr_format(TR_PG_OWN_INDEX "%016" PRIx64, tr_hash(columns->data, columns->length, tr_hash_string(table, 0)));
 }
 
 void tr_pg_study_indexes(const tr_pg_sink *self, tr_pg_target *target)

@@ -113,15 +113,10 @@ static int describe(const tr_pg_catalog *catalog, tr_pg *pg, const char *oids, P
         result, error);
 }
 
-static uint64_t hash_text(const char *text, uint64_t seed)
-{
-    return tr_hash(text, strlen(text), seed);
-}
-
 /* A signature is the hash of the description, then that of all else that went into the schema. */
 static bool has_description(const tr_pg_entry *entry, const char *description)
 {
-    return entry && strtoull(entry->schema->signature, NULL, 16) == hash_text(description, 0);
+    return entry && strtoull(entry->schema->signature, NULL, 16) == tr_hash_string(description, 0);
 }
 
 /* Printing an expression locks its table, so it is done only when the table has changed. */
@@ -179,11 +174,11 @@ static int read_entry(tr_pg_catalog *catalog, tr_pg *pg, const char *key, const 
         if (!detail)
             return tr_fail(error, TR_RESTART, "a type was dropped while the definition of %s was read", key);
         tr_pg_set_text(&column->detail, detail);
-        rest = hash_text(detail, rest);
+        rest = tr_hash_string(detail, rest);
     }
     const tr_pg_entry *known = tr_map_get(earlier, key);
     TR_TRY(read_expressions(pg, schema, has_description(known, text) ? known->schema : NULL, error));
-    schema->signature = tr_format("%016" PRIx64 " %016" PRIx64, hash_text(text, 0), rest);
+    schema->signature = tr_format("%016" PRIx64 " %016" PRIx64, tr_hash_string(text, 0), rest);
     *tr_map_slot(&catalog->by_oid, &schema->oid, sizeof schema->oid) = entry;
     tr_map_put(&catalog->entries, key, TR_TAKE(entry));
     return 0;

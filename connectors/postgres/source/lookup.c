@@ -299,8 +299,7 @@ static bool write_stored_query(tr_buffer *sql, const generated *self, const tr_p
 
 static bool has_text(const tr_value *cell, const char *text)
 {
-    return text ? cell->state == TR_TEXT && cell->length == strlen(text) && memcmp(cell->bytes, text, cell->length) == 0
-                : cell->state == TR_NULL;
+    return text ? cell->state == TR_TEXT && tr_text_is(cell->bytes, cell->length, text) : cell->state == TR_NULL;
 }
 
 /*

@@ -2,7 +2,7 @@
 
 static int64_t digest(const char *detail)
 {
-    return (int64_t)(tr_hash(detail, strlen(detail), 0) >> 1 | 1);
+    return (int64_t)(tr_hash_string(detail, 0) >> 1 | 1);
 }
 
 bool tr_pg_mark_redacted(tr_pg_schema *schema, const tr_table *declared)

@@ -116,8 +116,7 @@ static const char *bounded_name(tr_arena *arena, const char *prefix, const char 
         return tr_arena_format(arena, "%s%s%s", prefix, name, suffix);
     for (room -= HASH; (name[room] & 0xc0) == 0x80;)
         room--;
-    return tr_arena_format(arena, "%s%.*s_%08x%s", prefix, room, name, (unsigned)tr_hash(name, strlen(name), 0),
-                           suffix);
+    return tr_arena_format(arena, "%s%.*s_%08x%s", prefix, room, name, (unsigned)tr_hash_string(name, 0), suffix);
 }
 
 static const char *slot_of_sink(tr_pg_settings *settings)

@@ -21,7 +21,7 @@ typedef struct {
 
 static int ask_of_lock(tr_pg *pg, const char *sql, const char *slot, int64_t *answer, tr_error *error)
 {
-    TR_AUTO(char) *key = tr_format("%" PRIu64, tr_hash(slot, strlen(slot), 0) & INT32_MAX);
+    TR_AUTO(char) *key = tr_format("%" PRIu64, tr_hash_string(slot, 0) & INT32_MAX);
     TR_AUTO(PGresult) *result = NULL;
     TR_TRY(tr_pg_query(pg, sql, TR_PG_PARAMETERS(key), &result, error));
     *answer = tr_pg_int(result, 0, 0);

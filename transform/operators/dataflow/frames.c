@@ -14,7 +14,7 @@ static bool measure(const tr_vertex *over, const tr_frame_row *row, tr_decimal *
     *position = kind == TR_DECIMAL ? *value->decimal
                 : kind < TR_DATE   ? (tr_decimal){value->i64}
                 : kind == TR_DATE  ? (tr_decimal){(tr_int128)value->i64 * TR_SECONDS_PER_DAY}
-                                   : (tr_decimal){(tr_int128)value->i64 * TR_NANOS_PER_SECOND + value->nanos, 9};
+                                   : (tr_decimal){tr_nanos_of(value), 9};
     return true;
 }
 

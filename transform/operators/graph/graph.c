@@ -211,7 +211,7 @@ static uint64_t mix(uint64_t hash, uint64_t number)
 
 static uint64_t mix_text(uint64_t hash, const char *text)
 {
-    return tr_hash(text, strlen(text), hash);
+    return tr_hash_string(text, hash);
 }
 
 static uint64_t mix_terms(uint64_t hash, const tr_program *program, tr_terms terms, tr_buffer *types)

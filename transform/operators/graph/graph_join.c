@@ -39,11 +39,6 @@ static int first_operand(tr_arena *arena, const tr_vertex *const inputs[2], cons
     return -1;
 }
 
-static bool is_exact(tr_kind kind)
-{
-    return tr_kind_is_integer(kind) || kind == TR_DECIMAL;
-}
-
 /* Whether two values of a column are equal in the join just where GROUP BY, or a key, takes them for equal. */
 static bool compares_as_itself(const tr_vertex *input, const tr_ast *column, const tr_expression *key)
 {
@@ -54,7 +49,7 @@ static bool compares_as_itself(const tr_vertex *input, const tr_ast *column, con
     const tr_native_text *native = input->natives.items[index];
     if (native && native->folding)
         return key->step == TR_STEP_CALL;
-    return own == compared || own == TR_UNTYPED || (is_exact(own) && is_exact(compared)) ||
+    return own == compared || own == TR_UNTYPED || (tr_kind_is_exact(own) && tr_kind_is_exact(compared)) ||
            (own <= TR_DOUBLE && own != TR_BIGINT && compared == TR_DOUBLE) ||
            (own == TR_DATE && compared == TR_TIMESTAMP);
 }

@@ -1,4 +1,5 @@
 /* The vertices that keep their rows in order: tops and overs. */
+#include "core/types/datetime.h"
 #include "transform/eval/program.h"
 #include "transform/operators/graph/grapher.h"
 #include "transform/operators/view/planner.h"
@@ -27,7 +28,7 @@ static int bind_distance(tr_binder *binder, const tr_relation *relation, const t
     if (relation->order.count != 1)
         return REFUSE(binder, at, "a RANGE frame with a distance needs exactly one value after ORDER BY");
     tr_kind kind = vertex->table->columns[vertex->order.measured].type->kind, unit = offset->type->kind;
-    bool counts = (tr_kind_is_integer(kind) || kind == TR_DECIMAL) && (tr_kind_is_integer(unit) || unit == TR_DECIMAL);
+    bool counts = tr_kind_is_exact(kind) && tr_kind_is_exact(unit);
     bool lasts = (kind == TR_DATE || kind == TR_TIMESTAMP || kind == TR_TIMESTAMP_LTZ) && unit == TR_INTERVAL_SECONDS;
     if (!counts && !lasts && kind != TR_UNTYPED)
         return REFUSE(binder, at,
@@ -37,7 +38,7 @@ static int bind_distance(tr_binder *binder, const tr_relation *relation, const t
         return REFUSE(binder, at, "in a time zone, days differ in length; give this frame's distance in hours");
     const tr_value *value = &offset->value;
     *distance = unit == TR_DECIMAL            ? *value->decimal
-                : unit == TR_INTERVAL_SECONDS ? (tr_decimal){(tr_int128)value->i64 * 1000000000 + value->nanos, 9}
+                : unit == TR_INTERVAL_SECONDS ? (tr_decimal){tr_nanos_of(value), 9}
                                               : (tr_decimal){value->i64};
     return 0;
 }

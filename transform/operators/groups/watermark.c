@@ -8,9 +8,7 @@ static const tr_int128 NEVER = -((tr_int128)1 << 100);
 
 static tr_int128 nanoseconds_of(const tr_value *time)
 {
-    return time->state == TR_SET && !tr_is_infinite(time->i64)
-               ? (tr_int128)time->i64 * TR_NANOS_PER_SECOND + time->nanos
-               : NEVER;
+    return time->state == TR_SET && !tr_is_infinite(time->i64) ? tr_nanos_of(time) : NEVER;
 }
 
 int tr_watermark_open(tr_aggregator *self, tr_error *error)

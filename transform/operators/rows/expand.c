@@ -25,31 +25,25 @@ static tr_int128 floor_to(tr_int128 number, tr_int128 unit)
     return number - (rest < 0 ? rest + unit : rest);
 }
 
-static tr_value moment_at(tr_int128 nanoseconds)
-{
-    tr_int128 whole = floor_to(nanoseconds, TR_NANOS_PER_SECOND);
-    return (tr_value){.i64 = (int64_t)(whole / TR_NANOS_PER_SECOND), .nanos = (uint32_t)(nanoseconds - whole)};
-}
-
 /* Windows are counted from 1970-01-01 00:00, plus the offset. False if one would lie outside the calendar. */
 static bool add_windows(const tr_join *join, const tr_value *time, tr_emitted *emitted)
 {
-    tr_int128 at = (tr_int128)time->i64 * TR_NANOS_PER_SECOND + time->nanos;
-    if (tr_is_infinite(time->i64) || !tr_seconds_in_range(moment_at(at - join->size).i64) ||
-        !tr_seconds_in_range(moment_at(at + join->size).i64))
+    tr_int128 at = tr_nanos_of(time);
+    if (tr_is_infinite(time->i64) || !tr_seconds_in_range(tr_value_of_nanos(at - join->size).i64) ||
+        !tr_seconds_in_range(tr_value_of_nanos(at + join->size).i64))
         return false;
     if (join->cumulates) {
         tr_int128 start = floor_to(at - join->offset, join->size) + join->offset;
         for (tr_int128 end = start + floor_to(at - start, join->slide); end < start + join->size;) {
-            TR_PUSH(emitted->cells, moment_at(start));
-            TR_PUSH(emitted->cells, moment_at(end += join->slide));
+            TR_PUSH(emitted->cells, tr_value_of_nanos(start));
+            TR_PUSH(emitted->cells, tr_value_of_nanos(end += join->slide));
         }
         return true;
     }
     tr_int128 start = floor_to(at - join->size - join->offset, join->slide) + join->offset + join->slide;
     for (; start <= at; start += join->slide) {
-        TR_PUSH(emitted->cells, moment_at(start));
-        TR_PUSH(emitted->cells, moment_at(start + join->size));
+        TR_PUSH(emitted->cells, tr_value_of_nanos(start));
+        TR_PUSH(emitted->cells, tr_value_of_nanos(start + join->size));
     }
     return true;
 }

@@ -84,7 +84,6 @@ static const tr_expression *bind_pseudo(binding *state, const tr_ast *ast, pseud
         return *supplied;
     }
     const tr_table *input = plan->input;
-    state->bound->facts.reads_name = true;
     const char *names[] = {input->namespace_, input->schema, input->name,
                            input->database ? input->database : input->namespace_};
     const char *name = tr_arena_string(state->planner.arena, names[kind] ? names[kind] : "");

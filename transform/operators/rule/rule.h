@@ -52,7 +52,6 @@ typedef struct {
     /* A row of `output` with '-D' in each bare __data_event_type__, and the rest absent; NULL if there is none. */
     const tr_value *deleted_row;
     const bool *named;    /* for each input column: whether the projection names it, if only after EXCEPT */
-    bool reads_name;      /* it reads a pseudo-column that names the table */
     bool filters_blindly; /* its filter reads a column that old rows may lack */
     uint64_t key_recipe;  /* a hash of the expressions in the output's key; 0 if that has only plain columns */
 } tr_rule_facts;

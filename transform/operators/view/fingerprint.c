@@ -47,7 +47,7 @@ static uint64_t mix(uint64_t hash, uint64_t number)
 
 static uint64_t mix_text(uint64_t hash, const char *text)
 {
-    return text ? tr_hash(text, strlen(text), hash) : hash;
+    return tr_hash_string(text, hash);
 }
 
 uint64_t tr_view_fingerprint(const tr_view *view)

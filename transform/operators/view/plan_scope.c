@@ -282,7 +282,7 @@ static int bind_interval(tr_planner *planner, const tr_ast *ast, bool positive, 
     if (!value || value->state != TR_SET || tr_expression_type(bound)->kind != TR_INTERVAL_SECONDS)
         return TR_PLAN_FAIL(planner, ast,
                             "a window needs a constant interval of fixed length, such as INTERVAL '5' MINUTE");
-    *nanoseconds = (tr_int128)value->i64 * TR_NANOS_PER_SECOND + value->nanos;
+    *nanoseconds = tr_nanos_of(value);
     if (!tr_seconds_in_range(value->i64) || (positive && *nanoseconds <= 0))
         return TR_PLAN_FAIL(planner, ast, "a window's interval must be above zero, and shorter than the calendar");
     return 0;

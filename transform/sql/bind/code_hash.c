@@ -29,16 +29,6 @@ void tr_code_hash_node(void *context, const tr_ast *ast)
         const char *name = ast->children[0]->text, *value = "";
         tr_error ignored;
         tr_secret_read(name, &value, &ignored);
-        add(hasher, tr_hash(name, strlen(name), tr_slow_hash(value, strlen(value), hasher->salt)));
+        add(hasher, tr_hash_string(name, tr_slow_hash(value, strlen(value), hasher->salt)));
     }
-}
-
-void tr_code_hash_tree(tr_code_hasher *hasher, const tr_ast *ast)
-{
-    if (!ast)
-        return;
-    tr_code_hash_node(hasher, ast);
-    for (uint32_t i = 0; i < ast->count; i++)
-        tr_code_hash_tree(hasher, ast->children[i]);
-    tr_code_hash_tree(hasher, ast->filter);
 }

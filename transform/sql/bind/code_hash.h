@@ -12,5 +12,3 @@ typedef struct {
 
 /* Adds one node, without its children. `hasher` is a tr_code_hasher. */
 void tr_code_hash_node(void *hasher, const tr_ast *ast);
-/* Adds a whole tree, which may be NULL. */
-void tr_code_hash_tree(tr_code_hasher *hasher, const tr_ast *ast);

@@ -1,11 +1,6 @@
 /* Conversions that nobody writes: to a common type, to a parameter's, and to a column's. */
 #include "transform/sql/bind/forms.h"
 
-static bool is_exact(tr_kind kind)
-{
-    return tr_kind_is_integer(kind) || kind == TR_DECIMAL;
-}
-
 static const tr_type *common_pair(tr_binder *binder, tr_purpose purpose, const tr_type *a, const tr_type *b)
 {
     tr_arena *arena = tr_binder_arena(binder);
@@ -13,7 +8,7 @@ static const tr_type *common_pair(tr_binder *binder, tr_purpose purpose, const t
         return common_pair(binder, purpose, b, a);
     if (a->kind != b->kind && tr_kind_has_date(a->kind) && tr_kind_has_date(b->kind))
         return tr_type_sized(arena, TR_MIN(b->kind, TR_TIMESTAMP_LTZ), TR_MAX(a->precision, b->precision), 0);
-    if (purpose == TR_TO_COMPARE && is_exact(a->kind) && b->kind == TR_DECIMAL)
+    if (purpose == TR_TO_COMPARE && tr_kind_is_exact(a->kind) && b->kind == TR_DECIMAL)
         return tr_type_of(TR_DECIMAL);
     if (purpose == TR_TO_CHOOSE && tr_kind_is_integer(a->kind) && b->kind == TR_FLOAT)
         return b;

@@ -23,22 +23,6 @@ static inline bool tr_is_written_text(const tr_expression *expression)
     return expression->literal && expression->type->kind == TR_STRING;
 }
 
-/* A DATE, or a timestamp of any kind. */
-static inline bool tr_kind_has_date(tr_kind kind)
-{
-    return kind == TR_DATE || (kind >= TR_TIMESTAMP && kind <= TR_TIMESTAMP_TZ);
-}
-
-static inline bool tr_kind_has_time(tr_kind kind)
-{
-    return kind >= TR_TIME && kind <= TR_TIMESTAMP_TZ;
-}
-
-static inline bool tr_kind_is_interval(tr_kind kind)
-{
-    return kind == TR_INTERVAL_MONTHS || kind == TR_INTERVAL_SECONDS;
-}
-
 /* bind.c */
 
 tr_expression *tr_make_constant(tr_binder *binder, const tr_ast *ast, const tr_type *type, tr_value value);

@@ -247,7 +247,7 @@ static const tr_expression *bind_key(tr_binder *binder, const tr_ast *ast, tr_co
     /* A view stores ranks, and a new label may move them. */
     for (size_t i = 0; replaced > 0 && i < operand->native->labels.count; i++) {
         const char *label = operand->native->labels.items[i];
-        binder->program->native_version += tr_hash(label, strlen(label), i);
+        binder->program->native_version += tr_hash_string(label, i);
     }
     return replaced < 0 ? NULL : key;
 }

@@ -17,7 +17,7 @@ bool tr_native_has_label(const tr_native_text *native, const tr_value *text)
 {
     for (size_t i = 0; i < native->labels.count; i++) {
         const char *label = native->labels.items[i];
-        if (strlen(label) == text->length && memcmp(label, text->bytes, text->length) == 0)
+        if (tr_text_is(text->bytes, text->length, label))
             return true;
     }
     return false;

@@ -114,7 +114,7 @@ static tr_int128 amount_of(tr_kind kind, const tr_value *value)
         return (tr_int128)value->zoned->seconds * TR_NANOS_PER_SECOND + value->zoned->nanos;
     if (kind == TR_INTERVAL_MONTHS || kind == TR_TIME)
         return value->i64;
-    return (tr_int128)value->i64 * TR_NANOS_PER_SECOND + value->nanos;
+    return tr_nanos_of(value);
 }
 
 static tr_int128 operand_amount(const tr_invocation *call, const tr_value *operands, size_t index)
@@ -128,11 +128,8 @@ static int store_amount(tr_invocation *call, tr_int128 amount, tr_value *result)
         result->i64 = (int64_t)amount;
         return amount == (int32_t)amount ? 0 : tr_out_of_range(call);
     }
-    int64_t nanos = (int64_t)(amount % TR_NANOS_PER_SECOND);
-    nanos += nanos < 0 ? TR_NANOS_PER_SECOND : 0;
-    tr_int128 seconds = (amount - nanos) / TR_NANOS_PER_SECOND;
-    *result = (tr_value){.i64 = (int64_t)seconds, .nanos = (uint32_t)nanos};
-    return seconds == result->i64 && tr_seconds_in_range(result->i64) ? 0 : tr_out_of_range(call);
+    *result = tr_value_of_nanos(amount);
+    return tr_seconds_in_range(result->i64) ? 0 : tr_out_of_range(call);
 }
 
 /* In the kernels below, the variant's sign says whether the second operand is added or taken away. */

@@ -47,7 +47,7 @@ static const unit *accept_unit(tr_parser *parser)
     return NULL;
 }
 
-static bool read_fields(const char *text, const unit *first, const unit *last, __int128 *total)
+static bool read_fields(const char *text, const unit *first, const unit *last, tr_int128 *total)
 {
     text += strspn(text, " ");
     bool negative = *text == '-';
@@ -61,7 +61,7 @@ static bool read_fields(const char *text, const unit *first, const unit *last, _
         if (!digits || digits > 12 || tr_int_parse(text, digits, &number) != TR_PARSED ||
             (field > first && number >= field->limit))
             return false;
-        *total += (__int128)number * field->worth;
+        *total += (tr_int128)number * field->worth;
         text += digits;
     }
     if (*text == '.' && last->worth == TR_NANOS_PER_SECOND) {
@@ -74,7 +74,7 @@ static bool read_fields(const char *text, const unit *first, const unit *last, _
 }
 
 /* Sets the type, and `total` in months or nanoseconds. */
-static int read_with_units(tr_parser *parser, tr_ast *ast, const tr_token *amount, const unit *first, __int128 *total)
+static int read_with_units(tr_parser *parser, tr_ast *ast, const tr_token *amount, const unit *first, tr_int128 *total)
 {
     const unit *last = tr_parser_accept(parser, "TO") ? accept_unit(parser) : first;
     if (!last || last < first)
@@ -98,7 +98,7 @@ static bool names_days(const char *text)
     return false;
 }
 
-static int read_in_words(tr_parser *parser, tr_ast *ast, const tr_token *amount, __int128 *total)
+static int read_in_words(tr_parser *parser, tr_ast *ast, const tr_token *amount, tr_int128 *total)
 {
     if (amount->kind != TR_TOKEN_STRING)
         return tr_parser_unexpected(parser, "a unit of time, such as DAY");
@@ -106,7 +106,7 @@ static int read_in_words(tr_parser *parser, tr_ast *ast, const tr_token *amount,
     if (!tr_interval_parse(TR_INTERVAL_SECONDS, amount->text, amount->length, &value)) {
         ast->type = tr_type_of(TR_INTERVAL_SECONDS);
         ast->in_days = names_days(amount->text);
-        *total = (__int128)value.i64 * TR_NANOS_PER_SECOND + value.nanos;
+        *total = tr_nanos_of(&value);
     } else if (!tr_interval_parse(TR_INTERVAL_MONTHS, amount->text, amount->length, &value)) {
         ast->type = tr_type_of(TR_INTERVAL_MONTHS);
         *total = value.i64;
@@ -124,15 +124,11 @@ tr_ast *tr_parse_interval(tr_parser *parser)
     bool negative = !tr_parser_accept(parser, "+") && tr_parser_accept(parser, "-");
     const tr_token *amount = tr_parser_take(parser);
     const unit *first = accept_unit(parser);
-    __int128 total = 0;
+    tr_int128 total = 0;
     if ((first ? read_with_units(parser, ast, amount, first, &total) : read_in_words(parser, ast, amount, &total)) < 0)
         return NULL;
 
     total = negative ? -total : total;
-    if (ast->type->kind == TR_INTERVAL_SECONDS) {
-        ast->value.nanos = (uint32_t)((total % TR_NANOS_PER_SECOND + TR_NANOS_PER_SECOND) % TR_NANOS_PER_SECOND);
-        total = (total - ast->value.nanos) / TR_NANOS_PER_SECOND;
-    }
-    ast->value.i64 = (int64_t)total;
+    ast->value = ast->type->kind == TR_INTERVAL_SECONDS ? tr_value_of_nanos(total) : (tr_value){.i64 = (int64_t)total};
     return tr_ast_finish(parser, ast);
 }
