@@ -8,6 +8,43 @@ from support.postgres import Server
 from support.registry import Registry
 
 
+class Shared(contextlib.ExitStack):
+    """shared(make, *arguments) enters the context `make(*arguments)` once: a server that is slow to start."""
+
+    def __init__(self):
+        super().__init__()
+        self.entered = {}
+
+    def __call__(self, *key):
+        if key not in self.entered:
+            self.entered[key] = self.enter_context(key[0](*key[1:]))
+            self.callback(self.entered.pop, key)
+        return self.entered[key]
+
+
+SHARED = Shared()
+
+
+def heavy_server_of(item):
+    mark = item and item.get_closest_marker("heavy")
+    return mark.args[0] if mark else ""
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One heavy server runs at a time: their tests go to one worker, server by server. They take longest, so they lead."""
+    items.sort(key=heavy_server_of, reverse=True)
+    for item in filter(heavy_server_of, items):
+        item.add_marker(pytest.mark.xdist_group("heavy"))
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_teardown(item, nextitem):
+    yield
+    if heavy_server_of(item) not in ("", heavy_server_of(nextitem)):
+        SHARED.close()
+
+
 @pytest.fixture(scope="session")
 def postgres():
     """A server that tests share. One that stops or reconfigures a server starts its own."""
@@ -17,10 +54,8 @@ def postgres():
 
 @pytest.fixture(scope="session")
 def shared():
-    """shared(make) enters the context `make()` once for the whole session: a server that is slow to start."""
-    entered = {}
-    with contextlib.ExitStack() as stack:
-        yield lambda make: entered.get(make) or entered.setdefault(make, stack.enter_context(make()))
+    with SHARED:
+        yield SHARED
 
 
 @pytest.fixture
@@ -38,10 +73,9 @@ def sink(postgres):
 
 
 @pytest.fixture(scope="session")
-def broker():
-    """The tests that use it are in one xdist group, so they run in turn, and one may restart it."""
-    with Broker() as running:
-        yield running
+def broker(shared):
+    """The tests that use it are marked heavy, so they run in turn, and one may restart it."""
+    return shared(Broker)
 
 
 @pytest.fixture(scope="session")

@@ -11,7 +11,7 @@ from support.http_proxy import HttpProxy
 from support.http_servers import ClickHouse
 from support.tls import certificate
 
-pytestmark = pytest.mark.xdist_group("clickhouse")
+pytestmark = pytest.mark.heavy("clickhouse")
 
 ENGINE = "engine = ReplacingMergeTree(_version, _deleted)"
 OWN = "_version UInt64, _deleted UInt8"

@@ -17,14 +17,14 @@ def test_the_cache(tmp_path):
         follow_recipe("cache.md", tmp_path, {6379: redis.port})
 
 
-@pytest.mark.xdist_group("search")
+@pytest.mark.heavy("search")
 def test_the_search_index(shared, tmp_path):
     server = shared(Search)
     server.clear()
     follow_recipe("search-index.md", tmp_path, {9200: server.port})
 
 
-@pytest.mark.xdist_group("kafka")
+@pytest.mark.heavy("kafka")
 @pytest.mark.parametrize("name", ["outbox.md", "from-flink-cdc.md"])
 def test_into_kafka(name, broker, tmp_path):
     follow_recipe(name, tmp_path, {9092: broker.port})

@@ -12,7 +12,7 @@ from support.http_servers import Search
 from support.postgres import free_port
 from support.tls import certificate
 
-pytestmark = pytest.mark.xdist_group("search")
+pytestmark = pytest.mark.heavy("search")
 
 LETTERS = {"on-error": "dead-letter", "dead-letter.path": "letters.jsonl"}
 
@@ -133,6 +133,7 @@ def test_an_array_of_floats_is_a_vector(server, source, job):
     check_vectors(server, source, job(), lambda field, vector: {"query": {"knn": {field: {"vector": vector, "k": 2}}}})
 
 
+@pytest.mark.heavy("elasticsearch")
 def test_elasticsearch_itself_with_a_password(source, pipeline):
     server = Search(SEARCH_SERVER="elasticsearch", SEARCH_PASSWORD="sesame-1")
     server.headers = {**server.headers, "Authorization": "Basic " + base64.b64encode(b"elastic:sesame-1").decode()}

@@ -9,7 +9,7 @@ from support.daemon import BINARY
 
 from kafka.broker import event
 
-pytestmark = pytest.mark.xdist_group("kafka")
+pytestmark = pytest.mark.heavy("kafka")
 
 CAP_MB = 220
 

@@ -4,7 +4,7 @@ import pytest
 from postgres_source.helpers import await_log, expect_same
 from postgres_source.test_slices import kill_after_slices, load_table, writing
 
-pytestmark = pytest.mark.xdist_group("kafka")
+pytestmark = pytest.mark.heavy("kafka")
 
 
 def test_a_later_copy_resumes_and_lets_other_changes_through(broker, named, source, sink):

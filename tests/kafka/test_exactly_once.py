@@ -13,7 +13,7 @@ from support.daemon import wait_for
 from kafka.broker import Broker, declared, event
 from kafka.load import Changes, Load, counter_updates, histories, versions
 
-pytestmark = pytest.mark.xdist_group("kafka")
+pytestmark = pytest.mark.heavy("kafka")
 
 KEYLESS = [{"table": "public.t", "columns": {"id": "INT", "version": "INT"}}]
 

@@ -7,7 +7,7 @@ from support.proxy import Proxy
 
 from kafka.broker import event
 
-pytestmark = pytest.mark.xdist_group("kafka")
+pytestmark = pytest.mark.heavy("kafka")
 
 # Kafka's numbers for its requests.
 REQUESTS = {

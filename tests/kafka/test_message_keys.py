@@ -6,7 +6,7 @@ import pytest
 
 from kafka.broker import event
 
-pytestmark = pytest.mark.xdist_group("kafka")
+pytestmark = pytest.mark.heavy("kafka")
 
 DEBEZIUM = {"version": "3.4.3.Final", "connector": "postgresql", "schema": "public", "table": "t"}
 

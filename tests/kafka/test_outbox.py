@@ -9,7 +9,7 @@ from support.daemon import ROOT
 
 from kafka.broker import declared, event
 
-pytestmark = pytest.mark.xdist_group("kafka")
+pytestmark = pytest.mark.heavy("kafka")
 
 TABLE = """create table outbox(id uuid primary key default gen_random_uuid(), topic text, who int, n int, body jsonb,
                                sent bool default false)"""

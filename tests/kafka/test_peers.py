@@ -12,7 +12,7 @@ from support.postgres import Database
 from kafka import java
 from kafka.load import Load, counter_updates, histories, versions
 
-pytestmark = pytest.mark.xdist_group("kafka")
+pytestmark = pytest.mark.heavy("kafka")
 
 COMMON_TYPES = (Path(__file__).parent / "common_types.sql").read_text()
 CHANGES = [

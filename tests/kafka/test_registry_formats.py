@@ -13,7 +13,7 @@ from formats.events import afters, append, insert, parse
 from formats.test_avro_files import EVERY_TYPE, EXPECTED, MOMENT, WRITTEN, logical, record
 from support.registry import Registry
 
-pytestmark = pytest.mark.xdist_group("kafka")
+pytestmark = pytest.mark.heavy("kafka")
 
 KINDS = (Path(__file__).parent / "common_types.sql").read_text()
 ENVELOPES = ["debezium-avro-confluent", "debezium-protobuf-confluent"]

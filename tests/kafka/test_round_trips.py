@@ -2,7 +2,7 @@
 
 import pytest
 
-pytestmark = pytest.mark.xdist_group("kafka")
+pytestmark = pytest.mark.heavy("kafka")
 
 TABLE = """create table t(id int primary key, g text, v int); alter table t replica identity full;
            insert into t select n, 'g' || n % 2, nullif(n, 3) from generate_series(1, 30) n"""

@@ -8,7 +8,7 @@ from support.tools import python_with
 from kafka import java
 from kafka.broker import PASSWORD, event
 
-pytestmark = pytest.mark.xdist_group("kafka")
+pytestmark = pytest.mark.heavy("kafka")
 
 SCRAM_ADVICE = "cannot use SCRAM with Kafka 4" if confluent_kafka.libversion()[1] < 0x02060100 else "refused the login"
 

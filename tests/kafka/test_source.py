@@ -12,7 +12,7 @@ from support.postgres import free_port
 
 from kafka.broker import declared, event
 
-pytestmark = pytest.mark.xdist_group("kafka")
+pytestmark = pytest.mark.heavy("kafka")
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import sqlite3
 import pytest
 from released.server_jobs import HERE, reading_job, restore_kafka, send, writing_job
 
-pytestmark = pytest.mark.xdist_group("kafka")
+pytestmark = pytest.mark.heavy("kafka")
 
 
 @pytest.mark.parametrize("saved", sorted(HERE.glob("[0-9]*/kafka.json")), ids=lambda path: path.parent.name)

@@ -8,7 +8,7 @@ from support.daemon import Pipeline
 from kafka import java
 from kafka.test_peers import ASIDE, comparable, differences
 
-pytestmark = pytest.mark.xdist_group("kafka")
+pytestmark = pytest.mark.heavy("kafka")
 
 TABLES = (Path(__file__).parent / "takeover.sql").read_text()
 DEBEZIUM = {"compatibility": "debezium"}

@@ -7,7 +7,7 @@ from support.daemon import wait_for
 
 from kafka.broker import declared, event
 
-pytestmark = pytest.mark.xdist_group("kafka")
+pytestmark = pytest.mark.heavy("kafka")
 
 
 def truncate(broker, topic, stamp, *partitions):

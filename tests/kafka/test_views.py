@@ -4,7 +4,7 @@ import pytest
 
 from kafka.broker import declared, event
 
-pytestmark = pytest.mark.xdist_group("kafka")
+pytestmark = pytest.mark.heavy("kafka")
 
 
 def test_a_join_of_two_topics_counts_a_repeated_event_once(broker, named, sink):

@@ -199,7 +199,7 @@ def test_refusals(asking, server, call, options, words):
     assert words in said and KEY not in said and not server.requests
 
 
-@pytest.mark.xdist_group("search")
+@pytest.mark.heavy("search")
 def test_an_embedding_is_a_vector_field_of_a_search_index(asking, shared):
     search = shared(Search)
     search.clear()

@@ -1,5 +1,3 @@
-import contextlib
-import functools
 import json
 
 import pytest
@@ -11,19 +9,14 @@ def pytest_generate_tests(metafunc):
     if "flavor" in metafunc.fixturenames:
         mark = metafunc.definition.get_closest_marker("servers")
         flavors = mark.args if mark else ["mariadb"]
-        metafunc.parametrize("flavor", [pytest.param(each, marks=pytest.mark.xdist_group(each)) for each in flavors])
-
-
-@pytest.fixture(scope="session")
-def shared_servers():
-    with contextlib.ExitStack() as stack:
-        yield functools.cache(lambda flavor: stack.enter_context(Server(flavor, "--default-time-zone=+05:30")))
+        marks = {each: () if each == "mariadb" else pytest.mark.heavy(each) for each in flavors}
+        metafunc.parametrize("flavor", [pytest.param(each, marks=marks[each]) for each in flavors])
 
 
 @pytest.fixture
-def server(shared_servers, flavor):
+def server(shared, flavor):
     """A server that tests share. One that stops it, or removes its log, starts its own."""
-    return shared_servers(flavor)
+    return shared(Server, flavor, "--default-time-zone=+05:30")
 
 
 @pytest.fixture

@@ -7,12 +7,8 @@ from support.mysql import Server
 from sinks.test_conformance import plain
 
 
-def mariadb():
-    return Server("mariadb")
-
-
 def test_a_copy_its_changes_and_a_second_copy(end, shared, pipeline):
-    server = shared(mariadb)
+    server = shared(Server, "mariadb")
     server.sql("drop database if exists public")
     db = server.database("public")
     db.sql(

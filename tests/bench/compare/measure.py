@@ -29,6 +29,12 @@ def measure(command, **options):
         return {"seconds": seconds, "cpu_seconds": usage.ru_utime + usage.ru_stime, "mib": int(memory.read()) / 1024}
 
 
+def own_seconds(process):
+    """The CPU time of a running process, by its id."""
+    fields = Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
 def catch_up(pipeline):
     return measure([BINARY, *pipeline.arguments("run", "--until-caught-up")], cwd=pipeline.folder)
 

@@ -8,8 +8,8 @@ from functools import partial
 from support.redis_server import RedisServer
 
 from compare import loads
-from compare.measure import catch_up, measure, records, result
-from compare.postgres_rows import MEMORY, Source, output_of
+from compare.measure import catch_up, measure, own_seconds, records, result
+from compare.postgres_rows import MEMORY, Source, catch_up_with, output_of
 
 LIMITS = MEMORY | {"cpu_us_each": 3}
 
@@ -45,14 +45,6 @@ def size_of(redis, mode):
     return redis.call("XLEN", "public.orders") if mode == "stream" else redis.call("EVAL", script, 0)
 
 
-def cpu_seconds(redis):
-    return sum(
-        float(line.split(":")[1])
-        for line in redis.call("INFO", "cpu").split()
-        if line.startswith(("used_cpu_sys:", "used_cpu_user:"))
-    )
-
-
 def into_redis(mode, make_load, size, copy, bench):
     """The peer is the slower of the loader, and the source's own limit: the same pipeline into a file."""
     redis = bench.stack.enter_context(RedisServer(durable=False))
@@ -73,14 +65,14 @@ def into_redis(mode, make_load, size, copy, bench):
             write_commands(mode, output_of(to_file), commands)
         output_of(to_file).unlink()
         empty(redis)
-        before = cpu_seconds(redis)
-        ours.append(catch_up(pipeline) | {"sink_cpu_seconds": cpu_seconds(redis) - before})
+        before = own_seconds(redis.process.pid)
+        ours.append(catch_up_with(pipeline, source=bench.near) | {"sink_cpu_seconds": own_seconds(redis.process.pid) - before})
         assert size_of(redis, mode) == wanted, "the sink differs from the source"
         empty(redis)
-        before = cpu_seconds(redis)
+        before = own_seconds(redis.process.pid)
         with open(commands, "rb") as ready, open(bench.folder / "piped", "w") as said:
             loader = measure(["redis-cli", "-p", redis.port, "--pipe"], stdin=ready, stdout=said)["seconds"]
-        figures = {"loader_seconds": loader, "source_seconds": limit, "sink_cpu_seconds": cpu_seconds(redis) - before}
+        figures = {"loader_seconds": loader, "source_seconds": limit, "sink_cpu_seconds": own_seconds(redis.process.pid) - before}
         assert size_of(redis, mode) == wanted, "the loader's keys differ from the source"
         theirs.append({"seconds": max(loader, limit), **figures})
     work = f"{'First copy into' if copy else 'To'} Redis, mode {mode}: {load.work}"

@@ -13,7 +13,7 @@ class OverHttp(Adapter):
 
 class ClickHouseTables(OverHttp):
     name = "clickhouse"
-    marks = (pytest.mark.xdist_group("clickhouse"),)
+    marks = (pytest.mark.heavy("clickhouse"),)
 
     def __init__(self, request, folder, shared):
         self.server = shared(ClickHouse)
@@ -37,7 +37,7 @@ class ClickHouseTables(OverHttp):
 
 class OpenSearchIndexes(OverHttp):
     name = "opensearch"
-    marks = (pytest.mark.xdist_group("search"),)
+    marks = (pytest.mark.heavy("search"),)
 
     def __init__(self, request, folder, shared):
         self.server = shared(Search)

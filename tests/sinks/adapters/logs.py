@@ -25,7 +25,7 @@ class File(Log):
 class Kafka(Log):
     name = "kafka"
     failpoints = ("kafka_before_commit", "kafka_after_commit")
-    marks = (pytest.mark.xdist_group("kafka"),)
+    marks = (pytest.mark.heavy("kafka"),)
 
     def __init__(self, request, folder, shared):
         self.broker = request.getfixturevalue("broker")
