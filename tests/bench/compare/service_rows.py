@@ -66,13 +66,19 @@ def into_redis(mode, make_load, size, copy, bench):
         output_of(to_file).unlink()
         empty(redis)
         before = own_seconds(redis.process.pid)
-        ours.append(catch_up_with(pipeline, source=bench.near) | {"sink_cpu_seconds": own_seconds(redis.process.pid) - before})
+        ours.append(
+            catch_up_with(pipeline, source=bench.near) | {"sink_cpu_seconds": own_seconds(redis.process.pid) - before}
+        )
         assert size_of(redis, mode) == wanted, "the sink differs from the source"
         empty(redis)
         before = own_seconds(redis.process.pid)
         with open(commands, "rb") as ready, open(bench.folder / "piped", "w") as said:
             loader = measure(["redis-cli", "-p", redis.port, "--pipe"], stdin=ready, stdout=said)["seconds"]
-        figures = {"loader_seconds": loader, "source_seconds": limit, "sink_cpu_seconds": own_seconds(redis.process.pid) - before}
+        figures = {
+            "loader_seconds": loader,
+            "source_seconds": limit,
+            "sink_cpu_seconds": own_seconds(redis.process.pid) - before,
+        }
         assert size_of(redis, mode) == wanted, "the loader's keys differ from the source"
         theirs.append({"seconds": max(loader, limit), **figures})
     work = f"{'First copy into' if copy else 'To'} Redis, mode {mode}: {load.work}"
