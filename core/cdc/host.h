@@ -18,6 +18,7 @@ typedef struct {
     const tr_table *table;   /* the one that a message is about, if it could be read that far */
     const char *whole_cause; /* if not NULL, the error with the withheld values that it leaves out */
     const char *view;        /* the one that could not take it, or NULL */
+    bool is_late;            /* for a window of that view; it is kept under any on-error */
 } tr_rejection;
 
 typedef struct tr_host tr_host;

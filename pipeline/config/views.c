@@ -168,9 +168,10 @@ static int parse_watermark(tr_view *view, const tr_node *schema, tr_arena *arena
 {
     tr_place place = tr_node_place(view->entry, "emit");
     if (!view->query)
-        return tr_fail_at(error, place,
-                          "emit: final is for the windows of one table; joins, subqueries, ranks and sessions may "
-                          "change a window at any time");
+        return tr_fail_at(
+            error, place,
+            "emit: final is for the windows of one table; joins, unions, subqueries, ranks and sessions may "
+            "change a window at any time");
     const tr_node *node = find_watermark(view, schema);
     if (!node)
         return tr_fail_at(error, place,
@@ -220,6 +221,14 @@ const tr_view_entry *tr_views_find(const tr_views *views, const char *name)
         if (strcmp(views->entries[i].view.name, name) == 0)
             return &views->entries[i];
     return NULL;
+}
+
+bool tr_views_emit_final(const tr_views *views)
+{
+    for (size_t i = 0; views && i < views->count; i++)
+        if (views->entries[i].emits_final)
+            return true;
+    return false;
 }
 
 const char *tr_views_needing_every_change(const tr_views *views, const tr_table *table)

@@ -25,6 +25,8 @@ extern const tr_option tr_view_options[];
 const tr_views *tr_views_parse(const tr_node *list, const tr_node *sent, const tr_node *schema,
                                const tr_sql_settings *settings, tr_arena *arena, tr_diagnostics *diagnostics);
 const tr_view_entry *tr_views_find(const tr_views *views, const char *name);
+/* Whether any has `emit: final`. */
+bool tr_views_emit_final(const tr_views *views);
 /* The name of a view that would be wrong for good if it missed a change of this source table, or of an unknown one if
  * that is NULL. NULL if there is none. */
 const char *tr_views_needing_every_change(const tr_views *views, const tr_table *table);

@@ -307,14 +307,15 @@ static void find_whole(const planner *p)
     const tr_sink *sink = p->definition->sink;
     const tr_rule_facts *facts = plan->rule ? tr_bound_rule_facts(plan->rule) : NULL;
     /* After a dead letter the sink lacks the row or its values, so the update that mends it must bring them all. */
-    bool whole_rows = sink->whole_rows || (sink->holds_rows && p->definition->dead_letters);
+    bool skips_rows = p->definition->settings.on_error == TR_ON_ERROR_DEAD_LETTER;
+    bool whole_rows = sink->whole_rows || (sink->holds_rows && skips_rows);
     bool *whole = TR_NEW(&plan->arena, bool, plan->input->column_count);
     for (uint32_t i = 0; i < plan->input->column_count; i++) {
         const tr_column *column = &plan->input->columns[i];
         bool needed =
             whole_rows || (column->may_be_absent && sink->type->needs_value && sink->type->needs_value(sink, column));
         /* A ledger has the value that the row had then. What is read back may be a later one. */
-        needed &= !tr_keeping_needs_ledger(plan->result.keeping) || p->definition->dead_letters;
+        needed &= !tr_keeping_needs_ledger(plan->result.keeping) || skips_rows;
         whole[i] = (facts && facts->whole && facts->whole[i]) || (needed && sends(plan->rule, i));
         if (whole[i] || whole_rows)
             plan->whole = whole;

@@ -293,11 +293,13 @@ int tr_reject(const tr_host *host, const tr_rejection *rejection, tr_error *caus
 {
     const tr_definition *definition = host->context;
     const char *table = rejection->change ? rejection->change->table->full_name : NULL;
+    if (rejection->is_late)
+        return definition->rehearsal_rejects ? 0 : add_letter(definition->dead_letters, rejection, NULL, cause);
     if (host == &definition->sink_host)
         tr_pauses_blame(definition->pauses, NULL, table, cause);
     else
         tr_pauses_blame(definition->pauses, rejection->view ? rejection->view : table, NULL, cause);
-    if (!definition->dead_letters)
+    if (definition->settings.on_error != TR_ON_ERROR_DEAD_LETTER)
         return stop_run(definition, rejection, cause);
     if (definition->rehearsal_rejects)
         ++*definition->rehearsal_rejects;
@@ -412,7 +414,7 @@ tr_dead_letters *tr_dead_letters_create(tr_definition *d, tr_diagnostics *diagno
 {
     const tr_pipeline_settings *s = &d->settings;
     const tr_node *block = tr_node_get(d->root, "pipeline");
-    if (s->on_error != TR_ON_ERROR_DEAD_LETTER) {
+    if (s->on_error != TR_ON_ERROR_DEAD_LETTER && !tr_views_emit_final(d->views)) {
         if (s->dead_letter_path || s->dead_letter_topic)
             tr_diagnose(diagnostics, TR_WARNING, block->key_place,
                         "dead letters are kept only with on-error: dead-letter");

@@ -3,7 +3,7 @@
 
 #include "pipeline/config/definition.h"
 
-/* Does no I/O. NULL under any other on-error, or if a problem is listed. */
+/* Does no I/O. NULL if a problem is listed, and under any other on-error unless a view may have late rows. */
 tr_dead_letters *tr_dead_letters_create(tr_definition *definition, tr_diagnostics *diagnostics);
 /* The `reject` of a tr_host whose context is a tr_definition. */
 int tr_reject(const tr_host *host, const tr_rejection *rejection, tr_error *cause);

@@ -6,7 +6,7 @@ tr_output *tr_output_open(const tr_output_setup *setup)
 {
     tr_output *output = tr_alloc(sizeof *output);
     *output = (tr_output){*setup, setup->flows, setup->definition->sink, setup->definition->policy};
-    output->follows_letters = setup->definition->dead_letters;
+    output->follows_letters = setup->definition->settings.on_error == TR_ON_ERROR_DEAD_LETTER;
     TR_MAP_EACH (entry, &setup->flows->inputs)
         output->follows_letters |= ((tr_input *)entry->value)->letters || ((tr_input *)entry->value)->lacks_letters;
     return output;

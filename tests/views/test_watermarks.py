@@ -36,7 +36,14 @@ def test_a_window_is_sent_once_when_the_watermark_passes_its_end(pipeline):
     assert numbers(send(send(table, 2, g="b"), 15).rows()) == [(10, "a", 2), (10, "b", 1)]
     assert numbers(send(send(table, 10), 25, g="left out").rows()) == [(10, "a", 2), (10, "b", 1), (20, "a", 3)]
     assert {change["op"] for change in table.changes()} == {"c"}
-    assert "it is late" in send(table, 19).pipeline.run(exit=65).stderr
+
+
+def test_a_late_row_is_a_dead_letter_while_other_failures_stop_the_run(pipeline):
+    table = Table(pipeline, f"SELECT {END}, sum(60 / n) AS n FROM {TUMBLE} GROUP BY window_end", view=FINAL)
+    assert numbers(send(table, 1, 15, 2, 25).rows()) == [(10, 60), (20, 4)]
+    (letter,) = next(table.pipeline.state.rglob("dead-letters.jsonl")).read_text().splitlines()
+    assert "it is late" in json.loads(letter)["cause"] and json.loads(letter)["after"]["n"] == 2
+    assert "division by zero" in table.put(9, n=0, at=at(40)).pipeline.run(exit=65).stderr
 
 
 def test_a_longer_delay_needs_no_rebuild_and_opens_no_window_again(pipeline):
@@ -95,6 +102,7 @@ def test_a_group_fails_only_when_its_window_closes(pipeline):
         ([{"query": COUNTS, **FINAL, "watermark": "`at` 5"}], "an operator or the end"),
         ([{"query": "SELECT g FROM t GROUP BY g", **FINAL}], "window_end in GROUP BY"),
         ([{"query": "SELECT a.id FROM t a, t b", **FINAL}], "windows of one table"),
+        ([{"query": f"{COUNTS} UNION ALL {COUNTS}", **FINAL}], "windows of one table"),
         ([{"query": COUNTS, **FINAL}, {"query": "SELECT * FROM s.v0"}], "no other view can read it"),
     ],
 )

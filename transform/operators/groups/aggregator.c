@@ -238,12 +238,9 @@ static int count_plain(tr_aggregator *self, const tr_view_step *steps, size_t li
 int tr_aggregator_apply(tr_aggregator *self, const tr_view_step *steps, size_t count, const tr_grouping *grouping,
                         tr_error *error)
 {
-    if (self->plan->watermark) {
-        TR_TRY(tr_watermark_admit(self, steps, count, error));
-        grouping = self->watermark.timely.count == count ? grouping : NULL;
-        steps = self->watermark.timely.items;
-        count = self->watermark.timely.count;
-    }
+    size_t offered = count;
+    TR_TRY(self->emission->admit ? self->emission->admit(self, &steps, &count, error) : 0);
+    grouping = count == offered ? grouping : NULL;
     for (size_t done = 0, span = count; done < count;) {
         if (self->arena.size > TR_GROUPS_BUDGET)
             TR_TRY(tr_aggregator_flush(self, steps[done].change, false, error));
@@ -270,7 +267,7 @@ static int start(tr_aggregator *self, tr_error *error)
     TR_TRY(tr_grouper_open(&self->grouper, plan, TR_GROUPER_FOLDS, self->setup.host->stop_fd, error));
     TR_TRY(tr_chunk_open(&self->chunk, plan->group_program, TR_EVALUATOR_ROWS, self->setup.host->stop_fd, error));
     TR_TRY(tr_stand_ins_open(&self->stand_ins, plan, store, self->setup.generation, error));
-    TR_TRY(plan->watermark ? tr_watermark_open(self, error) : 0);
+    TR_TRY(self->emission->open ? self->emission->open(self, error) : 0);
     int found = tr_store_has_prefix(store, tr_groups_key(self, TR_KEY_PUT_OFF, (tr_bytes){0}), error);
     TR_TRY(found);
     self->has_put_off = found;
@@ -287,7 +284,8 @@ int tr_aggregator_open(const tr_view_plan *plan, const tr_aggregator_setup *setu
                        tr_aggregator **aggregator, tr_error *error)
 {
     tr_aggregator *self = tr_alloc(sizeof *self);
-    *self = (tr_aggregator){plan, *setup, silent, .entries = {setup->store}};
+    *self = (tr_aggregator){plan, *setup, silent, .entries = {setup->store},
+                            .emission = plan->watermark ? &tr_emit_final : &tr_emit_changes};
     if (start(self, error) < 0) {
         tr_aggregator_close(self);
         return -1;
@@ -303,7 +301,8 @@ void tr_aggregator_close(tr_aggregator *self)
     tr_grouper_close(&self->grouper);
     tr_chunk_close(&self->chunk);
     tr_stand_ins_close(&self->stand_ins);
-    tr_watermark_close(&self->watermark);
+    if (self->emission->close)
+        self->emission->close(self);
     tr_differ_free(&self->differ);
     tr_entries_free(&self->entries);
     tr_arena_free(&self->arena);

@@ -115,7 +115,7 @@ static void replace_rows(tr_aggregator *self, tr_group *group, tr_records rows, 
     group->sent = tr_buffer_bytes(&self->packed);
 }
 
-static int store_group(tr_aggregator *self, const tr_group *group, tr_error *error)
+int tr_groups_store(tr_aggregator *self, const tr_group *group, tr_error *error)
 {
     tr_store *store = self->setup.store;
     tr_bytes key = tr_groups_key(self, TR_KEY_GROUP, tr_key_bytes(group->key));
@@ -131,25 +131,10 @@ static int store_group(tr_aggregator *self, const tr_group *group, tr_error *err
     return store->put(store, key, tr_buffer_bytes(&self->value), error);
 }
 
-static int forget_group(tr_aggregator *self, const tr_group *group, tr_error *error)
-{
-    tr_store *store = self->setup.store;
-    for (size_t i = 0; i < self->plan->aggregates.count; i++) {
-        const tr_aggregate *aggregate = &self->plan->aggregates.items[i];
-        if (aggregate->keeps_values)
-            TR_TRY(tr_entries_clear(&self->entries, tr_groups_prefix(self, TR_KEY_VALUE, i, group), error));
-        if (tr_aggregate_keeps_entries(aggregate))
-            TR_TRY(tr_entries_clear(&self->entries, tr_groups_prefix(self, TR_KEY_ENTRY, i, group), error));
-    }
-    return store->remove(store, tr_groups_key(self, TR_KEY_GROUP, tr_key_bytes(group->key)), error);
-}
-
-static int put_off(tr_aggregator *self, const tr_group *group, tr_error *error)
+int tr_groups_put_off(tr_aggregator *self, const tr_group *group, tr_error *error)
 {
     tr_store *store = self->setup.store;
     self->has_put_off = true;
-    if (self->plan->watermark && group->stored)
-        return 0;
     return store->put(store, tr_groups_key(self, TR_KEY_PUT_OFF, tr_key_bytes(group->key)), tr_bytes_of(""), error);
 }
 
@@ -191,10 +176,16 @@ static int send_changes(tr_aggregator *self, tr_error *error)
     return count ? self->setup.emit(self->setup.context, changes, count, error) : 0;
 }
 
-static int publish(tr_aggregator *self, const tr_change *latest, bool whole, bool last_chance, tr_error *error)
+void tr_groups_unload(tr_aggregator *self)
+{
+    tr_index_clear(&self->groups);
+    tr_arena_reset(&self->arena);
+    tr_arena_reset(&self->scratch);
+}
+
+static int publish(tr_aggregator *self, const tr_change *latest, bool waits, bool last_chance, tr_error *error)
 {
     const tr_view_plan *plan = self->plan;
-    bool waits = plan->watermark ? !last_chance : !whole && self->costly;
     TR_AUTO(tr_rows) rows = {0};
     publication work = {self, TR_NEW(&self->arena, outcome, self->groups.entries.count), .rows = &rows};
     for (size_t i = 0; i < self->groups.entries.count; i++) {
@@ -221,22 +212,19 @@ static int publish(tr_aggregator *self, const tr_change *latest, bool whole, boo
             result->rows = (tr_records){0};
         }
         if (result->rows.failure || result->put_off)
-            TR_TRY(put_off(self, result->group, error));
+            TR_TRY(tr_groups_put_off(self, result->group, error));
         else
             replace_rows(self, result->group, result->rows, &model);
-        TR_TRY((plan->watermark && last_chance ? forget_group : store_group)(self, result->group, error));
+        TR_TRY((last_chance ? self->emission->settled : tr_groups_store)(self, result->group, error));
     }
     TR_TRY(send_changes(self, error));
-    tr_index_clear(&self->groups);
-    tr_arena_reset(&self->arena);
-    tr_arena_reset(&self->scratch);
+    tr_groups_unload(self);
     return 0;
 }
 
 int tr_aggregator_flush(tr_aggregator *self, const tr_change *latest, bool whole, tr_error *error)
 {
-    TR_TRY(tr_watermark_save(self, error));
-    return self->groups.entries.count ? publish(self, latest, whole, false, error) : 0;
+    return self->emission->flush(self, latest, whole, error);
 }
 
 enum { SETTLED_AT_ONCE = 256 };
@@ -244,15 +232,15 @@ enum { SETTLED_AT_ONCE = 256 };
 typedef struct {
     tr_aggregator *self;
     size_t prefix, count;
-    bool open; /* it came to a window that is not closed */
+    bool more; /* it came to a group that is not due */
     tr_bytes keys[SETTLED_AT_ONCE];
 } put_off_keys;
 
 static int collect_key(void *context, tr_bytes key, TR_UNUSED tr_bytes value, TR_UNUSED tr_error *error)
 {
     put_off_keys *found = context;
-    if (found->self->plan->watermark && !tr_watermark_has_closed(found->self, tr_bytes_after(key, found->prefix)))
-        return found->open = true;
+    if (!found->self->emission->is_due(found->self, tr_bytes_after(key, found->prefix)))
+        return found->more = true;
     found->keys[found->count++] = tr_bytes_copy(&found->self->arena, key);
     return found->count == SETTLED_AT_ONCE;
 }
@@ -264,7 +252,7 @@ int tr_aggregator_settle(tr_aggregator *self, tr_error *error)
     while (self->has_put_off) {
         put_off_keys found = {self, tr_groups_key(self, TR_KEY_PUT_OFF, (tr_bytes){0}).length};
         TR_TRY(store->scan(store, tr_buffer_bytes(&self->key), false, collect_key, &found, error));
-        self->has_put_off = found.count > 0 || found.open;
+        self->has_put_off = found.count > 0 || found.more;
         if (!found.count)
             return 0;
         for (size_t i = 0; i < found.count && (!i || self->arena.size <= TR_GROUPS_BUDGET); i++) {
@@ -276,7 +264,7 @@ int tr_aggregator_settle(tr_aggregator *self, tr_error *error)
                                   &group, error));
             group->changed = true;
         }
-        TR_TRY(publish(self, NULL, true, true, error));
+        TR_TRY(publish(self, NULL, false, true, error));
     }
     return 0;
 }
@@ -307,13 +295,7 @@ static int send_groups(tr_aggregator *self, tr_change model, tr_error *error)
 int tr_aggregator_send_all(tr_aggregator *self, tr_error *error)
 {
     self->silent = false;
-    if (!self->plan->watermark)
-        return send_groups(self, (tr_change){.op = TR_READ}, error);
-    tr_aggregator_advance(self);
-    self->reading = true;
-    int status = tr_aggregator_settle(self, error);
-    self->reading = false;
-    return status;
+    return self->emission->send_all(self, error);
 }
 
 int tr_aggregator_delete_all(tr_aggregator *self, const tr_change *cause, tr_error *error)
@@ -321,3 +303,21 @@ int tr_aggregator_delete_all(tr_aggregator *self, const tr_change *cause, tr_err
     return send_groups(self, (tr_change){.op = TR_DELETE, .provenance = cause->provenance, .offset = cause->offset},
                        error);
 }
+
+static int publish_changed(tr_aggregator *self, const tr_change *latest, bool whole, tr_error *error)
+{
+    return self->groups.entries.count ? publish(self, latest, !whole && self->costly, false, error) : 0;
+}
+
+static bool is_always_due(TR_UNUSED tr_aggregator *self, TR_UNUSED tr_bytes group_key)
+{
+    return true;
+}
+
+static int send_stored(tr_aggregator *self, tr_error *error)
+{
+    return send_groups(self, (tr_change){.op = TR_READ}, error);
+}
+
+const tr_emission tr_emit_changes = {
+    .flush = publish_changed, .is_due = is_always_due, .settled = tr_groups_store, .send_all = send_stored};

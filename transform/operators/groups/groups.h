@@ -48,13 +48,22 @@ typedef struct {
     int64_t net, count; /* `count` is how often it is in the group afterwards */
 } tr_value_change;
 
+/* When a group's rows are sent: with each change (flush.c), or once, when its window closes (watermark.c). */
 typedef struct {
-    tr_recorder *recorder;
-    tr_int128 reached, highest; /* in nanoseconds; the windows that end by the first are closed */
-    bool unsaved;
-    TR_LIST(tr_view_step) timely;
-    tr_arena arena;
-} tr_watermark;
+    int (*flush)(tr_aggregator *, const tr_change *latest, bool whole, tr_error *);
+    /* Whether a group that is put off may be settled. If not, neither may those with greater keys. */
+    bool (*is_due)(tr_aggregator *, tr_bytes group_key);
+    /* Stores or forgets a group that has been settled. */
+    int (*settled)(tr_aggregator *, const tr_group *, tr_error *);
+    int (*send_all)(tr_aggregator *, tr_error *);
+
+    /* Optional. `admit` leaves out the steps that come too late. */
+    int (*open)(tr_aggregator *, tr_error *);
+    int (*admit)(tr_aggregator *, const tr_view_step **steps, size_t *count, tr_error *);
+    void (*close)(tr_aggregator *);
+} tr_emission;
+
+extern const tr_emission tr_emit_changes, tr_emit_final;
 
 struct tr_aggregator {
     const tr_view_plan *plan;
@@ -69,7 +78,8 @@ struct tr_aggregator {
     tr_entries entries;
     tr_chunk chunk; /* over group rows */
     tr_differ differ;
-    tr_watermark watermark;
+    const tr_emission *emission;
+    struct tr_watermark *watermark; /* that of tr_emit_final */
 
     tr_arena arena; /* until the groups are published */
     tr_index groups;
@@ -102,6 +112,13 @@ void tr_groups_add_to_fold(tr_aggregator *self, size_t aggregate, const tr_group
  * owner. */
 void tr_groups_take_fold(tr_aggregator *self, size_t aggregate, bool valued, tr_slot *const *slots);
 
+/* flush.c */
+
+int tr_groups_store(tr_aggregator *self, const tr_group *group, tr_error *error);
+int tr_groups_put_off(tr_aggregator *self, const tr_group *group, tr_error *error);
+/* Forgets the groups in memory, once those that changed are stored. */
+void tr_groups_unload(tr_aggregator *self);
+
 /* accumulate.c */
 
 /* Brings one aggregate's slots up to date with a grouping. Returns 1, after setting self->refusal, if some record
@@ -124,15 +141,6 @@ int tr_list_value(tr_aggregator *self, size_t aggregate, const tr_group *group, 
 /* The state after self->value_changes. */
 tr_bytes tr_percentile_advance(tr_aggregator *self, tr_bytes state);
 int tr_percentile_value(tr_aggregator *self, size_t aggregate, tr_group *group, tr_value *value, tr_error *error);
-
-/* watermark.c: only for a plan that has one. */
-
-int tr_watermark_open(tr_aggregator *self, tr_error *error);
-/* Rejects the steps that are late, and leaves the others in self->watermark.timely. */
-int tr_watermark_admit(tr_aggregator *self, const tr_view_step *steps, size_t count, tr_error *error);
-bool tr_watermark_has_closed(tr_aggregator *self, tr_bytes group_key);
-int tr_watermark_save(tr_aggregator *self, tr_error *error);
-void tr_watermark_close(tr_watermark *mark);
 
 #define TR_NEVER_ADDED                                                                                                 \
     "it changes or deletes a row that the view never got; the source must send each row from its insert on"

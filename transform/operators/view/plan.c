@@ -22,29 +22,36 @@ static int expand_stars(tr_planner *planner, item_list *items)
 }
 
 /* GROUP BY may also give a column of the view, by its number or its name. */
-static int add_group_by(tr_planner *planner, const tr_ast *ast, const item_list *items)
+/* What an entry of GROUP BY means: it may be the number or the name of an item. NULL if a problem is listed. */
+static const tr_ast *grouped_by(tr_planner *planner, const tr_ast *ast, const item_list *items)
 {
     if (ast->kind == TR_AST_NUMBER) {
         char *end;
         long number = strtol(ast->text, &end, 10);
-        if (*end || number < 1 || (size_t)number > items->count)
-            return TR_PLAN_FAIL(planner, ast, "SELECT has no column number %s", ast->text);
-        return tr_plan_add_key(planner, items->items[number - 1].ast);
+        if (!*end && number >= 1 && (size_t)number <= items->count)
+            return items->items[number - 1].ast;
+        tr_bind_fail(&planner->rows, ast, "SELECT has no column number %s", ast->text);
+        return NULL;
     }
     if (ast->kind == TR_AST_NAME && !tr_plan_find_column(planner, ast))
         for (size_t i = 0; i < items->count; i++)
             if (tr_same(items->items[i].alias, ast->text))
-                return tr_plan_add_key(planner, items->items[i].ast);
-    return tr_plan_add_key(planner, ast);
+                return items->items[i].ast;
+    return ast;
 }
 
 static int bind_keys(tr_planner *planner, const item_list *items)
 {
     const tr_query *query = planner->query;
+    const tr_ast **keys = TR_NEW(planner->arena, const tr_ast *, query->group_count);
+    for (size_t i = 0; i < query->group_count; i++)
+        if (!(keys[i] = grouped_by(planner, query->group_by[i], items)))
+            return -1;
+    TR_TRY(planner->plan->view->watermark ? tr_plan_watermark(planner, keys, query->group_count) : 0);
     for (size_t i = 0; query->distinct && i < items->count; i++)
         TR_TRY(tr_plan_add_key(planner, items->items[i].ast));
     for (size_t i = 0; i < query->group_count; i++)
-        TR_TRY(add_group_by(planner, query->group_by[i], items));
+        TR_TRY(tr_plan_add_key(planner, keys[i]));
     return 0;
 }
 
@@ -150,7 +157,6 @@ static int bind_query(tr_planner *planner, item_list *items)
 {
     TR_TRY(tr_plan_from(planner));
     TR_TRY(expand_stars(planner, items));
-    TR_TRY(planner->plan->view->watermark ? tr_plan_watermark(planner) : 0);
     TR_TRY(bind_keys(planner, items));
     int status = 0;
     for (size_t i = 0; i < items->count; i++)

@@ -28,12 +28,11 @@ static int bind_watermark(tr_planner *planner)
                               tr_type_name(planner->arena, type), whole->name, tr_type_name(planner->arena, wanted));
 }
 
-int tr_plan_watermark(tr_planner *planner)
+int tr_plan_watermark(tr_planner *planner, const tr_ast *const *keys, size_t count)
 {
-    const tr_query *query = planner->query;
-    for (size_t i = 0; i < query->group_count; i++) {
-        if (is_window_end(planner, query->group_by[i])) {
-            TR_TRY(tr_plan_add_key(planner, query->group_by[i]));
+    for (size_t i = 0; i < count; i++) {
+        if (is_window_end(planner, keys[i])) {
+            TR_TRY(tr_plan_add_key(planner, keys[i]));
             return bind_watermark(planner);
         }
     }

@@ -132,8 +132,8 @@ int tr_plan_resolve_group(tr_binder *binder, const tr_ast *ast, const tr_express
 
 /* plan_watermark.c */
 
-/* Must come before any other key is added. */
-int tr_plan_watermark(tr_planner *planner);
+/* `keys` are those of GROUP BY. None of them may have been added yet. */
+int tr_plan_watermark(tr_planner *planner, const tr_ast *const *keys, size_t count);
 
 /* fingerprint.c */
 
