@@ -46,6 +46,9 @@ enum {
     /* On TR_SNAPSHOT_BEGIN: other tables are waiting for their changes, which come between its rows. So nothing that is
      * left for its end should take long. Changes to its own rows may come between them with or without this. */
     TR_SNAPSHOT_BESIDE = 32,
+    /* On TR_SNAPSHOT_BEGIN, under tr_orders.spares: the stream has brought every change so far, and goes on doing so.
+     * A view that is live can pass over the snapshot, and take the changes that are ahead of it. */
+    TR_SNAPSHOT_OPTIONAL = 128,
     /*
      * On a row, to a sink: it changes what the table's unfinished snapshot has sent. A sink that keeps the rows of that
      * snapshot aside applies it to those, and under TR_SNAPSHOT_KEEPS to the table as well.
@@ -53,7 +56,7 @@ enum {
     TR_AMENDS_SNAPSHOT = 1,
     /*
      * On a row: the table's unfinished snapshot has not come to this row, and will bring it as it is by then. Only logs
-     * and tables under TR_SNAPSHOT_KEEPS get such a change. Whatever counts rows must pass over it.
+     * and tables under TR_SNAPSHOT_KEEPS get such a change. Whatever counts the snapshot's rows must pass over it.
      */
     TR_AHEAD_OF_SNAPSHOT = 2,
     /* On TR_INSERT, to a sink that carries messages: the row is one, as core/cdc/outbox.h lays it out. */
@@ -147,6 +150,7 @@ typedef struct {
      * `commit_within_ms` is committed anywhere else. */
     bool boundary;
     tr_batch_order order;
+    bool repeats;  /* the pipeline sets it: the batch was sent under tr_feed.rewinds */
     uint64_t mark; /* any number; tr_feed.durable gives it back once the batch is committed */
 } tr_batch;
 

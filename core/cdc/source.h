@@ -43,6 +43,7 @@ typedef struct {
     bool whole_rows;   /* the sink may lack rows, so an update must bring every cell */
     bool interleaves;  /* the stream may go on during a snapshot, with changes to the rows that it has sent */
     bool defers;       /* or those may wait for its end, and be lost if it has to begin again */
+    bool spares;       /* a view has all its rows, and needs no snapshot unless the stream leaves out a change */
 } tr_orders;
 
 /* The way from a running source into the pipeline. */
@@ -68,6 +69,10 @@ struct tr_feed {
     int (*sync)(tr_feed *, tr_error *);
     /* The `mark` of the last batch committed in this session, or 0. */
     uint64_t (*durable)(tr_feed *);
+
+    /* The views have no state for this claim. A source that `can_rewind` first sends all the changes that it has
+     * committed once more, and syncs. It then clears this, and syncs again. */
+    bool rewinds;
 };
 
 /* Why one table cannot be captured. */
@@ -121,6 +126,7 @@ typedef struct {
     const tr_source_type *type;
     bool can_snapshot;    /* it can send a table's rows again */
     bool skips_snapshot;  /* it is told to begin with the changes, though tables may have rows */
+    bool can_rewind;      /* it honours tr_feed.rewinds */
     bool one_shot;        /* its input cannot be read again, so there is no second session */
     int first_retries;    /* retries before the first connection, after which the run exits with 75 */
     _Atomic bool standby; /* `acquire` sets it once it waits only because others have all the work; the run clears it */

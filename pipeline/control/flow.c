@@ -14,7 +14,7 @@ static const struct {
     tr_flow_state to;
 } transitions[] = {
     [TR_ON_INVALIDATED] = {ATTACHED, TR_FLOW_PENDING},
-    /* A snapshot that one flow needs is taken by all the flows of its table, since the stream skips what it saw. */
+    /* A snapshot that one flow needs is taken by all the flows of its input. Another view may pass over it. */
     [TR_ON_SNAPSHOT_BEGAN] = {ATTACHED, TR_FLOW_LOADING},
     [TR_ON_SNAPSHOT_ENDED] = {IN(TR_FLOW_LOADING), TR_FLOW_CATCHING_UP},
     [TR_ON_STREAM_PASSED] = {IN(TR_FLOW_CATCHING_UP), TR_FLOW_LIVE},
@@ -92,8 +92,17 @@ const tr_flow *tr_input_find(const tr_input *input, tr_flow_state state, tr_flow
     return NULL;
 }
 
+bool tr_input_is_live(const tr_input *input)
+{
+    for (size_t i = 0; i < input->flows.count; i++)
+        if (input->flows.items[i]->state < TR_FLOW_LIVE)
+            return false;
+    return tr_input_find(input, TR_FLOW_LIVE, TR_CAUSE_NONE);
+}
+
 void tr_input_add_orders(const tr_flows *flows, const tr_input *input, tr_orders *orders)
 {
+    orders->spares |= input && input->is_view && tr_input_is_live(input);
     for (size_t i = 0; input && i < input->flows.count; i++) {
         const tr_flow *flow = input->flows.items[i];
         if (!tr_flow_is_attached(flow))

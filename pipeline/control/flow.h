@@ -209,6 +209,8 @@ bool tr_flow_is_member(const tr_flow *flow);
 bool tr_sink_table_is_merged(const tr_sink_table *target);
 /* A flow of the input that is in this state, for this cause unless that is TR_CAUSE_NONE; or NULL. */
 const tr_flow *tr_input_find(const tr_input *input, tr_flow_state state, tr_flow_cause cause);
+/* Whether it has flows, and all of them are LIVE. */
+bool tr_input_is_live(const tr_input *input);
 /* Adds what the input's flows want of the source. `input` may be NULL. */
 void tr_input_add_orders(const tr_flows *flows, const tr_input *input, tr_orders *orders);
 

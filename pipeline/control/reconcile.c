@@ -435,9 +435,12 @@ static void add_graph_orders(const tr_definition *definition, const tr_view_entr
     if (input && tr_input_find(input, TR_FLOW_FAILED, TR_CAUSE_PAUSED))
         return;
     bool lacks = tr_view_copies_table(definition, entry, table_name);
-    for (size_t i = 0; input && i < input->tables.count; i++)
-        if (strcmp(input->tables.items[i]->name, table_name) == 0)
-            lacks = input->tables.items[i]->state == TR_FLOW_PENDING;
+    for (size_t i = 0; input && i < input->tables.count; i++) {
+        if (strcmp(input->tables.items[i]->name, table_name) != 0)
+            continue;
+        lacks = input->tables.items[i]->state == TR_FLOW_PENDING;
+        orders->spares |= input->tables.items[i]->state == TR_FLOW_LIVE;
+    }
     orders->snapshot |= lacks;
     orders->at_once |= lacks;
 }
@@ -460,6 +463,7 @@ tr_orders tr_reconcile_orders(const tr_definition *definition, const tr_flows *f
         else
             add_graph_orders(definition, entry, input, table_name, &orders);
     }
+    orders.every_change |= orders.snapshot && orders.spares;
     return orders;
 }
 

@@ -2,7 +2,8 @@
  * The writer's side of the views.
  *
  * A view with no groups passes its table's copies on as they come. One with groups is silent during a copy, and sends
- * all its rows as a copy of its own at the end, so that no reader sees an aggregate over part of the table.
+ * all its rows as a copy of its own at the end, so that no reader sees an aggregate over part of the table. A view that
+ * is live passes over a copy that something else needs, and goes on with the stream.
  */
 #include "core/base/log.h"
 #include "pipeline/control/reconcile.h"
@@ -156,6 +157,9 @@ static int take_schema(tr_views_run *run, tr_view_run *view, const tr_view_segme
 
 static int begin_snapshot(tr_views_run *run, tr_view_run *view, const tr_change *change, tr_error *error)
 {
+    /* Its flows were told that a snapshot follows, and would wait for that to fit their tables. */
+    if ((view->passes_over = tr_view_passes_over(tr_input_is_live(view->input), change)))
+        return tr_views_pass_on(run, view, &(tr_change){.result = view->input->result}, TR_SCHEMA, 0, error);
     int flags = (change->flags & (TR_SNAPSHOT_RESUMED | TR_SNAPSHOT_BESIDE)) |
                 (view->entry->has_state ? TR_SNAPSHOT_SILENT : 0);
     TR_TRY(tr_views_pass_on(run, view, change, TR_SNAPSHOT_BEGIN, flags, error));
@@ -164,6 +168,7 @@ static int begin_snapshot(tr_views_run *run, tr_view_run *view, const tr_change 
 
 static int end_snapshot(tr_views_run *run, tr_view_run *view, const tr_change *change, tr_error *error)
 {
+    view->passes_over = false;
     if (!is_loading(view))
         return 0;
     if (view->aggregator) {
@@ -300,7 +305,9 @@ static int apply_segment(tr_views_run *run, const tr_view_segment *segment, tr_e
     case TR_DROP_TABLE:
         return 0;
     default:
-        return is_waiting(view) ? 0 : apply_rows(run, view, *segment, error);
+        return is_waiting(view) || !tr_view_takes_row(view->passes_over, first)
+                   ? 0
+                   : apply_rows(run, view, *segment, error);
     }
 }
 
@@ -321,6 +328,7 @@ int tr_views_apply(tr_views_run *run, tr_batch *batch, void *prepared, tr_error 
         if (view->aggregator)
             TR_TRY(tr_aggregator_flush(view->aggregator, view->latest, batch->boundary && is_current(view), error));
         view->latest = NULL;
+        view->is_live = tr_input_is_live(view->input);
         if (view->graph)
             TR_TRY(tr_graph_run_apply(view->graph, batch, error));
     }

@@ -15,6 +15,7 @@ typedef struct {
     tr_memory memory;
     tr_change_list pending; /* true changes that the graph has yet to get */
     bool declared;          /* in this session */
+    bool passes_over;       /* the snapshot that is under way */
     int64_t gone_since_ms;
 } remembered;
 
@@ -460,22 +461,25 @@ static int take_schema(tr_graph_run *self, remembered *table, const tr_change *e
 static int take_event(tr_graph_run *self, const tr_change *event, tr_error *error)
 {
     remembered *table;
+    TR_TRY(need_table(self, event->table->full_name, &table, error));
+    if (event->op == TR_SNAPSHOT_BEGIN)
+        table->passes_over = tr_view_passes_over(table->record->state == TR_FLOW_LIVE, event);
     /* The event may be part of a transaction, of which nothing must be seen before the rest. */
     if (self->dataflow && event->op != TR_TRUNCATE && event->op != TR_SCHEMA)
         tr_dataflow_hold(self->dataflow);
     TR_TRY(flush(self, false, error));
-    TR_TRY(need_table(self, event->table->full_name, &table, error));
     tr_flow_state state = table->record->state;
     bool replays = tr_definition_can_replay(definition_of(self), event->table);
     switch ((tr_op)event->op) {
     case TR_SCHEMA:
         return take_schema(self, table, event, error);
     case TR_SNAPSHOT_BEGIN:
-        if (event->flags & TR_SNAPSHOT_RESUMED)
+        if (table->passes_over || (event->flags & TR_SNAPSHOT_RESUMED))
             return 0;
         set_state(self, table, TR_FLOW_LOADING);
         return forget_rows(self, table, error);
     case TR_SNAPSHOT_END:
+        table->passes_over = false;
         if (state != TR_FLOW_LOADING)
             return 0;
         set_state(self, table, TR_FLOW_CATCHING_UP);
@@ -504,7 +508,7 @@ static int take_event(tr_graph_run *self, const tr_change *event, tr_error *erro
 
 static int take_row(tr_graph_run *self, remembered *table, const tr_change *change, tr_error *error)
 {
-    if (table->record->state == TR_FLOW_PENDING || tr_change_is_ahead(change))
+    if (table->record->state == TR_FLOW_PENDING || !tr_view_takes_row(table->passes_over, change))
         return 0;
     if (TR_UNLIKELY(!self->dataflow && self->input->generation))
         TR_TRY(open_graph(self, error));

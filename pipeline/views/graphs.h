@@ -5,8 +5,9 @@
  * memories, once all of them are whole and at one point of the stream, and its rows then go to the sink as a snapshot.
  * So only a table whose memory lacks something is copied, and an edit or a new route often needs no copy at all.
  *
- * A later copy of one table reaches a built graph as the changes that it brings. Meanwhile the view's own changes are
- * held back, so that a reader sees its old rows or its new ones.
+ * A memory that is live passes over a copy that something else needs. Any other later copy of one table reaches a built
+ * graph as the changes that it brings. Meanwhile the view's own changes are held back, so that a reader sees its old
+ * rows or its new ones.
  */
 #pragma once
 

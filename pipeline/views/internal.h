@@ -48,8 +48,10 @@ typedef struct {
     const tr_view_entry *entry;
     tr_graph_run *graph;    /* if it takes one; the workers then have no part in it */
     const char *table_name; /* the reader's: of the table that it reads, once that is declared */
+    _Atomic bool is_live;   /* the writer's hint to the workers that it will pass over a snapshot */
 
     /* The writer's. */
+    bool passes_over; /* the snapshot that is under way */
     tr_input *input;
     const tr_view_plan *plan;
     tr_aggregator *aggregator;
@@ -99,6 +101,18 @@ const tr_result *tr_views_result(tr_views_run *run, const tr_view_run *view, con
 /* Sends an event under the view's own name. */
 int tr_views_pass_on(tr_views_run *run, const tr_view_run *view, const tr_change *cause, tr_op op, int flags,
                      tr_error *error);
+
+/* Whether a view passes over the snapshot that begins. One that is live where a snapshot resumes did so before. */
+static inline bool tr_view_passes_over(bool is_live, const tr_change *begin)
+{
+    return is_live && (begin->flags & (TR_SNAPSHOT_OPTIONAL | TR_SNAPSHOT_RESUMED));
+}
+
+/* A view takes either a snapshot's rows, or the changes that are ahead of it. */
+static inline bool tr_view_takes_row(bool passes_over, const tr_change *change)
+{
+    return passes_over ? change->op != TR_READ : !tr_change_is_ahead(change);
+}
 
 static inline bool tr_views_remember(const tr_views_run *run, const tr_view_plan *plan)
 {

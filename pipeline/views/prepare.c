@@ -43,6 +43,7 @@ void tr_views_find_changes(tr_view_worker *worker, const tr_view_plan *plan, con
 {
     tr_change model = *step->change;
     model.table = plan->output;
+    model.flags &= (uint8_t)~TR_AHEAD_OF_SNAPSHOT;
     tr_differ_run(&worker->differ, &model, step->before, step->after, &worker->changes);
 }
 
@@ -89,6 +90,13 @@ static bool awaits_memory(const tr_views_run *run, const tr_view_segment *segmen
     return lacks_old_row && tr_views_remember(run, segment->plan);
 }
 
+static bool may_be_unwanted(const tr_views_run *run, const tr_view_segment *segment)
+{
+    const tr_change *first = segment->changes[0];
+    return tr_change_is_ahead(first) ||
+           (first->op == TR_READ && run->setup.definition->source->can_snapshot && run->each[segment->view].is_live);
+}
+
 static int end_segment(cutter *cut, size_t view, tr_error *error)
 {
     tr_view_tools *tools = &cut->worker->tools[view];
@@ -102,7 +110,7 @@ static int end_segment(cutter *cut, size_t view, tr_error *error)
         tr_view_segment *segment = *cut->end = TR_NEW(cut->arena, tr_view_segment, 1);
         *segment = (tr_view_segment){NULL, view, tools->waiting_plan, changes, count};
         cut->end = &segment->next;
-        if (!tr_op_is_row(changes[0]->op) || awaits_memory(cut->run, segment))
+        if (!tr_op_is_row(changes[0]->op) || awaits_memory(cut->run, segment) || may_be_unwanted(cut->run, segment))
             return 0;
         TR_TRY(tr_views_prepare_segment(cut->run, cut->worker, segment, cut->arena, error));
         /* The batch must not grow without bound while it waits, so the rest is left to the writer. */
@@ -119,6 +127,7 @@ static int end_segment(cutter *cut, size_t view, tr_error *error)
 static bool belong_together(const tr_view_entry *entry, const tr_change *a, const tr_change *b)
 {
     return a->table == b->table && tr_op_is_row(a->op) && tr_op_is_row(b->op) &&
+           (a->op == TR_READ) == (b->op == TR_READ) && !((a->flags ^ b->flags) & TR_AHEAD_OF_SNAPSHOT) &&
            !(entry->keeping && entry->has_state && a->op != TR_READ && a->provenance != b->provenance);
 }
 
@@ -142,8 +151,6 @@ int tr_views_prepare(tr_views_run *run, size_t worker, tr_batch *batch, void **p
     const tr_view_plan *const *plans = NULL;
     for (size_t i = 0; i < batch->changes.count; i++) {
         const tr_change *change = &batch->changes.items[i];
-        if (TR_UNLIKELY(tr_change_is_ahead(change)))
-            continue;
         bool by_name = !tr_op_is_row(change->op) && change->op != TR_SCHEMA;
         if (!by_name && change->table != table)
             plans = plans_of(run, cut.worker, table = change->table);

@@ -50,6 +50,7 @@ int tr_views_open(const tr_views_setup *setup, const tr_claim *claim, tr_views_r
         run->each[i].entry = &views->entries[i];
         run->each[i].input = tr_map_get(&setup->flows->inputs, views->entries[i].view.name);
         TR_ASSERT(run->each[i].input && run->each[i].input->is_view);
+        run->each[i].is_live = tr_input_is_live(run->each[i].input);
         if (setup->flows->has_begun)
             tr_views_log_rebuild(run->each[i].input);
         run->each[i].state_bytes = tr_metric_get(&size_family, views->entries[i].view.name);

@@ -13,6 +13,7 @@ tr_copy_chunk tr_copy_chunk_plan(tr_copy *copy, bool ordered, bool unchanged)
 {
     tr_copy_progress *progress = &copy->progress;
     tr_copy_chunk chunk = {copy, ordered, .indexed = true};
+    chunk.optional = unchanged && copy->orders.spares && progress->state == TR_TABLE_LIVE && !progress->ranges.count;
     chunk.resumed = ordered && unchanged && progress->state == TR_TABLE_COPYING;
     if (chunk.resumed && progress->ranges.count && !tr_last_range(progress)->last_key)
         tr_copy_progress_trim(progress, progress->ranges.count - 1);
@@ -65,6 +66,9 @@ int tr_copy_chunk_open(tr_copier *copier, tr_copy_chunk *chunk, const tr_table *
         tr_copy_progress_trim(progress, 0);
         progress->again = progress->delivered;
         progress->rows = progress->rate = 0;
+        /* A held copy sets the changes aside. */
+        chunk->optional &= copier->streams && (!beside || !copy->orders.defers || (chunk->ordered && chunk->indexed));
+        copy->orders.spares = chunk->optional;
     }
     TR_PUSH(progress->ranges, (tr_range){NULL, tr_strdup(snapshot), origin.lsn});
     progress->state = TR_TABLE_COPYING;
@@ -79,7 +83,7 @@ int tr_copy_chunk_open(tr_copier *copier, tr_copy_chunk *chunk, const tr_table *
     }
     if (!copy->begun)
         tr_copy_begin(copier, copy, table,
-                      (chunk->resumed ? TR_SNAPSHOT_RESUMED : 0) |
+                      (chunk->resumed ? TR_SNAPSHOT_RESUMED : 0) | (chunk->optional ? TR_SNAPSHOT_OPTIONAL : 0) |
                           (beside && chunk->keeps_pace ? TR_SNAPSHOT_BESIDE : 0));
     /* A copy that cannot resume is better discarded whole, than committed in part and then replaced. */
     copier->holding = !chunk->ordered;

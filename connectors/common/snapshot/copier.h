@@ -133,7 +133,7 @@ static inline bool tr_copy_takes_changes(const tr_copy *copy)
 static inline bool tr_copy_needs_stream_first(const tr_copy *copy)
 {
     const tr_copy_progress *progress = &copy->progress;
-    return copy->orders.every_change &&
+    return (copy->orders.every_change || copy->orders.spares) &&
            (progress->state == TR_TABLE_LIVE || (progress->state == TR_TABLE_COPYING && progress->again));
 }
 
@@ -150,6 +150,7 @@ typedef struct {
 
     /* What to read. tr_copy_chunk_open has the last word. */
     bool resumed;          /* rows that were read before stand */
+    bool optional;         /* as TR_SNAPSHOT_OPTIONAL */
     const char *after_key; /* as tr_range.last_key; NULL to read from the start */
     int64_t limit;         /* of rows, or 0. Ask the server for one more, which shows whether the table ends here. */
 
@@ -194,14 +195,14 @@ static inline bool tr_copy_chunk_is_full(const tr_copy_chunk *chunk)
 bool tr_copy_is_cut_by_truncate(tr_copier *copier, const tr_copy *copy);
 
 /* For the two that follow. */
-bool tr_copy_ranges_lack_transaction(tr_copier *copier, const tr_copy *copy);
+bool tr_copy_ranges_lack_transaction(tr_copier *copier, tr_copy *copy);
 void tr_copy_put_on_probation(tr_copier *copier, tr_copy *copy);
 
 /* Whether the table may need changes of the transaction that the stream is in. If not, they need not be decoded. */
-static inline bool tr_copy_lacks_transaction(tr_copier *copier, const tr_copy *copy)
+static inline bool tr_copy_lacks_transaction(tr_copier *copier, tr_copy *copy)
 {
-    return TR_UNLIKELY(copy->progress.ranges.count != 0) ? tr_copy_ranges_lack_transaction(copier, copy)
-                                                         : copy->progress.state == TR_TABLE_LIVE;
+    return (!copy->progress.ranges.count && copy->progress.state == TR_TABLE_LIVE) ||
+           tr_copy_ranges_lack_transaction(copier, copy);
 }
 
 /* The batch's last change is a row of this table. Its place in the batch must then stay until tr_copier_sift. */

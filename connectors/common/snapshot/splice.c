@@ -31,13 +31,21 @@ static size_t count_lacking(tr_copier *copier, const tr_copy *copy)
 
 static bool sends_unread(const tr_copy *copy)
 {
-    return copy->progress.state == TR_TABLE_COPYING && copy->progress.again && copy->orders.every_change &&
-           !copy->held && count_ranges(copy);
+    return copy->progress.state == TR_TABLE_COPYING && copy->progress.again &&
+           (copy->orders.every_change || copy->orders.spares) && !copy->held && count_ranges(copy);
 }
 
-bool tr_copy_ranges_lack_transaction(tr_copier *copier, const tr_copy *copy)
+bool tr_copy_ranges_lack_transaction(tr_copier *copier, tr_copy *copy)
 {
-    return count_lacking(copier, copy) || sends_unread(copy);
+    size_t lacking = count_lacking(copier, copy);
+    bool leaves_out = lacking < count_ranges(copy) || (copy->progress.state == TR_TABLE_COPYING && !sends_unread(copy));
+    if (leaves_out && copy->orders.spares) {
+        tr_change *gap = tr_batch_add(copier->feed->batch, TR_GAP, copy->name);
+        gap->flags = TR_GAP_MISSED;
+        gap->reason = "a view that passed over its copy lacks a change";
+        copy->orders.spares = false;
+    }
+    return lacking || sends_unread(copy);
 }
 
 bool tr_copy_is_cut_by_truncate(tr_copier *copier, const tr_copy *copy)
