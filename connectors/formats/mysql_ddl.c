@@ -56,7 +56,7 @@ static bool read_default(tr_mysql_tokens *tokens, const char **fill)
     }
     const char *sign = tr_mysql_take(tokens, "-") ? "-" : "";
     bool number = tokens->kind == TR_MYSQL_WORD && !tokens->text[strspn(tokens->text, "0123456789.")];
-    if (!number && tokens->kind != TR_MYSQL_STRING)
+    if (!number && (tokens->kind != TR_MYSQL_STRING || tokens->has_nul))
         return false;
     *fill = tr_arena_format(tokens->arena, "%s%s", sign, tr_mysql_next(tokens));
     return tokens->kind != TR_MYSQL_STRING; /* which would be joined to it */

@@ -32,12 +32,13 @@ static const char *skip_blanks(const char *at)
 
 static char unescaped(char c)
 {
-    return c == 'n' ? '\n' : c == 't' ? '\t' : c == 'r' ? '\r' : c == 'b' ? '\b' : c == 'Z' ? '\x1a' : c;
+    return c == '0' ? 0 : c == 'n' ? '\n' : c == 't' ? '\t' : c == 'r' ? '\r' : c == 'b' ? '\b' : c == 'Z' ? '\x1a' : c;
 }
 
+/* Before % and _, a backslash stands for itself. */
 static bool is_escape(const char *at, char quote)
 {
-    return (*at == quote && at[1] == quote) || (*at == '\\' && quote != '`' && at[1]);
+    return (*at == quote && at[1] == quote) || (*at == '\\' && quote != '`' && !strchr("%_", at[1]));
 }
 
 static void read_quoted(tr_mysql_tokens *self, const char *start)
@@ -49,6 +50,7 @@ static void read_quoted(tr_mysql_tokens *self, const char *start)
     self->text = out;
     for (const char *at = start + 1; at < end; at++)
         *out++ = is_escape(at, quote) ? unescaped(*++at) : *at;
+    self->has_nul = strlen(self->text) < (size_t)(out - self->text);
     self->kind = quote == '`' ? TR_MYSQL_NAME : TR_MYSQL_STRING;
     self->rest = end + (*end != 0);
 }

@@ -17,6 +17,7 @@ typedef struct {
     tr_arena *arena;
     tr_mysql_token kind;
     const char *text; /* with its quotes and escapes undone */
+    bool has_nul;     /* a string with \0 in it, where `text` ends */
 } tr_mysql_tokens;
 
 /* Moves on, and returns the text of the token that it leaves. */

@@ -129,6 +129,7 @@ def test_a_name_in_another_letter_case_is_the_same_column_and_keeps_its_mask(cop
         ("alter table t drop b, change a b int", {"id": 1, "b": 5}),
         ("alter table t drop column a, add a int", {"id": 1, "a": None, "b": 6}),
         ("alter table t rename index a to c, drop key b, alter a drop default", {"id": 1, "a": 5, "b": 6}),
+        (r"alter table t add c varchar(9) default '5\%\_\\\''", {"id": 1, "a": 5, "b": 6, "c": "5\\%\\_\\'"}),
         ("alter table other.t drop a", {"id": 1, "a": 5, "b": 6}),
         ("rename table t to _t_del, _t_gho to t", {"id": 1, "a": 5, "b": 6}),
         (
@@ -155,6 +156,7 @@ def test_a_statement_reaches_the_rows_that_came_before_it(copying, sink, sql, ex
         ("alter table t drop partition p0", "partition of s.t"),
         ("alter table t add c timestamp default current_timestamp", "column c was added"),
         ("alter table t add c int as (a + 1)", "column c was added"),
+        (r"alter table t add c varbinary(2) default 'a\0'", "column c was added"),
         ("alter table t rename column a to b", "came before the statement"),
     ],
 )
