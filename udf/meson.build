@@ -11,6 +11,7 @@ udf_sources = files(
   'models/models.c',
   'models/openai.c',
   'native.c',
+  'native_services.c',
   'pack.c',
   'private_copy.c',
   'registry.c',

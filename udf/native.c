@@ -1,246 +1,12 @@
-/* Calls into a C library, and the services that it calls back. */
+/* Calls into a C library. */
 #include "udf/native.h"
 
-#include <setjmp.h>
-
-#include "core/base/log.h"
 #include "core/types/compare.h"
-#include "core/types/text.h"
 #include "udf/check.h"
-#include "udf/entries.h"
-#include "udf/pack.h"
-
-/* A function that goes on emitting this many times after it was refused is abandoned where it stands. */
-enum { REFUSAL_LIMIT = 10000 };
-
-typedef struct {
-    tr_instance base;
-    tr_call call;
-    const tr_bound_function *bound;
-    const tr_descriptor *descriptor;
-
-    tr_arena *arena; /* the caller's, or else `own_arena` */
-    tr_arena own_arena;
-    tr_buffer message, text, saved;
-
-    tr_emitted *emitted; /* NULL unless the running callback may emit */
-    size_t emitted_rows; /* by the running callback */
-    jmp_buf escape;
-
-    void *accumulator, *partial;
-
-    /* The entries of the group that is being folded. The calls that use them cannot fail, so trouble is noted here. */
-    tr_entries *entries; /* NULL where the function may not use them */
-    tr_bytes prefix;
-    bool only_reads, scanning;
-    const char *misuse;
-    bool store_failed;
-    tr_error *store_error;
-} native_instance;
-
-static native_instance *instance_of(tr_call *call)
-{
-    return (native_instance *)((char *)call - offsetof(native_instance, call));
-}
-
-static void *serve_alloc(tr_call *call, size_t size)
-{
-    return tr_arena_take(instance_of(call)->arena, size);
-}
-
-static int serve_emit(tr_call *call, const tr_value *fields)
-{
-    native_instance *self = instance_of(call);
-    if (TR_UNLIKELY(!self->emitted))
-        return tr_call_fail(call, "only a table function's eval and a table aggregate's value may emit");
-    if (TR_UNLIKELY(++self->emitted_rows > TR_EMIT_LIMIT)) {
-        if (self->emitted_rows > TR_EMIT_LIMIT + REFUSAL_LIMIT && !self->scanning)
-            longjmp(self->escape, 1);
-        return -1;
-    }
-    for (uint32_t i = 0; i < call->result_type->field_count; i++)
-        TR_PUSH(self->emitted->cells, fields[i]);
-    return 0;
-}
-
-TR_PRINTF(2, 0) static void serve_fail(tr_call *call, const char *format, va_list arguments)
-{
-    native_instance *self = instance_of(call);
-    self->message.length = 0;
-    tr_buffer_vprintf(&self->message, format, arguments);
-}
-
-TR_PRINTF(3, 0) static void serve_log(tr_call *call, int level, const char *format, va_list arguments)
-{
-    TR_AUTO(tr_buffer) line = {0};
-    tr_buffer_vprintf(&line, format, arguments);
-    tr_log_level known = level <= TR_LEVEL_ERROR     ? TR_LOG_ERROR
-                         : level == TR_LEVEL_WARNING ? TR_LOG_WARNING
-                         : level <= TR_LEVEL_INFO    ? TR_LOG_INFO
-                                                     : TR_LOG_DEBUG;
-    tr_log(known, "function %s: %s", instance_of(call)->bound->name, tr_buffer_string(&line));
-}
-
-/* Moves what was put in `text` to the arena. */
-static tr_value take_text(native_instance *self)
-{
-    tr_value text = tr_bytes_value(tr_arena_copy(self->arena, self->text.data, self->text.length), self->text.length);
-    self->text.length = 0;
-    return text;
-}
-
-TR_PRINTF(2, 0) static const char *serve_format(tr_call *call, const char *format, va_list arguments)
-{
-    tr_buffer_vprintf(&instance_of(call)->text, format, arguments);
-    return take_text(instance_of(call)).bytes;
-}
-
-static const char *serve_option(tr_call *call, const char *key)
-{
-    return tr_pairs_get(instance_of(call)->bound->function->registration->options, key);
-}
-
-static void serve_write(tr_call *call, const void *bytes, size_t length)
-{
-    tr_buffer_add(&instance_of(call)->saved, bytes, length);
-}
-
-static tr_value serve_text(tr_call *call, const tr_type *type, const tr_value *value)
-{
-    if (value->state == TR_NULL)
-        return *value;
-    tr_text_print(&instance_of(call)->text, type, value);
-    return take_text(instance_of(call));
-}
-
-static tr_value serve_pack(tr_call *call, const tr_type *type, const tr_value *value)
-{
-    tr_pack(&instance_of(call)->text, type, value);
-    return take_text(instance_of(call));
-}
-
-static tr_value serve_unpack(tr_call *call, const tr_type *type, const void *bytes, size_t length)
-{
-    return tr_unpack(&(tr_bytes){bytes, length}, type, instance_of(call)->arena);
-}
-
-static tr_kind serve_type_kind(const tr_type *type)
-{
-    return type->kind;
-}
-
-static int32_t serve_type_precision(const tr_type *type)
-{
-    return type->precision;
-}
-
-static int32_t serve_type_scale(const tr_type *type)
-{
-    return type->scale;
-}
-
-static const tr_type *serve_type_field(const tr_type *type, uint32_t index, const char **name)
-{
-    if (index >= type->field_count)
-        return NULL;
-    if (name)
-        *name = type->fields[index].name;
-    return type->fields[index].type;
-}
-
-static const char *serve_type_name(tr_call *call, const tr_type *type)
-{
-    return tr_type_name(instance_of(call)->arena, type);
-}
-
-static bool may_use_entries(native_instance *self, bool writes)
-{
-    if (!self->bound->keeps_entries)
-        self->misuse = "it uses entries, so it must be an aggregate with the flag TR_KEEPS_ENTRIES";
-    else if (!self->entries)
-        self->misuse = "it uses entries where there are none; only a group of a view has them";
-    else if (self->scanning)
-        self->misuse = "it uses entries from inside a scan of them";
-    else if (writes && self->only_reads)
-        self->misuse = "its `value` sets an entry";
-    return !self->misuse && !self->store_failed;
-}
-
-static tr_bytes bytes_in(tr_value value)
-{
-    return (tr_bytes){value.bytes, value.length};
-}
-
-static tr_value serve_entry(tr_call *call, tr_value key)
-{
-    native_instance *self = instance_of(call);
-    tr_bytes value;
-    int found = may_use_entries(self, false)
-                    ? tr_entries_get(self->entries, self->prefix, bytes_in(key), &value, self->store_error)
-                    : 0;
-    self->store_failed |= found < 0;
-    return found > 0 ? tr_bytes_value(tr_arena_copy(self->arena, value.data, value.length), value.length)
-                     : tr_null_value();
-}
-
-static void serve_set_entry(tr_call *call, tr_value key, tr_value value)
-{
-    native_instance *self = instance_of(call);
-    tr_bytes bytes = bytes_in(value);
-    if (may_use_entries(self, true))
-        self->store_failed = tr_entries_set(self->entries, self->prefix, bytes_in(key),
-                                            value.state == TR_NULL ? NULL : &bytes, self->store_error) < 0;
-}
-
-typedef struct {
-    tr_entry_visitor *visit;
-    void *context;
-} entry_scan;
-
-static int visit_entry(void *context, tr_bytes key, tr_bytes value, TR_UNUSED tr_error *error)
-{
-    const entry_scan *scan = context;
-    return scan->visit(scan->context, tr_bytes_value(key.data, key.length), tr_bytes_value(value.data, value.length)) !=
-           0;
-}
-
-static void serve_scan_entries(tr_call *call, tr_value from, int direction, tr_entry_visitor *visit, void *context)
-{
-    native_instance *self = instance_of(call);
-    if (!may_use_entries(self, false))
-        return;
-    tr_bytes start = bytes_in(from);
-    self->scanning = true;
-    self->store_failed =
-        tr_entries_scan(self->entries, self->prefix, from.state == TR_NULL ? NULL : &start, direction == TR_BACKWARDS,
-                        visit_entry, &(entry_scan){visit, context}, self->store_error) < 0;
-    self->scanning = false;
-}
-
-static const tr_call_services services = {
-    .size = sizeof services,
-    .alloc = serve_alloc,
-    .emit = serve_emit,
-    .fail = serve_fail,
-    .log = serve_log,
-    .format = serve_format,
-    .option = serve_option,
-    .write = serve_write,
-    .text = serve_text,
-    .pack = serve_pack,
-    .unpack = serve_unpack,
-    .type_kind = serve_type_kind,
-    .type_precision = serve_type_precision,
-    .type_scale = serve_type_scale,
-    .type_field = serve_type_field,
-    .type_name = serve_type_name,
-    .entry = serve_entry,
-    .set_entry = serve_set_entry,
-    .scan_entries = serve_scan_entries,
-};
+#include "udf/native_services.h"
 
 /* Why the last callback failed. */
-static const char *take_message(native_instance *self)
+static const char *take_message(tr_native_instance *self)
 {
     if (!self->message.length)
         return "it failed without saying why";
@@ -249,7 +15,7 @@ static const char *take_message(native_instance *self)
     return message;
 }
 
-static void note_failure(native_instance *self, size_t index, tr_failures *failures)
+static void note_failure(tr_native_instance *self, size_t index, tr_failures *failures)
 {
     TR_PUSH(*failures, (tr_failure){(uint32_t)index, take_message(self)});
 }
@@ -257,7 +23,7 @@ static void note_failure(native_instance *self, size_t index, tr_failures *failu
 static int call_rows(tr_instance *instance, const tr_value *arguments, size_t count, tr_value *results, tr_arena *arena,
                      tr_failures *failures, TR_UNUSED tr_error *error)
 {
-    native_instance *self = (native_instance *)instance;
+    tr_native_instance *self = (tr_native_instance *)instance;
     self->arena = arena;
     if (self->descriptor->eval_batch) {
         if (self->descriptor->eval_batch(&self->call, arguments, count, results) == 0)
@@ -273,7 +39,8 @@ static int call_rows(tr_instance *instance, const tr_value *arguments, size_t co
 }
 
 /* Runs a table function's `eval`, or with an accumulator a table aggregate's `value`. A failure leaves no rows. */
-static int collect_rows(native_instance *self, const tr_value *arguments, const void *accumulator, tr_emitted *emitted)
+static int collect_rows(tr_native_instance *self, const tr_value *arguments, const void *accumulator,
+                        tr_emitted *emitted)
 {
     size_t before = emitted->cells.count;
     tr_value unused = {0};
@@ -294,7 +61,7 @@ static int collect_rows(native_instance *self, const tr_value *arguments, const 
 static int expand_rows(tr_instance *instance, const tr_value *arguments, size_t count, tr_emitted *emitted,
                        tr_arena *arena, tr_failures *failures, TR_UNUSED tr_error *error)
 {
-    native_instance *self = (native_instance *)instance;
+    tr_native_instance *self = (tr_native_instance *)instance;
     self->arena = arena;
     uint32_t width = self->call.argument_count;
     size_t rows = 0;
@@ -308,7 +75,7 @@ static int expand_rows(tr_instance *instance, const tr_value *arguments, size_t 
     return 0;
 }
 
-static int load(native_instance *self, void *accumulator, tr_bytes state)
+static int load(tr_native_instance *self, void *accumulator, tr_bytes state)
 {
     size_t size = self->descriptor->accumulator_size;
     memset(accumulator, 0, size);
@@ -323,7 +90,7 @@ static int load(native_instance *self, void *accumulator, tr_bytes state)
     return 0;
 }
 
-static int save(native_instance *self, tr_bytes *state)
+static int save(tr_native_instance *self, tr_bytes *state)
 {
     *state = (tr_bytes){self->accumulator, self->descriptor->accumulator_size};
     if (self->descriptor->save) {
@@ -336,14 +103,14 @@ static int save(native_instance *self, tr_bytes *state)
     return 0;
 }
 
-static void destroy(native_instance *self, void *accumulator)
+static void destroy(tr_native_instance *self, void *accumulator)
 {
     if (self->descriptor->destroy)
         self->descriptor->destroy(&self->call, accumulator);
 }
 
 /* Brings `accumulator` up to date with one group, whose steps start at `step`. */
-static int fold_group(native_instance *self, const tr_fold *fold, const tr_fold_group *group, size_t step)
+static int fold_group(tr_native_instance *self, const tr_fold *fold, const tr_fold_group *group, size_t step)
 {
     const tr_descriptor *descriptor = self->descriptor;
     if (load(self, self->accumulator, group->state) != 0)
@@ -368,7 +135,7 @@ static int fold_group(native_instance *self, const tr_fold *fold, const tr_fold_
 }
 
 /* Appends the accumulator's rows, copied because they may point into it. Returns how many, or -1. */
-static int64_t take_values(native_instance *self, tr_emitted *values)
+static int64_t take_values(tr_native_instance *self, tr_emitted *values)
 {
     const tr_type *type = self->call.result_type;
     size_t first = values->cells.count;
@@ -393,7 +160,7 @@ static int64_t take_values(native_instance *self, tr_emitted *values)
 }
 
 /* Returns how many rows it added to `values`, or -1. */
-static int64_t finish_group(native_instance *self, const tr_fold *fold, size_t index, size_t step, tr_bytes *state,
+static int64_t finish_group(tr_native_instance *self, const tr_fold *fold, size_t index, size_t step, tr_bytes *state,
                             tr_emitted *values)
 {
     size_t cells = values ? values->cells.count : 0;
@@ -418,7 +185,7 @@ static int64_t finish_group(native_instance *self, const tr_fold *fold, size_t i
 static int fold_groups(tr_instance *instance, const tr_fold *fold, tr_bytes *states, tr_emitted *values,
                        tr_arena *arena, tr_failures *failures, tr_error *error)
 {
-    native_instance *self = (native_instance *)instance;
+    tr_native_instance *self = (tr_native_instance *)instance;
     self->arena = arena;
     self->store_error = error;
     size_t step = 0, rows = 0;
@@ -441,12 +208,12 @@ static int fold_groups(tr_instance *instance, const tr_fold *fold, tr_bytes *sta
 
 const char *tr_native_start(tr_instance *instance, const tr_value *arguments, tr_ticket *ticket, tr_arena *arena)
 {
-    native_instance *self = (native_instance *)instance;
+    tr_native_instance *self = (tr_native_instance *)instance;
     self->arena = arena;
     return self->descriptor->start(&self->call, arguments, ticket) == 0 ? NULL : take_message(self);
 }
 
-static void free_instance(native_instance *self)
+static void free_instance(tr_native_instance *self)
 {
     tr_arena_free(&self->own_arena);
     tr_buffer_free(&self->message);
@@ -454,27 +221,27 @@ static void free_instance(native_instance *self)
     tr_buffer_free(&self->saved);
     free(self);
 }
-TR_DEFINE_AUTO(native_instance, free_instance)
+TR_DEFINE_AUTO(tr_native_instance, free_instance)
 
 static void close_instance(tr_instance *instance)
 {
-    native_instance *self = (native_instance *)instance;
+    tr_native_instance *self = (tr_native_instance *)instance;
     self->arena = &self->own_arena;
     if (self->descriptor->close)
         self->descriptor->close(&self->call);
     free_instance(self);
 }
 
-static native_instance *new_instance(const tr_bound_function *bound)
+static tr_native_instance *new_instance(const tr_bound_function *bound)
 {
     static const tr_instance_type type = {call_rows, expand_rows, fold_groups, close_instance};
-    native_instance *self = tr_alloc(sizeof *self);
+    tr_native_instance *self = tr_alloc(sizeof *self);
     self->base.type = &type;
     self->bound = bound;
     self->descriptor = tr_native_descriptor(bound);
     self->arena = &self->own_arena;
     self->call = (tr_call){.size = sizeof(tr_call),
-                           .host = &services,
+                           .host = &tr_native_services,
                            .argument_count = bound->argument_count,
                            .argument_types = bound->parameters,
                            .constants = bound->constants};
@@ -483,7 +250,7 @@ static native_instance *new_instance(const tr_bound_function *bound)
 
 int tr_native_infer(tr_bound_function *bound, tr_arena *arena, tr_error *error)
 {
-    TR_AUTO(native_instance) *self = new_instance(bound);
+    TR_AUTO(tr_native_instance) *self = new_instance(bound);
     const char *name = NULL;
     if (self->descriptor->infer(&self->call, &name) != 0)
         return tr_fail(error, TR_CONFIG, "%s: %s", bound->name, take_message(self));
@@ -494,7 +261,7 @@ int tr_native_infer(tr_bound_function *bound, tr_arena *arena, tr_error *error)
 
 int tr_native_open(const tr_bound_function *bound, int stop_fd, tr_instance **instance, tr_error *error)
 {
-    TR_AUTO(native_instance) *self = new_instance(bound);
+    TR_AUTO(tr_native_instance) *self = new_instance(bound);
     const tr_descriptor *descriptor = self->descriptor;
     self->call.result_type = bound->result;
     if (descriptor->accumulate) {

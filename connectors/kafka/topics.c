@@ -30,7 +30,7 @@ static int accept_loss(const tr_kafka_topics *self, tr_kafka_topic *topic, bool 
                        "topic.lost: continue in the sink, and send its tables again with `tailrace resnapshot`",
                        topic->name, what);
     tr_log(TR_LOG_WARNING, "topic %s %s; going on without what the pipeline wrote to it", topic->name, what);
-    topic->mark = (tr_kafka_mark){0};
+    topic->bookmark = (tr_kafka_bookmark){0};
     topic->partitions = 0;
     topic->unsaved = true;
     return 0;
@@ -73,14 +73,15 @@ int tr_kafka_topics_open(tr_kafka_topics *self, const char *name, tr_kafka_topic
         .name = tr_arena_string(&self->arena, name),
         .handle = rd_kafka_topic_new(self->client->handle, name, NULL),
         .partitions = (int32_t)tr_number_in(record, "partitions"),
-        .mark = tr_kafka_mark_from_json(record),
+        .bookmark = tr_kafka_bookmark_from_json(record),
         .table = tr_arena_string(&self->arena, tr_text_in(record, "table")),
     };
     tr_map_put(&self->open, name, topic);
 
     int32_t count;
     TR_TRY(tr_kafka_count_partitions(self->client, name, &count, error));
-    int holds = count < topic->partitions ? 0 : tr_kafka_mark_holds(self->client, name, count, topic->mark, error);
+    int holds =
+        count < topic->partitions ? 0 : tr_kafka_bookmark_holds(self->client, name, count, topic->bookmark, error);
     TR_TRY(holds);
     if (!holds)
         TR_TRY(accept_loss(self, topic, count > 0, error));
@@ -99,25 +100,25 @@ int tr_kafka_topics_name_after(tr_kafka_topics *self, tr_kafka_topic *topic, con
     return 0;
 }
 
-void tr_kafka_topics_list_marks(tr_kafka_topics *self, tr_kafka_partitions *list)
+void tr_kafka_topics_list_bookmarks(tr_kafka_topics *self, tr_kafka_partitions *list)
 {
     TR_MAP_EACH (entry, &self->open) {
         tr_kafka_topic *topic = entry->value;
         if (topic->written)
-            tr_kafka_mark_list(list, topic->name, &topic->mark);
+            tr_kafka_bookmark_list(list, topic->name, &topic->bookmark);
     }
 }
 
-static bool needs_mark(const tr_kafka_topic *topic)
+static bool needs_bookmark(const tr_kafka_topic *topic)
 {
-    return topic->written && tr_kafka_mark_is_due(topic->mark);
+    return topic->written && tr_kafka_bookmark_is_due(topic->bookmark);
 }
 
 bool tr_kafka_topics_unsaved(const tr_kafka_topics *self)
 {
     TR_MAP_EACH (entry, &self->open) {
         const tr_kafka_topic *topic = entry->value;
-        if (topic->unsaved || needs_mark(topic))
+        if (topic->unsaved || needs_bookmark(topic))
             return true;
     }
     return false;
@@ -127,11 +128,11 @@ int tr_kafka_topics_save(tr_kafka_topics *self, tr_checkpoint *changes, tr_error
 {
     TR_MAP_EACH (entry, &self->open) {
         tr_kafka_topic *topic = entry->value;
-        if (needs_mark(topic))
-            TR_TRY(tr_kafka_mark_take(self->client, topic->name, topic->partitions, &topic->mark, error));
+        if (needs_bookmark(topic))
+            TR_TRY(tr_kafka_bookmark_take(self->client, topic->name, topic->partitions, &topic->bookmark, error));
         else if (!topic->unsaved)
             continue;
-        TR_AUTO(json_t) *record = tr_kafka_mark_to_json(topic->mark);
+        TR_AUTO(json_t) *record = tr_kafka_bookmark_to_json(topic->bookmark);
         json_object_set_new(record, "partitions", json_integer(topic->partitions));
         if (topic->table)
             json_object_set_new(record, "table", json_string(topic->table));
