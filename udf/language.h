@@ -26,7 +26,7 @@ typedef struct {
     void **shared;          /* the language's own, for all its functions in this registry; starts as NULL */
     tr_buffer *searched;    /* append one line for each kind of place, as "\n  a class in a.jar, b.jar" */
     tr_nearest *nearest;    /* offer whole classpaths that outlive the call, from `arena` for one */
-} tr_search;
+} tr_function_search;
 
 typedef struct tr_language tr_language;
 
@@ -73,7 +73,7 @@ struct tr_language {
     bool (*claims)(const void *config);
     /* Returns 1 with the function, 0 if the classpath is not this language's, or -1 if it is and cannot be loaded. The
      * caller adds the place to the error. `config` is filled from `options`, and lives as long as the registry. */
-    int (*find)(const tr_registration *, const void *config, const tr_search *, tr_function **, tr_error *);
+    int (*find)(const tr_registration *, const void *config, const tr_function_search *, tr_function **, tr_error *);
     /*
      * Any thread may bind. `bound` arrives with `function`, `name`, `argument_count` and `constants` set, the constants
      * being of the `arguments` types. This sets the rest. `result` may be left NULL, and a registration's `return-type`

@@ -174,7 +174,7 @@ static int stem_length(const char *path)
 }
 
 /* For a classpath that names no library: offers it with a library's name for a misspelt or missing one. */
-static void offer_libraries(const char *classpath, const tr_search *search)
+static void offer_libraries(const char *classpath, const tr_function_search *search)
 {
     const char *last = strrchr(classpath, '.');
     for (size_t i = 0; i < search->directories.count; i++) {
@@ -193,7 +193,7 @@ static void offer_libraries(const char *classpath, const tr_search *search)
 }
 
 /* The file of the longest prefix of the classpath that names one, or NULL. */
-static const char *locate(const char *classpath, const tr_search *search, int *prefix_length)
+static const char *locate(const char *classpath, const tr_function_search *search, int *prefix_length)
 {
     if (strchr(classpath, '/'))
         return NULL;
@@ -209,7 +209,7 @@ static const char *locate(const char *classpath, const tr_search *search, int *p
     return NULL;
 }
 
-static int find(const tr_registration *registration, TR_UNUSED const void *config, const tr_search *search,
+static int find(const tr_registration *registration, TR_UNUSED const void *config, const tr_function_search *search,
                 tr_function **function, tr_error *error)
 {
     const char *classpath = registration->classpath;

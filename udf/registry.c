@@ -86,8 +86,8 @@ static int load(tr_registry *registry, tr_registration *registration, void *cons
         const tr_language *language = language_at(i);
         if (claimant && language != claimant)
             continue;
-        tr_search search = {directories_of(registry), registry->jars, &registry->arena,
-                            &registry->shared[i],     &searched,      &nearest};
+        tr_function_search search = {directories_of(registry), registry->jars, &registry->arena,
+                                     &registry->shared[i],     &searched,      &nearest};
         int found = language->find(registration, configs[i], &search, function, error);
         TR_TRY(found);
         if (found) {

@@ -175,7 +175,7 @@ static int judge(tr_batch_sink *sink, tr_parcel *parcel, tr_error *error)
         return check_answer(sink, &parcel->http, error);
     for (size_t i = 0; i < parcel->entries.list.count; i++) {
         TR_TRY(tr_journal_read(&sink->journal, &parcel->entries.list.items[i], &stored, error));
-        tr_chunk_read(tr_buffer_bytes(&stored), parcel->entries.list.items[i].bodies_length, &items);
+        tr_bundle_read(tr_buffer_bytes(&stored), parcel->entries.list.items[i].bodies_length, &items);
         TR_TRY(insert_apart((tr_table_sink *)sink, parcel->lane, items.list.items, items.list.count, error));
     }
     return 0;

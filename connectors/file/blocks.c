@@ -4,7 +4,7 @@
 
 #include "core/base/utf8.h"
 
-static int take_header(tr_blocks *self, tr_cursor *in, tr_decoder *decoder, tr_error *error)
+static int take_header(tr_blocks *self, tr_byte_cursor *in, tr_decoder *decoder, tr_error *error)
 {
     int found = tr_avro_take_header(in, &self->header, error);
     if (found <= 0)
@@ -22,7 +22,7 @@ static int take_header(tr_blocks *self, tr_cursor *in, tr_decoder *decoder, tr_e
     return 1;
 }
 
-static int take_block(tr_blocks *self, tr_cursor *in, tr_lines *input, tr_error *error)
+static int take_block(tr_blocks *self, tr_byte_cursor *in, tr_lines *input, tr_error *error)
 {
     tr_avro_block block;
     int found = tr_avro_take_block(in, &self->header, &block, error);
@@ -45,7 +45,7 @@ static int take_part(tr_blocks *self, tr_lines *input, tr_decoder *decoder, tr_e
     if (input->start == input->buffer.length)
         return 0;
     const uint8_t *start = (const uint8_t *)input->buffer.data + input->start;
-    tr_cursor in = {start, start + (input->buffer.length - input->start)};
+    tr_byte_cursor in = {start, start + (input->buffer.length - input->start)};
     int found = !self->has_header || tr_avro_header_is_next(in) ? take_header(self, &in, decoder, error)
                                                                 : take_block(self, &in, input, error);
     if (!found && input->ended)

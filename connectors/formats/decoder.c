@@ -68,7 +68,7 @@ tr_decoder *tr_decoder_create(const tr_decoding *decoding, const tr_node *block,
         tr_declared_table *declared = &decoder->tables.declared.items[i];
         if (declared->append_only < 0)
             declared->table.append_only = format->envelope == TR_PLAIN_ROWS && !declared->key_names.count;
-        tr_map_put(&decoder->tables.declared_by_id, declared->table.full_name, declared);
+        tr_map_put(&decoder->tables.declared_by_name, declared->table.full_name, declared);
     }
     if (diagnostics->problems == problems)
         return decoder;
@@ -116,7 +116,7 @@ void tr_decoder_free(tr_decoder *decoder)
     tr_json_reader_free(decoder->value_reader);
     tr_json_reader_free(decoder->document_reader);
     tr_json_reader_free(decoder->key.reader);
-    tr_map_free(&decoder->tables.declared_by_id);
+    tr_map_free(&decoder->tables.declared_by_name);
     tr_arena_free(&decoder->arena);
     tr_arena_free(&decoder->scratch);
     free(decoder->statement.steps.items);
@@ -379,7 +379,7 @@ static int read_changes(tr_decoder *decoder, const tr_message *message, tr_event
         TR_TRY(place_event(decoder, message, event, known, error));
     if (event->ignored)
         return 0;
-    const char *id = (*known)->table->full_name;
+    const char *full_name = (*known)->table->full_name;
     *rows = TR_NEW(&decoder->feed->batch->arena, tr_row_pair, event->row_count);
     if (event->op == TR_TRUNCATE) {
         if ((event->ignored = event->before && decoder->decoding.ignores_truncate))
@@ -390,19 +390,21 @@ static int read_changes(tr_decoder *decoder, const tr_message *message, tr_event
                 "this empties only the part of %s that came from one of several merged tables, which a "
                 "source cannot pass on; merge the tables in this pipeline instead, or keep the old rows with "
                 "scan.truncate: ignore or on-error: dead-letter",
-                id);
+                full_name);
         event->ignored = !(*known)->table->column_count && !event->description;
         if (event->ignored)
             tr_log(TR_LOG_WARNING,
-                   "a TRUNCATE of %s is left out, since no row has told its columns; declare them in `schema`", id);
+                   "a TRUNCATE of %s is left out, since no row has told its columns; declare them in `schema`",
+                   full_name);
         if (event->ignored || (*known)->table->column_count)
             return 0;
     }
     if (read_rows(decoder, *known, message->value.length, event, *rows, error) < 0)
-        return tr_wrap(error, "table %s", id);
+        return tr_wrap(error, "table %s", full_name);
     if ((*known)->table->append_only && (event->op == TR_UPDATE || event->op == TR_DELETE))
         return tr_fail(error, TR_DATA,
-                       "%s only takes new rows; in `schema`, give it `primary-keys` or `append-only: false`", id);
+                       "%s only takes new rows; in `schema`, give it `primary-keys` or `append-only: false`",
+                       full_name);
     return 0;
 }
 
@@ -444,12 +446,12 @@ int tr_decode(tr_decoder *decoder, const tr_message *message, tr_error *error)
         return 0;
 
     tr_batch *batch = decoder->feed->batch;
-    tr_provenance *origin = tr_arena_take(&batch->arena, sizeof *origin);
-    *origin = event.provenance;
-    origin->partition = message->partition;
-    origin->time_us = origin->time_us ? origin->time_us : message->time_us;
+    tr_provenance *provenance = tr_arena_take(&batch->arena, sizeof *provenance);
+    *provenance = event.provenance;
+    provenance->partition = message->partition;
+    provenance->time_us = provenance->time_us ? provenance->time_us : message->time_us;
     if (event.statement)
-        return tr_statement_apply(&decoder->statement, &decoder->tables, origin, error);
+        return tr_statement_apply(&decoder->statement, &decoder->tables, provenance, error);
 
     take_note(decoder, message, &event, known);
     if (!known->announced || !known->recorded)
@@ -459,7 +461,7 @@ int tr_decode(tr_decoder *decoder, const tr_message *message, tr_error *error)
         change->flags = (event.plain && takes_place(known)) || event.before_may_be_filler ? TR_MAY_REPLACE : 0;
         change->before = rows[i].before;
         change->after = rows[i].after;
-        change->provenance = origin;
+        change->provenance = provenance;
         change->offset = message->offset;
     }
     return 0;

@@ -141,24 +141,15 @@ json_t *tr_known_table_record(const tr_known_table *known)
     json_t *record = json_pack("{so so so si sO sI sO}", "table", tr_table_to_json(known->table), "declared", declared,
                                "former", former, "last_id", known->last_id, "statements", known->statements, "since",
                                (json_int_t)known->since_us, "topics", known->topics);
-    const struct {
-        const char *key;
-        bool set;
-    } flags[] = {
-        {"key_declared", tr_known_table_has_declared_key(known)},
-        {"described", known->described},
-        {"whole_old_rows", known->whole_old_rows},
-        {"whole_new_rows", known->whole_new_rows},
-        {"dropped", known->dropped},
-        {"debezium", known->producer.debezium},
-        {"postgres", known->producer.postgres},
-        {"mysql", known->producer.mysql},
-        {"mongodb", known->producer.mongodb},
-    };
-    for (size_t i = 0; i < TR_COUNT(flags); i++) {
-        if (flags[i].set)
-            json_object_set_new(record, flags[i].key, json_true());
-    }
+    tr_set_flag(record, "key_declared", tr_known_table_has_declared_key(known));
+    tr_set_flag(record, "described", known->described);
+    tr_set_flag(record, "whole_old_rows", known->whole_old_rows);
+    tr_set_flag(record, "whole_new_rows", known->whole_new_rows);
+    tr_set_flag(record, "dropped", known->dropped);
+    tr_set_flag(record, "debezium", known->producer.debezium);
+    tr_set_flag(record, "postgres", known->producer.postgres);
+    tr_set_flag(record, "mysql", known->producer.mysql);
+    tr_set_flag(record, "mongodb", known->producer.mongodb);
     return record;
 }
 

@@ -6,26 +6,26 @@
 #define CHECKPOINT_PREFIX "table:"
 enum { RECORD_VERSION = 2, NAME_LIMIT = 1024 };
 
-static void list_in_topic(tr_message_tables *self, const char *topic, const char *id)
+static void list_in_topic(tr_message_tables *self, const char *topic, const char *full_name)
 {
-    void **ids = tr_map_slot(&self->by_topic, topic, strlen(topic));
-    *ids = *ids ? *ids : tr_alloc(sizeof(tr_map));
-    tr_map_put(*ids, id, self);
+    void **names = tr_map_slot(&self->by_topic, topic, strlen(topic));
+    *names = *names ? *names : tr_alloc(sizeof(tr_map));
+    tr_map_put(*names, full_name, self);
 }
 
 int tr_message_tables_start(tr_message_tables *self, const tr_checkpoint *committed, tr_feed *feed, tr_error *error)
 {
     self->feed = feed;
     TR_CHECKPOINT_EACH (key, committed, CHECKPOINT_PREFIX) {
-        const char *id = key + strlen(CHECKPOINT_PREFIX);
+        const char *full_name = key + strlen(CHECKPOINT_PREFIX);
         json_t *record;
         TR_TRY(tr_checkpoint_read_json(committed, key, RECORD_VERSION, &record, error));
-        tr_map_put(&self->stored, id, record);
+        tr_map_put(&self->stored, full_name, record);
         json_t *topics = json_object_get(record, "topics");
         for (void *at = json_object_iter(topics); at; at = json_object_iter_next(topics, at))
-            list_in_topic(self, json_object_iter_key(at), id);
+            list_in_topic(self, json_object_iter_key(at), full_name);
         if (!json_object_size(topics))
-            list_in_topic(self, "", id);
+            list_in_topic(self, "", full_name);
     }
     return 0;
 }
@@ -50,11 +50,11 @@ void tr_message_tables_end(tr_message_tables *self)
     self->named = NULL;
 }
 
-/* A declared id may leave out leading parts. */
+/* A declared name may leave out leading parts. */
 static const tr_declared_table *find_declared(const tr_message_tables *self, const tr_table *table)
 {
-    for (const char *id = table->full_name; id; id = strchr(id, '.') ? strchr(id, '.') + 1 : NULL) {
-        const tr_declared_table *declared = tr_map_get(&self->declared_by_id, id);
+    for (const char *name = table->full_name; name; name = strchr(name, '.') ? strchr(name, '.') + 1 : NULL) {
+        const tr_declared_table *declared = tr_map_get(&self->declared_by_name, name);
         if (declared)
             return declared;
     }
@@ -120,7 +120,7 @@ int tr_message_tables_look_up(tr_message_tables *self, const tr_event *event, co
 
     tr_table *table = TR_NEW(&self->feed->batch->arena, tr_table, 1);
     name_table(self, event, fallback, table, &self->feed->batch->arena);
-    /* In MySQL the database is the schema, and so already a part of the id. */
+    /* In MySQL the database is the schema, and so already a part of the name. */
     const char *database = event->table && !event->schema ? NULL : table->database;
     if (!(*known = tr_map_get(&self->known, table->full_name)))
         TR_TRY(open_table(self, tr_table_copy(self->feed->arena, table), known, error));
@@ -141,10 +141,10 @@ int tr_message_tables_look_up(tr_message_tables *self, const tr_event *event, co
     return 0;
 }
 
-int tr_message_tables_get(tr_message_tables *self, const char *id, tr_known_table **known, tr_error *error)
+int tr_message_tables_get(tr_message_tables *self, const char *full_name, tr_known_table **known, tr_error *error)
 {
-    const json_t *stored = json_object_get(tr_map_get(&self->stored, id), "table");
-    if (!(*known = tr_map_get(&self->known, id)) && stored) {
+    const json_t *stored = json_object_get(tr_map_get(&self->stored, full_name), "table");
+    if (!(*known = tr_map_get(&self->known, full_name)) && stored) {
         tr_table *table = TR_NEW(self->feed->arena, tr_table, 1);
         tr_table_set_name(table, self->feed->arena, tr_text_in(stored, "namespace"), tr_text_in(stored, "schema"),
                           tr_string_in(stored, "name"));

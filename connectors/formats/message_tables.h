@@ -5,13 +5,13 @@
 
 typedef struct {
     tr_declared_tables declared;
-    tr_map declared_by_id;
+    tr_map declared_by_name;
     bool include_database;
 
     /* A session's. */
     tr_feed *feed;
-    tr_map stored;         /* json_t, by id: what earlier sessions learnt */
-    tr_map known;          /* tr_known_table, by id */
+    tr_map stored;         /* json_t, by full name: what earlier sessions learnt */
+    tr_map known;          /* tr_known_table, by full name */
     tr_map by_name;        /* the same, by all that messages call them */
     tr_map by_topic;       /* tr_map whose keys are ids; under "", the stored tables whose topics are not known */
     tr_buffer name;        /* the last that was sought in `by_name`: its parts, with a NUL after each */
@@ -21,8 +21,8 @@ typedef struct {
 int tr_message_tables_start(tr_message_tables *self, const tr_checkpoint *committed, tr_feed *feed, tr_error *error);
 void tr_message_tables_end(tr_message_tables *self);
 
-/* Sets NULL if no table with this id has had rows. */
-int tr_message_tables_get(tr_message_tables *self, const char *id, tr_known_table **known, tr_error *error);
+/* Sets NULL if no table with this full name has had rows. */
+int tr_message_tables_get(tr_message_tables *self, const char *full_name, tr_known_table **known, tr_error *error);
 /* Remembers that the table's messages come in this topic, since a tombstone names no table. */
 void tr_message_tables_note_topic(tr_message_tables *self, tr_known_table *known, const char *topic);
 /* Declares the table if the pipeline lacks this version, and records it in the batch's checkpoint. */

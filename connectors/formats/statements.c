@@ -14,11 +14,11 @@ static int find_table(const tr_statement *self, tr_message_tables *tables, tr_dd
                       tr_error *error)
 {
     const char *database = name.database ? name.database : self->database;
-    TR_AUTO(char) *id = tr_format("%s%s%s", database ? database : "", database ? "." : "", name.name);
-    TR_TRY(tr_message_tables_get(tables, id, known, error));
-    for (char *at = id; *at; at++)
+    TR_AUTO(char) *full_name = tr_format("%s%s%s", database ? database : "", database ? "." : "", name.name);
+    TR_TRY(tr_message_tables_get(tables, full_name, known, error));
+    for (char *at = full_name; *at; at++)
         *at = (char)tolower((unsigned char)*at);
-    return *known ? 0 : tr_message_tables_get(tables, id, known, error);
+    return *known ? 0 : tr_message_tables_get(tables, full_name, known, error);
 }
 
 /* Canal sends again what it had not seen confirmed when it stopped. */

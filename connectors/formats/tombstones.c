@@ -73,11 +73,11 @@ void tr_last_deletes_clear(tr_last_deletes *self)
 /* Whether a dotted name such as a topic's ends in the table's schema and name. */
 static bool names_table(tr_bytes name, const tr_table *table)
 {
-    const char *id = table->full_name + (table->namespace_ ? strlen(table->namespace_) + 1 : 0);
-    if (name.length < strlen(id))
+    const char *own = table->full_name + (table->namespace_ ? strlen(table->namespace_) + 1 : 0);
+    if (name.length < strlen(own))
         return false;
-    const char *end = (const char *)name.data + name.length - strlen(id);
-    return memcmp(end, id, strlen(id)) == 0 && (end == name.data || end[-1] == '.');
+    const char *end = (const char *)name.data + name.length - strlen(own);
+    return memcmp(end, own, strlen(own)) == 0 && (end == name.data || end[-1] == '.');
 }
 
 static bool has_key_of(const tr_json *key, const tr_known_table *known)
@@ -95,14 +95,14 @@ int tr_tombstone_table(tr_message_tables *tables, const char *topic, const tr_js
 {
     const tr_json *named = tr_key_table(key);
     const tr_map *noted = tr_map_get(&tables->by_topic, topic),
-                 *ids = noted ? noted : tr_map_get(&tables->by_topic, "");
+                 *names = noted ? noted : tr_map_get(&tables->by_topic, "");
     const tr_known_table *rival = NULL;
     *known = NULL;
-    if (!ids)
+    if (!names)
         return 0;
-    TR_MAP_EACH (id, ids) {
+    TR_MAP_EACH (entry, names) {
         tr_known_table *each;
-        TR_TRY(tr_message_tables_get(tables, id->key, &each, error));
+        TR_TRY(tr_message_tables_get(tables, entry->key, &each, error));
         if (!each || !each->table->key.count ||
             (named ? !names_table((tr_bytes){named->text, named->length}, each->table)
                    : !noted && tables->stored.entries.count > 1 && !names_table(tr_bytes_of(topic), each->table)))

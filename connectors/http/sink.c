@@ -94,13 +94,13 @@ static int write_change(http_sink *self, tr_lane *lane, const tr_change *change,
     int count = tr_encoder_records(self->encoder, change, records), encoded = 0;
     /* A change of key is two events, and the first must not go out if the second cannot. */
     if (count == 2) {
-        encoded = encode_event(self, &records[1], 0, &lane->chunk.bodies, error);
-        tr_chunk_undo(&lane->chunk);
+        encoded = encode_event(self, &records[1], 0, &lane->bundle.bodies, error);
+        tr_bundle_undo(&lane->bundle);
     }
     for (int i = 0; i < count; i++) {
         uint64_t version = tr_batch_sink_version(&self->batch);
-        if (encoded < 0 || encode_event(self, &records[i], version, &lane->chunk.bodies, error) < 0) {
-            tr_chunk_undo(&lane->chunk);
+        if (encoded < 0 || encode_event(self, &records[i], version, &lane->bundle.bodies, error) < 0) {
+            tr_bundle_undo(&lane->bundle);
             return self->batch.host->reject(self->batch.host, &(tr_rejection){.change = change}, error);
         }
         TR_TRY(tr_batch_sink_add(&self->batch, lane, tr_op_is_row(records[i].op) ? TR_ITEM_PUT : TR_ITEM_BARRIER,

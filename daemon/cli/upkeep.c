@@ -6,8 +6,8 @@
 #include "daemon/service/report.h"
 #include "pipeline/control/request.h"
 
-/* By its whole id or, if only one has it, by its own name. */
-static int find_table(const tr_survey *survey, const char *wanted, const char **id, tr_error *error)
+/* By its full name or, if only one has it, by its own name. */
+static int find_table(const tr_survey *survey, const char *wanted, const char **full_name, tr_error *error)
 {
     tr_nearest nearest = {.wanted = wanted};
     size_t namesakes = 0;
@@ -17,13 +17,14 @@ static int find_table(const tr_survey *survey, const char *wanted, const char **
             continue;
         tr_nearest_offer(&nearest, table->full_name);
         if (tr_same(table->full_name, wanted) || tr_same(table->name, wanted))
-            *id = table->full_name;
+            *full_name = table->full_name;
         if (tr_same(table->full_name, wanted))
             return 0;
         namesakes += tr_same(table->name, wanted);
     }
     if (namesakes > 1)
-        return tr_fail(error, TR_CONFIG, "several tables are named %s; give the schema too, as in %s", wanted, *id);
+        return tr_fail(error, TR_CONFIG, "several tables are named %s; give the schema too, as in %s", wanted,
+                       *full_name);
     return namesakes ? 0 : tr_fail(error, TR_CONFIG, "the source has no table %s%s", wanted, tr_nearest_hint(&nearest));
 }
 
@@ -39,21 +40,21 @@ static int resnapshot_sink(tr_arguments *arguments, tr_error *error)
     TR_AUTO(tr_diagnostics) ignored = {0};
     TR_AUTO(tr_survey) survey = {.arena = &arguments->arena};
     TR_TRY(source->type->inspect(source, false, &survey, &ignored, error));
-    const char **ids = TR_NEW(&arguments->arena, const char *, arguments->operands.count);
+    const char **names = TR_NEW(&arguments->arena, const char *, arguments->operands.count);
     for (size_t i = 0; i < arguments->operands.count; i++) {
-        TR_TRY(find_table(&survey, arguments->operands.items[i], &ids[i], error));
-        if (tr_same(ids[i], source->transient_table))
+        TR_TRY(find_table(&survey, arguments->operands.items[i], &names[i], error));
+        if (tr_same(names[i], source->transient_table))
             return tr_fail(error, TR_CONFIG, "the source does not keep the rows of %s, so it cannot send them again",
-                           ids[i]);
+                           names[i]);
     }
 
     const char *directory = definition->source_host.state_directory;
     for (size_t i = 0; i < arguments->operands.count; i++) {
-        TR_TRY(tr_request_copy(directory, ids[i], arguments->replace, error));
+        TR_TRY(tr_request_copy(directory, names[i], arguments->replace, error));
         if (tr_report_daemon_runs(directory))
-            tr_log(TR_LOG_INFO, "the daemon will now copy %s again", ids[i]);
+            tr_log(TR_LOG_INFO, "the daemon will now copy %s again", names[i]);
         else
-            tr_log(TR_LOG_INFO, "%s will be copied again by the next run with the state in %s", ids[i], directory);
+            tr_log(TR_LOG_INFO, "%s will be copied again by the next run with the state in %s", names[i], directory);
     }
     return 0;
 }

@@ -90,11 +90,7 @@ static int repair(const tr_launch *launch, const tr_verification *verification, 
         usleep(REPAIR_POLL_MS * 1000);
     }
     tr_log(TR_LOG_INFO, "no daemon has its state in %s, so the pipeline runs here until it has caught up", directory);
-    tr_run run;
-    tr_run_init(&run, definition);
-    int result = tr_run_execute(&run, error);
-    tr_run_clear(&run);
-    return result;
+    return tr_command_catch_up(definition, error);
 }
 
 /* Returns 1 for a sink that cannot be read, which must not fail the verification of the others. */

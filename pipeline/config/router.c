@@ -23,11 +23,11 @@ void tr_router_add(tr_router *routes, const tr_node *entry, tr_arena *arena, tr_
         TR_PUSH(routes->list, route);
 }
 
-bool tr_route_matches(const tr_route *route, const char *id)
+bool tr_route_matches(const tr_route *route, const char *name)
 {
     TR_AUTO(tr_buffer) unused = {0};
     tr_error error;
-    return tr_name_pattern_apply(route->pattern, id, "", &unused, &error) > 0;
+    return tr_name_pattern_apply(route->pattern, name, "", &unused, &error) > 0;
 }
 
 static const char *replace_symbol(const char *part, const char *symbol, const char *name, tr_arena *arena)
@@ -43,16 +43,16 @@ static const char *replace_symbol(const char *part, const char *symbol, const ch
 /* The symbol is replaced part by part, so that a dot in the table's own name stays inside its part. */
 static int follow(const tr_route *route, const tr_table *table, tr_arena *arena, tr_table *destination, tr_error *error)
 {
-    TR_AUTO(tr_buffer) id = {0};
+    TR_AUTO(tr_buffer) name = {0};
     tr_place place = tr_node_place(route->entry, "sink-table");
-    int matched = tr_name_pattern_apply(route->pattern, table->full_name, route->sink_table, &id, error);
+    int matched = tr_name_pattern_apply(route->pattern, table->full_name, route->sink_table, &name, error);
     if (matched <= 0)
         return matched ? tr_fail_at(error, place, "%s", error->message) : 0;
     tr_table named = {0};
-    tr_table_set_full_name(&named, arena, tr_buffer_string(&id));
+    tr_table_set_full_name(&named, arena, tr_buffer_string(&name));
     if (!*named.name || tr_same(named.schema, "") || tr_same(named.namespace_, ""))
         return tr_fail_at(error, place, "this route sends %s to \"%s\", a name with an empty part", table->full_name,
-                          id.data);
+                          name.data);
     const char *symbol = route->replace_symbol;
     tr_table_set_name(destination, arena, replace_symbol(named.namespace_, symbol, table->name, arena),
                       replace_symbol(named.schema, symbol, table->name, arena),

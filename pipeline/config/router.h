@@ -18,7 +18,7 @@ typedef struct {
 extern const tr_option tr_route_options[];
 
 void tr_router_add(tr_router *routes, const tr_node *entry, tr_arena *arena, tr_diagnostics *diagnostics);
-bool tr_route_matches(const tr_route *route, const char *id);
+bool tr_route_matches(const tr_route *route, const char *name);
 /* The distinct destinations of a table, as tables that have only a name. With no match it keeps its own. */
 int tr_router_apply(const tr_router *routes, const tr_table *table, tr_arena *arena, const tr_table **destinations,
                     size_t *count, tr_error *error);

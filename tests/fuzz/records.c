@@ -66,7 +66,7 @@ static void read_protobuf(const char *schema, tr_bytes bytes)
     const tr_codec *codec = &tr_protobuf_codec;
     TR_AUTO(tr_arena) arena = {0};
     TR_AUTO(tr_buffer) text = {0};
-    tr_cursor in = tr_cursor_over(bytes);
+    tr_byte_cursor in = tr_byte_cursor_over(bytes);
     tr_compiled compiled;
     tr_error error;
     if (!codec->read || !codec->take_selector(&in) ||

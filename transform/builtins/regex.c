@@ -186,8 +186,8 @@ static const pcre2_code *find_cached(tr_matcher *matcher, const tr_value *patter
     return entry->code;
 }
 
-int tr_search_start(tr_invocation *call, const tr_value *text, const tr_value *pattern, unsigned flags,
-                    tr_search *search)
+int tr_regex_search_start(tr_invocation *call, const tr_value *text, const tr_value *pattern, unsigned flags,
+                          tr_regex_search *search)
 {
     if (!call->state)
         call->state = open_matcher(flags);
@@ -200,7 +200,7 @@ int tr_search_start(tr_invocation *call, const tr_value *text, const tr_value *p
     if (!tr_utf8_valid(text->bytes, text->length))
         return tr_fail(call->error, TR_DATA, "the text is not UTF-8");
 
-    *search = (tr_search){.matcher = matcher, .code = code, .text = text};
+    *search = (tr_regex_search){.matcher = matcher, .code = code, .text = text};
     size_t places = (size_t)text->length + 1;
     search->stride = places * places <= STRIDE_WORK ? places : TR_MAX(STRIDE_WORK / places, 8);
     pcre2_pattern_info(code, PCRE2_INFO_CAPTURECOUNT, &search->group_count);
@@ -212,7 +212,7 @@ int tr_search_start(tr_invocation *call, const tr_value *text, const tr_value *p
     return 1;
 }
 
-static int check_time(tr_search *search, tr_error *error)
+static int check_time(tr_regex_search *search, tr_error *error)
 {
     struct timespec now;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
@@ -245,7 +245,7 @@ static void set_limits(tr_matcher *matcher, size_t last_place, uint32_t steps)
 }
 
 /* Tries the places of one stride, and moves `next` past those that it has settled. Returns PCRE2's status. */
-static int search_stride(tr_search *search)
+static int search_stride(tr_regex_search *search)
 {
     const tr_value *text = search->text;
     tr_matcher *matcher = search->matcher;
@@ -267,7 +267,7 @@ static int search_stride(tr_search *search)
     return status;
 }
 
-int tr_search_next(tr_search *search, tr_error *error)
+int tr_regex_search_next(tr_regex_search *search, tr_error *error)
 {
     while (search->next <= search->text->length) {
         if (search->untimed >= search->stride)
@@ -287,7 +287,7 @@ int tr_search_next(tr_search *search, tr_error *error)
     return 0;
 }
 
-tr_value tr_search_group(const tr_search *search, uint32_t group)
+tr_value tr_regex_search_group(const tr_regex_search *search, uint32_t group)
 {
     tr_value part = {.state = TR_NULL};
     if (group < (uint32_t)search->bounds_count && search->bounds[2 * group] != PCRE2_UNSET)

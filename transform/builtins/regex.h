@@ -29,7 +29,7 @@ typedef struct {
     size_t stride;       /* places that one call of PCRE2 may try */
     size_t untimed;      /* places tried since the clock was read */
     int64_t deadline_ms; /* of the thread's processor time; 0 until the clock is first read */
-} tr_search;
+} tr_regex_search;
 
 /* Readies a site, and compiles `pattern` unless that is NULL, because it varies. */
 int tr_regex_bind(tr_site *site, const tr_value *pattern, unsigned flags, tr_error *error);
@@ -38,9 +38,9 @@ int tr_bind_regex(tr_site *site, tr_error *error);
 
 /* Starts a search. `pattern` and `flags` count only if the site compiled none. Returns 1; or 0 for BAD_IS_NULL; or -1.
  */
-int tr_search_start(tr_invocation *call, const tr_value *text, const tr_value *pattern, unsigned flags,
-                    tr_search *search);
+int tr_regex_search_start(tr_invocation *call, const tr_value *text, const tr_value *pattern, unsigned flags,
+                          tr_regex_search *search);
 /* Returns 1 for a match, 0 when there are no more, and -1 past a limit. */
-int tr_search_next(tr_search *search, tr_error *error);
+int tr_regex_search_next(tr_regex_search *search, tr_error *error);
 /* NULL if the group took no part in the match. */
-tr_value tr_search_group(const tr_search *search, uint32_t group);
+tr_value tr_regex_search_group(const tr_regex_search *search, uint32_t group);

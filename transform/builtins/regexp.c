@@ -4,34 +4,34 @@
 /* Starts `search` on the first two arguments, or returns from the callback. */
 #define START(search, flags)                                                                                           \
     do {                                                                                                               \
-        int started_ = tr_search_start(call, &arguments[0], &arguments[1], (unsigned)(flags), &(search));              \
+        int started_ = tr_regex_search_start(call, &arguments[0], &arguments[1], (unsigned)(flags), &(search));        \
         if (started_ <= 0)                                                                                             \
             return started_ < 0 ? -1 : tr_return_null(result);                                                         \
     } while (0)
 
 int tr_builtin_regexp_like(tr_invocation *call, const tr_value *arguments, tr_value *result)
 {
-    tr_search search;
+    tr_regex_search search;
     START(search, call->site->variant);
-    int found = tr_search_next(&search, call->error);
+    int found = tr_regex_search_next(&search, call->error);
     return found < 0 ? -1 : tr_return_integer(result, found);
 }
 
 int tr_builtin_regexp_count(tr_invocation *call, const tr_value *arguments, tr_value *result)
 {
-    tr_search search;
+    tr_regex_search search;
     START(search, call->site->variant);
     int found;
-    while ((found = tr_search_next(&search, call->error)) > 0)
+    while ((found = tr_regex_search_next(&search, call->error)) > 0)
         result->i64++;
     return found;
 }
 
 int tr_builtin_regexp_instr(tr_invocation *call, const tr_value *arguments, tr_value *result)
 {
-    tr_search search;
+    tr_regex_search search;
     START(search, call->site->variant);
-    int found = tr_search_next(&search, call->error);
+    int found = tr_regex_search_next(&search, call->error);
     if (found > 0)
         result->i64 = (int64_t)tr_utf8_count(arguments[0].bytes, search.bounds[0]) + 1;
     return found < 0 ? -1 : 0;
@@ -46,29 +46,29 @@ static int no_such_group(tr_invocation *call, int64_t group, tr_value *result)
 
 int tr_builtin_regexp_extract(tr_invocation *call, const tr_value *arguments, tr_value *result)
 {
-    tr_search search;
+    tr_regex_search search;
     START(search, call->site->variant);
     int64_t group = call->count > 2 ? arguments[2].i64 : 0;
     if (group < 0 || group > search.group_count)
         return no_such_group(call, group, result);
-    int found = tr_search_next(&search, call->error);
+    int found = tr_regex_search_next(&search, call->error);
     if (found <= 0)
         return found < 0 ? -1 : tr_return_null(result);
-    *result = tr_search_group(&search, (uint32_t)group);
+    *result = tr_regex_search_group(&search, (uint32_t)group);
     return 0;
 }
 
 int tr_builtin_regexp_extract_all(tr_invocation *call, const tr_value *arguments, tr_value *result)
 {
-    tr_search search;
+    tr_regex_search search;
     START(search, call->site->variant);
     int64_t group = call->count > 2 ? arguments[2].i64 : search.group_count > 0;
     if (group < 0 || group > search.group_count)
         return no_such_group(call, group, result);
     tr_buffer *items = tr_scratch(call);
     int found;
-    while ((found = tr_search_next(&search, call->error)) > 0) {
-        tr_value item = tr_search_group(&search, (uint32_t)group);
+    while ((found = tr_regex_search_next(&search, call->error)) > 0) {
+        tr_value item = tr_regex_search_group(&search, (uint32_t)group);
         tr_buffer_add(items, &item, sizeof item);
     }
     result->items = (const tr_value *)tr_arena_copy(call->arena, items->data, items->length);
@@ -77,7 +77,8 @@ int tr_builtin_regexp_extract_all(tr_invocation *call, const tr_value *arguments
 }
 
 /* \1 to \9 are groups, \& is the whole match and \\ is a backslash. Any other backslash stays. */
-static int add_replacement(tr_invocation *call, const tr_search *search, const tr_value *replacement, unsigned flags)
+static int add_replacement(tr_invocation *call, const tr_regex_search *search, const tr_value *replacement,
+                           unsigned flags)
 {
     tr_buffer *out = call->scratch;
     if (flags & TR_REGEX_LITERAL) {
@@ -87,7 +88,7 @@ static int add_replacement(tr_invocation *call, const tr_search *search, const t
     for (uint32_t i = 0; i < replacement->length; i++) {
         char next = replacement->bytes[i] == '\\' && i + 1 < replacement->length ? replacement->bytes[i + 1] : 0;
         if (next == '&' || (next >= '1' && next <= '9')) {
-            tr_value group = tr_search_group(search, next == '&' ? 0 : next - '0');
+            tr_value group = tr_regex_search_group(search, next == '&' ? 0 : next - '0');
             TR_TRY(tr_check_growth(call, search->text, out->length + group.length));
             tr_buffer_add(out, group.bytes, group.length);
             i++;
@@ -115,15 +116,15 @@ int tr_builtin_regexp_replace(tr_invocation *call, const tr_value *arguments, tr
     unsigned flags = (unsigned)call->site->variant;
     if (call->count > 3)
         TR_TRY(read_flags(&arguments[3], &flags, call->error));
-    tr_search search;
+    tr_regex_search search;
     START(search, flags);
-    int found = tr_search_next(&search, call->error);
+    int found = tr_regex_search_next(&search, call->error);
     if (found == 0)
         return tr_return_slice(result, text, 0, text->length);
 
     tr_buffer *out = tr_scratch(call);
     size_t done = 0;
-    for (; found > 0; found = flags & TR_REGEX_EVERY ? tr_search_next(&search, call->error) : 0) {
+    for (; found > 0; found = flags & TR_REGEX_EVERY ? tr_regex_search_next(&search, call->error) : 0) {
         if (search.bounds[0] > done)
             tr_buffer_add(out, text->bytes + done, search.bounds[0] - done);
         TR_TRY(add_replacement(call, &search, &arguments[2], flags));

@@ -115,7 +115,8 @@ void tr_hosted_depends_on(tr_hosted_function *function, const char *setting, tr_
 }
 
 int tr_hosted_describe(tr_worker_pool *pool, const tr_registration *registration, const char *classpath,
-                       const char *code, const tr_search *search, tr_hosted_function **function, tr_error *error)
+                       const char *code, const tr_function_search *search, tr_hosted_function **function,
+                       tr_error *error)
 {
     tr_hosted_function *self = TR_NEW(search->arena, tr_hosted_function, 1);
     self->pool = pool;

@@ -50,7 +50,8 @@ const char *tr_hosted_file(const char *name, tr_arena *arena);
 
 /* Asks a worker about a classpath, or about the entry's own `code`. Returns as a language's `find` does. */
 int tr_hosted_describe(tr_worker_pool *pool, const tr_registration *registration, const char *classpath,
-                       const char *code, const tr_search *search, tr_hosted_function **function, tr_error *error);
+                       const char *code, const tr_function_search *search, tr_hosted_function **function,
+                       tr_error *error);
 
 /* Notes one more setting that decides the function's results. NULL is none. */
 void tr_hosted_depends_on(tr_hosted_function *function, const char *setting, tr_arena *arena);

@@ -54,7 +54,7 @@ static int is_jar(const struct dirent *entry)
     return entry->d_name[0] != '.' && dot && strcasecmp(dot, ".jar") == 0;
 }
 
-static void list_jars(const tr_search *search, string_list *jars)
+static void list_jars(const tr_function_search *search, string_list *jars)
 {
     for (size_t i = 0; i < search->jars.count; i++)
         TR_PUSH(*jars, search->jars.items[i]);
@@ -116,7 +116,7 @@ static void list_place(const char *path, tr_buffer *searched)
     zip_error_fini(&cause);
 }
 
-static const char *search_jars(const string_list *jars, const char *classpath, const tr_search *search)
+static const char *search_jars(const string_list *jars, const char *classpath, const tr_function_search *search)
 {
     const char *wanted = dotted(tr_arena_string(search->arena, classpath));
     for (size_t i = 0; i < jars->count; i++) {
@@ -133,7 +133,7 @@ static const char *search_jars(const string_list *jars, const char *classpath, c
     return NULL;
 }
 
-static tr_worker_pool *pool_for(const java_config *config, const char *host, const tr_search *search)
+static tr_worker_pool *pool_for(const java_config *config, const char *host, const tr_function_search *search)
 {
     java_shared *shared = *search->shared;
     tr_descriptors copies = {shared->jars.copies.items, shared->jars.copies.count};
@@ -163,7 +163,7 @@ static void free_shared(void *memory)
     free(shared);
 }
 
-static int copy_jars(const string_list *jars, const tr_search *search, tr_error *error)
+static int copy_jars(const string_list *jars, const tr_function_search *search, tr_error *error)
 {
     if (*search->shared)
         return 0;
@@ -179,7 +179,7 @@ static int copy_jars(const string_list *jars, const tr_search *search, tr_error 
 }
 
 static int find_in(const string_list *jars, const tr_registration *registration, const java_config *config,
-                   const tr_search *search, tr_function **function, tr_error *error)
+                   const tr_function_search *search, tr_function **function, tr_error *error)
 {
     const char *file = search_jars(jars, registration->classpath, search);
     if (!file)
@@ -204,7 +204,7 @@ static int find_in(const string_list *jars, const tr_registration *registration,
     return 1;
 }
 
-static int find(const tr_registration *registration, const void *config, const tr_search *search,
+static int find(const tr_registration *registration, const void *config, const tr_function_search *search,
                 tr_function **function, tr_error *error)
 {
     string_list jars = {0};

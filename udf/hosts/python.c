@@ -27,7 +27,7 @@ static bool claims(const void *config)
 }
 
 /* Whether the classpath starts with a module or package of the UDF path. Offers the others, with the same ending. */
-static bool is_on_path(const char *classpath, const tr_search *search)
+static bool is_on_path(const char *classpath, const tr_function_search *search)
 {
     size_t wanted = strcspn(classpath, ".");
     bool found = false, guesses = !search->nearest->best; /* a name that exists is the better hint */
@@ -49,7 +49,7 @@ static bool is_on_path(const char *classpath, const tr_search *search)
     return found;
 }
 
-static void list_places(const python_config *config, const tr_search *search)
+static void list_places(const python_config *config, const tr_function_search *search)
 {
     const char *separator = "\n  a Python module.attribute in ";
     const tr_strings lists[] = {config->files, search->directories};
@@ -60,7 +60,8 @@ static void list_places(const python_config *config, const tr_search *search)
         tr_buffer_printf(search->searched, ", or among the packages of %s", config->executable);
 }
 
-static int pool_for(const python_config *config, const tr_search *search, tr_worker_pool **pool, tr_error *error)
+static int pool_for(const python_config *config, const tr_function_search *search, tr_worker_pool **pool,
+                    tr_error *error)
 {
     const char *host = tr_hosted_file("python/tailrace-host.pyz", search->arena);
     if (access(host, R_OK) < 0)
@@ -82,7 +83,7 @@ static int pool_for(const python_config *config, const tr_search *search, tr_wor
     return 0;
 }
 
-static int find(const tr_registration *registration, const void *settings, const tr_search *search,
+static int find(const tr_registration *registration, const void *settings, const tr_function_search *search,
                 tr_function **function, tr_error *error)
 {
     const python_config *config = settings;

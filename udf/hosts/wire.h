@@ -4,7 +4,7 @@
  *
  * Requests and replies alternate. Each is a u32 length and that many bytes. Numbers are in the machine's byte order, a
  * string is a u32 length and UTF-8, and a list is a u32 count and its items. A request starts with a tr_request byte.
- * A reply starts with a tr_reply byte, which is followed by a message if it is TR_REPLY_FAILED.
+ * A reply starts with a tr_reply_kind byte, which is followed by a message if it is TR_REPLY_FAILED.
  *
  *   request                                                    reply
  *   DESCRIBE  entry                                            kind, determinism, sees NULLs, can retract, can merge,
@@ -67,7 +67,7 @@ typedef enum {
     TR_REPLY_FAILED = 1,
     TR_REPLY_NOT_FOUND = 2, /* only to DESCRIBE; a list of the classpaths that do exist there follows */
     TR_REPLY_READ = 3,
-} tr_reply;
+} tr_reply_kind;
 
 enum { TR_FRAME_LIMIT = 1 << 30 };
 

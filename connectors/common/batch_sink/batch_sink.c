@@ -3,7 +3,7 @@
 
 #include "core/base/failpoint.h"
 
-enum { CHUNK_BYTES = 1 << 20, BUFFERED_BYTES = 4 << 20 };
+enum { BUNDLE_BYTES = 1 << 20, BUFFERED_BYTES = 4 << 20 };
 
 void tr_batch_sink_init(tr_batch_sink *self, const tr_http_settings *settings)
 {
@@ -25,7 +25,7 @@ tr_lane *tr_batch_sink_lane(tr_batch_sink *self, const char *name)
 
 static void note_busy(tr_batch_sink *self, tr_lane *lane)
 {
-    if (!lane->due.list.count && !lane->chunk.records.count && !self->journal.replacing)
+    if (!lane->due.list.count && !lane->bundle.records.count && !self->journal.replacing)
         TR_PUSH(self->busy, lane);
 }
 
@@ -69,24 +69,24 @@ static int add_entry(tr_batch_sink *self, tr_lane *lane, tr_journal_entry entry,
     return 0;
 }
 
-static int store_chunk(tr_batch_sink *self, tr_lane *lane, tr_error *error)
+static int store_bundle(tr_batch_sink *self, tr_lane *lane, tr_error *error)
 {
-    tr_chunk *chunk = &lane->chunk;
-    if (!chunk->records.count)
+    tr_bundle *bundle = &lane->bundle;
+    if (!bundle->records.count)
         return 0;
-    self->buffered -= tr_chunk_size(chunk);
-    tr_journal_entry entry = {.kind = chunk->has_patches ? TR_ENTRY_PATCHES : TR_ENTRY_ITEMS,
-                              .bodies_length = tr_chunk_seal(chunk)};
-    int result = add_entry(self, lane, entry, tr_buffer_bytes(&chunk->bodies), error);
-    tr_chunk_clear(chunk);
+    self->buffered -= tr_bundle_size(bundle);
+    tr_journal_entry entry = {.kind = bundle->has_patches ? TR_ENTRY_PATCHES : TR_ENTRY_ITEMS,
+                              .bodies_length = tr_bundle_seal(bundle)};
+    int result = add_entry(self, lane, entry, tr_buffer_bytes(&bundle->bodies), error);
+    tr_bundle_clear(bundle);
     return result;
 }
 
 /* A lane that may now be quiet gives its memory back, since there can be thousands. */
 int tr_batch_sink_flush(tr_batch_sink *self, tr_lane *lane, tr_error *error)
 {
-    int result = store_chunk(self, lane, error);
-    tr_chunk_free(&lane->chunk);
+    int result = store_bundle(self, lane, error);
+    tr_bundle_free(&lane->bundle);
     return result;
 }
 
@@ -100,13 +100,13 @@ static int flush_all(tr_batch_sink *self, tr_error *error)
 int tr_batch_sink_add(tr_batch_sink *self, tr_lane *lane, tr_item_kind kind, tr_bytes key, uint64_t version,
                       bool replaces, tr_error *error)
 {
-    size_t before = tr_chunk_size(&lane->chunk);
+    size_t before = tr_bundle_size(&lane->bundle);
     note_busy(self, lane);
-    tr_chunk_add(&lane->chunk, kind, key, version, replaces);
-    size_t after = tr_chunk_size(&lane->chunk);
+    tr_bundle_add(&lane->bundle, kind, key, version, replaces);
+    size_t after = tr_bundle_size(&lane->bundle);
     self->buffered += after - before;
-    if (after >= CHUNK_BYTES)
-        return self->busy.count > 2 ? tr_batch_sink_flush(self, lane, error) : store_chunk(self, lane, error);
+    if (after >= BUNDLE_BYTES)
+        return self->busy.count > 2 ? tr_batch_sink_flush(self, lane, error) : store_bundle(self, lane, error);
     return self->buffered >= BUFFERED_BYTES ? flush_all(self, error) : 0;
 }
 
@@ -133,7 +133,7 @@ void tr_batch_sink_release(tr_sink *sink)
     tr_batch_sink *self = (tr_batch_sink *)sink;
     TR_MAP_EACH (entry, &self->lanes) {
         tr_lane *lane = entry->value;
-        tr_chunk_free(&lane->chunk);
+        tr_bundle_free(&lane->bundle);
         free(lane->due.list.items);
         free((char *)lane->name);
         free(lane);

@@ -14,7 +14,7 @@
  */
 #pragma once
 
-#include "connectors/common/batch_sink/chunk.h"
+#include "connectors/common/batch_sink/bundle.h"
 #include "connectors/common/batch_sink/journal.h"
 #include "core/base/metric.h"
 #include "core/cdc/sink.h"
@@ -34,14 +34,14 @@
 
 typedef struct {
     TR_LIST(tr_journal_entry) list;
-} tr_entries;
+} tr_entry_list;
 
 /* Items that go to one place, in order. It lives until the session ends. */
 typedef struct {
     const char *name;
-    void *own;      /* the sink's */
-    tr_chunk chunk; /* an item's body is appended to `chunk.bodies` */
-    tr_entries due;
+    void *own;        /* the sink's */
+    tr_bundle bundle; /* an item's body is appended to `bundle.bodies` */
+    tr_entry_list due;
     bool opened;
 } tr_lane;
 
@@ -55,7 +55,7 @@ typedef struct {
 
     /* The rest is the kit's. */
     tr_buffer body;
-    tr_entries entries;
+    tr_entry_list entries;
     int journal_fd, attempts;
     int64_t started_ns, retry_at_ms;
 } tr_parcel;
@@ -109,7 +109,7 @@ struct tr_batch_sink {
     tr_journal journal;
     tr_map lanes;
     TR_LIST(tr_lane *) busy; /* the lanes that have something to deliver */
-    size_t buffered;         /* bytes in their chunks */
+    size_t buffered;         /* bytes in their bundles */
     bool recovering;         /* the claim is delivering what an earlier session left */
 };
 
@@ -132,7 +132,7 @@ static inline uint64_t tr_batch_sink_version(tr_batch_sink *self)
     return self->journal.next_version++;
 }
 
-/* Adds an item as tr_chunk_add does. */
+/* Adds an item as tr_bundle_add does. */
 int tr_batch_sink_add(tr_batch_sink *self, tr_lane *lane, tr_item_kind kind, tr_bytes key, uint64_t version,
                       bool replaces, tr_error *error);
 /* Adds an action, such as a schema change, after the lane's items so far. Takes the reference. */

@@ -318,7 +318,7 @@ static int make_room(delivery *d, tr_lane *lane, size_t bytes, tr_error *error)
 static int read_items(delivery *d, const tr_journal_entry *entry, tr_error *error)
 {
     TR_TRY(tr_journal_read(&d->sink->journal, entry, &d->stored, error));
-    tr_chunk_read(tr_buffer_bytes(&d->stored), entry->bodies_length, &d->items);
+    tr_bundle_read(tr_buffer_bytes(&d->stored), entry->bodies_length, &d->items);
     return 0;
 }
 
@@ -373,7 +373,7 @@ static int work_out(delivery *d, tr_lane *lane, const tr_journal_entry *entry, t
     return sink->engine->perform(sink, lane, action, error);
 }
 
-/* Puts in the place of an action, or of a chunk with patches, what the engine makes of it. */
+/* Puts in the place of an action, or of a bundle with patches, what the engine makes of it. */
 static int replace_entry(delivery *d, tr_lane *lane, tr_journal_entry entry, tr_error *error)
 {
     tr_journal *journal = &d->sink->journal;
@@ -388,7 +388,7 @@ static int replace_entry(delivery *d, tr_lane *lane, tr_journal_entry entry, tr_
 
 static int deliver_lane(delivery *d, tr_lane *lane, tr_error *error);
 
-static int deliver_entries(delivery *d, tr_lane *lane, const tr_entries *entries, tr_error *error)
+static int deliver_entries(delivery *d, tr_lane *lane, const tr_entry_list *entries, tr_error *error)
 {
     const tr_batch_engine *engine = d->sink->engine;
     for (size_t i = 0; i < entries->list.count; i++) {
@@ -414,8 +414,8 @@ static int deliver_entries(delivery *d, tr_lane *lane, const tr_entries *entries
 
 static int deliver_lane(delivery *d, tr_lane *lane, tr_error *error)
 {
-    tr_entries entries = lane->due;
-    lane->due = (tr_entries){0};
+    tr_entry_list entries = lane->due;
+    lane->due = (tr_entry_list){0};
     int result = deliver_entries(d, lane, &entries, error);
     free(entries.list.items);
     return result;

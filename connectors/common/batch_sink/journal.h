@@ -15,8 +15,8 @@
 #define TR_NOTE_PREFIX "sink:"
 
 typedef enum {
-    TR_ENTRY_ITEMS,   /* a chunk that can be sent */
-    TR_ENTRY_PATCHES, /* a chunk that must be resolved first */
+    TR_ENTRY_ITEMS,   /* a bundle that can be sent */
+    TR_ENTRY_PATCHES, /* a bundle that must be resolved first */
     TR_ENTRY_ACTION,  /* JSON, for the engine's `perform` */
 } tr_entry_kind;
 

@@ -1,6 +1,6 @@
 connector_sources += files(
   'batch_sink.c',
-  'chunk.c',
+  'bundle.c',
   'delivery.c',
   'journal.c',
   'reshape.c',

@@ -160,9 +160,9 @@ int tr_table_sink_refuse(tr_table_sink *self, tr_lane *lane, const tr_item *item
 static int encode(tr_table_sink *self, tr_lane *lane, const tr_layout *layout, const tr_keyed_row *row,
                   tr_arena *scratch, tr_error *error)
 {
-    if (self->engine->encode(layout, row, &lane->chunk.bodies, scratch, error) == 0)
+    if (self->engine->encode(layout, row, &lane->bundle.bodies, scratch, error) == 0)
         return 0;
-    tr_chunk_undo(&lane->chunk);
+    tr_bundle_undo(&lane->bundle);
     return -1;
 }
 
@@ -212,11 +212,11 @@ static void unpack_patch(const tr_table *table, const tr_item *item, tr_value *c
 static int add_patch(tr_table_sink *self, tr_lane *lane, const tr_table *table, const tr_keyed_row *row,
                      const tr_value *before, tr_error *error)
 {
-    tr_chunk_undo(&lane->chunk);
+    tr_bundle_undo(&lane->bundle);
     for (uint32_t column = 0; column < table->column_count; column++)
-        pack_cell(&lane->chunk.bodies, table->columns[column].type, &row->cells[column]);
+        pack_cell(&lane->bundle.bodies, table->columns[column].type, &row->cells[column]);
     for (uint32_t i = 0; i < table->key.count; i++)
-        pack_cell(&lane->chunk.bodies, table->columns[table->key.items[i]].type, &before[table->key.items[i]]);
+        pack_cell(&lane->bundle.bodies, table->columns[table->key.items[i]].type, &before[table->key.items[i]]);
     return tr_batch_sink_add(&self->batch, lane, TR_ITEM_PATCH, row->key, row->version, false, error);
 }
 
@@ -346,7 +346,7 @@ int tr_item_cells(tr_table_sink *self, const tr_layout *layout, const tr_item *i
 
 /* Patches */
 
-/* The row that a key has, at some point of a chunk. With neither member, it has none. */
+/* The row that a key has, at some point of a bundle. With neither member, it has none. */
 typedef struct {
     const tr_value *cells;
     const tr_item *item;
@@ -395,7 +395,7 @@ static int keep_row(void *context, const tr_keyed_row *row, TR_UNUSED tr_error *
     return 0;
 }
 
-/* Reads the rows that patches need, and that no earlier item of the chunk gives. */
+/* Reads the rows that patches need, and that no earlier item of the bundle gives. */
 static int read_bases(resolver *self, const tr_items *items, tr_error *error)
 {
     for (size_t i = 0; i < items->list.count; i++) {
@@ -448,7 +448,7 @@ int tr_resolve_patches(tr_batch_sink *batch, tr_lane *lane, const tr_items *item
             continue;
         }
         *latest_of(&self, item->key) = (latest){.item = item->kind == TR_ITEM_PUT ? item : NULL};
-        tr_buffer_add(&lane->chunk.bodies, item->body.data, item->body.length);
+        tr_buffer_add(&lane->bundle.bodies, item->body.data, item->body.length);
         TR_TRY(tr_batch_sink_add(batch, lane, item->kind, item->key, item->version, true, error));
     }
     return 0;

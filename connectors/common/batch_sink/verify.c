@@ -318,7 +318,7 @@ static int excuse_entry(void *context, const char *lane, const tr_journal_entry 
     if ((self->unsettled |= entry->kind == TR_ENTRY_ACTION))
         return 1;
     TR_TRY(tr_journal_read(&rehearsal->real, entry, &self->bytes, error));
-    tr_chunk_read(tr_buffer_bytes(&self->bytes), entry->bodies_length, &self->items);
+    tr_bundle_read(tr_buffer_bytes(&self->bytes), entry->bodies_length, &self->items);
     for (size_t i = 0; i < self->items.list.count; i++) {
         tr_arena_reset(&self->scratch);
         TR_TRY(key_of_item(self, &self->items.list.items[i], error));

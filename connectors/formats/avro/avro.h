@@ -46,9 +46,9 @@ struct tr_avro_step {
 };
 
 int tr_avro_compile(tr_schema_texts texts, tr_bytes selector, tr_arena *arena, tr_compiled *compiled, tr_error *error);
-int tr_avro_read(const void *steps, tr_cursor *in, tr_tree *tree);
+int tr_avro_read(const void *steps, tr_byte_cursor *in, tr_tree *tree);
 /* Moves past one record. False if it is malformed, or past a limit. */
-bool tr_avro_skip(const tr_avro_step *step, tr_cursor *in);
+bool tr_avro_skip(const tr_avro_step *step, tr_byte_cursor *in);
 
 /* The logical types that count days or parts of a second. */
 typedef struct {

@@ -71,13 +71,13 @@ static bool is_text(tr_bytes bytes, const char *text)
     return tr_bytes_order(bytes, tr_bytes_of(text)) == 0;
 }
 
-static bool take_sized(tr_cursor *in, tr_bytes *bytes)
+static bool take_sized(tr_byte_cursor *in, tr_bytes *bytes)
 {
     int64_t length = 0;
     return tr_take_zigzag(in, &length) && tr_take_bytes(in, (uint64_t)length, bytes);
 }
 
-static bool take_entries(tr_cursor *in, tr_avro_header *header, tr_bytes *compression)
+static bool take_entries(tr_byte_cursor *in, tr_avro_header *header, tr_bytes *compression)
 {
     for (int64_t count = 1, size; count;) {
         if (!tr_take_zigzag(in, &count) || (count < 0 && !tr_take_zigzag(in, &size)))
@@ -97,7 +97,7 @@ static bool take_entries(tr_cursor *in, tr_avro_header *header, tr_bytes *compre
     return true;
 }
 
-int tr_avro_take_header(tr_cursor *in, tr_avro_header *header, tr_error *error)
+int tr_avro_take_header(tr_byte_cursor *in, tr_avro_header *header, tr_error *error)
 {
     size_t available = (size_t)(in->end - in->at);
     tr_bytes magic, sync, compression = tr_bytes_of("null");
@@ -121,7 +121,7 @@ int tr_avro_take_header(tr_cursor *in, tr_avro_header *header, tr_error *error)
                    (int)TR_MIN(compression.length, 20), compression.length ? (const char *)compression.data : "");
 }
 
-int tr_avro_take_block(tr_cursor *in, const tr_avro_header *header, tr_avro_block *block, tr_error *error)
+int tr_avro_take_block(tr_byte_cursor *in, const tr_avro_header *header, tr_avro_block *block, tr_error *error)
 {
     int64_t size = 0;
     tr_bytes sync;

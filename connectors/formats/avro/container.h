@@ -18,14 +18,14 @@ typedef struct {
 } tr_avro_block;
 
 /* No block starts with the first byte of a header, so files may be joined end to end. */
-static inline bool tr_avro_header_is_next(tr_cursor in)
+static inline bool tr_avro_header_is_next(tr_byte_cursor in)
 {
     return in.at != in.end && *in.at == 'O';
 }
 
 /* Each returns 1, or 0 if more bytes are needed. Any fault is a TR_DATA error. */
-int tr_avro_take_header(tr_cursor *in, tr_avro_header *header, tr_error *error);
-int tr_avro_take_block(tr_cursor *in, const tr_avro_header *header, tr_avro_block *block, tr_error *error);
+int tr_avro_take_header(tr_byte_cursor *in, tr_avro_header *header, tr_error *error);
+int tr_avro_take_block(tr_byte_cursor *in, const tr_avro_header *header, tr_avro_block *block, tr_error *error);
 /* The block's records: its own bytes, or the contents of `room`. */
 int tr_avro_expand(const tr_avro_header *header, tr_bytes stored, tr_buffer *room, tr_bytes *records, tr_error *error);
 

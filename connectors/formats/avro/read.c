@@ -6,15 +6,15 @@
 #include "core/types/datetime.h"
 #include "core/types/encoding.h"
 
-static int read_value(const tr_avro_step *step, tr_cursor *in, tr_tree *tree);
+static int read_value(const tr_avro_step *step, tr_byte_cursor *in, tr_tree *tree);
 
-static inline bool take_sized(const tr_avro_step *step, tr_cursor *in, tr_bytes *bytes)
+static inline bool take_sized(const tr_avro_step *step, tr_byte_cursor *in, tr_bytes *bytes)
 {
     int64_t length = step ? step->size : -1;
     return (length >= 0 || tr_take_zigzag(in, &length)) && tr_take_bytes(in, (uint64_t)length, bytes);
 }
 
-static inline bool take_index(const tr_avro_step *step, tr_cursor *in, const tr_avro_member **member)
+static inline bool take_index(const tr_avro_step *step, tr_byte_cursor *in, const tr_avro_member **member)
 {
     int64_t index = 0;
     if (!tr_take_zigzag(in, &index) || (uint64_t)index >= step->count)
@@ -24,7 +24,7 @@ static inline bool take_index(const tr_avro_step *step, tr_cursor *in, const tr_
 }
 
 /* An array or a map is a series of blocks. A negative count has the block's size after it. */
-static bool take_block(tr_cursor *in, uint64_t *count)
+static bool take_block(tr_byte_cursor *in, uint64_t *count)
 {
     int64_t number = 0, size = 0;
     if (!tr_take_zigzag(in, &number) || (number < 0 && !tr_take_zigzag(in, &size)))
@@ -68,7 +68,7 @@ static int add_sized(const tr_avro_step *step, tr_bytes bytes, tr_tree *tree)
     return 0;
 }
 
-static int read_entry(const tr_avro_step *step, tr_cursor *in, tr_tree *tree)
+static int read_entry(const tr_avro_step *step, tr_byte_cursor *in, tr_tree *tree)
 {
     tr_bytes key;
     if (!take_sized(NULL, in, &key))
@@ -81,7 +81,7 @@ static int read_entry(const tr_avro_step *step, tr_cursor *in, tr_tree *tree)
     return 0;
 }
 
-static int read_collection(const tr_avro_step *step, tr_cursor *in, tr_tree *tree)
+static int read_collection(const tr_avro_step *step, tr_byte_cursor *in, tr_tree *tree)
 {
     size_t node = tree->count, total = 0;
     TR_TRY(tr_tree_open(tree, step->op == TR_AVRO_MAP ? TR_JSON_OBJECT : TR_JSON_ARRAY));
@@ -97,7 +97,7 @@ static int read_collection(const tr_avro_step *step, tr_cursor *in, tr_tree *tre
     return 0;
 }
 
-static int read_as_json(const tr_avro_step *step, tr_cursor *in, tr_tree *tree)
+static int read_as_json(const tr_avro_step *step, tr_byte_cursor *in, tr_tree *tree)
 {
     bool was_in_text = tree->in_text;
     size_t node = tree->count;
@@ -107,9 +107,10 @@ static int read_as_json(const tr_avro_step *step, tr_cursor *in, tr_tree *tree)
     return was_in_text ? 0 : tr_tree_fold(tree, node);
 }
 
-static int read_record(const tr_avro_step *step, tr_cursor *in, tr_tree *tree);
+static int read_record(const tr_avro_step *step, tr_byte_cursor *in, tr_tree *tree);
 
-__attribute__((always_inline)) static inline int read_inline(const tr_avro_step *step, tr_cursor *in, tr_tree *tree)
+__attribute__((always_inline)) static inline int read_inline(const tr_avro_step *step, tr_byte_cursor *in,
+                                                             tr_tree *tree)
 {
     const tr_avro_member *member;
     tr_bytes bytes;
@@ -165,12 +166,12 @@ __attribute__((always_inline)) static inline int read_inline(const tr_avro_step 
     return tr_tree_refuse(tree, TR_CUT_OFF);
 }
 
-static int read_value(const tr_avro_step *step, tr_cursor *in, tr_tree *tree)
+static int read_value(const tr_avro_step *step, tr_byte_cursor *in, tr_tree *tree)
 {
     return read_inline(step, in, tree);
 }
 
-static int read_record(const tr_avro_step *step, tr_cursor *in, tr_tree *tree)
+static int read_record(const tr_avro_step *step, tr_byte_cursor *in, tr_tree *tree)
 {
     size_t node = tree->count;
     bool named = step->op == TR_AVRO_RECORD;
@@ -186,16 +187,16 @@ static int read_record(const tr_avro_step *step, tr_cursor *in, tr_tree *tree)
     return 0;
 }
 
-int tr_avro_read(const void *steps, tr_cursor *in, tr_tree *tree)
+int tr_avro_read(const void *steps, tr_byte_cursor *in, tr_tree *tree)
 {
     return read_value(steps, in, tree);
 }
 
 /* Skipping */
 
-static bool skip_nested(const tr_avro_step *step, tr_cursor *in, int depth, int64_t *allowance);
+static bool skip_nested(const tr_avro_step *step, tr_byte_cursor *in, int depth, int64_t *allowance);
 
-static inline bool skip(const tr_avro_step *step, tr_cursor *in, int depth, int64_t *allowance)
+static inline bool skip(const tr_avro_step *step, tr_byte_cursor *in, int depth, int64_t *allowance)
 {
     const tr_avro_member *member;
     tr_bytes bytes;
@@ -221,7 +222,7 @@ static inline bool skip(const tr_avro_step *step, tr_cursor *in, int depth, int6
     }
 }
 
-static bool skip_nested(const tr_avro_step *step, tr_cursor *in, int depth, int64_t *allowance)
+static bool skip_nested(const tr_avro_step *step, tr_byte_cursor *in, int depth, int64_t *allowance)
 {
     if (depth > TR_JSON_DEPTH_LIMIT || (*allowance -= step->count) < 0)
         return false;
@@ -245,7 +246,7 @@ static bool skip_nested(const tr_avro_step *step, tr_cursor *in, int depth, int6
     return true;
 }
 
-bool tr_avro_skip(const tr_avro_step *step, tr_cursor *in)
+bool tr_avro_skip(const tr_avro_step *step, tr_byte_cursor *in)
 {
     int64_t allowance = 2 * (int64_t)TR_JSON_VALUE_LIMIT;
     return skip(step, in, 0, &allowance);

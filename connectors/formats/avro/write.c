@@ -3,7 +3,7 @@
 #include "connectors/formats/connect.h"
 #include "core/types/encoding.h"
 
-enum { NULL_FIRST, NULL_LAST }; /* tr_layout.manner: a field's default must be of its union's first branch */
+enum { NULL_FIRST, NULL_LAST }; /* tr_value_layout.manner: a field's default must be of its union's first branch */
 
 typedef struct {
     bool as_connect;
@@ -11,15 +11,15 @@ typedef struct {
     tr_map defined; /* the full names of records */
 } planner;
 
-static json_t *type_of(planner *self, tr_layout *layout, const char *place);
+static json_t *type_of(planner *self, tr_value_layout *layout, const char *place);
 
 /* Avro's JSON has a character for each byte. */
-static json_t *default_of(const planner *self, const tr_layout *layout, const json_t *given)
+static json_t *default_of(const planner *self, const tr_value_layout *layout, const json_t *given)
 {
     tr_value bytes;
     if (layout->type == TR_WIRE_STRUCT) {
         json_t *record = json_object();
-        for (const tr_layout *child = layout->children; child < layout->children + layout->count; child++)
+        for (const tr_value_layout *child = layout->children; child < layout->children + layout->count; child++)
             json_object_set_new(record, child->field, default_of(self, child, json_object_get(given, child->label)));
         return record;
     }
@@ -38,7 +38,7 @@ static json_t *default_of(const planner *self, const tr_layout *layout, const js
 }
 
 /* NULL if there is none that Avro can hold: NaN is a string in JSON, and a struct's optional fields are null first. */
-static json_t *own_default(const planner *self, const tr_layout *layout)
+static json_t *own_default(const planner *self, const tr_value_layout *layout)
 {
     const json_t *given = json_object_get(layout->connect, "default");
     bool holds = given && (json_is_string(given) == (layout->type == TR_WIRE_STRING || layout->type == TR_WIRE_BYTES));
@@ -47,7 +47,7 @@ static json_t *own_default(const planner *self, const tr_layout *layout)
     return holds ? default_of(self, layout, given) : NULL;
 }
 
-static const char *logical_type(const planner *self, const tr_layout *layout)
+static const char *logical_type(const planner *self, const tr_value_layout *layout)
 {
     static const tr_pair of_connect[] = {
         {TR_CONNECT_DECIMAL, "decimal"},
@@ -69,7 +69,7 @@ static const char *logical_type(const planner *self, const tr_layout *layout)
 }
 
 /* Confluent's converter keeps all of Connect's schema. We keep only what Avro's own types do not say. */
-static json_t *annotate(const planner *self, const tr_layout *layout, json_t *schema)
+static json_t *annotate(const planner *self, const tr_value_layout *layout, json_t *schema)
 {
     const json_t *connect = layout->connect;
     const char *logical = logical_type(self, layout), *type = tr_text_in(connect, "type");
@@ -98,7 +98,7 @@ static json_t *annotate(const planner *self, const tr_layout *layout, json_t *sc
     return bare;
 }
 
-static json_t *field_of(planner *self, tr_layout *layout, const char *name, const char *place)
+static json_t *field_of(planner *self, tr_value_layout *layout, const char *name, const char *place)
 {
     json_t *field = json_pack("{ss so}", "name", name, "type",
                               type_of(self, layout, tr_arena_format(self->arena, "%s_%s", place, name)));
@@ -130,14 +130,14 @@ static json_t *reference_to(const char *name, const char *place)
 }
 
 /* A struct with no name is called after its place. Those of `before` are not met again, since `after` refers to it. */
-static json_t *record_of(planner *self, tr_layout *layout, const char *place)
+static json_t *record_of(planner *self, tr_value_layout *layout, const char *place)
 {
     const char *own = tr_text_in(layout->connect, "name"), *name = own ? tr_adjust_name(own, true, self->arena) : place;
     while (!own && tr_map_get(&self->defined, name))
         name = tr_arena_format(self->arena, "%s_", name);
     json_t *record = define(self, name, place);
     TR_AUTO(json_t) *fields = json_array();
-    for (tr_layout *child = layout->children; record && child < layout->children + layout->count; child++)
+    for (tr_value_layout *child = layout->children; record && child < layout->children + layout->count; child++)
         json_array_append_new(fields, field_of(self, child, child->field, name));
     if (!record)
         return reference_to(name, place);
@@ -149,7 +149,7 @@ static json_t *record_of(planner *self, tr_layout *layout, const char *place)
 }
 
 /* Avro's maps have strings as keys. For any other, Confluent's converter writes an array of records. */
-static json_t *map_of(planner *self, tr_layout *layout, const char *place)
+static json_t *map_of(planner *self, tr_value_layout *layout, const char *place)
 {
     if (layout->children->type == TR_WIRE_STRING)
         return json_pack("{ss so}", "type", "map", "values", type_of(self, layout->children + 1, place));
@@ -162,7 +162,7 @@ static json_t *map_of(planner *self, tr_layout *layout, const char *place)
     return json_pack("{ss so}", "type", "array", "items", entry ? entry : json_string(name));
 }
 
-static json_t *type_of(planner *self, tr_layout *layout, const char *place)
+static json_t *type_of(planner *self, tr_value_layout *layout, const char *place)
 {
     static const char *const scalars[] = {"null", "boolean", "int", "long", "float", "double", "string", "bytes"};
     json_t *type;
@@ -182,7 +182,7 @@ static json_t *type_of(planner *self, tr_layout *layout, const char *place)
     return layout->manner == NULL_LAST ? json_pack("[os]", type, "null") : json_pack("[so]", "null", type);
 }
 
-static void order_unions(const planner *self, tr_layout *layout)
+static void order_unions(const planner *self, tr_value_layout *layout)
 {
     TR_AUTO(json_t) *fallback = own_default(self, layout);
     layout->manner = fallback ? NULL_LAST : NULL_FIRST;
@@ -201,10 +201,10 @@ static int plan(const tr_codec_request *request, tr_arena *arena, tr_buffer *sch
     return 0;
 }
 
-static void write_children(const tr_layout *layout, const tr_value *value, tr_buffer *out);
-static void write_one(const tr_layout *layout, const tr_value *value, tr_buffer *out);
+static void write_children(const tr_value_layout *layout, const tr_value *value, tr_buffer *out);
+static void write_one(const tr_value_layout *layout, const tr_value *value, tr_buffer *out);
 
-static inline void write_value(const tr_layout *layout, const tr_value *value, tr_buffer *out)
+static inline void write_value(const tr_value_layout *layout, const tr_value *value, tr_buffer *out)
 {
     const tr_wire_type type = layout->type;
     const bool is_null = value->state == TR_NULL, is_sized = type == TR_WIRE_STRING || type == TR_WIRE_BYTES;
@@ -231,7 +231,7 @@ static inline void write_value(const tr_layout *layout, const tr_value *value, t
         tr_add_float(out, value->f64, type == TR_WIRE_FLOAT);
 }
 
-static void write_children(const tr_layout *layout, const tr_value *value, tr_buffer *out)
+static void write_children(const tr_value_layout *layout, const tr_value *value, tr_buffer *out)
 {
     if (layout->type == TR_WIRE_STRUCT) {
         for (uint32_t i = 0; i < layout->count; i++)
@@ -248,7 +248,7 @@ static void write_children(const tr_layout *layout, const tr_value *value, tr_bu
     tr_buffer_add_char(out, 0);
 }
 
-static void write_one(const tr_layout *layout, const tr_value *value, tr_buffer *out)
+static void write_one(const tr_value_layout *layout, const tr_value *value, tr_buffer *out)
 {
     write_value(layout, value, out);
 }

@@ -23,7 +23,7 @@ typedef struct {
 
 /* What a codec is asked to write. */
 typedef struct {
-    tr_layout *layout;        /* the codec fills in its own members */
+    tr_value_layout *layout;  /* the codec fills in its own members */
     bool as_connect;          /* the schema is to be the one that Confluent's converter for Kafka Connect makes */
     tr_schema_texts previous; /* the subject's latest version, if there is one and the codec has `needs_previous` */
 } tr_codec_request;
@@ -37,15 +37,15 @@ typedef struct tr_codec {
     tr_bytes spare_field; /* a start of bytes that readers pass over at the end of a record, with a length to follow */
 
     /* Optional. Takes the bytes that choose one of a schema's types. False if they are malformed. */
-    bool (*take_selector)(tr_cursor *in);
+    bool (*take_selector)(tr_byte_cursor *in);
     /* A schema that cannot be used is a TR_DATA error. */
     int (*compile)(tr_schema_texts texts, tr_bytes selector, tr_arena *arena, tr_compiled *compiled, tr_error *error);
     /* Adds one record's value, and moves past it. */
-    int (*read)(const void *steps, tr_cursor *in, tr_tree *tree);
+    int (*read)(const void *steps, tr_byte_cursor *in, tr_tree *tree);
 
     /* Appends the schema's text. */
     int (*plan)(const tr_codec_request *request, tr_arena *arena, tr_buffer *schema, tr_error *error);
-    void (*write)(const tr_layout *layout, const tr_value *value, tr_buffer *out);
+    void (*write)(const tr_value_layout *layout, const tr_value *value, tr_buffer *out);
 } tr_codec;
 
 extern const tr_codec tr_avro_codec, tr_protobuf_codec;

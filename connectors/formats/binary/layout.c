@@ -44,11 +44,11 @@ static tr_wire_type type_of(const json_t *connect, tr_arena *arena)
                : TR_WIRE_STRING;
 }
 
-static int check_names(const tr_layout *layout, tr_error *error)
+static int check_names(const tr_value_layout *layout, tr_error *error)
 {
     TR_AUTO(tr_map) seen = {0};
-    for (tr_layout *child = layout->children; child < layout->children + layout->count; child++) {
-        const tr_layout *other = tr_map_get(&seen, child->field);
+    for (tr_value_layout *child = layout->children; child < layout->children + layout->count; child++) {
+        const tr_value_layout *other = tr_map_get(&seen, child->field);
         if (other)
             return tr_fail(error, TR_CONFIG,
                            "%s and %s would both be the field %s, since a name has only ASCII letters, digits and _; "
@@ -59,11 +59,11 @@ static int check_names(const tr_layout *layout, tr_error *error)
     return 0;
 }
 
-int tr_layout_parse(const json_t *connect, tr_arena *arena, tr_layout *layout, tr_error *error)
+int tr_value_layout_parse(const json_t *connect, tr_arena *arena, tr_value_layout *layout, tr_error *error)
 {
     const json_t *fields = json_object_get(connect, "fields");
     tr_wire_type type = type_of(connect, arena);
-    *layout = (tr_layout){
+    *layout = (tr_value_layout){
         .type = type,
         .optional = tr_flag_in(connect, "optional"),
         .count = type == TR_WIRE_ARRAY ? 1
@@ -73,29 +73,29 @@ int tr_layout_parse(const json_t *connect, tr_arena *arena, tr_layout *layout, t
         .label = tr_text_in(connect, "field"),
     };
     layout->field = layout->label ? tr_adjust_name(layout->label, false, arena) : NULL;
-    layout->children = TR_NEW(arena, tr_layout, layout->count);
+    layout->children = TR_NEW(arena, tr_value_layout, layout->count);
     for (uint32_t i = 0; i < layout->count; i++) {
         const char *part = type == TR_WIRE_ARRAY ? "items" : i ? "values" : "keys";
-        TR_TRY(tr_layout_parse(fields ? json_array_get(fields, i) : json_object_get(connect, part), arena,
-                               &layout->children[i], error));
+        TR_TRY(tr_value_layout_parse(fields ? json_array_get(fields, i) : json_object_get(connect, part), arena,
+                                     &layout->children[i], error));
     }
     return fields ? check_names(layout, error) : 0;
 }
 
-static bool take_children(const tr_layout *layout, const tr_json *node, tr_arena *arena, tr_value *value)
+static bool take_children(const tr_value_layout *layout, const tr_json *node, tr_arena *arena, tr_value *value)
 {
     bool is_map = layout->type == TR_WIRE_MAP, is_struct = layout->type == TR_WIRE_STRUCT;
     if (node->kind < TR_JSON_ARRAY || (is_struct && node->count != layout->count))
         return false;
     tr_value *item = TR_NEW(arena, tr_value, (size_t)node->count * (is_map ? 2 : 1));
-    const tr_layout *child = layout->children;
+    const tr_value_layout *child = layout->children;
     *value = (tr_value){.items = item, .length = node->count};
     TR_JSON_EACH (member, node) {
         const tr_json name = {.kind = TR_JSON_STRING, .text = member->key, .length = member->key_length, .span = 1};
         const tr_json *key = member->key ? &name : tr_json_element(member, 0);
         const tr_json *rest = member->key || !is_map ? member : tr_json_element(member, 1);
-        if (!rest || (is_map && !tr_layout_take(child, key, arena, item)) ||
-            !tr_layout_take(child + is_map, rest, arena, item + (is_map ? node->count : 0)))
+        if (!rest || (is_map && !tr_value_layout_take(child, key, arena, item)) ||
+            !tr_value_layout_take(child + is_map, rest, arena, item + (is_map ? node->count : 0)))
             return false;
         item++;
         child += is_struct;
@@ -103,7 +103,7 @@ static bool take_children(const tr_layout *layout, const tr_json *node, tr_arena
     return true;
 }
 
-bool tr_layout_take(const tr_layout *layout, const tr_json *node, tr_arena *arena, tr_value *value)
+bool tr_value_layout_take(const tr_value_layout *layout, const tr_json *node, tr_arena *arena, tr_value *value)
 {
     *value = (tr_value){.state = node->kind == TR_JSON_NULL ? TR_NULL : TR_SET};
     if (node->kind == TR_JSON_NULL)
@@ -131,7 +131,7 @@ bool tr_layout_take(const tr_layout *layout, const tr_json *node, tr_arena *aren
     }
 }
 
-tr_value tr_layout_blank(const tr_layout *layout, tr_arena *arena)
+tr_value tr_value_layout_blank(const tr_value_layout *layout, tr_arena *arena)
 {
     if (layout->optional)
         return (tr_value){.state = TR_NULL};
@@ -141,7 +141,7 @@ tr_value tr_layout_blank(const tr_layout *layout, tr_arena *arena)
         return (tr_value){0};
     tr_value *items = TR_NEW(arena, tr_value, layout->count);
     for (uint32_t i = 0; i < layout->count; i++)
-        items[i] = tr_layout_blank(&layout->children[i], arena);
+        items[i] = tr_value_layout_blank(&layout->children[i], arena);
     return (tr_value){.items = items, .length = layout->count};
 }
 

@@ -20,12 +20,12 @@ typedef enum {
     TR_WIRE_STRUCT,
 } tr_wire_type;
 
-typedef struct tr_layout tr_layout;
-struct tr_layout {
+typedef struct tr_value_layout tr_value_layout;
+struct tr_value_layout {
     tr_wire_type type;
     bool optional;
     uint32_t count;
-    tr_layout *children; /* an array's element, a map's key and value, or a struct's fields */
+    tr_value_layout *children; /* an array's element, a map's key and value, or a struct's fields */
 
     /* Only while the codec plans. */
     const json_t *connect;
@@ -39,14 +39,14 @@ struct tr_layout {
 };
 
 /* Two fields of a struct whose adjusted names are the same are a TR_CONFIG error. */
-int tr_layout_parse(const json_t *connect, tr_arena *arena, tr_layout *layout, tr_error *error);
+int tr_value_layout_parse(const json_t *connect, tr_arena *arena, tr_value_layout *layout, tr_error *error);
 /* As Debezium's `avro` adjustment mode: each other character than a letter, a digit or _ becomes _, and a name that
  * starts with a digit gets one in front. With `dotted`, the parts between dots are names. */
 const char *tr_adjust_name(const char *name, bool dotted, tr_arena *arena);
 /* Converts a value from Connect's JSON. False if it does not fit. */
-bool tr_layout_take(const tr_layout *layout, const tr_json *node, tr_arena *arena, tr_value *value);
+bool tr_value_layout_take(const tr_value_layout *layout, const tr_json *node, tr_arena *arena, tr_value *value);
 /* Null where that is allowed, else zero or empty. */
-tr_value tr_layout_blank(const tr_layout *layout, tr_arena *arena);
+tr_value tr_value_layout_blank(const tr_value_layout *layout, tr_arena *arena);
 
 enum { TR_VARINT_SIZE = 10 };
 

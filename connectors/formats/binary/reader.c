@@ -91,7 +91,7 @@ static int refuse_framing(const tr_binary_reader *self, tr_bytes record, tr_erro
 
 static int find_schema(tr_binary_reader *self, tr_bytes record, tr_error *error)
 {
-    tr_cursor in = tr_cursor_over(record);
+    tr_byte_cursor in = tr_byte_cursor_over(record);
     tr_bytes header;
     if (!tr_take_bytes(&in, HEADER_SIZE, &header) || *(const uint8_t *)header.data ||
         (self->codec->take_selector && !self->codec->take_selector(&in)))
@@ -152,7 +152,7 @@ static int read_tree(tr_binary_reader *self, tr_bytes record, tr_arena *arena, b
                       .readable = readable,
                       .error = error};
     const uint8_t *start = record.data;
-    tr_cursor in = {start + self->last->prefix.length, start + record.length};
+    tr_byte_cursor in = {start + self->last->prefix.length, start + record.length};
     TR_TRY(self->codec->read(self->last->steps, &in, tree));
     *length = (size_t)(in.at - start);
     return 0;
@@ -161,7 +161,7 @@ static int read_tree(tr_binary_reader *self, tr_bytes record, tr_arena *arena, b
 size_t tr_binary_measure(tr_binary_reader *self, tr_bytes rest, tr_arena *arena)
 {
     tr_error left_to_the_reading;
-    tr_cursor in = tr_cursor_over(rest);
+    tr_byte_cursor in = tr_byte_cursor_over(rest);
     self->measured = (tr_bytes){0};
     if (arena && rest.length &&
         read_tree(self, rest, arena, false, &self->measured.length, &left_to_the_reading) == 0) {

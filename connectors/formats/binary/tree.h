@@ -97,14 +97,15 @@ int tr_tree_fold(tr_tree *tree, size_t node);
 /* The bytes that a codec has yet to read. */
 typedef struct {
     const uint8_t *at, *end;
-} tr_cursor;
+} tr_byte_cursor;
 
-static inline tr_cursor tr_cursor_over(tr_bytes bytes)
+static inline tr_byte_cursor tr_byte_cursor_over(tr_bytes bytes)
 {
-    return bytes.length ? (tr_cursor){bytes.data, (const uint8_t *)bytes.data + bytes.length} : (tr_cursor){0};
+    return bytes.length ? (tr_byte_cursor){bytes.data, (const uint8_t *)bytes.data + bytes.length}
+                        : (tr_byte_cursor){0};
 }
 
-static inline bool tr_take_bytes(tr_cursor *in, uint64_t length, tr_bytes *bytes)
+static inline bool tr_take_bytes(tr_byte_cursor *in, uint64_t length, tr_bytes *bytes)
 {
     if (TR_UNLIKELY(length > (size_t)(in->end - in->at)))
         return false;
@@ -115,7 +116,7 @@ static inline bool tr_take_bytes(tr_cursor *in, uint64_t length, tr_bytes *bytes
 }
 
 /* Seven bits a byte, the lowest first. False if it is cut off, or has more than 64 bits. */
-static inline bool tr_take_varint(tr_cursor *in, uint64_t *number)
+static inline bool tr_take_varint(tr_byte_cursor *in, uint64_t *number)
 {
     uint64_t sum = 0;
     const uint8_t *at = in->at, *end = in->end;
@@ -144,7 +145,7 @@ static inline int64_t tr_unzigzag(uint64_t number)
     return (int64_t)((number >> 1) ^ (0 - (number & 1)));
 }
 
-static inline bool tr_take_zigzag(tr_cursor *in, int64_t *number)
+static inline bool tr_take_zigzag(tr_byte_cursor *in, int64_t *number)
 {
     uint64_t bits = 0;
     bool taken = tr_take_varint(in, &bits);

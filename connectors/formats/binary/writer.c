@@ -9,18 +9,18 @@
 #include "connectors/formats/records.h"
 #include "core/types/text.h"
 
-typedef enum { AS_IT_IS, DECODED, PRINTED, COUNTED, UNSCALED, BY_JSON } route;
+typedef enum { AS_IT_IS, DECODED, PRINTED, COUNTED, UNSCALED, BY_JSON } conversion;
 
 struct tr_binary_plan {
-    tr_layout root;
-    const tr_layout *row;
-    route *routes;   /* for each of the row's fields that is a column */
-    tr_value *cells; /* room for two rows */
-    tr_bytes header; /* what comes before each record */
+    tr_value_layout root;
+    const tr_value_layout *row;
+    conversion *conversions; /* for each of the row's fields that is a column */
+    tr_value *cells;         /* room for two rows */
+    tr_bytes header;         /* what comes before each record */
     const char *schema;
 };
 
-static route route_for(const tr_layout *field, const tr_spelling *spelling)
+static conversion conversion_for(const tr_value_layout *field, const tr_spelling *spelling)
 {
     tr_kind kind = spelling->type->kind;
     bool plain = spelling->form == TR_FORM_PLAIN || spelling->form == TR_FORM_JAVA_FLOAT;
@@ -73,16 +73,16 @@ static int define(tr_record_writer *self, tr_table_plan *table, const char *topi
     if (!connect)
         return tr_fail(error, TR_CONFIG, "its schema cannot be made: %s", fault.text);
     tr_binary_plan *plan = TR_NEW(&self->arena, tr_binary_plan, 1);
-    TR_TRY(tr_layout_parse(connect, &self->arena, &plan->root, error));
+    TR_TRY(tr_value_layout_parse(connect, &self->arena, &plan->root, error));
     TR_TRY(make_schema(self, plan, topic, error));
 
     plan->row = self->writes_keys || self->envelope.kind == TR_PLAIN_ROWS ? &plan->root : plan->root.children;
     uint32_t count = self->writes_keys ? table->key.count : table->table->column_count;
-    plan->routes = TR_NEW(&self->arena, route, count);
+    plan->conversions = TR_NEW(&self->arena, conversion, count);
     plan->cells = TR_NEW(&self->arena, tr_value, 2 * (size_t)plan->row->count);
     for (uint32_t i = 0; i < count; i++)
-        plan->routes[i] =
-            route_for(&plan->row->children[i], &table->columns[self->writes_keys ? table->key.items[i] : i].spelling);
+        plan->conversions[i] = conversion_for(&plan->row->children[i],
+                                              &table->columns[self->writes_keys ? table->key.items[i] : i].spelling);
     table->binary = plan;
     return 0;
 }
@@ -99,7 +99,7 @@ int tr_binary_define(tr_record_writer *self, tr_table_plan *plan, const char *to
 /* Values */
 
 /* Converts what has been spelt in `self->spelt`. */
-static bool take_spelt(tr_record_writer *self, const tr_layout *field, tr_value *value)
+static bool take_spelt(tr_record_writer *self, const tr_value_layout *field, tr_value *value)
 {
     tr_arena *arena = &self->writer.scratch;
     size_t length = self->spelt.length;
@@ -112,11 +112,11 @@ static bool take_spelt(tr_record_writer *self, const tr_layout *field, tr_value 
         self->parser = tr_json_reader_new();
     return ((*text == '"' && !memchr(text, '\\', length)) ||
             tr_json_read(self->parser, text, length, arena, &node, &malformed) == 0) &&
-           tr_layout_take(field, node, arena, value);
+           tr_value_layout_take(field, node, arena, value);
 }
 
-static int convert_rest(tr_record_writer *self, route way, const tr_layout *field, const tr_spelling *spelling,
-                        const tr_value *cell, tr_value *value, tr_error *error)
+static int convert_rest(tr_record_writer *self, conversion way, const tr_value_layout *field,
+                        const tr_spelling *spelling, const tr_value *cell, tr_value *value, tr_error *error)
 {
     tr_writer *writer = &self->writer;
     if (way == DECODED || way == COUNTED) {
@@ -148,7 +148,7 @@ static int convert_rest(tr_record_writer *self, route way, const tr_layout *fiel
 typedef enum { NEW_ROW, OLD_ROW } row_role;
 
 /* As in JSON, an unchanged value is the placeholder, and Debezium makes up what an old row lacks. */
-static int convert_absent(tr_record_writer *self, const tr_column *column, const tr_layout *field,
+static int convert_absent(tr_record_writer *self, const tr_column *column, const tr_value_layout *field,
                           const tr_spelling *spelling, row_role role, tr_value *value, tr_error *error)
 {
     self->spelt.length = 0;
@@ -158,7 +158,7 @@ static int convert_absent(tr_record_writer *self, const tr_column *column, const
         tr_spelling_write_default(&self->writer, column, spelling, &self->spelt);
     if (self->spelt.length && take_spelt(self, field, value))
         return 0;
-    *value = tr_layout_blank(field, &self->writer.scratch);
+    *value = tr_value_layout_blank(field, &self->writer.scratch);
     if (role == OLD_ROW || tr_envelope_lists_absent(&self->envelope))
         return 0;
     return tr_fail(error, TR_DATA,
@@ -169,9 +169,9 @@ static int convert_absent(tr_record_writer *self, const tr_column *column, const
 static inline int convert(tr_record_writer *self, const tr_table_plan *plan, uint32_t position, uint32_t column,
                           const tr_value *cell, row_role role, tr_value *value, tr_error *error)
 {
-    const tr_layout *field = &plan->binary->row->children[position];
+    const tr_value_layout *field = &plan->binary->row->children[position];
     const tr_spelling *spelling = &plan->columns[column].spelling;
-    route way = plan->binary->routes[position];
+    conversion way = plan->binary->conversions[position];
     int result = 0;
     if (TR_UNLIKELY(cell->state == TR_ABSENT))
         result = convert_absent(self, &plan->table->columns[column], field, spelling, role, value, error);
@@ -239,7 +239,7 @@ int tr_binary_write_key(tr_record_writer *self, const tr_table_plan *plan, const
 
 void tr_binary_write_marker(tr_record_writer *self, const tr_table_plan *plan, const char *label, tr_buffer *out)
 {
-    const tr_value blank = tr_layout_blank(&plan->binary->root, &self->writer.scratch);
+    const tr_value blank = tr_value_layout_blank(&plan->binary->root, &self->writer.scratch);
     write_record(self, plan->binary, &blank, out);
     tr_buffer_add(out, self->codec->spare_field.data, self->codec->spare_field.length);
     tr_add_varint(out, strlen(label));

@@ -6,7 +6,7 @@
 enum { PATH_LIMIT = 32 };
 
 /* Confluent's message indexes: a count, then that many. No indexes stand for the first message. */
-static bool take_path(tr_cursor *in, int64_t path[PATH_LIMIT], int64_t *depth)
+static bool take_path(tr_byte_cursor *in, int64_t path[PATH_LIMIT], int64_t *depth)
 {
     path[0] = 0;
     if (!tr_take_zigzag(in, depth) || *depth < 0 || *depth > PATH_LIMIT)
@@ -19,7 +19,7 @@ static bool take_path(tr_cursor *in, int64_t path[PATH_LIMIT], int64_t *depth)
     return true;
 }
 
-bool tr_proto_take_selector(tr_cursor *in)
+bool tr_proto_take_selector(tr_byte_cursor *in)
 {
     int64_t path[PATH_LIMIT], depth;
     return take_path(in, path, &depth);
@@ -168,7 +168,7 @@ static int prepare(tr_proto_message *message, tr_error *error)
 int tr_proto_compile(tr_schema_texts texts, tr_bytes selector, tr_arena *arena, tr_compiled *compiled, tr_error *error)
 {
     int64_t path[PATH_LIMIT], depth = 0;
-    tr_cursor in = tr_cursor_over(selector);
+    tr_byte_cursor in = tr_byte_cursor_over(selector);
     tr_proto_schema schema;
     if (!take_path(&in, path, &depth))
         return tr_fail(error, TR_DATA, "the record's message indexes are malformed");

@@ -22,6 +22,6 @@ typedef enum {
     TR_PROTO_JSON_VALUE,
 } tr_proto_meaning;
 
-bool tr_proto_take_selector(tr_cursor *in);
+bool tr_proto_take_selector(tr_byte_cursor *in);
 int tr_proto_compile(tr_schema_texts texts, tr_bytes selector, tr_arena *arena, tr_compiled *compiled, tr_error *error);
-int tr_proto_read(const void *steps, tr_cursor *in, tr_tree *tree);
+int tr_proto_read(const void *steps, tr_byte_cursor *in, tr_tree *tree);

@@ -38,7 +38,7 @@ static tr_proto_wire wire_of(tr_proto_type type)
     }
 }
 
-static bool take_item(tr_cursor *in, unsigned wire, item *taken)
+static bool take_item(tr_byte_cursor *in, unsigned wire, item *taken)
 {
     *taken = (item){.wire = wire};
     if (wire == TR_PROTO_VARINT)
@@ -53,7 +53,7 @@ static bool take_item(tr_cursor *in, unsigned wire, item *taken)
     return true;
 }
 
-static bool take_field(tr_cursor *in, uint64_t *number, item *taken)
+static bool take_field(tr_byte_cursor *in, uint64_t *number, item *taken)
 {
     uint64_t tag = 0;
     if (!tr_take_varint(in, &tag))
@@ -73,7 +73,7 @@ static const tr_proto_field *find_field(const tr_proto_message *message, uint64_
 }
 
 /* A field that the schema lacks is passed over, as Protobuf's own readers do. Of a oneof, the last field set counts. */
-static int find_places(const tr_proto_message *message, tr_cursor in, place *places, tr_tree *tree)
+static int find_places(const tr_proto_message *message, tr_byte_cursor in, place *places, tr_tree *tree)
 {
     for (uint32_t index = 0; in.at != in.end;) {
         const uint8_t *start = in.at;
@@ -162,7 +162,7 @@ static int read_item(const tr_proto_field *field, const item *taken, tr_tree *tr
 }
 
 /* The field's next occurrence, in bytes that find_places has checked. */
-static bool next_item(const tr_proto_field *field, tr_cursor *in, item *taken)
+static bool next_item(const tr_proto_field *field, tr_byte_cursor *in, item *taken)
 {
     for (uint64_t number; in->at != in->end && take_field(in, &number, taken);) {
         if (number == field->number)
@@ -177,7 +177,7 @@ static int read_single(const tr_proto_field *field, const place *at, tr_tree *tr
     item taken = at->first ? at->last : (item){0};
     if (field->message && at->first && at->several) {
         char *joined = tr_arena_take(tree->arena, (size_t)(at->end - at->first)), *end = joined;
-        for (tr_cursor in = {at->first, at->end}; next_item(field, &in, &taken);)
+        for (tr_byte_cursor in = {at->first, at->end}; next_item(field, &in, &taken);)
             end = taken.bytes.length ? mempcpy(end, taken.bytes.data, taken.bytes.length) : end;
         taken.bytes = (tr_bytes){joined, (size_t)(end - joined)};
     }
@@ -188,7 +188,7 @@ static int read_entry(const tr_proto_message *entry, tr_bytes bytes, tr_tree *tr
 {
     place places[2] = {0};
     size_t node = tree->count;
-    TR_TRY(find_places(entry, tr_cursor_over(bytes), places, tree));
+    TR_TRY(find_places(entry, tr_byte_cursor_over(bytes), places, tree));
     TR_TRY(read_single(&entry->fields[0], &places[0], tree));
     const tr_bytes key = {tree->nodes[node].text, tree->nodes[node].length};
     tree->count = node;
@@ -199,7 +199,7 @@ static int read_entry(const tr_proto_message *entry, tr_bytes bytes, tr_tree *tr
 
 static int read_packed(const tr_proto_field *field, tr_bytes bytes, size_t *count, tr_tree *tree)
 {
-    for (tr_cursor in = tr_cursor_over(bytes); in.at != in.end; ++*count) {
+    for (tr_byte_cursor in = tr_byte_cursor_over(bytes); in.at != in.end; ++*count) {
         item taken;
         if (!take_item(&in, wire_of(field->type), &taken))
             return tr_tree_refuse(tree, TR_CUT_OFF);
@@ -214,7 +214,7 @@ static int read_repeated(const tr_proto_field *field, const place *at, tr_tree *
     size_t node = tree->count, count = 0;
     TR_TRY(tr_tree_open(tree, field->is_map ? TR_JSON_OBJECT : TR_JSON_ARRAY));
     item taken;
-    for (tr_cursor in = {at->first, at->end}; at->first && next_item(field, &in, &taken);) {
+    for (tr_byte_cursor in = {at->first, at->end}; at->first && next_item(field, &in, &taken);) {
         TR_TRY(tr_tree_check_room(tree));
         if (taken.wire != wire_of(field->type)) {
             TR_TRY(read_packed(field, taken.bytes, &count, tree));
@@ -315,13 +315,13 @@ static int read_message(const tr_proto_message *message, tr_bytes bytes, tr_tree
     place *places = message->count <= TR_COUNT(few) ? memset(few, 0, sizeof *few * message->count)
                                                     : tr_alloc(sizeof *places * message->count);
     int result =
-        find_places(message, tr_cursor_over(bytes), places, tree) < 0 ? -1 : read_places(message, places, tree);
+        find_places(message, tr_byte_cursor_over(bytes), places, tree) < 0 ? -1 : read_places(message, places, tree);
     if (places != few)
         free(places);
     return result;
 }
 
-int tr_proto_read(const void *steps, tr_cursor *in, tr_tree *tree)
+int tr_proto_read(const void *steps, tr_byte_cursor *in, tr_tree *tree)
 {
     const tr_bytes all = {in->at, (size_t)(in->end - in->at)};
     in->at = in->end;

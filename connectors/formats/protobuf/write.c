@@ -8,7 +8,7 @@
 #include "connectors/formats/protobuf/protobuf.h"
 #include "core/types/datetime.h"
 
-/* tr_layout.manner */
+/* tr_value_layout.manner */
 enum { AS_TIMESTAMP = 1, AS_DECIMAL = 2, BOXED = 4 };
 
 typedef struct {
@@ -22,12 +22,12 @@ typedef struct {
     bool has_parameters;
 } planner;
 
-static bool is_collection(const tr_layout *layout)
+static bool is_collection(const tr_value_layout *layout)
 {
     return layout->type == TR_WIRE_ARRAY || layout->type == TR_WIRE_MAP;
 }
 
-static void choose_manners(planner *self, tr_layout *layout, bool is_element)
+static void choose_manners(planner *self, tr_value_layout *layout, bool is_element)
 {
     const json_t *parameters = json_object_get(layout->connect, "parameters");
     if (tr_same(tr_text_in(layout->connect, "name"), TR_CONNECT_DECIMAL)) {
@@ -57,7 +57,7 @@ static void add_literal(tr_buffer *out, const char *text)
 }
 
 /* `layout` gives the parameters of the type, and `field`, if not NULL, the name. */
-static void add_options(planner *self, const tr_layout *layout, const tr_layout *field, tr_buffer *out)
+static void add_options(planner *self, const tr_value_layout *layout, const tr_value_layout *field, tr_buffer *out)
 {
     TR_AUTO(json_t) *all = tr_connect_copy(layout->connect);
     const char *name = tr_text_in(all, "name"), *type = tr_text_in(all, "type"), *key, *separator = "";
@@ -92,11 +92,11 @@ static const char *new_name(planner *self, const char *name, void *owner)
     return name;
 }
 
-static void add_field(planner *self, tr_layout *layout, bool in_box, const char *place, tr_buffer *out);
-static const char *define_struct(planner *self, tr_layout *layout, const char *place, tr_buffer *out);
+static void add_field(planner *self, tr_value_layout *layout, bool in_box, const char *place, tr_buffer *out);
+static const char *define_struct(planner *self, tr_value_layout *layout, const char *place, tr_buffer *out);
 
 /* The name of the type of one value, which is defined if it has to be. */
-static const char *type_of(planner *self, tr_layout *layout, bool in_box, const char *place)
+static const char *type_of(planner *self, tr_value_layout *layout, bool in_box, const char *place)
 {
     static const char *const scalars[] = {"string", "bool", "int32", "int64", "float", "double", "string", "bytes"};
     TR_AUTO(tr_buffer) text = {0};
@@ -117,11 +117,11 @@ static const char *type_of(planner *self, tr_layout *layout, bool in_box, const 
     return name;
 }
 
-static void add_field(planner *self, tr_layout *layout, bool in_box, const char *place, tr_buffer *out)
+static void add_field(planner *self, tr_value_layout *layout, bool in_box, const char *place, tr_buffer *out)
 {
-    const tr_layout *described = layout;
+    const tr_value_layout *described = layout;
     if (is_collection(layout) && (in_box || !(layout->manner & BOXED))) {
-        tr_layout *element = &layout->children[layout->count - 1];
+        tr_value_layout *element = &layout->children[layout->count - 1];
         const char *type = type_of(self, element, false, place);
         if (layout->type == TR_WIRE_MAP)
             tr_buffer_printf(out, "  map<%s, %s>", type_of(self, layout->children, false, place), type);
@@ -138,7 +138,7 @@ static void add_field(planner *self, tr_layout *layout, bool in_box, const char 
     tr_buffer_add_string(out, ";\n");
 }
 
-static void copy_numbers(tr_layout *to, const tr_layout *from)
+static void copy_numbers(tr_value_layout *to, const tr_value_layout *from)
 {
     for (uint32_t i = 0; i < to->count; i++) {
         to->children[i].number = from->children[i].number;
@@ -147,13 +147,13 @@ static void copy_numbers(tr_layout *to, const tr_layout *from)
 }
 
 /* Returns the highest number that was ever used. */
-static uint32_t number_fields(const planner *self, tr_layout *layout, const char *name)
+static uint32_t number_fields(const planner *self, tr_value_layout *layout, const char *name)
 {
     const tr_proto_message *old = NULL;
     for (size_t i = self->previous.count; i--;)
         old = tr_same(self->previous.messages[i]->name, name) ? self->previous.messages[i] : old;
     uint32_t highest = old ? old->highest_number : 0;
-    for (tr_layout *child = layout->children; child < layout->children + layout->count; child++) {
+    for (tr_value_layout *child = layout->children; child < layout->children + layout->count; child++) {
         for (const tr_proto_field *was = old ? old->fields : NULL; was && was < old->fields + old->count; was++) {
             /* A column that had no type has never been written, so it starts afresh. */
             bool was_untyped = tr_same(tr_pairs_get(was->parameters, TR_TYPE_PARAMETER), "NULL");
@@ -165,7 +165,7 @@ static uint32_t number_fields(const planner *self, tr_layout *layout, const char
     return highest;
 }
 
-static const char *define_struct(planner *self, tr_layout *layout, const char *place, tr_buffer *out)
+static const char *define_struct(planner *self, tr_value_layout *layout, const char *place, tr_buffer *out)
 {
     const char *own = tr_text_in(layout->connect, "name"), *name = own ? tr_map_get(&self->named, own) : NULL;
     if (name) {
@@ -177,7 +177,7 @@ static const char *define_struct(planner *self, tr_layout *layout, const char *p
         tr_map_put(&self->named, own, (void *)name);
     uint32_t highest = number_fields(self, layout, name), used = 0;
     tr_buffer_printf(out, "\nmessage %s {\n", name);
-    for (tr_layout *child = layout->children; child < layout->children + layout->count; child++) {
+    for (tr_value_layout *child = layout->children; child < layout->children + layout->count; child++) {
         add_field(self, child, false, tr_arena_format(self->arena, "%s_%s", name, child->field), out);
         used = TR_MAX(used, child->number);
     }
@@ -253,7 +253,7 @@ static void close_sized(tr_buffer *out, size_t start)
     out->length += length;
 }
 
-static tr_proto_wire wire_of(const tr_layout *layout)
+static tr_proto_wire wire_of(const tr_value_layout *layout)
 {
     if (layout->manner || layout->type >= TR_WIRE_STRING)
         return TR_PROTO_SIZED;
@@ -262,7 +262,7 @@ static tr_proto_wire wire_of(const tr_layout *layout)
                                             : TR_PROTO_VARINT;
 }
 
-static void add_scalar(const tr_layout *layout, const tr_value *value, tr_buffer *out)
+static void add_scalar(const tr_value_layout *layout, const tr_value *value, tr_buffer *out)
 {
     if (layout->type >= TR_WIRE_STRING) {
         tr_add_varint(out, value->length);
@@ -274,14 +274,14 @@ static void add_scalar(const tr_layout *layout, const tr_value *value, tr_buffer
     }
 }
 
-static void write_field(const tr_layout *layout, unsigned manner, uint32_t number, const tr_value *value,
+static void write_field(const tr_value_layout *layout, unsigned manner, uint32_t number, const tr_value *value,
                         tr_buffer *out);
 
 /* A zero is left out where that means the same, as Protobuf's own writers do, so that keys have their bytes. */
-static void write_struct(const tr_layout *layout, const tr_value *value, tr_buffer *out)
+static void write_struct(const tr_value_layout *layout, const tr_value *value, tr_buffer *out)
 {
     for (uint32_t i = 0; i < layout->count; i++) {
-        const tr_layout *field = &layout->children[i];
+        const tr_value_layout *field = &layout->children[i];
         const tr_value *item = &value->items[i];
         bool implied = !field->optional && !field->manner && field->type < TR_WIRE_ARRAY &&
                        (field->type >= TR_WIRE_STRING ? !item->length : !item->i64);
@@ -290,9 +290,9 @@ static void write_struct(const tr_layout *layout, const tr_value *value, tr_buff
     }
 }
 
-static void write_collection(const tr_layout *layout, uint32_t number, const tr_value *value, tr_buffer *out)
+static void write_collection(const tr_value_layout *layout, uint32_t number, const tr_value *value, tr_buffer *out)
 {
-    const tr_layout *first = layout->children;
+    const tr_value_layout *first = layout->children;
     bool is_map = layout->type == TR_WIRE_MAP, packed = !is_map && wire_of(first) != TR_PROTO_SIZED && value->length;
     size_t start = packed ? open_sized(out, number) : 0;
     for (uint32_t i = 0; i < value->length; i++) {
@@ -311,11 +311,11 @@ static void write_collection(const tr_layout *layout, uint32_t number, const tr_
         close_sized(out, start);
 }
 
-static void write_field(const tr_layout *layout, unsigned manner, uint32_t number, const tr_value *value,
+static void write_field(const tr_value_layout *layout, unsigned manner, uint32_t number, const tr_value *value,
                         tr_buffer *out)
 {
     if (!manner && layout->type < TR_WIRE_ARRAY) {
-        add_tag(out, number, wire_of(&(tr_layout){.type = layout->type}));
+        add_tag(out, number, wire_of(&(tr_value_layout){.type = layout->type}));
         add_scalar(layout, value, out);
         return;
     }

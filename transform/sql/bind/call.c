@@ -228,7 +228,7 @@ static const tr_expression *bind_builtin(tr_binder *binder, const tr_ast *ast, c
     tr_error error;
     if (choose_builtin(binder, ast, operands, &row, &chosen, &error) < 0)
         return tr_bind_error(binder, ast, &error);
-    if (tr_search_as_source(binder, ast, operands) < 0)
+    if (tr_regex_search_as_source(binder, ast, operands) < 0)
         return NULL;
     const tr_expression **coerced = TR_NEW(tr_binder_arena(binder), const tr_expression *, ast->count);
     if (coerce_arguments(binder, ast, operands, chosen.parameters, coerced) < 0)

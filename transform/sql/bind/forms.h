@@ -185,7 +185,7 @@ typedef enum { TR_BY_EQUALITY, TR_BY_ORDER, TR_BY_SORT_KEY } tr_comparing;
 int tr_compare_as_source(tr_binder *binder, const tr_ast *ast, tr_comparing how, const tr_expression **operands,
                          uint32_t count);
 /* The same for the arguments of a built-in, which may search text or an array. Returns 0 or -1. */
-int tr_search_as_source(tr_binder *binder, const tr_ast *ast, const tr_expression **operands);
+int tr_regex_search_as_source(tr_binder *binder, const tr_ast *ast, const tr_expression **operands);
 /* For ORDER BY: keys that are ordered, and equal, as the operand's values are at the source. Passes on a NULL. */
 const tr_expression *tr_bind_order_key(tr_binder *binder, const tr_ast *ast, const tr_expression *operand);
 /* For a cast or an operator: reads money as its amount, or refuses it. Returns 0 or -1. */

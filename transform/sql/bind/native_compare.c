@@ -196,7 +196,7 @@ static int search_citext(tr_binder *binder, const tr_ast *ast, const tr_native_t
     return 0;
 }
 
-int tr_search_as_source(tr_binder *binder, const tr_ast *ast, const tr_expression **operands)
+int tr_regex_search_as_source(tr_binder *binder, const tr_ast *ast, const tr_expression **operands)
 {
     if (tr_ast_calls(ast, TR_CHOICES("ARRAY_SORT", "ARRAY_MIN", "ARRAY_MAX")))
         return tr_compare_as_source(binder, ast, TR_BY_ORDER, operands, 1) < 0 ? -1 : 0;

@@ -1,4 +1,4 @@
-/* A chunk: items on their way to one place, gathered in memory and stored as one entry of the journal. */
+/* A bundle: items on their way to one place, gathered in memory and stored as one entry of the journal. */
 #pragma once
 
 #include "core/base/slots.h"
@@ -25,16 +25,16 @@ typedef struct {
     uint8_t kind;
     bool replaced;
     uint8_t unused[2];
-} tr_chunk_record;
+} tr_bundle_record;
 
 /* Zeroed is empty. */
 typedef struct {
     tr_buffer bodies, keys;
-    TR_LIST(tr_chunk_record) records;
+    TR_LIST(tr_bundle_record) records;
     size_t bodies_taken; /* what follows in `bodies` belongs to the next item */
     tr_slots by_key;
     bool has_replaced, has_patches;
-} tr_chunk;
+} tr_bundle;
 
 typedef struct {
     TR_LIST(tr_item) list;
@@ -47,23 +47,23 @@ static inline void tr_items_free(tr_items *items)
 TR_DEFINE_AUTO_VALUE(tr_items, tr_items_free)
 
 /* Adds the item whose body has been appended to `bodies`. If it `replaces`, an earlier such item with its key goes. */
-void tr_chunk_add(tr_chunk *chunk, tr_item_kind kind, tr_bytes key, uint64_t version, bool replaces);
+void tr_bundle_add(tr_bundle *bundle, tr_item_kind kind, tr_bytes key, uint64_t version, bool replaces);
 /* Takes back what has been appended to `bodies` since the last item. */
-static inline void tr_chunk_undo(tr_chunk *chunk)
+static inline void tr_bundle_undo(tr_bundle *bundle)
 {
-    chunk->bodies.length = chunk->bodies_taken;
+    bundle->bodies.length = bundle->bodies_taken;
 }
 
-static inline size_t tr_chunk_size(const tr_chunk *chunk)
+static inline size_t tr_bundle_size(const tr_bundle *bundle)
 {
-    return chunk->bodies_taken + chunk->keys.length + chunk->records.count * sizeof(tr_chunk_record);
+    return bundle->bodies_taken + bundle->keys.length + bundle->records.count * sizeof(tr_bundle_record);
 }
 
 /* Leaves the stored form in `bodies`: the bodies, end to end, then the keys, the records and their count. Returns the
- * length of the first part. Only tr_chunk_clear or tr_chunk_free may follow. */
-size_t tr_chunk_seal(tr_chunk *chunk);
-/* Replaces `items` with those of a stored chunk, into which they point. */
-void tr_chunk_read(tr_bytes stored, size_t bodies_length, tr_items *items);
+ * length of the first part. Only tr_bundle_clear or tr_bundle_free may follow. */
+size_t tr_bundle_seal(tr_bundle *bundle);
+/* Replaces `items` with those of a stored bundle, into which they point. */
+void tr_bundle_read(tr_bytes stored, size_t bodies_length, tr_items *items);
 /* Empties it, and keeps its memory. */
-void tr_chunk_clear(tr_chunk *chunk);
-void tr_chunk_free(tr_chunk *chunk);
+void tr_bundle_clear(tr_bundle *bundle);
+void tr_bundle_free(tr_bundle *bundle);
