@@ -98,16 +98,19 @@ bool tr_labels_name_is_unedited(const tr_labels *all, const char *name, uint64_t
     return namesake ? namesake->recipe == recipe : vacated && vacated->recipe == recipe;
 }
 
-/* A table that was attached gets rows under its parent's rule, and takes them along if it is detached again. */
-static void note_attachments(tr_labels *all, const tr_table *parent, const tr_table_labels *earlier)
+static tr_table_labels *find_by_id(const tr_labels *all, uint64_t id)
 {
-    for (size_t i = 0; all->settled && i < parent->partitions.count; i++) {
-        if (earlier && tr_ids_have(earlier->table->partitions, parent->partitions.items[i]))
-            continue;
-        TR_AUTO(char) *key = tr_labels_key(&(tr_table){.id = parent->partitions.items[i], .full_name = ""});
-        tr_table_labels *partition = tr_map_get(&all->by_key, key);
+    TR_AUTO(char) *key = tr_labels_key(&(tr_table){.id = id, .full_name = ""});
+    return tr_map_get(&all->by_key, key);
+}
+
+/* A table that was attached gets rows under its parent's rule, and takes them along if it is detached again. */
+static void note_attachments(tr_labels *all, tr_ids gained)
+{
+    for (size_t i = 0; i < gained.count; i++) {
+        tr_table_labels *partition = find_by_id(all, gained.items[i]);
         if (partition)
-            partition->attached = partition->unsaved = true;
+            all->unsaved = partition->attached = partition->unsaved = true;
     }
 }
 
@@ -117,9 +120,10 @@ void tr_labels_note(tr_labels *all, const tr_table_labels *noted)
     TR_AUTO(char) *key = tr_labels_key(noted->table);
     tr_table_labels *kept = tr_map_get(&all->by_key, key), next = *noted;
     next.table = outline_of(noted, kept, &scratch);
+    next.gained = (tr_ids){0};
+    note_attachments(all, noted->gained);
     if (kept && same_labels(kept, &next))
         return;
-    note_attachments(all, noted->table, kept);
     if (kept && !kept->superseded && !tr_same(kept->table->full_name, next.table->full_name))
         tr_labels_vacate(all, kept->table->full_name, kept->recipe)->unsaved = true;
     if (!kept)
@@ -172,17 +176,28 @@ static bool has_rows_of(const tr_table_labels *other, uint64_t id)
     return other->table->id == id || tr_ids_have(other->table->partitions, id);
 }
 
+/* `own` lists former partitions too. One of those is back if it was last seen as a table, unless only a backlog from
+ * before it was detached says so. */
+static bool has_gained(const tr_labels *all, const tr_table_labels *own, const tr_table *present, uint64_t id)
+{
+    if (!own || !tr_ids_have(own->table->partitions, id))
+        return true;
+    const tr_table_labels *partition = find_by_id(all, id);
+    return partition && !partition->attached && present && tr_ids_have(present->partitions, id);
+}
+
 void tr_labels_inherit_from_relatives(tr_table_labels *result, const tr_labels *all, const tr_table_labels *own,
-                                      tr_arena *arena)
+                                      const tr_table *present, tr_arena *arena)
 {
     const tr_table *table = result->table;
     uint64_t *fresh = TR_NEW(arena, uint64_t, table->partitions.count + 1);
     size_t count = 0;
+    for (size_t i = 0; i < table->partitions.count; i++)
+        if (table->partitions.items[i] != table->id && has_gained(all, own, present, table->partitions.items[i]))
+            fresh[count++] = table->partitions.items[i];
+    result->gained = (tr_ids){fresh, count};
     if ((!own || (own->attached && !result->attached)) && table->id)
         fresh[count++] = table->id;
-    for (size_t i = 0; i < table->partitions.count; i++)
-        if (!own || !tr_ids_have(own->table->partitions, table->partitions.items[i]))
-            fresh[count++] = table->partitions.items[i];
     if (!count)
         return;
     TR_MAP_EACH (entry, &all->by_key) {

@@ -34,6 +34,7 @@ typedef struct {
     bool limits_star;           /* its rule has `new-columns` */
     bool superseded;            /* another table has taken its name */
     bool attached;              /* it has become a partition since, and has yet to inherit from its parent */
+    tr_ids gained;              /* until it is noted: the partitions that have just been attached to it */
     bool unsaved;
 } tr_table_labels;
 
@@ -70,9 +71,9 @@ void tr_labels_clear(tr_labels *all);
 void tr_labels_inherit(tr_table_labels *result, const tr_table_labels *from, const bool *lifted, tr_arena *arena);
 /* Inherits from the tables whose rows result->table has taken since `own` was noted: by ATTACH, or by being detached.
  * A restriction comes with the reason for it in `held`. A result that is still `attached` takes nothing from its
- * parent. */
+ * parent. `present` is the table as the source has it now, or NULL. */
 void tr_labels_inherit_from_relatives(tr_table_labels *result, const tr_labels *all, const tr_table_labels *own,
-                                      tr_arena *arena);
+                                      const tr_table *present, tr_arena *arena);
 /* The same for a table that has appeared later, from those that it looks like. `replaced` is the table that had its
  * name, or NULL: a likeness that this one had too does not count. */
 void tr_labels_inherit_from_twins(tr_table_labels *result, const tr_labels *all, const tr_table_labels *replaced,

@@ -108,7 +108,7 @@ static void inherit(const planner *p)
     if (p->namesake && p->namesake != p->own)
         tr_labels_inherit(labels, p->namesake, find_lifted(p, p->namesake), arena);
     if (p->all->settled)
-        tr_labels_inherit_from_relatives(labels, p->all, p->own, arena);
+        tr_labels_inherit_from_relatives(labels, p->all, p->own, p->present, arena);
     if (p->all->settled && !p->own)
         tr_labels_inherit_from_twins(labels, p->all, p->namesake, arena);
 }
@@ -230,12 +230,13 @@ static void label_excluded(const planner *p, tr_diagnostics *diagnostics)
         for (uint32_t i = 0; i < plan->input->column_count; i++)
             tr_table_label_withheld(plan->input, i, !viewed || columns[i].label >= TR_WITHHELD);
     } else if (earlier) {
-        plan->labels.attached = p->own && p->own->attached;
         const int32_t *now = tr_schema_diff(earlier->table, plan->input, TR_BY_ID, &plan->arena);
         for (uint32_t i = 0; i < earlier->table->column_count; i++)
             if (now[i] >= 0)
                 columns[now[i]].label = earlier->columns[i].label;
     }
+    if (plan->input->selection == TR_EXCLUDED && p->all->settled)
+        tr_labels_inherit_from_relatives(&plan->labels, p->all, p->own, p->present, &plan->arena);
     for (uint32_t i = 0; i < plan->input->column_count; i++)
         columns[i].label = columns[i].label == TR_SUSPECT ? TR_SENT : columns[i].label;
     /* No view may read a table that the source excluded, just because it has taken the name of the view's table. */

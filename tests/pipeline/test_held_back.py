@@ -245,3 +245,42 @@ def test_names_in_the_list_must_match_but_may_have_been_dropped(pipeline, source
     source.sql("insert into people values (3)", "drop table people")
     assert "no longer has" in made.run().stderr
     assert sink.sql("table people order by 1") == [(1,), (2,), (3,)]
+
+
+ATTACH = "alter table everyone attach partition people for values from (0) to (9)"
+DETACH = "alter table everyone detach partition people"
+
+
+@pytest.mark.parametrize("masked", ["people", "everyone"])
+def test_a_mask_follows_the_rows_through_a_second_attach(pipeline, source, sink, masked):
+    def rules(**left_out):
+        return [
+            {"source-table": f"public.{name}", "projection": f"* EXCEPT ({columns})", "optional": True}
+            for name, columns in left_out.items()
+        ]
+
+    source.sql(PEOPLE.replace("SECRET", "fine"), PARENT, ATTACH)
+    made = pipeline(source=source.as_source(), sink=sink.as_sink(), transform=rules(everyone="ok"))
+    made.run()
+    source.sql(DETACH)
+    made.run()
+    made.edit(transform=rules(**{"everyone": "ok", masked: "ok, ssn"})).run()
+    source.sql("insert into people values (3, 'SECRET')" if masked == "people" else "select", ATTACH)
+    made.run()
+    assert "SECRET" not in dump(sink)
+    source.sql("insert into everyone values (4, 'SECRET')", DETACH)
+    made.run()
+    assert "SECRET" not in dump(sink) and (4,) in sink.sql("select id from people")
+
+
+def test_a_partition_that_is_detached_into_an_exclusion_keeps_its_mask(pipeline, source, sink):
+    source.sql(PEOPLE, PARENT, ATTACH)
+    rule = {"source-table": "public.everyone", "projection": "* EXCEPT (ssn)"}
+    made = pipeline(
+        source=source.as_source(**{"tables.exclude": "public.people"}), sink=sink.as_sink(), transform=[rule]
+    )
+    made.run()
+    source.sql(DETACH)
+    made.run()
+    made.edit(source={"tables.exclude": "public.none"}).run()
+    assert "SECRET" not in dump(sink) and len(sink.sql("table people")) == 2
