@@ -26,6 +26,12 @@ static bool is_loading(const tr_view_run *view)
     return tr_input_find(view->input, TR_FLOW_LOADING, TR_CAUSE_NONE);
 }
 
+/* Whether it takes changes while a snapshot is on its way, which will make up for the rows that it lacks. */
+static bool awaits_copy(const tr_views_run *run, const tr_view_run *view)
+{
+    return run->setup.definition->source->can_snapshot && tr_input_find(view->input, TR_FLOW_PENDING, TR_CAUSE_NONE);
+}
+
 static int emit(tr_views_run *run, const tr_change *changes, size_t count, tr_error *error)
 {
     return count ? run->setup.emit(run->setup.context, changes, count, error) : 0;
@@ -81,7 +87,8 @@ static int open_memory(tr_views_run *run, tr_view_run *view, bool partial, tr_er
         wanted[i] = tr_view_plan_reads(plan, i);
     TR_TRY(tr_memory_open(memory, tr_local_state_keys(run->setup.state->state), view->input->generation,
                           plan->view->name, error));
-    memory->may_miss_rows = view->entry->starts_empty || (source->skips_snapshot && !plan->grouped);
+    memory->may_miss_rows =
+        view->entry->starts_empty || (source->skips_snapshot && !plan->grouped) || awaits_copy(run, view);
     memory->partial |= partial && !memory->table;
     if (tr_memory_serves(memory, plan->input, wanted, false, false) ||
         !tr_view_copies_table(run->setup.definition, view->entry, plan->input->full_name))
@@ -193,6 +200,7 @@ static int truncate_view(tr_views_run *run, tr_view_run *view, const tr_change *
 static int take_gap(tr_views_run *run, tr_view_run *view, const tr_change *change, tr_error *error)
 {
     TR_TRY(tr_views_pass_on(run, view, change, TR_GAP, change->flags, error));
+    view->memory.may_miss_rows |= awaits_copy(run, view);
     if (!view->entry->has_state || !tr_view_copies_table(run->setup.definition, view->entry, change->table->full_name))
         return 0;
     for (size_t i = 0; i < view->input->flows.count; i++) {

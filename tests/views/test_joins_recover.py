@@ -146,3 +146,38 @@ def test_old_rows_after_a_rewrite_that_keeps_the_type_are_not_taken_back(pipelin
     source.sql("alter table bag alter n type int using n * 10", "update bag set n = 5 where n = 20")
     made.run()
     assert sink.rows("table v") == source.rows(query) and sink.rows("table bag") == source.rows("table bag")
+
+
+UNSEEN = {
+    "unlogged": ("alter table low set unlogged", "alter table low set logged"),
+    "unpublished": ("alter publication given drop table t", "alter publication given add table t"),
+    "detached": ("alter table t detach partition low", "alter table t attach partition low default"),
+}
+
+
+@pytest.mark.parametrize("how, identity", [("unlogged", "full"), ("unpublished", "default"), ("detached", "full")])
+def test_views_copy_again_after_changes_that_the_stream_lacks(pipeline, source, sink, how, identity):
+    source.sql(
+        "create table t(id int primary key, n int, body text) partition by range (id)",
+        f"create table low partition of t default; alter table low replica identity {identity}",
+        "alter table low alter body set storage external; insert into t values (1, 1, 'a'), (2, 2, 'b')",
+        "create publication given for table t",
+    )
+    queries = {
+        "greatest": "SELECT max(n) AS n, count(*) AS c FROM t",
+        "lengths": "SELECT id, n + length(body) AS n FROM t WHERE n > 0",
+        "pairs": "SELECT a.id, b.body FROM t a JOIN t b ON a.n = b.n",
+    }
+    made = pipeline(
+        source=source.as_source(**{"publication.name": "given"}),
+        sink=sink.as_sink(),
+        transform=[{"source-table": "public.t", "primary-keys": "n"}] if identity == "full" else [],
+        view=[{"name": f"public.{name}", "query": query} for name, query in queries.items()],
+    )
+    made.run()
+    leave, back = UNSEEN[how]
+    unseen = "insert into low values (3, 30, repeat('x', 9000)); update low set n = 20 where id = 2"
+    source.sql(leave, unseen, back, "update t set n = 2 where id = 3", "delete from t where id = 2")
+    made.run()
+    for name, query in {**queries, "t": "table t"}.items():
+        assert sink.rows(f"table {name}") == source.rows(query)

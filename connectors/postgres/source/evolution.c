@@ -392,6 +392,14 @@ static bool may_have_been_unlogged(const tr_pg_schema *stored, const tr_pg_schem
     return false;
 }
 
+#define UNLOGGED "it was rewritten, and may have been unlogged for a while"
+
+const char *tr_pg_schema_find_missed(const tr_pg_schema *stored, const tr_pg_schema *present)
+{
+    const char *missed = find_missed_rows(stored, present);
+    return missed ? missed : may_have_been_unlogged(stored, present) ? UNLOGGED : NULL;
+}
+
 const char *tr_pg_schema_find_gap(const tr_pg_schema *stored, const tr_pg_schema *present, int *flags)
 {
     bool rewritten = was_rewritten(stored, present);
@@ -402,7 +410,7 @@ const char *tr_pg_schema_find_gap(const tr_pg_schema *stored, const tr_pg_schema
         return missed ? missed : reason;
     *flags = TR_GAP_MISSED;
     if (may_have_been_unlogged(stored, present))
-        return "it was rewritten, and may have been unlogged for a while";
+        return UNLOGGED;
     *flags = TR_GAP_REMOVED;
     for (size_t i = 0; i < stored->members.count; i++)
         if (!tr_pg_schema_member_of(present, stored->members.items[i].oid))

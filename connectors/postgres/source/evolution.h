@@ -34,6 +34,9 @@ bool tr_pg_schema_widens(const tr_pg_schema_column *old, int64_t type, int64_t m
  * that was created since. */
 bool tr_pg_member_may_have_been_unlogged(const tr_pg_schema_member *old, const tr_pg_schema_member *now);
 
+/* Why the stream may lack changes from somewhere between the two schemas, or NULL. */
+const char *tr_pg_schema_find_missed(const tr_pg_schema *stored, const tr_pg_schema *present);
+
 /* For a stream that has caught up with `present`: how rows have changed with no trace in it, or NULL. Sets the flags of
  * the TR_GAP. Partitions that only `present` has are the caller's to judge. */
 const char *tr_pg_schema_find_gap(const tr_pg_schema *stored, const tr_pg_schema *present, int *flags);

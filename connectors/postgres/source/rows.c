@@ -180,9 +180,16 @@ static int bind(tr_pg_session *session, const tr_pg_relation *relation, binding 
     if (!tr_pg_schema_member_of(table->schema, relation->oid))
         return tr_pg_admit_partition(session, table, relation->oid, error);
 
-    tr_explanation explanation = tr_pg_schema_explain(table->schema, present_schema(session, table), described,
-                                                      relation->oid != table->schema->oid, current_xid(session),
-                                                      table->copy.orders.every_change);
+    /* The changes from here on may be of rows that the pipeline never got, so it must know before they come. An outbox
+     * stops at a gap, and so is told only when it has sent what the stream has. */
+    const tr_pg_schema *present = present_schema(session, table);
+    const char *missed = present && !table->in_order ? tr_pg_schema_find_missed(table->schema, present) : NULL;
+    if (missed)
+        tr_pg_report_gap(session, table, TR_GAP_MISSED, missed);
+
+    tr_explanation explanation =
+        tr_pg_schema_explain(table->schema, present, described, relation->oid != table->schema->oid,
+                             current_xid(session), table->copy.orders.every_change);
     TR_AUTO(tr_pg_schema) *schema = explanation.schema;
     if (!schema)
         return suspend(session, table, explanation.copy_because);
