@@ -254,6 +254,26 @@ static int drop_outdated(tr_database *self, const tr_table *table, tr_pairs scop
     return 0;
 }
 
+/* A stage of the whole table that stands in for it may have rows of a scope whose new copy replaces them. */
+static int empty_in_shared_stage(tr_database *self, const tr_table *table, tr_pairs scope, tr_error *error)
+{
+    const tr_staging *shared = scope.count ? tr_staging_find(self, table, (tr_pairs){0}) : NULL;
+    return shared && stands_in(shared) ? self->engine->empty(self, &(tr_portion){table, shared, scope}, 1, error) : 0;
+}
+
+/* The source has no copy under way, so nothing else will end a first stage whose copy was given up. */
+static void end_first_stages(tr_database *self)
+{
+    TR_MAP_EACH (entry, &self->stagings) {
+        for (tr_staging *staging = entry->value; staging; staging = staging->next) {
+            if (staging->first && !staging->ended) {
+                staging->ended = self->merge_due = true;
+                tr_staging_save(self, staging);
+            }
+        }
+    }
+}
+
 static int expect_rows(tr_database *self, const tr_table *table, tr_staging *staging, bool beside, tr_error *error)
 {
     if (!beside)
@@ -287,6 +307,8 @@ static int begin_copy(tr_database *self, const tr_change *change, tr_error *erro
     }
     if (again)
         TR_TRY(drop_outdated(self, table, scope, error));
+    if (again && !keeps)
+        TR_TRY(empty_in_shared_stage(self, table, scope, error));
     /* The first copies of tables that are merged into one share its stage. */
     if (staging && !again)
         return 0;
@@ -433,6 +455,8 @@ int tr_database_prepare_commit(tr_database *self, const tr_checkpoint *changes, 
         tr_checkpoint_set(&self->unsaved, key, value);
         if (tr_same(key, TR_CHECKPOINT_LOADING))
             self->copying_recorded = value != NULL;
+        if (tr_same(key, TR_CHECKPOINT_LOADING) && !value)
+            end_first_stages(self);
     }
     self->merge_due |= self->copying && !self->copying_recorded;
     self->copying = self->copying_recorded;
