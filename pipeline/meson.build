@@ -28,6 +28,7 @@ pipeline_sources = files(
   'output/history.c',
   'output/keys.c',
   'output/ledger.c',
+  'output/origins.c',
   'output/outbox.c',
   'output/output.c',
   'output/queue.c',

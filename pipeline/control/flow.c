@@ -69,13 +69,37 @@ bool tr_flow_move(tr_flows *flows, tr_flow *flow, tr_flow_event event, tr_flow_c
     return true;
 }
 
+/* A new list, with room for one more. */
+static tr_strings without(tr_strings list, const char *text, tr_arena *arena)
+{
+    const char **items = TR_NEW(arena, const char *, list.count + 1);
+    size_t count = 0;
+    for (size_t i = 0; i < list.count; i++)
+        if (!tr_same(list.items[i], text))
+            items[count++] = list.items[i];
+    return (tr_strings){items, count};
+}
+
+static tr_strings ending_with(tr_strings list, const char *text, tr_arena *arena)
+{
+    list = without(list, text, arena);
+    ((const char **)list.items)[list.count++] = tr_arena_string(arena, text);
+    return list;
+}
+
 void tr_flow_abandon_column(tr_flows *flows, tr_flow *flow, const char *name)
 {
-    const char **names = TR_NEW(&flows->arena, const char *, flow->abandoned.count + 1);
-    for (size_t i = 0; i < flow->abandoned.count; i++)
-        names[i] = flow->abandoned.items[i];
-    names[flow->abandoned.count++] = tr_arena_string(&flows->arena, name);
-    flow->abandoned.items = names;
+    flow->abandoned = ending_with(flow->abandoned, name, &flows->arena);
+}
+
+void tr_flow_add_origin(tr_flows *flows, tr_flow *flow, const char *origin)
+{
+    flow->origins = ending_with(flow->origins, origin, &flows->arena);
+}
+
+void tr_flow_remove_origin(tr_flows *flows, tr_flow *flow, const char *origin)
+{
+    flow->origins = without(flow->origins, origin, &flows->arena);
 }
 
 void tr_input_invalidate(tr_flows *flows, tr_input *input, tr_flow_cause cause, const char *reason)

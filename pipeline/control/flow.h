@@ -142,6 +142,7 @@ struct tr_flow {
     const tr_table *schema; /* the version of the input that the sink table was last fitted to, or NULL */
     tr_write_mode mode;
     tr_strings abandoned; /* the columns of a merged table in which its rows have values that its input has lost */
+    tr_strings origins;   /* under which the sink table has rows of it; the present one is last (output/origins.c) */
     int64_t claimant;     /* what its rows are called in the key index; 0 if they are not in it */
     int64_t ledger;       /* the generation of its ledger in the local state, or 0 */
     uint64_t key_recipe;  /* of `schema`, as in tr_result */
@@ -187,6 +188,9 @@ void tr_flow_touch(tr_flows *flows, tr_flow *flow);
 bool tr_flow_move(tr_flows *flows, tr_flow *flow, tr_flow_event event, tr_flow_cause cause, const char *reason);
 /* Copies the name. */
 void tr_flow_abandon_column(tr_flows *flows, tr_flow *flow, const char *name);
+/* Copies the origin, and makes it the last. */
+void tr_flow_add_origin(tr_flows *flows, tr_flow *flow, const char *origin);
+void tr_flow_remove_origin(tr_flows *flows, tr_flow *flow, const char *origin);
 /* Invalidates each flow of an input. */
 void tr_input_invalidate(tr_flows *flows, tr_input *input, tr_flow_cause cause, const char *reason);
 

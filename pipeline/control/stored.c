@@ -201,24 +201,33 @@ static int load_flow(void *context, TR_UNUSED const char *name, const json_t *re
     const json_t *abandoned = json_object_get(record, "abandoned");
     for (size_t i = 0; i < json_array_size(abandoned); i++)
         tr_flow_abandon_column(flows, flow, json_string_value(json_array_get(abandoned, i)));
+    const json_t *origins = json_object_get(record, "origins");
+    for (size_t i = 0; i < json_array_size(origins); i++)
+        tr_flow_add_origin(flows, flow, json_string_value(json_array_get(origins, i)));
     return table_in(record, "schema", &flows->arena, &flow->schema, error);
+}
+
+/* NULL if there are none. */
+static json_t *strings_to_json(tr_strings strings)
+{
+    json_t *list = strings.count ? json_array() : NULL;
+    for (size_t i = 0; i < strings.count; i++)
+        json_array_append_new(list, json_string(strings.items[i]));
+    return list;
 }
 
 static json_t *flow_to_json(const tr_flows *flows, const tr_flow *flow)
 {
-    json_t *abandoned = flow->abandoned.count ? json_array() : NULL;
-    for (size_t i = 0; i < flow->abandoned.count; i++)
-        json_array_append_new(abandoned, json_string(flow->abandoned.items[i]));
-    return json_pack("{so so ss ss ss* so so so so* so* ss sI so sI sb sb sb sb sb sb sb sb sb sb sb}", "input",
+    return json_pack("{so so ss ss ss* so so so so* so* so* ss sI so sI sb sb sb sb sb sb sb sb sb sb sb}", "input",
                      tr_table_to_json(flow->input->name), "sink", tr_table_to_json(flow->target->name), "state",
                      tr_flow_state_names[flow->state], "cause", tr_cause_names[flow->cause], "reason", flow->reason,
                      "recipe", hash_to_json(flow->recipe), "code", hash_to_json(flow->code), "salt",
                      hash_to_json(flows->salt), "schema", flow->schema ? tr_table_to_json(flow->schema) : NULL,
-                     "abandoned", abandoned, "mode", tr_write_mode_names[flow->mode], "ledger",
-                     (json_int_t)flow->ledger, "key_recipe", hash_to_json(flow->key_recipe), "claimant",
-                     (json_int_t)flow->claimant, "waits", flow->waits, "written", flow->written, "streamed",
-                     flow->streamed, "drifted", flow->drifted, "kept", flow->kept, "lacks_rows", flow->lacks_rows,
-                     "edited", flow->edited, "discards", flow->discards, "replaces",
+                     "abandoned", strings_to_json(flow->abandoned), "origins", strings_to_json(flow->origins), "mode",
+                     tr_write_mode_names[flow->mode], "ledger", (json_int_t)flow->ledger, "key_recipe",
+                     hash_to_json(flow->key_recipe), "claimant", (json_int_t)flow->claimant, "waits", flow->waits,
+                     "written", flow->written, "streamed", flow->streamed, "drifted", flow->drifted, "kept", flow->kept,
+                     "lacks_rows", flow->lacks_rows, "edited", flow->edited, "discards", flow->discards, "replaces",
                      flow->snapshot_flags & TR_SNAPSHOT_AGAIN, "keeps", flow->snapshot_flags & TR_SNAPSHOT_KEEPS,
                      "merged", flow->snapshot_merged);
 }
@@ -302,7 +311,7 @@ static void save_input(const tr_flows *flows, tr_input *input, tr_checkpoint *ch
         /* A flow that left nothing at the sink is forgotten. */
         TR_AUTO(char) *name = tr_format("%s -> %s", input->name->full_name, flow->target->name->full_name);
         save(changes, "flow", name,
-             flow->state == TR_FLOW_DETACHED && !flow->written ? NULL : flow_to_json(flows, flow));
+             flow->state == TR_FLOW_DETACHED && !flow->written && !flow->ledger ? NULL : flow_to_json(flows, flow));
         flow->unsaved = false;
     }
 }

@@ -82,7 +82,8 @@ static void begin_snapshot(const tr_stamping *self)
     for (bound.op = TR_SNAPSHOT_BEGIN; bound.op <= TR_SNAPSHOT_END; bound.op++)
         tr_stamping_send_bound(&empty, TR_NO_STAMP, 0);
     tr_ledger_header *header = &self->ledger->header;
-    bool compares = bound.table->key.count && header->latest.time_us;
+    bool compares = bound.table->key.count && header->latest.time_us && !header->emptied;
+    header->emptied = false;
     if (bound.flags == (TR_SNAPSHOT_AGAIN | TR_SNAPSHOT_KEEPS) && !compares)
         send(self, "truncate", bound.before);
     header->epoch++;

@@ -1,6 +1,5 @@
 /* What each event does to the flows of its input, and what the sink gets of it. */
 #include "core/base/log.h"
-#include "core/types/text.h"
 #include "pipeline/control/pauses.h"
 #include "pipeline/control/reconcile.h"
 #include "pipeline/output/internal.h"
@@ -23,6 +22,10 @@ static int take_over(tr_output *o, tr_flow *flow, tr_error *error)
         TR_TRY(tr_stamping_take_over(o, flow, other, error));
         flow->schema = other->schema;
         flow->key_recipe = other->key_recipe;
+        if (!flow->written)
+            flow->origins.count = 0;
+        for (size_t at = 0; at < other->origins.count; at++)
+            tr_flow_add_origin(o->flows, flow, other->origins.items[at]);
         flow->kept |= tr_flow_keeps_rows(other);
         flow->streamed |= other->streamed;
         flow->written = flow->edited = true;
@@ -41,12 +44,6 @@ static bool names_origin(const tr_table *shape, const tr_table *input, const tr_
     return named;
 }
 
-static int fit_row(tr_output *o, const tr_flow *flow, const tr_value *row, tr_value **fitted, tr_error *error)
-{
-    tr_fit fit = tr_fit_make(flow->fitted->table, flow->target->shape, &o->cells);
-    return tr_fit_row(&fit, row, TR_ABSENT, &o->cells, &o->scratch, fitted, error);
-}
-
 /* Queues a change that concerns a whole table. In a merged table it must touch this flow's rows alone. */
 static int queue_whole(tr_output *o, tr_flow *flow, tr_op op, int flags, const tr_change *event, const char *what,
                        tr_error *error)
@@ -55,12 +52,13 @@ static int queue_whole(tr_output *o, tr_flow *flow, tr_op op, int flags, const t
     tr_change change = {op, (uint8_t)flags, shape, .provenance = event->provenance, .offset = event->offset};
     bool keeps = flags & TR_SNAPSHOT_KEEPS;
     if (op == TR_SNAPSHOT_END && keeps && flow->mode == TR_SOFT_DELETE)
-        TR_TRY(fit_row(o, flow, flow->fitted->deleted_row, &change.after, error));
+        TR_TRY(tr_output_fit_row(o, flow, flow->fitted->deleted_row, &change.after, error));
     bool replaces = op == TR_TRUNCATE || (flags & TR_SNAPSHOT_AGAIN), merged = tr_sink_table_is_merged(flow->target);
     if (merged && !replaces)
         change.after = NULL;
     if (merged && replaces) {
-        TR_TRY(fit_row(o, flow, input->origin.count ? flow->fitted->origin_row : NULL, &change.before, error));
+        TR_TRY(
+            tr_output_fit_row(o, flow, input->origin.count ? flow->fitted->origin_row : NULL, &change.before, error));
         bool only_adds =
             keeps && !flow->target->keeping && (flow->mode != TR_SOFT_DELETE || !flow->fitted->deleted_row);
         if (!names_origin(shape, input, change.before) && !only_adds)
@@ -142,6 +140,7 @@ static int begin_snapshot(tr_output *o, tr_flow *flow, const tr_change *event, t
     if (resumed && flow->state != TR_FLOW_LOADING)
         flow->snapshot_flags = event->flags & TR_SNAPSHOT_AGAIN;
     if (!resumed) {
+        TR_TRY(tr_origins_begin_snapshot(o, flow, event, error));
         flow->snapshot_merged = tr_sink_table_is_merged(flow->target);
         TR_TRY(tr_keys_forget(o, flow, error));
         if (tr_flow_keeps_rows(flow) && flow->cause != TR_CAUSE_UNINDEXED)
@@ -166,6 +165,7 @@ static int end_snapshot(tr_output *o, tr_flow *flow, const tr_change *event, tr_
     flow->discards = flow->drifted = false;
     flow->abandoned.count = 0;
     flow->snapshot_flags = 0;
+    tr_origins_end_snapshot(flow);
     return queue_whole(o, flow, TR_SNAPSHOT_END, flags, event, "to be copied again", error);
 }
 
@@ -319,6 +319,10 @@ static int remove_rows(tr_output *o, tr_flow *flow, const tr_change *event, tr_e
         flow->schema = flow->written ? flow->schema : NULL;
         return 0;
     }
+    if (tr_origins_truncate(o, flow, event)) {
+        flow->written = false;
+        return tr_keys_forget(o, flow, error);
+    }
     if (!flow->fitted && flow->input->result && flow->input->result->table)
         TR_TRY(tr_output_fit_table(o, flow, false, error));
     if (!flow->fitted)
@@ -326,57 +330,6 @@ static int remove_rows(tr_output *o, tr_flow *flow, const tr_change *event, tr_e
     TR_TRY(tr_keys_forget(o, flow, error));
     flow->written = false;
     return queue_whole(o, flow, TR_TRUNCATE, 0, event, "dropped", error);
-}
-
-static void print_origin(tr_buffer *out, const tr_result *result)
-{
-    const tr_table *table = result->table;
-    for (uint32_t i = 0; i < table->origin.count; i++) {
-        uint32_t column = table->origin.items[i];
-        if (result->origin_row[column].state != TR_NULL && result->origin_row[column].state != TR_ABSENT)
-            tr_text_print(out, table->columns[column].type, &result->origin_row[column]);
-        tr_buffer_add_char(out, 0);
-    }
-}
-
-static bool has_origin(const tr_result *result)
-{
-    return result && result->table && result->table->origin.count && result->origin_row;
-}
-
-static bool shares_origin(const tr_flow *flow)
-{
-    TR_AUTO(tr_buffer) own = {0}, other = {0};
-    print_origin(&own, flow->input->result);
-    for (size_t i = 0; i < flow->target->flows.count; i++) {
-        const tr_flow *each = flow->target->flows.items[i];
-        if (each == flow || !each->written || !has_origin(each->input->result))
-            continue;
-        other.length = 0;
-        print_origin(&other, each->input->result);
-        if (tr_bytes_order(tr_buffer_bytes(&own), tr_buffer_bytes(&other)) == 0)
-            return true;
-    }
-    return false;
-}
-
-/* Whether a merged table gets the flow's rows a second time, under the origin that their table's new name gives them.
- */
-static bool returns_as(const tr_output *o, const tr_flow *flow, const tr_table *new_name)
-{
-    TR_AUTO(tr_arena) arena = {0};
-    const tr_definition *definition = o->setup.definition;
-    const tr_table *destinations;
-    size_t count = 0;
-    tr_error said_later;
-    if (!new_name || !tr_sink_table_is_merged(flow->target) || !has_origin(flow->input->result) ||
-        tr_plan_excludes(definition, new_name) ||
-        tr_router_apply(&definition->routes, new_name, &arena, &destinations, &count, &said_later) < 0)
-        return false;
-    for (size_t i = 0; i < count; i++)
-        if (tr_same(destinations[i].full_name, flow->target->name->full_name))
-            return !shares_origin(flow);
-    return false;
 }
 
 static int take_drop(tr_output *o, tr_flow *flow, const tr_change *event, tr_error *error)
@@ -389,16 +342,35 @@ static int take_drop(tr_output *o, tr_flow *flow, const tr_change *event, tr_err
                        "%s was dropped, and pipeline.schema.change.behavior is exception; set it to evolve, lenient or "
                        "ignore to go on",
                        name);
-    bool moves = dropped && applies_truncate(o, flow) && returns_as(o, flow, event->new_name);
     bool marks = flow->target->keeping && tr_sink_table_is_merged(flow->target);
-    if ((wanted || moves) && (marks || !tr_flow_keeps_rows(flow)))
+    if (wanted && (marks || !tr_flow_keeps_rows(flow)))
         TR_TRY(remove_rows(o, flow, event, error));
     else if (dropped)
-        tr_log(TR_LOG_WARNING, "%s is gone from the source; its rows stay at the sink", name);
+        tr_log(TR_LOG_WARNING, "%s is gone from the source; its rows stay at the sink%s", name,
+               event->new_name && flow->origins.count ? ", unless it is copied there under its new name" : "");
     flow->fitted = NULL;
     tr_flow_move(o->flows, flow, TR_ON_DETACHED, TR_CAUSE_GONE,
                  event->flags & TR_DROP_DESELECTED ? "the source's tables no longer match it"
                                                    : "its table is gone from the source");
+    TR_TRY(tr_origins_follow_rename(o, flow, event, error));
+    return tr_keys_release(o, flow, error);
+}
+
+/* A renamed table may yet take its sink table over, with the ledger. So that stays until the table is dropped. */
+static int release_ledgers(tr_output *o, const tr_input *dropped, tr_error *error)
+{
+    uint64_t id = 0;
+    for (size_t i = 0; i < dropped->flows.count; i++) {
+        tr_flow *flow = dropped->flows.items[i];
+        id = flow->cause == TR_CAUSE_GONE && flow->schema ? flow->schema->id : id;
+        TR_TRY(tr_stamping_release(o, flow, error));
+    }
+    TR_MAP_EACH (entry, &o->flows->inputs) {
+        const tr_flow_list flows = ((const tr_input *)entry->value)->flows;
+        for (size_t i = 0; id && i < flows.count; i++)
+            if (flows.items[i]->state == TR_FLOW_DETACHED && flows.items[i]->schema && flows.items[i]->schema->id == id)
+                TR_TRY(tr_stamping_release(o, flows.items[i], error));
+    }
     return 0;
 }
 
@@ -463,5 +435,6 @@ int tr_output_take_event(tr_output *o, const tr_change *event, tr_error *error)
             take_event(o, flow, event, error) < 0)
             return tr_output_blame(o, flow, flow->target, error);
     }
-    return 0;
+    bool is_gone = event->op == TR_DROP_TABLE && !event->flags && !event->new_name;
+    return is_gone ? release_ledgers(o, input, error) : 0;
 }

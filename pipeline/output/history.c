@@ -28,6 +28,7 @@ static bool began_in(const tr_ledger_entry *entry, tr_moment moment)
 static tr_moment next_moment(const tr_stamping *self, const tr_ledger_entry *entry, tr_moment moment)
 {
     tr_ledger_header *header = &self->ledger->header;
+    moment.time_us = TR_MAX(moment.time_us, header->floor_us);
     if (entry->epoch)
         moment.time_us = TR_MAX(moment.time_us, entry->since.time_us + entry->live);
     if (moment.time_us > header->latest.time_us)
@@ -213,6 +214,12 @@ int tr_history_take(const tr_stamping *self, tr_error *error)
         tr_stamping whole = *self;
         whole.change = &(tr_change){.table = change->table, .provenance = change->provenance, .offset = change->offset};
         tr_stamping_mark_all(&whole, TR_VALID_TO, after_all(self, self->moment).time_us);
+    }
+    /* A table is back, and the ledger no longer knows which of its versions are current. */
+    if (change->op == TR_SNAPSHOT_BEGIN && header->emptied) {
+        header->floor_us = after_all(self, (tr_moment){self->moment.time_us}).time_us;
+        header->emptied = false;
+        tr_stamping_mark_all(self, TR_VALID_TO, header->floor_us);
     }
     if (tr_op_is_row(change->op))
         return take_row(self, error);

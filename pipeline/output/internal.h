@@ -54,6 +54,8 @@ struct tr_output {
 
 /* For on-error: pause-table. Blames the flow, or with none its sink table, unless the sink failed. Returns -1. */
 int tr_output_blame(const tr_output *output, const tr_flow *flow, const tr_sink_table *target, const tr_error *error);
+/* Fits a row of the flow's input, which may be NULL, to its sink table. Cells that it lacks are absent. */
+int tr_output_fit_row(tr_output *output, const tr_flow *flow, const tr_value *row, tr_value **fitted, tr_error *error);
 
 /* queue.c */
 
@@ -75,9 +77,25 @@ int tr_keys_take_row(tr_output *output, tr_flow *flow, const tr_change *change, 
                      tr_error *error);
 /* The flow's rows are gone, or are to be sent again. */
 int tr_keys_forget(tr_output *output, tr_flow *flow, tr_error *error);
+/* Frees the index of a sink table that no flow writes to any more. */
+int tr_keys_release(tr_output *output, tr_flow *flow, tr_error *error);
+
+/* origins.c */
+
+/* The flow has just been fitted. */
+void tr_origins_note(tr_output *output, tr_flow *flow);
+/* Before a snapshot from its start: empties the origins that a merged table has its rows under, bar the present one. */
+int tr_origins_begin_snapshot(tr_output *output, tr_flow *flow, const tr_change *event, tr_error *error);
+void tr_origins_end_snapshot(tr_flow *flow);
+/* For a flow that `drop` has detached: the same, if its table's snapshot under the new name has begun already. */
+int tr_origins_follow_rename(tr_output *output, tr_flow *flow, const tr_change *drop, tr_error *error);
+/* Queues a TRUNCATE for each of the flow's origins, and returns how many. */
+int tr_origins_truncate(tr_output *output, tr_flow *flow, const tr_change *event);
 
 /* sink_tables.c */
 
+/* Gives a sink table its shape, and has the sink told of it unless it has been in this session. */
+void tr_output_define_table(tr_output *output, tr_sink_table *target, const tr_table *shape);
 /* Creates or alters the flow's sink table, so that it fits the latest version of the input. */
 int tr_output_fit_table(tr_output *output, tr_flow *flow, bool snapshot_follows, tr_error *error);
 /* Whether fitting would give the sink table a column whose values the rows that it has of this flow lack. */
@@ -94,6 +112,8 @@ void tr_stamping_take(tr_output *output, tr_flow *flow, const tr_change *change)
 int tr_stamping_alter(tr_output *output, tr_sink_table *target, const tr_alteration *step, tr_error *error);
 /* Gives a flow the ledger of the one whose rows it takes over. The caller touches both. */
 int tr_stamping_take_over(tr_output *output, tr_flow *flow, tr_flow *other, tr_error *error);
+/* Frees the rows in the ledger of a flow whose table is gone. */
+int tr_stamping_release(tr_output *output, tr_flow *flow, tr_error *error);
 /* Drops the ledgers of a sink table. */
 int tr_stamping_forget(tr_output *output, tr_sink_table *target, tr_error *error);
 int tr_stamping_save(tr_output *output, tr_error *error);

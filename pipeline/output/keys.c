@@ -135,6 +135,14 @@ int tr_keys_forget(tr_output *o, tr_flow *flow, tr_error *error)
     return tr_sink_table_is_merged(target) ? 0 : tr_local_state_renew(o->state, &target->generation, error);
 }
 
+int tr_keys_release(tr_output *o, tr_flow *flow, tr_error *error)
+{
+    for (size_t i = 0; i < flow->target->flows.count; i++)
+        if (flow->target->flows.items[i]->state != TR_FLOW_DETACHED)
+            return 0;
+    return drop_index(o, flow, error);
+}
+
 /* Equal values give equal texts. Returns false if a cell is absent. */
 static bool add_values(tr_output *o, tr_buffer *out, const tr_table *table, const tr_value *row)
 {

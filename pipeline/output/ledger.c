@@ -50,7 +50,8 @@ static const char *unpack_string(tr_bytes *in, tr_arena *arena)
 #define HEADER_FIELDS(h)                                                                                               \
     {                                                                                                                  \
         &(h).epoch, &(h).first_live_epoch, &(h).earlier_live_epoch, &(h).expired.time_us, &(h).expired.transaction,    \
-            &(h).latest.time_us, &(h).latest.transaction, &(h).last_transaction, &(h).snapshot_us, &(h).position       \
+            &(h).latest.time_us, &(h).latest.transaction, &(h).last_transaction, &(h).snapshot_us, &(h).position,      \
+            &(h).emptied, &(h).floor_us                                                                                \
     }
 
 int tr_ledger_open(tr_local_state *state, int64_t generation, tr_ledger **ledger, tr_error *error)
@@ -343,6 +344,12 @@ void tr_ledger_expire(tr_ledger *self, tr_moment moment)
     header->first_live_epoch = header->epoch;
     header->expired = moment;
     self->unsaved = true;
+}
+
+int tr_ledger_empty(tr_ledger *self, tr_local_state *state, tr_error *error)
+{
+    self->header.emptied = self->unsaved = true;
+    return tr_local_state_renew(state, &self->generation, error);
 }
 
 /* Schema changes */

@@ -35,6 +35,8 @@ typedef struct {
     int64_t last_transaction;
     int64_t snapshot_us; /* the time of the snapshot that is under way or was interrupted, or 0 */
     int64_t position;    /* the last that was given to a change */
+    int64_t emptied;     /* 1 if the sink table has current rows that tr_ledger_empty has forgotten */
+    int64_t floor_us;    /* when the last of those were ended, so that no version may begin earlier */
 } tr_ledger_header;
 
 typedef struct {
@@ -60,6 +62,8 @@ int tr_ledger_open(tr_local_state *state, int64_t generation, tr_ledger **ledger
 void tr_ledger_use(tr_ledger *ledger, const tr_table *shape);
 /* Follows a step that the sink has made. A change of the key gives the ledger a new generation. */
 int tr_ledger_alter(tr_ledger *ledger, tr_local_state *state, const tr_alteration *step, tr_error *error);
+/* Forgets the entries, and keeps the header. This gives the ledger a new generation. */
+int tr_ledger_empty(tr_ledger *ledger, tr_local_state *state, tr_error *error);
 /* Before a commit. */
 int tr_ledger_save(tr_ledger *ledger, tr_error *error);
 void tr_ledger_close(tr_ledger *ledger);

@@ -21,6 +21,12 @@ int tr_output_blame(const tr_output *o, const tr_flow *flow, const tr_sink_table
     return -1;
 }
 
+int tr_output_fit_row(tr_output *o, const tr_flow *flow, const tr_value *row, tr_value **fitted, tr_error *error)
+{
+    tr_fit fit = tr_fit_make(flow->fitted->table, flow->target->shape, &o->cells);
+    return tr_fit_row(&fit, row, TR_ABSENT, &o->cells, &o->scratch, fitted, error);
+}
+
 /* Returns 0 if the change became a dead letter. */
 static int fit_change(tr_output *o, const tr_flow *flow, const tr_fit *fit, const tr_change *change, tr_change *out,
                       tr_error *error)

@@ -32,7 +32,7 @@ static int take_step(void *context, const tr_alteration *step, tr_error *error)
     return self->flush_failed ? tr_fail(error, TR_STOPPED, "stopped") : alter(self->output, self->target, step, error);
 }
 
-static void set_shape(tr_output *o, tr_sink_table *target, const tr_table *shape)
+void tr_output_define_table(tr_output *o, tr_sink_table *target, const tr_table *shape)
 {
     bool differs = shape != target->shape || (target->defined && !target->stamped), altered = target->defined;
     o->flows->unsaved |= differs;
@@ -136,8 +136,9 @@ int tr_output_fit_table(tr_output *o, tr_flow *flow, bool snapshot_follows, tr_e
     flow->key_recipe = result->key_recipe;
     flow->fitted = result;
     flow->edited = false;
+    tr_origins_note(o, flow);
     flow->written |= !snapshot_follows;
-    set_shape(o, target, shape);
+    tr_output_define_table(o, target, shape);
     return tr_keys_review(o, flow, error);
 }
 

@@ -238,6 +238,18 @@ int tr_stamping_alter(tr_output *o, tr_sink_table *target, const tr_alteration *
     return made;
 }
 
+int tr_stamping_release(tr_output *o, tr_flow *flow, tr_error *error)
+{
+    tr_ledger *ledger;
+    if (!flow->ledger)
+        return 0;
+    TR_TRY(open_ledger(o, flow, &ledger, error));
+    TR_TRY(tr_ledger_empty(ledger, o->setup.state->state, error));
+    flow->ledger = ledger->generation;
+    tr_flow_touch(o->flows, flow);
+    return 0;
+}
+
 int tr_stamping_forget(tr_output *o, tr_sink_table *target, tr_error *error)
 {
     for (size_t i = 0; i < target->flows.count; i++)

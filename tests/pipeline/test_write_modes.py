@@ -1,6 +1,7 @@
 """write-mode soft-delete, history and append, from PostgreSQL into each kind of SQL sink."""
 
 import itertools
+import json
 import shutil
 import sqlite3
 from contextlib import closing
@@ -163,6 +164,31 @@ def test_a_renamed_table_takes_its_history_along(start):
     job = start("history", rule=rule, route=[{"source-table": "public.(t|u)", "sink-table": "public.kept"}])
     job.apply("alter table t rename to u", "update u set n = 11 where id = 1")
     assert job.versions(table="kept") == {2: [10, 11], 4: [20]}
+
+
+@pytest.mark.parametrize("mode, key", [("history", "id"), ("append", "id"), ("mirror", "n")])
+def test_a_dropped_table_leaves_no_rows_in_the_local_state(start, mode, key):
+    def state_bytes():
+        job.apply("update other set n = n + 1")
+        status = json.loads(job.made.call("status", "--json").stdout)
+        return status["metrics"]["tailrace_view_state_bytes"][0]["value"]
+
+    rows = "create table t(id int primary key, n int); alter table t replica identity full;"
+    rows += "insert into t select g, g from generate_series(1, {}) g"
+    rules = [
+        {"source-table": "public.t", "write-mode": mode, "primary-keys": key, "optional": True},
+        {"source-table": "public.other", "write-mode": "append"},
+    ]
+    other = "; create table other(id int primary key, n int); insert into other values (1, 1)"
+    job = start(mode, rows.format(500) + other, transform=rules)
+    full = state_bytes()
+    job.apply("drop table t")
+    assert state_bytes() < full / 10
+    job.apply(rows.format(1))
+    if mode == "append":
+        assert job.changes()[-2:] == [("truncate", None, None), ("read", 1, 1)]
+    else:
+        assert job.query("select id from t" + " where _valid_to is null" * (mode == "history")) == [(1,)]
 
 
 def test_history_of_a_deferrable_key(start):
