@@ -63,6 +63,13 @@ static void change_wish(int index)
         w->keyed_by_code = !w->keyed_by_code;
 }
 
+static view_wish any_view(int index)
+{
+    int other = with(WITH_JOINS) && !one_in(6) ? any_table() : -1;
+    return other < 0 ? (view_wish){(view_kind)roll(INNER_JOIN), index, index}
+                     : (view_wish){(view_kind)(INNER_JOIN + roll(VIEW_KINDS - INNER_JOIN)), index, other};
+}
+
 static void change_something(void)
 {
     int index = any_table(), choice = roll(8);
@@ -72,11 +79,12 @@ static void change_something(void)
     else if (choice == 1 && with(WITH_SETTINGS))
         s->on_rule_change = roll(3);
     else if (choice == 2 && with(WITH_VIEWS) && index >= 0)
-        s->views[roll(VIEWS)] = (view_wish){(view_kind)roll(VIEW_KINDS), index};
+        s->views[roll(VIEWS)] = any_view(index);
     else if (index >= 0)
         change_wish(index);
     for (view_wish *view = s->views; choice == 2 && view < s->views + VIEWS; view++)
-        if (view->table == index && view->kind != TOTAL && !version_of(index)->keyless && one_in(2))
+        if (view->table == index && view->kind != TOTAL && !version_of(index)->keyless &&
+            !version_of(view->other)->keyless && one_in(2))
             view->keeping = any_keeping();
 }
 
@@ -93,6 +101,8 @@ void choose_first_wishes(void)
     /* Shards whose keys may collide. */
     for (int i = 0; with(WITH_MERGES) && with(WITH_DUPLICATE_KEYS) && i < world.table_count; i++)
         wishes.tables[i].route = version_of(i)->keyless ? OWN_NAME : MERGED;
+    if (with(WITH_JOINS))
+        wishes.settings.views[0] = any_view(0);
     for (int left = roll(16); left; left--)
         change_something();
     update_file();

@@ -39,18 +39,42 @@ static void add_rule(tr_buffer *out, const wish *w, const version *v)
                          tr_buffer_string(&items), tr_buffer_string(&keys));
 }
 
-bool view_is_possible(view_wish view)
+static bool is_sent_whole(int index)
 {
-    const wish *w = &wishes.tables[view.table];
-    return view.kind && world.tables[view.table].exists && version_of(view.table)->whole_old_rows &&
-           w->exclusion != EXCLUDED_AT_SOURCE && w->mode != TR_APPEND_ONLY;
+    const wish *w = &wishes.tables[index];
+    return world.tables[index].exists && w->exclusion != EXCLUDED_AT_SOURCE && w->mode != TR_APPEND_ONLY;
 }
 
-static void add_view(tr_buffer *out, int number, view_wish view)
+bool view_is_possible(view_wish view)
+{
+    return view.kind && is_sent_whole(view.table) &&
+           (view_is_graph(view) ? is_sent_whole(view.other) : version_of(view.table)->whole_old_rows);
+}
+
+static void add_graph(tr_buffer *out, view_wish view)
+{
+    const version *a = version_of(view.table), *b = version_of(view.other);
+    const char *group = a->columns[GROUP].name, *score = a->columns[SCORE].name;
+    if (view.kind == NOT_IN) {
+        tr_buffer_printf(out, "* FROM public.t%d WHERE %s NOT IN (SELECT b.%s FROM public.t%d b WHERE b.%s > 0)",
+                         a->name, score, b->columns[SCORE].name, b->name, b->columns[GROUP].name);
+        return;
+    }
+    if (view.kind == JOINED_SUMS)
+        tr_buffer_printf(out, "a.%s AS label, count(*) AS n, sum(b.%s) AS result", group, b->columns[SCORE].name);
+    else
+        tr_buffer_printf(out, "a.*, b.%s AS other_id, b.large AS other_large", b->columns[ID].name);
+    tr_buffer_printf(out, " FROM public.t%d a %sJOIN public.t%d b ON a.%s = b.%s", a->name,
+                     view.kind == LEFT_JOIN ? "LEFT " : "", b->name, view.kind == LEFT_JOIN ? score : group,
+                     b->columns[GROUP].name);
+    if (view.kind == JOINED_SUMS)
+        tr_buffer_printf(out, " GROUP BY a.%s", group);
+}
+
+static void add_block(tr_buffer *out, view_wish view)
 {
     const version *v = version_of(view.table);
     const char *group = v->columns[GROUP].name, *score = v->columns[SCORE].name;
-    tr_buffer_printf(out, "  - {name: views.v%d, query: 'SELECT ", number);
     if (view.kind <= BY_CODE)
         tr_buffer_add_string(out, "*");
     else if (view.kind == TOTAL)
@@ -63,6 +87,13 @@ static void add_view(tr_buffer *out, int number, view_wish view)
         tr_buffer_printf(out, " WHERE %s > 0", group);
     else if (view.kind == SUMS || view.kind == GREATEST)
         tr_buffer_printf(out, " GROUP BY %s", group);
+}
+
+static void add_view(tr_buffer *out, int number, view_wish view)
+{
+    const version *v = version_of(view.table);
+    tr_buffer_printf(out, "  - {name: views.v%d, query: 'SELECT ", number);
+    (view_is_graph(view) ? add_graph : add_block)(out, view);
     tr_buffer_printf(out, "', write-mode: %s%s%s}\n", tr_keeping_names[view.keeping],
                      view.kind == BY_CODE ? ", primary-keys: " : "", view.kind == BY_CODE ? v->columns[CODE].name : "");
 }

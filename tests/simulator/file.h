@@ -12,7 +12,21 @@ typedef enum { UNMASKED, MASKED, LEFT_OUT } masking;
 typedef enum { INCLUDED, EXCLUDED_AT_SOURCE, EXCLUDED_AT_SINK } exclusion;
 typedef enum { OWN_NAME, OTHER_NAME, MERGED_WITH_ORIGIN, MERGED } routing;
 typedef enum { BY_DEFAULT, EVOLVE, TRY_EVOLVE, LENIENT, IGNORE, EXCEPTION, BEHAVIORS } behavior;
-typedef enum { NO_VIEW, ALL_COLUMNS, SOME_ROWS, BY_CODE, SUMS, GREATEST, TOTAL, VIEW_KINDS } view_kind;
+typedef enum {
+    NO_VIEW,
+    ALL_COLUMNS,
+    SOME_ROWS,
+    BY_CODE,
+    SUMS,
+    GREATEST,
+    TOTAL,
+    /* These read a second table, which may be the same one. */
+    INNER_JOIN,
+    LEFT_JOIN,
+    NOT_IN,
+    JOINED_SUMS,
+    VIEW_KINDS
+} view_kind;
 
 typedef struct {
     masking mask;
@@ -27,9 +41,20 @@ typedef struct {
 
 typedef struct {
     view_kind kind;
-    int table;
+    int table, other;
     tr_keeping keeping;
 } view_wish;
+
+static inline bool view_is_graph(view_wish view)
+{
+    return view.kind >= INNER_JOIN;
+}
+
+/* Whether it has its first table's `*`. */
+static inline bool view_has_star(view_wish view)
+{
+    return view.kind <= BY_CODE || (view_is_graph(view) && view.kind != JOINED_SUMS);
+}
 
 enum { VIEWS = 2 };
 

@@ -4,7 +4,8 @@
  *   simulator FIRST [COUNT]   runs so many seeds, and prints the steps of each one that fails
  *   simulator FIRST aloud     runs one, with the pipeline's log and all that the sink is sent
  *
- * Seeds from 1000000 on dwell on history and append tables, and on copies that begin again.
+ * Seeds from 1000000 on dwell on history and append tables, and on copies that begin again. Those from 2000000 on
+ * have views with joins and subqueries, and some have foreign keys at the sink.
  */
 #include <inttypes.h>
 #include <signal.h>
@@ -26,7 +27,7 @@
 #include "tests/simulator/store.h"
 #include "tests/simulator/story.h"
 
-enum { STEPS = 60, MOST_TRIES = 24, FIRST_RESTLESS_SEED = 1000000 };
+enum { STEPS = 60, MOST_TRIES = 24, FIRST_RESTLESS_SEED = 1000000, FIRST_JOINING_SEED = 2000000 };
 
 const tr_source_type *const tr_source_types[] = {&world_source, NULL};
 const tr_sink_type *const tr_sink_types[] = {&database_sink, &log_sink, NULL};
@@ -237,7 +238,9 @@ static bool run_seed(uint64_t seed, bool aloud)
     features = 0;
     for (feature f = 0; f < FEATURES; f++)
         features |= (unsigned)(f == WITH_LOG || f == WITH_DUPLICATE_KEYS ? one_in(4) : !one_in(sparseness)) << f;
-    if (seed >= FIRST_RESTLESS_SEED)
+    if (seed >= FIRST_JOINING_SEED)
+        features |= 1U << WITH_VIEWS | 1U << WITH_JOINS | (unsigned)one_in(3) << WITH_REFERENCES;
+    if (seed >= FIRST_RESTLESS_SEED && (seed < FIRST_JOINING_SEED || one_in(4)))
         features = (features & ~(1U << WITH_LOG)) | 1U << WITH_WRITE_MODES | 1U << WITH_RESTLESS_COPIES;
     create_first_tables();
     choose_first_wishes();

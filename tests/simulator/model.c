@@ -93,20 +93,20 @@ void model_note_rebuild(int index)
     if (w->route != MERGED_WITH_ORIGIN)
         *surplus_of(file.targets[version_of(index)->name]) = NOTHING;
     for (int i = 0; i < VIEWS; i++)
-        if (s->views[i].kind && s->views[i].table == index)
+        if (s->views[i].kind && (s->views[i].table == index || s->views[i].other == index))
             *surplus_of(view_name(i)) = NOTHING;
 }
 
 /* Rows that the sink must have. Only the cells that are listed count. */
 typedef struct {
-    tr_pair cells[ROLES + 1];
+    tr_pair cells[ROLES + 2];
     size_t count;
 } wanted_row;
 
 typedef struct {
     const char *target, *origin;
     bool soft_deletes;
-    wanted_row rows[MOST_ROWS];
+    wanted_row rows[MOST_ROWS * MOST_ROWS];
     int count;
 } wanted_rows;
 
@@ -208,14 +208,83 @@ static void want_group(wanted_rows *wanted, view_wish view, int32_t group)
                          view.kind == TOTAL ? 2 : 3};
 }
 
-static wanted_rows want_view(int number)
+static void want_star(wanted_rows *wanted, view_wish view, const row *r)
+{
+    want_row(wanted, view.table, r, wishes.tables[view.table].mask ? LEFT_OUT : UNMASKED);
+}
+
+/* `b` may be NULL. */
+static void want_pair(wanted_rows *wanted, view_wish view, const row *a, const row *b)
+{
+    want_star(wanted, view, a);
+    wanted_row *out = &wanted->rows[wanted->count - 1];
+    out->cells[out->count++] = (tr_pair){"other_id", b ? number_text(b->cells[ID]) : NULL};
+    out->cells[out->count++] = (tr_pair){"other_large", b ? intern("x~%d", b->cells[LARGE]) : NULL};
+}
+
+static bool joins(view_wish view, const row *a, const row *b)
+{
+    return b->cells[GROUP] != NO_VALUE && b->cells[GROUP] == a->cells[view.kind == LEFT_JOIN ? SCORE : GROUP];
+}
+
+/* NOT IN is not true where a NULL leaves it open. */
+static bool rules_out(const row *a, const row *b)
+{
+    return b->cells[GROUP] > 0 &&
+           (a->cells[SCORE] == NO_VALUE || b->cells[SCORE] == NO_VALUE || a->cells[SCORE] == b->cells[SCORE]);
+}
+
+static void want_joined(wanted_rows *wanted, view_wish view, const row *a)
+{
+    const table *other = &world.tables[view.other];
+    bool matched = false;
+    for (const row *b = other->rows; b < other->rows + other->row_count; b++) {
+        bool match = view.kind == NOT_IN ? rules_out(a, b) : joins(view, a, b);
+        if (match && view.kind != NOT_IN)
+            want_pair(wanted, view, a, b);
+        matched |= match;
+    }
+    if (!matched && view.kind == LEFT_JOIN)
+        want_pair(wanted, view, a, NULL);
+    if (!matched && view.kind == NOT_IN)
+        want_star(wanted, view, a);
+}
+
+static void want_joined_group(wanted_rows *wanted, view_wish view, int32_t group)
+{
+    const table *t = &world.tables[view.table], *other = &world.tables[view.other];
+    int64_t count = 0, sum = NO_VALUE;
+    for (const row *a = t->rows; a < t->rows + t->row_count; a++)
+        for (const row *b = other->rows; a->cells[GROUP] == group && b < other->rows + other->row_count; b++) {
+            count += joins(view, a, b);
+            if (joins(view, a, b) && b->cells[SCORE] != NO_VALUE)
+                sum = TR_MAX(sum, 0) + b->cells[SCORE];
+        }
+    if (count)
+        wanted->rows[wanted->count++] =
+            (wanted_row){{{"n", number_text(count)}, {"result", number_text(sum)}, {"label", number_text(group)}}, 3};
+}
+
+static wanted_rows want_graph(int number)
+{
+    view_wish view = file.settings.views[number];
+    const table *t = &world.tables[view.table];
+    wanted_rows wanted = {view_name(number)};
+    for (int at = 0; view_has_star(view) && at < t->row_count; at++)
+        want_joined(&wanted, view, &t->rows[at]);
+    for (int32_t group = 0; !view_has_star(view) && group < 3; group++)
+        want_joined_group(&wanted, view, group);
+    return wanted;
+}
+
+static wanted_rows want_block(int number)
 {
     view_wish view = file.settings.views[number];
     const table *t = &world.tables[view.table];
     wanted_rows wanted = {view_name(number)};
     for (const row *r = t->rows; view.kind <= BY_CODE && r < t->rows + t->row_count; r++)
         if (view.kind != SOME_ROWS || r->cells[GROUP] > 0)
-            want_row(&wanted, view.table, r, wishes.tables[view.table].mask ? LEFT_OUT : UNMASKED);
+            want_star(&wanted, view, r);
     for (int32_t group = NO_VALUE; view.kind > BY_CODE && group < (view.kind == TOTAL ? 0 : 3); group++)
         want_group(&wanted, view, group);
     return wanted;
@@ -254,8 +323,8 @@ void model_compare(bool some_paused)
             all[count++] = want_table(i);
     for (int i = 0; i < VIEWS; i++) {
         view_wish view = file.settings.views[i];
-        if (view.kind > BY_CODE || (view.kind && !model.doubts[view.table].rows))
-            all[count++] = want_view(i);
+        if (view.kind && (!view_has_star(view) || !model.doubts[view.table].rows))
+            all[count++] = view_is_graph(view) ? want_graph(i) : want_block(i);
     }
     count = some_paused ? keep_unpaused(all, count) : count;
     replica_copy(&rest, &delivered);

@@ -3,6 +3,7 @@
 #include "connectors/common/sql_sink/staging.h"
 #include "tests/simulator/dice.h"
 #include "tests/simulator/promises.h"
+#include "tests/simulator/steps.h"
 #include "tests/simulator/story.h"
 
 replica delivered;
@@ -120,6 +121,11 @@ static int merge(TR_UNUSED tr_database *self, const tr_staging *const *stagings,
     return 0;
 }
 
+static int has_references(TR_UNUSED tr_database *self, TR_UNUSED const tr_table *shape, TR_UNUSED tr_error *error)
+{
+    return with(WITH_REFERENCES);
+}
+
 /* It commits by itself, and is seen to have done so a little later. */
 static int polls_left;
 
@@ -235,13 +241,16 @@ static tr_sink *create(TR_UNUSED const void *config, const tr_node *block, const
                                               merge,
                                               create_staging,
                                               drop_staging,
+                                              .has_references = has_references,
                                               .can_merge_apart = can_merge_apart,
                                               .start_merge = start_merge,
                                               .await_merge = await_merge};
     tr_database *self = tr_alloc(sizeof *self);
     bool is_log = tr_same(tr_node_get(block, "type")->text, log_sink.name);
-    *self = (tr_database){
-        {is_log ? &log_sink : &database_sink, .holds_rows = !is_log, .says_snapshots = is_log}, &engine, host};
+    *self = (tr_database){{is_log ? &log_sink : &database_sink, .holds_rows = !is_log, .says_snapshots = is_log,
+                           .checks_references = !is_log && with(WITH_REFERENCES)},
+                          &engine,
+                          host};
     return &self->sink;
 }
 

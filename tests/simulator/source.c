@@ -327,7 +327,9 @@ static int reconcile_table(reader *self, tracked *t)
         if (state_of(t) == TR_TABLE_LIVE)
             TR_TRY(declare(self, t, FOR_DROP));
         tell_detail("source: t%d is gone", t->name);
-        add_event(self, t, TR_DROP_TABLE, 0);
+        int itself = world_with_id(version_at(t->progress.version)->id);
+        bool renamed = itself >= 0 && is_selected(version_of(itself)->name);
+        add_event(self, t, TR_DROP_TABLE, 0)->new_name = renamed ? name_of(self, version_of(itself)->name) : NULL;
         t->declared = NULL;
         set_state(self, t, TR_TABLE_GONE);
         return 0;

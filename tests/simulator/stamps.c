@@ -75,7 +75,8 @@ static bool supersedes(const tr_table *shape, const replica_table *t, const repl
         return same_origin(t, change, r);
     if (tr_same(op, "delete") && past.rekeyed && shape->key.count)
         return same_values(t, change, r);
-    bool same_note = note && note == replica_cell(t, r, "note") && same_origin(t, change, r);
+    bool same_note = note && note == replica_cell(t, r, "note") && same_origin(t, change, r) &&
+                     replica_cell(t, change, "other_id") == replica_cell(t, r, "other_id");
     return ((past.rekeyed || !shape->key.count) && same_note) || replica_same_row(shape, t, change, t, r);
 }
 

@@ -25,8 +25,10 @@ typedef enum {
     WITH_WRITE_MODES,
     WITH_PAUSES,
     FEATURES,
-    /* Not left to chance: history and append tables, whose copies are frequent and often begin again. */
-    WITH_RESTLESS_COPIES = FEATURES
+    /* The rest go by the seed's range. */
+    WITH_RESTLESS_COPIES = FEATURES, /* history and append tables, whose copies are frequent and often begin again */
+    WITH_JOINS,                      /* views that take a graph */
+    WITH_REFERENCES,                 /* the sink's tables have foreign keys, so a first copy is staged too */
 } feature;
 
 extern unsigned features;

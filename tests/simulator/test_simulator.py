@@ -15,7 +15,7 @@ def simulate(*arguments):
     return done
 
 
-@pytest.mark.parametrize("first", [pytest.param(1, marks=pytest.mark.threads), *range(1 + SEEDS, 4 * SEEDS, SEEDS)])
+@pytest.mark.parametrize("first", [pytest.param(1, marks=pytest.mark.threads), 1 + SEEDS, 1000001, 2000001])
 def test_the_sink_equals_the_model(first):
     assert simulate(first, SEEDS).stdout.startswith(f"{SEEDS} seeds, 0 failed")
 
@@ -40,6 +40,7 @@ def test_a_seed_replays_exactly(seed):
         pytest.param(1000205, id="a history is taken over, and changes in a later run"),
         pytest.param(1000226, id="the sink loses a copy that was to replace a history"),
         pytest.param(1000711, id="a table is merged with another amid its first copy"),
+        pytest.param(1000866, id="a table is renamed amid its copy, and returns to a merged table"),
         pytest.param(1001209, id="a row swaps its key with one that the copy has read"),
         pytest.param(1001698, id="a table is attached to a masked one and detached again"),
     ],
