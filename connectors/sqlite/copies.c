@@ -126,11 +126,12 @@ static char *surplus(const tr_sqlite_target *target, const char *one, const char
         tr_buffer_printf(&cells, " COLLATE BINARY AS c%u", column);
         tr_buffer_printf(&names, "%sc%u", names.length ? ", " : "", column);
     }
+    const char *rowid = tr_sqlite_rowid_name(target->table);
     /* The other's rows sort first, so that the running sum turns positive once they are used up. */
     tr_buffer_printf(&sql,
-                     "_rowid_ IN (SELECT id FROM (SELECT id, sum(weight) OVER (PARTITION BY %s ORDER BY weight"
-                     " ROWS UNBOUNDED PRECEDING) AS excess FROM (SELECT _rowid_ AS id, 1 AS weight%s FROM ",
-                     tr_buffer_string(&names), tr_buffer_string(&cells));
+                     "%s IN (SELECT id FROM (SELECT id, sum(weight) OVER (PARTITION BY %s ORDER BY weight"
+                     " ROWS UNBOUNDED PRECEDING) AS excess FROM (SELECT %s AS id, 1 AS weight%s FROM ",
+                     rowid, tr_buffer_string(&names), rowid, tr_buffer_string(&cells));
     tr_sqlite_add_name(&sql, one);
     tr_buffer_printf(&sql, " UNION ALL SELECT NULL, -1%s FROM ", tr_buffer_string(&cells));
     tr_sqlite_add_name(&sql, other);

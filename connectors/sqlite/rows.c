@@ -67,7 +67,8 @@ static void add_old_match(tr_buffer *sql, const row_change *self)
         add_key_match(sql, self, true);
         return;
     }
-    tr_buffer_add_string(sql, "_rowid_ = (SELECT _rowid_ FROM ");
+    const char *rowid = tr_sqlite_rowid_name(table);
+    tr_buffer_printf(sql, "%s = (SELECT %s FROM ", rowid, rowid);
     tr_sqlite_add_name(sql, self->target->relation.name);
     tr_buffer_add_string(sql, " WHERE ");
     /* Of two rows that share a deferrable key for now, the one that equals the old row. */

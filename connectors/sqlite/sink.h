@@ -88,6 +88,8 @@ const char *tr_sqlite_name_of(const tr_table *table, tr_arena *arena);
 const char *tr_sqlite_place_of(tr_sqlite_writer *self, const tr_table *table);
 /* Fails for names that SQLite cannot tell apart, or that are its own or the sink's. */
 int tr_sqlite_check_names(tr_sqlite_writer *self, const tr_table *table, tr_error *error);
+/* One of SQLite's three names for a row's own number that no column of the table hides; NULL if all are. */
+const char *tr_sqlite_rowid_name(const tr_table *table);
 int tr_sqlite_describe(tr_sqlite *sqlite, const char *name, tr_arena *arena, tr_sqlite_relation *relation,
                        tr_error *error);
 /* In any letter case; NULL if there is none. */

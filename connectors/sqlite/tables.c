@@ -28,6 +28,19 @@ static char *folded(tr_arena *arena, const char *name)
     return copy;
 }
 
+const char *tr_sqlite_rowid_name(const tr_table *table)
+{
+    static const char *const names[] = {"_rowid_", "rowid", "oid"};
+    for (size_t i = 0; i < TR_COUNT(names); i++) {
+        bool hidden = false;
+        for (uint32_t column = 0; column < table->column_count; column++)
+            hidden |= strcasecmp(table->columns[column].name, names[i]) == 0;
+        if (!hidden)
+            return names[i];
+    }
+    return NULL;
+}
+
 int tr_sqlite_check_names(tr_sqlite_writer *self, const tr_table *table, tr_error *error)
 {
     TR_AUTO(tr_arena) arena = {0};
@@ -35,6 +48,11 @@ int tr_sqlite_check_names(tr_sqlite_writer *self, const tr_table *table, tr_erro
     if (tr_starts_with(name, "tailrace_") || tr_starts_with(name, "sqlite_"))
         return tr_fail(error, TR_CONFIG,
                        "table %s: names that start with tailrace_ or sqlite_ are reserved; rename it in a route",
+                       table->full_name);
+    if (!tr_sqlite_rowid_name(table))
+        return tr_fail(error, TR_CONFIG,
+                       "table %s: the sink needs one of the names _rowid_, rowid and oid; rename such a column in a "
+                       "projection",
                        table->full_name);
     TR_AUTO(tr_map) seen = {0};
     for (uint32_t i = 0; i < table->column_count; i++) {

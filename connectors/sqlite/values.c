@@ -11,7 +11,7 @@ static int class_of(const tr_type *type)
 {
     if (type->kind == TR_BOOLEAN || tr_kind_is_integer(type->kind))
         return SQLITE_INTEGER;
-    if (type->kind == TR_FLOAT || type->kind == TR_DOUBLE)
+    if (tr_kind_is_float(type->kind))
         return SQLITE_FLOAT;
     return type->kind == TR_BYTES ? SQLITE_BLOB : SQLITE_TEXT;
 }

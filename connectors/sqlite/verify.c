@@ -99,6 +99,7 @@ static int prepare_query(tr_sqlite *sqlite, const tr_table *table, const char *s
             " FROM (SELECT 1 AS tailrace_sign%s FROM %s UNION ALL SELECT -1%s FROM %s) AS x"
             " GROUP BY NULL%s HAVING sum(tailrace_sign)",
             TR_ROW_MISSING, TR_ROW_EXTRA, label, same_key, stand_in, same_key, real, identity);
+    const char *rowid = tr_sqlite_rowid_name(table);
     /* Only the stand-in can be given an index that suits the comparison, so every join looks rows up there. */
     TR_TRY(tr_sqlite_run(sqlite, error, "CREATE INDEX IF NOT EXISTS %s_compared ON %s (%s)", stand_in, stand_in,
                          identity + 1));
@@ -107,11 +108,11 @@ static int prepare_query(tr_sqlite *sqlite, const tr_table *table, const char *s
         "SELECT %d, substr(%s, 3), x.tailrace_differing, 1 FROM (SELECT e.*, substr(%s, 3) AS tailrace_differing"
         " FROM %s AS t CROSS JOIN %s AS e ON true%s) AS x WHERE x.tailrace_differing <> ''"
         " UNION ALL SELECT %d, substr(%s, 3), NULL, 1 FROM %s AS x"
-        " WHERE x._rowid_ NOT IN (SELECT e._rowid_ FROM %s AS t CROSS JOIN %s AS e ON true%s)"
+        " WHERE x.%s NOT IN (SELECT e.%s FROM %s AS t CROSS JOIN %s AS e ON true%s)"
         " UNION ALL SELECT %d, substr(%s, 3), NULL, 1 FROM (SELECT * FROM %s AS t"
         " WHERE NOT EXISTS (SELECT 1 FROM %s AS e WHERE true%s)) AS x",
-        TR_ROW_DIFFERS, label, differing, real, stand_in, same_key, TR_ROW_MISSING, label, stand_in, real, stand_in,
-        same_key, TR_ROW_EXTRA, label, real, stand_in, same_key);
+        TR_ROW_DIFFERS, label, differing, real, stand_in, same_key, TR_ROW_MISSING, label, stand_in, rowid, rowid, real,
+        stand_in, same_key, TR_ROW_EXTRA, label, real, stand_in, same_key);
 }
 
 static int compare_rows(tr_sqlite *sqlite, tr_comparison *comparison, const char *stand_in,

@@ -46,6 +46,16 @@ def test_names_that_differ_only_in_case_are_refused(lite, connect):
     assert [severity for severity, _ in findings["findings"]] == [PROBLEM, PROBLEM]
 
 
+def test_a_column_may_have_a_name_of_the_rowid(lite, connect):
+    table = Table("t", "_ROWID_ INT, v INT")
+    writer = connect(lite)
+    assert writer.inspect(Table("u", "_rowid_ INT, rowid INT, oid INT"))["findings"][0][0] == PROBLEM
+    writer.claim(table)
+    writer.write(table.insert("7", "1"), table.insert("7", "2"), table.delete("7", "1"))
+    writer.commit()
+    expect(lite, "t", (7, 2))
+
+
 def test_the_users_own_table_is_never_made_anew(lite, connect):
     lite.sql("create table t(id int primary key, v int check (v > 0), price decimal(9, 2))")
     before, after = (Table("t", f"id INT, v {type}, price DECIMAL(9,2)", key="id") for type in ("INT", "STRING"))
