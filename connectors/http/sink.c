@@ -48,7 +48,7 @@ typedef struct {
     tr_encoder *encoder;
     tr_signer signer;
     const char *id_prefix; /* tells the ids of two pipelines apart */
-    tr_buffer key;         /* the table's id, a space, and the row's key as JSON */
+    tr_buffer key;         /* the table's name, a space, and the row's key as JSON */
 } http_sink;
 
 extern const tr_sink_type tr_http_sink;
@@ -161,7 +161,7 @@ static bool is_transient(tr_http_request *request)
            request->status == 425;
 }
 
-static int judge_events(http_sink *self, const tr_http_request *request, const tr_item *events, size_t count,
+static int judge_events(http_sink *self, tr_http_request *request, const tr_item *events, size_t count,
                         tr_error *error);
 
 static int post(http_sink *self, const tr_item *events, size_t count, tr_error *error)
@@ -180,8 +180,7 @@ static int post(http_sink *self, const tr_item *events, size_t count, tr_error *
 }
 
 /* A receiver that objects to what it was sent gets each half in turn, until the events at fault stand alone. */
-static int judge_events(http_sink *self, const tr_http_request *request, const tr_item *events, size_t count,
-                        tr_error *error)
+static int judge_events(http_sink *self, tr_http_request *request, const tr_item *events, size_t count, tr_error *error)
 {
     if (request->status / 100 == 2)
         return 0;
@@ -285,8 +284,8 @@ static tr_sink *create(const void *options_read, const tr_node *block, const tr_
          host,
          .login_options = "headers, secret, username and password",
          .limits = {given->most_events, given->most_bytes - 1, given->in_flight}},
-        {"[", ",", "]", .ordered = given->in_flight > 1, .address = address, .is_transient = is_transient,
-         .judge = judge},
+        {"[", ",", "]", .ordered = given->in_flight > 1, .url_is_secret = true, .address = address,
+         .is_transient = is_transient, .judge = judge},
         given,
         .encoder = tr_encoder_create(&encoding, block, host, diagnostics),
     };

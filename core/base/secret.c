@@ -132,3 +132,10 @@ void tr_secret_mask(tr_buffer *out, const char *text)
     pthread_mutex_unlock(&lock);
     repair_utf8(tr_buffer_string(out) + start, out->length - start);
 }
+
+void tr_secret_blot_out(char *text, size_t length, const char *value)
+{
+    size_t size = value ? strlen(value) : 0;
+    for (char *at = text; size && (at = memmem(at, length - (size_t)(at - text), value, size)); at += size)
+        memset(at, '*', size);
+}

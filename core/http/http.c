@@ -3,10 +3,11 @@
 #include <ctype.h>
 #include <strings.h>
 
+#include "core/base/secret.h"
 #include "core/base/utf8.h"
 #include "core/http/curl.h"
 
-enum { DEFAULT_ANSWER_LIMIT = 64 << 20, EXCERPT_LIMIT = 1500, UPLOAD_BUFFER = 512 << 10 };
+enum { DEFAULT_ANSWER_LIMIT = 64 << 20, EXCERPT_LIMIT = 1500, MASKED_BYTES = 64 << 10, UPLOAD_BUFFER = 512 << 10 };
 
 typedef struct tr_http_transfer {
     tr_http_request *request;
@@ -260,12 +261,44 @@ void tr_http_add_escaped(tr_buffer *out, const char *text, size_t length)
     }
 }
 
+/* Blotting out a value such as the 2 of `v=2` would only garble the text. */
+static void blot_out_value(char *text, size_t length, const char *value)
+{
+    enum { SHORTEST_SECRET = 4 };
+    if (value && strlen(value) >= SHORTEST_SECRET)
+        tr_secret_blot_out(text, length, value);
+}
+
+void tr_http_blot_out_headers(char *text, size_t length, const char *const *headers)
+{
+    for (; headers && *headers; headers++) {
+        const char *value = strstr(*headers, ": ");
+        if (!value || strncasecmp(*headers, "Content-Type:", strlen("Content-Type:")) == 0)
+            continue;
+        blot_out_value(text, length, value + 2);
+        blot_out_value(text, length, strrchr(value, ' ') + 1); /* the token after "Bearer" */
+    }
+}
+
+void tr_http_blot_out_url(char *text, size_t length, const char *url)
+{
+    const char *host = strstr(url, "//") + 2;
+    TR_AUTO(char) *path = tr_strdup(host + strcspn(host, "/?"));
+    char *rest = path;
+    for (char *part; (part = strsep(&rest, "/?&"));)
+        blot_out_value(text, length, strchr(part, '=') ? strchr(part, '=') + 1 : part);
+}
+
+/* Secrets are masked before the text is cut, since part of one would not be. */
 void tr_http_add_excerpt(tr_buffer *out, const char *text, size_t length)
 {
-    while (length && (uint8_t)text[length - 1] <= ' ')
-        length--;
-    for (size_t i = 0, end = length ? tr_utf8_prefix(text, length, EXCERPT_LIMIT) : 0; i < end; i++)
-        tr_buffer_add_char(out, (char)((uint8_t)text[i] < ' ' ? ' ' : text[i]));
+    TR_AUTO(tr_buffer) start = {0}, masked = {0};
+    tr_buffer_add(&start, text, TR_MIN(length, MASKED_BYTES));
+    tr_secret_mask(&masked, tr_buffer_string(&start));
+    while (masked.length && (uint8_t)masked.data[masked.length - 1] <= ' ')
+        masked.length--;
+    for (size_t i = 0, end = tr_utf8_prefix(masked.data, masked.length, EXCERPT_LIMIT); i < end; i++)
+        tr_buffer_add_char(out, (char)((uint8_t)masked.data[i] < ' ' ? ' ' : masked.data[i]));
 }
 
 const char *tr_http_url_fault(const char *url, bool may_have_query)

@@ -79,6 +79,10 @@ static inline bool tr_http_is_transient(long status)
 /* Appends text with every byte but letters, digits, `-`, `_` and an inner `.` as %XX: one step of a path, or a value.
  */
 void tr_http_add_escaped(tr_buffer *out, const char *text, size_t length);
+/* A server may repeat what it was sent. These overwrite that in its text: the values of a request's headers, and its
+ * URL's path and query. */
+void tr_http_blot_out_headers(char *text, size_t length, const char *const *headers);
+void tr_http_blot_out_url(char *text, size_t length, const char *url);
 /* Appends the start of a server's text on one line, for a message. */
 void tr_http_add_excerpt(tr_buffer *out, const char *text, size_t length);
 /* Ends the sentence "the URL ...", or is NULL if nothing is wrong. Do not quote a refused URL: it may hold a password.

@@ -101,6 +101,18 @@ def test_an_answer_that_no_retry_would_mend_stops_the_run_and_loses_nothing(post
         assert [each["after"]["id"] for each in elsewhere.events()] == [0]
 
 
+def test_no_secret_that_the_receiver_repeats_reaches_the_log(posting):
+    def page(request):
+        said = f"Cannot POST {request.path} with {request.headers['Authorization'].split()[1]}"
+        return said.ljust(1490) + "pw0123456789abcdef"
+
+    with Receiver(lambda _: 404, page=page) as receiver:
+        keys = {"url": "${URL}", "headers.Authorization": "Bearer b3arer", "password": "${PASSWORD}"}
+        env = {"URL": f"{receiver.url}/t0ken?v=2&key=k3y-k3y", "PASSWORD": "pw0123456789abcdef"}
+        said = posting(receiver, **keys).run(exit=78, env=env).stderr
+    assert "Cannot POST /****/*****?v=2&key=******* with ******" in said and "pw0123" not in said
+
+
 def test_an_event_that_the_receiver_refuses_is_found_and_can_be_a_dead_letter(posting):
     def judge(events):
         return 413 if len(events) > 8 else 422 if any(each["after"]["id"] == 13 for each in events) else 200

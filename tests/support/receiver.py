@@ -14,10 +14,13 @@ Request = namedtuple("Request", "path headers body status time")
 
 
 class Receiver:
-    """`judge(events)` gives a status, or a status and headers. With a status of None the connection is just closed."""
+    """`judge(events)` gives a status, or a status and headers. With a status of None the connection is just closed.
 
-    def __init__(self, judge=lambda events: 204, tls=None):
-        self.judge, self.tls, self.port = judge, tls, free_port()
+    `page(request)` gives the text of the answer.
+    """
+
+    def __init__(self, judge=lambda events: 204, tls=None, page=lambda request: ""):
+        self.judge, self.tls, self.page, self.port = judge, tls, page, free_port()
         self.url = f"http{'s' if tls else ''}://127.0.0.1:{self.port}/hook"
         self.requests, self.connections = [], set()
 
@@ -41,10 +44,12 @@ class Receiver:
                 receiver.requests.append(Request(self.path, dict(self.headers), body, status, time.monotonic()))
                 self.close_connection = not status
                 if status:
+                    page = receiver.page(self).encode()
                     self.send_response(status)
-                    for name, value in {**headers, "Content-Length": "0"}.items():
+                    for name, value in {**headers, "Content-Length": str(len(page))}.items():
                         self.send_header(name, value)
                     self.end_headers()
+                    self.wfile.write(page)
 
             def log_message(self, *_):
                 pass

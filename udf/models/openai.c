@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "core/base/number.h"
+#include "core/base/secret.h"
 #include "core/base/utf8.h"
 #include "core/http/http.h"
 #include "core/types/value_json.h"
@@ -140,15 +141,6 @@ const char *tr_openai_read(const tr_model_call *call, tr_bytes body, size_t coun
     return read_completion(tr_json_element(tr_json_get(root, "choices"), 0), arena, answers);
 }
 
-static void blot_out(char *text, size_t length, const char *secret)
-{
-    for (char *at; secret && *secret && (at = memmem(text, length, secret, strlen(secret)));) {
-        memset(at, '*', strlen(secret));
-        length -= (size_t)(at - text) + strlen(secret);
-        text = at + strlen(secret);
-    }
-}
-
 const char *tr_openai_complaint(const tr_model *model, tr_bytes body, tr_arena *arena)
 {
     const tr_json *root = NULL;
@@ -159,9 +151,8 @@ const char *tr_openai_complaint(const tr_model *model, tr_bytes body, tr_arena *
     message = message ? message : complaint;
     body = message ? (tr_bytes){message->text, message->length} : body;
     char *text = tr_arena_copy(arena, body.data, body.length);
-    blot_out(text, body.length, model->api_key);
-    for (const char *const *header = model->headers + 1; *header; header++)
-        blot_out(text, body.length, strstr(*header, ": ") + 2);
+    tr_secret_blot_out(text, body.length, model->api_key);
+    tr_http_blot_out_headers(text, body.length, model->headers);
     TR_AUTO(tr_buffer) out = {0};
     tr_http_add_excerpt(&out, text, body.length);
     return tr_arena_copy(arena, out.data, out.length);

@@ -67,6 +67,8 @@ typedef struct {
     const char *opening, *separator, *closing;
     /* Two requests that share a key are never under way together, for the server knows no versions. */
     bool ordered;
+    /* The URL's path and query may hold a token, so they are kept out of messages. */
+    bool url_is_secret;
     /* A body is read from the journal as it is sent, so it may be of any size. It is the items, end to end. */
     bool streams;
     /* A request that got no answer may still arrive, so `open` is called again before the lane's next entry. */
@@ -142,7 +144,7 @@ int tr_batch_sink_act(tr_batch_sink *self, tr_lane *lane, json_t *action, tr_err
  * errors; any other answer is the caller's to judge. */
 int tr_batch_sink_ask(tr_batch_sink *self, tr_http_request *request, tr_error *error);
 /* Fails with "SERVER answered HTTP 400: its text". */
-int tr_batch_sink_fail(const tr_batch_sink *self, tr_error_kind kind, const tr_http_request *request, tr_error *error);
+int tr_batch_sink_fail(const tr_batch_sink *self, tr_error_kind kind, tr_http_request *request, tr_error *error);
 
 /* For the kit itself. A claim is the first two. */
 int tr_batch_sink_open(tr_batch_sink *self, const tr_claim *claim, tr_checkpoint *committed, tr_error *error);

@@ -9,6 +9,7 @@
 #include "connectors/common/batch_sink/batch_sink.h"
 #include "core/base/failpoint.h"
 #include "core/base/log.h"
+#include "core/base/secret.h"
 
 enum {
     /* The pauses add up to about 11 s. The session then ends, and the pipeline's own retries take over. */
@@ -50,10 +51,15 @@ typedef struct {
 
 /* Answers */
 
-int tr_batch_sink_fail(const tr_batch_sink *self, tr_error_kind kind, const tr_http_request *request, tr_error *error)
+int tr_batch_sink_fail(const tr_batch_sink *self, tr_error_kind kind, tr_http_request *request, tr_error *error)
 {
-    TR_AUTO(tr_buffer) text = {0};
-    tr_http_add_excerpt(&text, request->answer.data, request->answer.length);
+    TR_AUTO(tr_buffer) answer = {0}, text = {0};
+    tr_secret_mask(&answer, tr_buffer_string(&request->answer));
+    char *said = tr_buffer_string(&answer);
+    tr_http_blot_out_headers(said, answer.length, request->headers);
+    if (self->engine->url_is_secret)
+        tr_http_blot_out_url(said, answer.length, request->url);
+    tr_http_add_excerpt(&text, said, answer.length);
     return tr_fail(error, kind, "%s answered HTTP %ld%s%s", self->server, request->status, text.length ? ": " : "",
                    tr_buffer_string(&text));
 }
