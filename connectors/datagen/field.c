@@ -60,11 +60,6 @@ static bool is_text(const tr_type *type)
     return type->kind == TR_STRING || type->kind == TR_BYTES;
 }
 
-static bool is_real(const tr_type *type)
-{
-    return type->kind == TR_FLOAT || type->kind == TR_DOUBLE;
-}
-
 static void read_bound(const field *self, const char *option, tr_int128 *bound)
 {
     const tr_generator *generator = self->generator;
@@ -234,7 +229,7 @@ static void read_random(const field *self)
         read_children(self);
     } else if (is_text(type)) {
         read_length(self, DEFAULT_TEXT_LENGTH);
-    } else if (is_real(type)) {
+    } else if (tr_kind_is_float(type->kind)) {
         read_real_range(self);
     } else if (type->kind >= TR_DATE && type->kind <= TR_TIMESTAMP_TZ) {
         read_time_range(self);

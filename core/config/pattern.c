@@ -182,11 +182,11 @@ int tr_name_pattern_compile(const char *text, tr_place place, tr_name_pattern **
     return 0;
 }
 
-int tr_name_pattern_apply(const tr_name_pattern *pattern, const char *id, const char *replacement, tr_buffer *out,
+int tr_name_pattern_apply(const tr_name_pattern *pattern, const char *name, const char *replacement, tr_buffer *out,
                           tr_error *error)
 {
     TR_AUTO(pcre2_match_data) *match = pcre2_match_data_create_from_pattern(pattern->code, NULL);
-    if (pcre2_match(pattern->code, (PCRE2_SPTR)id, PCRE2_ZERO_TERMINATED, 0, 0, match, NULL) < 0)
+    if (pcre2_match(pattern->code, (PCRE2_SPTR)name, PCRE2_ZERO_TERMINATED, 0, 0, match, NULL) < 0)
         return 0;
     const PCRE2_SIZE *groups = pcre2_get_ovector_pointer(match);
     for (const char *at = replacement; *at; at++) {
@@ -199,7 +199,7 @@ int tr_name_pattern_apply(const tr_name_pattern *pattern, const char *id, const 
             return tr_fail(error, TR_CONFIG, "%s uses $%u, but the pattern has no such group in parentheses",
                            replacement, group);
         if (groups[2 * group] != PCRE2_UNSET)
-            tr_buffer_add(out, id + groups[2 * group], groups[2 * group + 1] - groups[2 * group]);
+            tr_buffer_add(out, name + groups[2 * group], groups[2 * group + 1] - groups[2 * group]);
     }
     return 1;
 }

@@ -229,7 +229,7 @@ static int bind_value_with_part(tr_site *site, tr_error *error)
 {
     const tr_time_unit *unit = site->prepared;
     tr_kind kind = site->given[site->count - 1]->kind;
-    if ((kind == TR_INTERVAL_MONTHS || kind == TR_INTERVAL_SECONDS) && (unit->part < TR_DOY || unit->part == TR_EPOCH))
+    if (tr_kind_is_interval(kind) && (unit->part < TR_DOY || unit->part == TR_EPOCH))
         return 0;
     return bind_moment_with_unit(site, site->count - 1, error);
 }

@@ -86,7 +86,7 @@ static int bind_round(tr_site *site, tr_error *error)
 {
     TR_TRY(tr_bind_number(site, error));
     const tr_type *type = site->types[0];
-    if ((type->kind == TR_FLOAT || type->kind == TR_DOUBLE) && site->count == 1 && site->variant == TR_HALF_UP) {
+    if (tr_kind_is_float(type->kind) && site->count == 1 && site->variant == TR_HALF_UP) {
         site->eval = round_to_even;
         site->in_flink = "ROUND takes a floating-point half away from zero, not to the even number";
     }
@@ -106,7 +106,7 @@ static int bind_round(tr_site *site, tr_error *error)
 static int sign(tr_invocation *call, const tr_value *arguments, tr_value *result)
 {
     tr_kind kind = call->site->types[0]->kind;
-    if (kind == TR_FLOAT || kind == TR_DOUBLE)
+    if (tr_kind_is_float(kind))
         return tr_return_integer(result, (arguments[0].f64 > 0) - (arguments[0].f64 < 0));
     tr_int128 number = kind == TR_DECIMAL ? arguments[0].decimal->unscaled : arguments[0].i64;
     return tr_return_integer(result, (number > 0) - (number < 0));
