@@ -1,9 +1,9 @@
-"""The recipes do what their pages show. Those that need Kafka or OpenSearch are in those servers' xdist groups."""
+"""Recipes and examples do what their pages show. One that needs a heavy server is in that server's xdist group."""
 
 import pytest
 from support.daemon import ROOT
-from support.http_servers import Search
-from support.manual import Reader, blocks, follow_recipe
+from support.http_servers import ClickHouse, Search
+from support.manual import Reader, blocks, follow_openings, follow_recipe
 from support.redis_server import RedisServer
 
 
@@ -28,6 +28,31 @@ def test_the_search_index(shared, tmp_path):
 @pytest.mark.parametrize("name", ["outbox.md", "from-flink-cdc.md"])
 def test_into_kafka(name, broker, tmp_path):
     follow_recipe(name, tmp_path, {9092: broker.port})
+
+
+def test_the_examples_that_open_pages(tmp_path):
+    pages = ["connectors/files.md", "connectors/redis-sink.md", "connectors/sqlite-sink.md", "formats/json.md"]
+    with RedisServer() as redis:
+        follow_openings([*pages, "pipeline/several-sinks.md", "pipeline/write-modes.md"], tmp_path, {6379: redis.port})
+
+
+@pytest.mark.xdist_group("kafka")
+def test_the_example_for_kafka(broker, tmp_path):
+    follow_openings(["connectors/kafka.md"], tmp_path, {9092: broker.port})
+
+
+@pytest.mark.xdist_group("search")
+def test_the_example_for_elasticsearch(shared, tmp_path):
+    server = shared(Search)
+    server.clear()
+    follow_openings(["connectors/elasticsearch-sink.md"], tmp_path, {9200: server.port})
+
+
+@pytest.mark.xdist_group("clickhouse")
+def test_the_example_for_clickhouse(shared, tmp_path):
+    server = shared(ClickHouse)
+    server.sql("drop database if exists public")
+    follow_openings(["connectors/clickhouse-sink.md"], tmp_path, {8123: server.port})
 
 
 def test_the_readmes_pipeline(tmp_path):

@@ -13,7 +13,7 @@ mkdir -p $corpus
 for example in $(git ls-files 'examples/*.yaml'); do
     sed '/user-defined-function/,$d' "$example" >"$corpus/${example//\//-}"
 done
-awk -v corpus=$corpus '/^```/ { file = $0 == "```yaml" ? corpus "/doc-" NR : ""; next } file { print >file }' README.md docs/*.md
+awk -v corpus=$corpus '/^```/ { file = $0 == "```yaml" ? corpus "/doc-" NR : ""; next } file { print >file }' README.md docs/*/*.md
 sed -n 's/^| .\([a-z0-9._-]*\). |.*/"\1: "/p' docs/generated/options.md | sort -u >$build/pipeline-file.dict
 # With no environment, a ${NAME} in an input can read nothing.
 exec env -i $build/fuzz_pipeline_file -max_total_time="${1:-60}" -max_len=2000 -timeout=10 \

@@ -12,9 +12,10 @@ from support.postgres import Server, program
 RECIPES = ROOT / "docs" / "recipes"
 
 
-def blocks(page):
-    """The language and the text of each fenced block."""
-    return re.findall(r"^```(\w*)\n(.*?)^```$", page.read_text(encoding="utf-8"), re.M | re.S)
+def blocks(page, until=None):
+    """The language and the text of each fenced block, in all the page or before the text `until`."""
+    text = page.read_text(encoding="utf-8")
+    return re.findall(r"^```(\w*)\n(.*?)^```$", text.partition(until)[0] if until else text, re.M | re.S)
 
 
 def comparable(output):
@@ -116,3 +117,12 @@ def follow_recipe(name, folder, ports=()):
     with Reader(folder, ports) as reader:
         assert reader.follow(blocks(RECIPES / name)) > 0
         reader.stop()
+
+
+def follow_openings(names, folder, ports=()):
+    """Runs the example that each page has before its first section, over the table that the contents give."""
+    with Reader(folder, ports) as reader:
+        for name in names:
+            reader.finish(reader.psql("drop table if exists orders; \\c warehouse\ndrop table if exists orders"))
+            assert reader.follow(blocks(ROOT / "docs/README.md") + blocks(ROOT / "docs" / name, "\n## ")) > 0
+            reader.stop()
