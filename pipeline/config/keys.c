@@ -53,7 +53,7 @@ const tr_option tr_pipeline_options[] = {
                      "dropped; with compatibility flink-cdc it is lenient."),
     TR_CHOICE(tr_pipeline_settings, on_rule_change, "on-rule-change", .choices = TR_CHOICES("resnapshot", "continue"),
               .doc = "What an edited rule or route does to rows already delivered. The default is resnapshot from "
-                     "PostgreSQL into a database, and otherwise continue."),
+                     "a database into a sink that holds tables, and otherwise continue."),
     TR_CHOICE(tr_pipeline_settings, route_mode, "route-mode", .choices = TR_CHOICES("all_match", "first_match"),
               .fallback = "all_match", .doc = "Whether a table follows every route that matches, or only the first."),
     TR_CHOICE(tr_pipeline_settings, decimal_mode, "transform.decimal.precision.mode",

@@ -67,6 +67,7 @@ tr_policy tr_policy_make(tr_compatibility compatibility, int behavior, const tr_
         off |= TR_EVENT_TRUNCATE;
     policy.events = (include.count ? included : ALL_EVENTS & ~off) & ~excluded;
     policy.names_truncate = policy.events & included & TR_EVENT_TRUNCATE;
+    policy.asks_to_drop = behavior >= 0 || (included & TR_EVENT_DROP_COLUMN);
     if (excluded & TR_EVENT_CREATE_TABLE)
         tr_diagnose(diagnostics, TR_WARNING, tr_node_place(sink, "exclude.schema.changes"),
                     "create.table cannot be excluded: a table that the sink lacks is created");

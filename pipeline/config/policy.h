@@ -21,6 +21,7 @@ typedef struct {
     tr_behavior behavior;
     unsigned events;     /* those that the lists and the defaults let through; the behavior then decides what is done */
     bool names_truncate; /* the include list asks for TRUNCATE */
+    bool asks_to_drop;   /* the file chose a behavior, or its include list asks for dropped columns */
 } tr_policy;
 
 /* `behavior` is -1 if the file leaves it out. `sink` is the block that holds the two lists. */

@@ -50,8 +50,13 @@ tr_evolution tr_evolution_of(const tr_definition *definition, const tr_flow *flo
         .keeps_rows = definition->sink->holds_rows && definition->source->can_snapshot && tr_flow_keeps_rows(flow) &&
                       flow->cause != TR_CAUSE_UNINDEXED && !result->is_backlog,
         .key_rewritten = flow->edited && result->key_recipe != flow->key_recipe,
+        .key_is_fixed = definition->sink->holds_rows && !definition->source->can_snapshot && flow->edited &&
+                        flow->written && !flow->input->is_view && !result->table->append_only &&
+                        definition->settings.on_rule_change != TR_CONTINUE,
     };
-    if (result->withholds)
+    /* Kept rows have the only copy of the values in a column that the source has dropped. */
+    bool keeps_values = result->keeping != TR_KEEPS_CURRENT && !flow->edited && !definition->policy.asks_to_drop;
+    if (result->withholds || keeps_values)
         evolution.policy.events &= ~(unsigned)TR_EVENT_DROP_COLUMN;
     /* An update with absent cells cannot bring its row, and this source cannot read it back. */
     if (!definition->source->can_snapshot && definition->sink->holds_rows && flow->mode != TR_SOFT_DELETE) {
@@ -352,9 +357,15 @@ static const char *find_unknown_key_column(const work *w)
 static int refuse_unknown_key(const work *w, tr_error *error)
 {
     const tr_evolution *e = w->evolution;
-    const char *column = e->keeps_rows ? find_unknown_key_column(w) : NULL;
+    const char *column = e->keeps_rows || e->key_is_fixed ? find_unknown_key_column(w) : NULL;
     if (!column)
         return 0;
+    if (e->key_is_fixed)
+        return tr_fail(error, TR_CONFIG,
+                       "the edit gives the key of %s other values in column %s, so later changes would not find the "
+                       "rows that %s has, and this source cannot send those again; route it to a new sink table, or "
+                       "run once with `on-rule-change: continue` to leave them as they are",
+                       e->input->full_name, column, e->shape->full_name);
     return tr_fail(error, TR_CONFIG,
                    "the key of %s now has other values in column %s than the rows that %s keeps, so a new copy would "
                    "add each row a second time; route it to a new sink table, or run `tailrace resnapshot --replace`, "

@@ -18,6 +18,7 @@ typedef struct {
     bool edited;     /* the rule or view has changed since `previous`, so a column is known by its name before its id */
     bool keeps_rows; /* a snapshot must find the table's rows by their key, and leaves those that it does not find */
     bool key_rewritten; /* the edit changed an expression in the key */
+    bool key_is_fixed;  /* no copy can give the sink's rows another key, and the file has not accepted that */
     bool may_copy;      /* a new copy could replace every row */
 
     /* Makes a step at the sink, as tr_sink_type.alter does. NULL to compute the result only. */

@@ -160,3 +160,27 @@ def test_tables_of_a_file_are_compared_though_they_appear_one_by_one(pipeline):
         made.run()
     add("s_2")
     assert "id=1" in made.run(exit=65).stderr
+
+
+@pytest.mark.parametrize(
+    "edit, refused",
+    [
+        ({"projection": "id + 200 AS id, v"}, True),
+        ({"projection": "id, v"}, True),
+        ({"projection": "id + 100 AS id, v * 1 AS v"}, False),
+    ],
+)
+def test_an_edit_may_not_change_keys_that_no_copy_can_mend(pipeline, sink, edit, refused):
+    rule = {"source-table": "public.t", "projection": "id + 100 AS id, v"}
+    schema = [{"table": "public.t", "columns": {"id": "BIGINT", "v": "BIGINT"}, "primary-keys": "id"}]
+    source = {"type": "file", "path": "in", "format": "json", "schema": schema}
+    made = pipeline(source=source, sink=sink.as_sink(), transform=[rule])
+    (made.folder / "in").write_text('{"id": 1, "v": 1}\n')
+    made.run()
+    (made.folder / "in").write_text('{"id": 1, "v": 1}\n{"id": 1, "v": 2}\n')
+    log = made.edit(transform=[rule | edit]).run(exit=78 if refused else 0).stderr
+    assert sink.sql("table t") == [(101, 1 if refused else 2)]
+    if refused:
+        assert "later changes would not find" in log
+        made.edit(pipeline={"on-rule-change": "continue"}).run()
+        assert sink.value("select count(*) from t") == 2

@@ -121,6 +121,17 @@ def test_history_has_each_committed_version(start):
     job.verify()
 
 
+@in_each_sink
+def test_history_keeps_a_dropped_column_unless_the_file_says_otherwise(start):
+    job = start("history", "create table t(id int primary key, n int, a int not null, b int); insert into t values (1, 1, 2, 3)")
+    job.apply("alter table t drop a", "update t set n = 2", "update t set n = n")
+    assert job.versions("n, a") == {1: [(1, 2), (2, None)]}
+    job.verify()
+    job.made.edit(pipeline={"schema.change.behavior": "evolve"})
+    job.apply("alter table t drop b", "update t set n = 3")
+    assert len(job.query("select * from t")[0]) == len(["id", "n", "a", "_valid_from", "_valid_to"])
+
+
 def test_history_has_the_times_of_the_commits(start, source):
     job = start("history")
     before = source.value("select clock_timestamp()")
