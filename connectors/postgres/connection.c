@@ -267,6 +267,8 @@ int tr_pg_fail(const tr_pg *pg, const PGresult *result, tr_error *error)
         tr_buffer_printf(&text, " (%s)", detail);
     if (tr_pg_state_is(result, "53100"))
         tr_buffer_add_string(&text, "; the server's disk is full, so make room there");
+    if (primary && tr_starts_with(primary, "permission denied for "))
+        tr_buffer_add_string(&text, "; have its owner GRANT the role access");
     tr_secret_mask(&masked, tr_buffer_string(&text));
     add_on_one_line(&line, tr_buffer_string(&masked));
     return tr_fail(error, kind, "%s", tr_buffer_string(&line));

@@ -181,7 +181,10 @@ int tr_curl_fail(const tr_http_settings *settings, CURLcode code, const char *de
     if (of_tls)
         return tr_fail(error, TR_CONFIG, "%s; see the URL's scheme%s%s", *detail ? detail : curl_easy_strerror(code),
                        options ? " and " : "", options ? options : "");
-    return tr_fail(error, TR_RETRY, "%s", *detail ? detail : curl_easy_strerror(code));
+    const char *hint = code == CURLE_COULDNT_RESOLVE_HOST ? "; check its spelling, and that this machine can look it up"
+                       : code == CURLE_COULDNT_CONNECT    ? "; check that the server is running, and the URL's port"
+                                                          : "";
+    return tr_fail(error, TR_RETRY, "%s%s", *detail ? detail : curl_easy_strerror(code), hint);
 }
 
 static int conclude(tr_http *self, transfer *ended, tr_error *error)

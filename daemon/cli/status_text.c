@@ -202,11 +202,13 @@ static double total_of(json_t *status, const char *metric, const char *label, co
 static void add_problems(tr_buffer *out, json_t *status)
 {
     static const char *const ends[] = {"source", "sink"};
+    static const char left_out[] = "tables that match but cannot be captured: %.0f; `check` names them";
     static const struct {
         const char *metric, *text;
     } counted[] = {
         {"tailrace_reload_failed", "the last reload was refused, so an older file is running; `check` says why"},
-        {"tailrace_postgres_tables_left_out", "tables that match but cannot be captured: %.0f; `check` names them"},
+        {"tailrace_postgres_tables_left_out", left_out},
+        {"tailrace_mysql_tables_left_out", left_out},
         {"tailrace_postgres_blocking_pid", "a copy waits for the transaction of server process %.0f"},
         {"tailrace_dead_letters_total", "dead letters since the daemon started: %.0f"},
     };
@@ -288,6 +290,16 @@ static void summarize_end(tr_buffer *out, const char *title, json_t *facts)
             tr_buffer_printf(out, "  %-*s %s\n", VALUE_COLUMN - 2, name, json_string_value(value));
 }
 
+static void summarize_slot(tr_buffer *out, const json_t *source)
+{
+    static const char *const names[] = {"type", "slot", "slot_state", "wal_held_bytes"};
+    TR_AUTO(json_t) *facts = json_pack("{ss}", "progress", "unknown without the sink");
+    for (size_t i = 0; i < TR_COUNT(names); i++)
+        if (json_object_get(source, names[i]))
+            json_object_set(facts, names[i], json_object_get(source, names[i]));
+    summarize_end(out, "Source", facts);
+}
+
 static void add_measure(tr_buffer *out, json_t *status, const char *before, const char *metric)
 {
     TR_AUTO(json_t) *value = json_real(total_of(status, metric, NULL, NULL));
@@ -316,7 +328,12 @@ void tr_status_add_summary(tr_buffer *out, json_t *status)
     add_problems(out, status);
     summarize_flows(out, json_object_get(status, "flows"));
     tr_buffer_add_char(out, '\n');
-    summarize_end(out, "Source", json_object_get(status, "source"));
+    json_t *source = json_object_get(status, "source");
+    /* With no position to go by, the source would say that nothing has been copied. */
+    if (tr_text_in(json_object_get(status, "sink"), "error"))
+        summarize_slot(out, source);
+    else
+        summarize_end(out, "Source", source);
     summarize_end(out, "Sink", json_object_get(status, "sink"));
     summarize_metrics(out, status);
     tr_buffer_add_string(out, "--all lists every table and metric.\n");

@@ -65,6 +65,24 @@ def test_status_fits_a_screen_with_200_tables(pipeline, source):
     assert "public.t199" in made.call("status", "--all").stdout
 
 
+def test_status_claims_no_progress_without_the_sink(pipeline, source, sink):
+    source.sql("create table t(id int primary key)")
+    made = pipeline(source=source.as_source(), sink=sink.as_sink())
+    made.run()
+    shown = made.edit(sink={"database": "nowhere"}).call("status").stdout
+    assert "progress unknown" in shown and "wal held" in shown and "not begun" not in shown
+
+
+def test_a_sink_that_another_pipeline_has_says_what_to_do(pipeline, source, sink):
+    source.sql("create table t(id int primary key)")
+    made = pipeline(source=source.as_source(), sink=sink.as_sink())
+    made.run()
+    assert "its own pipeline.name" in made.edit(source={"slot.name": "another"}).run(exit=78).stderr
+    sink.sql(f"create role {sink.name}_other login")
+    refusal = made.edit(sink={"username": f"{sink.name}_other"}).call("check", exit=78).stderr
+    assert "permission denied for schema tailrace; have its owner GRANT" in refusal
+
+
 def test_the_log_says_when_a_fault_has_cleared(running, source):
     made, daemon = running()
     for times in (1, 2):
@@ -96,3 +114,19 @@ def test_common_errors_have_a_hint_that_fits(pipeline, tmp_path):
         ]:
             made = pipeline(source=source.as_source(), sink=sink.as_sink()).edit(**{end: keys})
             assert hint in made.call("check", exit=None).stderr, keys
+
+
+NO_HOST = "a" * 64 + ".invalid"  # too long for any name server to be asked
+
+
+@pytest.mark.parametrize(
+    "end, keys",
+    [
+        ("source", {"type": "mysql", "hostname": NO_HOST, "username": "app", "tables": "shop.t"}),
+        ("sink", {"type": "redis", "url": f"redis://{NO_HOST}"}),
+        ("sink", {"type": "clickhouse", "url": f"http://{NO_HOST}"}),
+    ],
+)
+def test_other_connectors_have_a_hint_for_an_unknown_host(pipeline, end, keys):
+    made = pipeline(**{"source": {"type": "file", "path": "-"}, "sink": {"type": "stdout"}, end: keys})
+    assert "that this machine can look it up" in made.call("check", exit=75).stderr

@@ -60,8 +60,8 @@ int tr_batch_sink_fail(const tr_batch_sink *self, tr_error_kind kind, tr_http_re
     if (self->engine->url_is_secret)
         tr_http_blot_out_url(said, answer.length, request->url);
     tr_http_add_excerpt(&text, said, answer.length);
-    return tr_fail(error, kind, "%s answered HTTP %ld%s%s", self->server, request->status, text.length ? ": " : "",
-                   tr_buffer_string(&text));
+    return tr_fail(error, kind, "%s answered HTTP %ld%s%s%s", self->server, request->status, text.length ? ": " : "",
+                   tr_buffer_string(&text), request->status == 403 ? "; check the privileges of the sink's user" : "");
 }
 
 /* Fails with TR_RETRY for a transient answer. The text of a 401 is left out, since it may repeat the credentials. */

@@ -46,6 +46,21 @@ static int await_socket(my_socket socket, my_bool reads, TR_UNUSED int timeout)
     return interrupt(my, &error);
 }
 
+static const char *hint_for(unsigned code)
+{
+    switch (code) {
+    case ER_ACCESS_DENIED_ERROR:
+        return "; check `username` and `password`";
+    case CR_UNKNOWN_HOST:
+        return "; check the spelling of `hostname`, and that this machine can look it up";
+    case CR_CONNECTION_ERROR:
+    case CR_CONN_HOST_ERROR:
+        return "; check that the server is running, `hostname` and `port`";
+    default:
+        return "";
+    }
+}
+
 static int fail(const tr_my *my, tr_error *error)
 {
     if (my->interruption) {
@@ -66,7 +81,7 @@ static int fail(const tr_my *my, tr_error *error)
         code == ER_HOST_NOT_PRIVILEGED || code == MYSQL_NEEDS_TLS || code == ER_MUST_CHANGE_PASSWORD ||
         code == ER_NO_BINARY_LOGGING ||
         (tr_starts_with(state, "42") && code != ER_TOO_MANY_USER_CONNECTIONS && code != ER_USER_LIMIT_REACHED);
-    return tr_fail(error, lasting ? TR_CONFIG : TR_RETRY, "%s", text);
+    return tr_fail(error, lasting ? TR_CONFIG : TR_RETRY, "%s%s", text, hint_for(code));
 }
 
 static void set_options(MYSQL *raw, const tr_my_config *config)

@@ -90,7 +90,8 @@ static int check_same_source(const tr_pg_session *session, const char *system, t
         !tr_same(record->publication, settings->publication))
         return tr_fail(error, TR_CONFIG,
                        "the sink's position is that of the slot %s and the publication %s in the database %s, but the "
-                       "pipeline file now names others; put them back, or " START_OVER,
+                       "pipeline file now names others. If this is a second pipeline into that sink, give it its own "
+                       "pipeline.name. Otherwise put them back, or " START_OVER,
                        record->name, record->publication, record->database);
     if (!tr_same(record->system, system))
         return tr_fail(error, TR_CONFIG,
