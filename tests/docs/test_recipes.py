@@ -32,8 +32,9 @@ def test_into_kafka(name, broker, tmp_path):
 
 def test_the_examples_that_open_pages(tmp_path):
     pages = ["connectors/files.md", "connectors/redis-sink.md", "connectors/sqlite-sink.md", "formats/json.md"]
+    pages += ["pipeline/pipeline-file.md", "pipeline/several-sinks.md", "pipeline/write-modes.md"]
     with RedisServer() as redis:
-        follow_openings([*pages, "pipeline/several-sinks.md", "pipeline/write-modes.md"], tmp_path, {6379: redis.port})
+        follow_openings(pages, tmp_path, {6379: redis.port})
 
 
 @pytest.mark.xdist_group("kafka")
