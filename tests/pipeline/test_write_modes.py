@@ -123,7 +123,9 @@ def test_history_has_each_committed_version(start):
 
 @in_each_sink
 def test_history_keeps_a_dropped_column_unless_the_file_says_otherwise(start):
-    job = start("history", "create table t(id int primary key, n int, a int not null, b int); insert into t values (1, 1, 2, 3)")
+    job = start(
+        "history", "create table t(id int primary key, n int, a int not null, b int); insert into t values (1, 1, 2, 3)"
+    )
     job.apply("alter table t drop a", "update t set n = 2", "update t set n = n")
     assert job.versions("n, a") == {1: [(1, 2), (2, None)]}
     job.verify()

@@ -91,7 +91,9 @@ def test_retry_after_is_heeded(posting):
     assert receiver.requests[1].time - receiver.requests[0].time >= 1
 
 
-@pytest.mark.parametrize(("status", "message"), [(307, "not followed"), (401, "credentials"), (403, "privileges"), (404, "HTTP 404")])
+@pytest.mark.parametrize(
+    ("status", "message"), [(307, "not followed"), (401, "credentials"), (403, "privileges"), (404, "HTTP 404")]
+)
 def test_an_answer_that_no_retry_would_mend_stops_the_run_and_loses_nothing(posting, status, message):
     with Receiver() as elsewhere, Receiver(lambda _: (status, {"Location": elsewhere.url})) as receiver:
         made = posting(receiver, url=f"{receiver.url}/t0ken?key=t0ken")
