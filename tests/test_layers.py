@@ -1,6 +1,7 @@
 """Includes point one way, between subfolders too: docs/architecture.md has the table."""
 
 import re
+from collections import Counter
 
 import pytest
 from support.daemon import ROOT
@@ -93,3 +94,10 @@ def test_a_subfolder_includes_only_those_before_it(layer):
         and entry_of(included)[0] >= entry_of(path)[0]
     ]
     assert wrong == []
+
+
+def test_a_type_name_has_one_meaning():
+    defined = re.compile(r"^(?:\} |typedef enum .*\} )(tr_\w+);|^struct (tr_\w+) \{", re.MULTILINE)
+    paths = [path for layer in BELOW for path in (ROOT / layer).rglob("*.[ch]")]
+    names = Counter(name for path in paths for name in {"".join(each) for each in defined.findall(path.read_text())})
+    assert names and [name for name, count in names.items() if count > 1] == []

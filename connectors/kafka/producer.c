@@ -5,19 +5,19 @@
 #include "connectors/kafka/properties.h"
 
 enum { QUEUE_BYTES = 16 << 20, ABORT_MS = 3000 };
-enum { LANES = 32, LANE_RECORDS = 64, LANE_BYTES = 32 << 10 };
+enum { LANES = 32, BUFFER_RECORDS = 64, BUFFER_BYTES = 32 << 10 };
 
 /*
  * Records on their way to one partition. librdkafka takes a run of them with one look at the clock and at the topic,
- * and its copies then lie side by side for the thread that sends them. A partition always uses the same lane.
+ * and its copies then lie side by side for the thread that sends them. A partition always uses the same buffer.
  */
-struct tr_kafka_lane {
+struct tr_kafka_buffer {
     rd_kafka_topic_t *topic;
     int32_t partition;
     int count;
     size_t used;
-    rd_kafka_message_t records[LANE_RECORDS];
-    char bytes[LANE_BYTES];
+    rd_kafka_message_t records[BUFFER_RECORDS];
+    char bytes[BUFFER_BYTES];
 };
 
 int64_t tr_kafka_record_limit(const tr_kafka_cluster *cluster)
@@ -145,7 +145,7 @@ int tr_kafka_producer_connect(tr_kafka_producer *producer, const tr_kafka_cluste
     }
 
     *producer = (tr_kafka_producer){.client.owner = producer, .transactional = id != NULL};
-    producer->lanes = tr_alloc(LANES * sizeof *producer->lanes);
+    producer->buffers = tr_alloc(LANES * sizeof *producer->buffers);
     return tr_kafka_open(&producer->client, cluster, RD_KAFKA_PRODUCER, conf, error);
 }
 
@@ -176,7 +176,8 @@ static int begin(tr_kafka_producer *producer, tr_error *error)
 }
 
 /* Returns 0 if librdkafka refused a record only because its queue was full, after waiting for room. */
-static int await_room(tr_kafka_producer *producer, rd_kafka_resp_err_t code, const tr_kafka_lane *lane, tr_error *error)
+static int await_room(tr_kafka_producer *producer, rd_kafka_resp_err_t code, const tr_kafka_buffer *buffer,
+                      tr_error *error)
 {
     if (code == RD_KAFKA_RESP_ERR__QUEUE_FULL) {
         rd_kafka_poll(producer->client.handle, TR_KAFKA_SLICE_MS);
@@ -186,35 +187,35 @@ static int await_room(tr_kafka_producer *producer, rd_kafka_resp_err_t code, con
     if (code == RD_KAFKA_RESP_ERR__STATE)
         return fail_spoilt(producer, code, error);
     return tr_kafka_fail(&producer->client, code, NULL, error, "writing to topic %s partition %" PRId32,
-                         rd_kafka_topic_name(lane->topic), lane->partition);
+                         rd_kafka_topic_name(buffer->topic), buffer->partition);
 }
 
-static int submit_lane(tr_kafka_producer *producer, tr_kafka_lane *lane, tr_error *error)
+static int submit_buffer(tr_kafka_producer *producer, tr_kafka_buffer *buffer, tr_error *error)
 {
-    for (int done = 0; done < lane->count;) {
-        const rd_kafka_message_t *refused = lane->records + done;
-        done += rd_kafka_produce_batch(lane->topic, lane->partition, RD_KAFKA_MSG_F_COPY, lane->records + done,
-                                       lane->count - done);
-        if (done == lane->count)
+    for (int done = 0; done < buffer->count;) {
+        const rd_kafka_message_t *refused = buffer->records + done;
+        done += rd_kafka_produce_batch(buffer->topic, buffer->partition, RD_KAFKA_MSG_F_COPY, buffer->records + done,
+                                       buffer->count - done);
+        if (done == buffer->count)
             break;
         while (!refused->err)
             refused++;
         /* The rest may be offered again only if none of it was taken. */
-        bool hole = refused != lane->records + done && refused->err == RD_KAFKA_RESP_ERR__QUEUE_FULL;
-        TR_TRY(await_room(producer, hole ? RD_KAFKA_RESP_ERR__PARTIAL : refused->err, lane, error));
+        bool hole = refused != buffer->records + done && refused->err == RD_KAFKA_RESP_ERR__QUEUE_FULL;
+        TR_TRY(await_room(producer, hole ? RD_KAFKA_RESP_ERR__PARTIAL : refused->err, buffer, error));
     }
-    lane->count = 0;
-    lane->used = 0;
+    buffer->count = 0;
+    buffer->used = 0;
     return 0;
 }
 
-static int submit_alone(tr_kafka_producer *producer, const tr_kafka_lane *lane, const tr_kafka_record *record,
+static int submit_alone(tr_kafka_producer *producer, const tr_kafka_buffer *buffer, const tr_kafka_record *record,
                         tr_error *error)
 {
     for (;;) {
         rd_kafka_headers_t *headers = record->headers ? rd_kafka_headers_copy(record->headers) : NULL;
         rd_kafka_resp_err_t code = rd_kafka_producev(
-            producer->client.handle, RD_KAFKA_V_RKT(lane->topic), RD_KAFKA_V_PARTITION(lane->partition),
+            producer->client.handle, RD_KAFKA_V_RKT(buffer->topic), RD_KAFKA_V_PARTITION(buffer->partition),
             RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY), RD_KAFKA_V_KEY(record->key.data, record->key.length),
             RD_KAFKA_V_VALUE((void *)record->value.data, record->value.length), RD_KAFKA_V_HEADERS(headers),
             RD_KAFKA_V_END);
@@ -222,14 +223,14 @@ static int submit_alone(tr_kafka_producer *producer, const tr_kafka_lane *lane, 
             return 0;
         if (headers)
             rd_kafka_headers_destroy(headers);
-        TR_TRY(await_room(producer, code, lane, error));
+        TR_TRY(await_room(producer, code, buffer, error));
     }
 }
 
-static void *keep(tr_kafka_lane *lane, tr_bytes bytes)
+static void *keep(tr_kafka_buffer *buffer, tr_bytes bytes)
 {
-    char *copy = bytes.data ? memcpy(lane->bytes + lane->used, bytes.data, bytes.length) : NULL;
-    lane->used += bytes.length;
+    char *copy = bytes.data ? memcpy(buffer->bytes + buffer->used, bytes.data, bytes.length) : NULL;
+    buffer->used += bytes.length;
     return copy;
 }
 
@@ -238,19 +239,19 @@ int tr_kafka_send(tr_kafka_producer *producer, rd_kafka_topic_t *topic, int32_t 
 {
     if (TR_UNLIKELY(producer->transactional && !producer->in_transaction))
         TR_TRY(begin(producer, error));
-    tr_kafka_lane *lane = &producer->lanes[((uintptr_t)topic % 1021 + (uint32_t)partition) % LANES];
+    tr_kafka_buffer *buffer = &producer->buffers[((uintptr_t)topic % 1021 + (uint32_t)partition) % LANES];
     size_t size = record->key.length + record->value.length;
-    if (lane->topic != topic || lane->partition != partition || lane->count == LANE_RECORDS ||
-        size > LANE_BYTES - lane->used || record->headers)
-        TR_TRY(submit_lane(producer, lane, error));
-    lane->topic = topic;
-    lane->partition = partition;
-    if (size > LANE_BYTES || record->headers)
-        return submit_alone(producer, lane, record, error);
-    lane->records[lane->count++] = (rd_kafka_message_t){
-        .key = keep(lane, record->key),
+    if (buffer->topic != topic || buffer->partition != partition || buffer->count == BUFFER_RECORDS ||
+        size > BUFFER_BYTES - buffer->used || record->headers)
+        TR_TRY(submit_buffer(producer, buffer, error));
+    buffer->topic = topic;
+    buffer->partition = partition;
+    if (size > BUFFER_BYTES || record->headers)
+        return submit_alone(producer, buffer, record, error);
+    buffer->records[buffer->count++] = (rd_kafka_message_t){
+        .key = keep(buffer, record->key),
         .key_len = record->key.length,
-        .payload = keep(lane, record->value),
+        .payload = keep(buffer, record->value),
         .len = record->value.length,
     };
     return 0;
@@ -259,7 +260,7 @@ int tr_kafka_send(tr_kafka_producer *producer, rd_kafka_topic_t *topic, int32_t 
 int tr_kafka_submit(tr_kafka_producer *producer, tr_error *error)
 {
     for (int i = 0; i < LANES; i++)
-        TR_TRY(submit_lane(producer, &producer->lanes[i], error));
+        TR_TRY(submit_buffer(producer, &producer->buffers[i], error));
     return check_deliveries(producer, error);
 }
 
@@ -295,7 +296,7 @@ int tr_kafka_commit(tr_kafka_producer *producer, tr_error *error)
 void tr_kafka_producer_close(tr_kafka_producer *producer)
 {
     rd_kafka_t *handle = producer->client.handle;
-    free(TR_TAKE(producer->lanes));
+    free(TR_TAKE(producer->buffers));
     if (!handle)
         return;
     /* If the abort fails, the id's next holder or the timeout ends the transaction; readers wait until then. */

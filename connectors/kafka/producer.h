@@ -4,11 +4,11 @@
 #include "connectors/kafka/client.h"
 #include "core/base/map.h"
 
-typedef struct tr_kafka_lane tr_kafka_lane;
+typedef struct tr_kafka_buffer tr_kafka_buffer;
 
 typedef struct {
     tr_kafka_client client;
-    tr_kafka_lane *lanes;
+    tr_kafka_buffer *buffers;
     bool transactional, in_transaction;
     tr_map purged;    /* the topics whose records librdkafka has dropped, because of an earlier failure */
     tr_error failure; /* of the first record that was not delivered */

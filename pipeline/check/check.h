@@ -14,7 +14,7 @@ typedef struct {
 typedef struct {
     tr_arena arena;
     tr_survey survey;
-    tr_outline outline; /* each plan has its first lane open */
+    tr_outline outline; /* each plan has its first seat open */
 } tr_checked;
 
 /* Lists what is wrong. Fails only if it cannot look. */

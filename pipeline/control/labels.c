@@ -5,14 +5,15 @@
 
 #include "core/types/schema_diff.h"
 
-char *tr_labels_key(const tr_table *table)
+/* "#ID", or the name of a table with no id. To be freed. */
+static char *key_of(const tr_table *table)
 {
     return table->id ? tr_format("#%" PRIu64, table->id) : tr_strdup(table->full_name);
 }
 
 const tr_table_labels *tr_labels_own(const tr_labels *all, const tr_table *table)
 {
-    TR_AUTO(char) *key = tr_labels_key(table);
+    TR_AUTO(char) *key = key_of(table);
     const tr_table_labels *own = tr_map_get(&all->by_key, key);
     return own ? own : tr_map_get(&all->by_key, table->full_name);
 }
@@ -100,7 +101,7 @@ bool tr_labels_name_is_unedited(const tr_labels *all, const char *name, uint64_t
 
 static tr_table_labels *find_by_id(const tr_labels *all, uint64_t id)
 {
-    TR_AUTO(char) *key = tr_labels_key(&(tr_table){.id = id, .full_name = ""});
+    TR_AUTO(char) *key = key_of(&(tr_table){.id = id, .full_name = ""});
     return tr_map_get(&all->by_key, key);
 }
 
@@ -117,7 +118,7 @@ static void note_attachments(tr_labels *all, tr_ids gained)
 void tr_labels_note(tr_labels *all, const tr_table_labels *noted)
 {
     TR_AUTO(tr_arena) scratch = {0};
-    TR_AUTO(char) *key = tr_labels_key(noted->table);
+    TR_AUTO(char) *key = key_of(noted->table);
     tr_table_labels *kept = tr_map_get(&all->by_key, key), next = *noted;
     next.table = outline_of(noted, kept, &scratch);
     next.gained = (tr_ids){0};

@@ -46,7 +46,7 @@ typedef struct {
 /* Zeroed is empty. */
 typedef struct {
     tr_arena arena;
-    tr_map by_key;  /* every table's, by tr_labels_key */
+    tr_map by_key;  /* every table's, by its id, or else its name */
     tr_map by_name; /* of the latest table to have each name */
     tr_map vacated; /* the names that tables were renamed from -> tr_vacated_name */
     TR_LIST(const char *) dropped_keys;
@@ -54,8 +54,6 @@ typedef struct {
     bool unsaved;
 } tr_labels;
 
-/* "#ID", or the name of a table with no id. To be freed. */
-char *tr_labels_key(const tr_table *table);
 /* The labels that were noted for this very table, under any name; or NULL. */
 const tr_table_labels *tr_labels_own(const tr_labels *all, const tr_table *table);
 /* Copies `noted`. */

@@ -344,8 +344,8 @@ void tr_plan_describe(tr_plan *plan)
 tr_plan *tr_plan_make(const tr_definition *definition, const tr_labels *labels, const tr_table *input,
                       const tr_table *present, tr_diagnostics *diagnostics)
 {
-    size_t lanes = (size_t)definition->settings.parallelism, problems = diagnostics->problems;
-    TR_AUTO(tr_plan) *plan = tr_alloc(sizeof *plan + lanes * sizeof *plan->lanes);
+    size_t seats = (size_t)definition->settings.parallelism, problems = diagnostics->problems;
+    TR_AUTO(tr_plan) *plan = tr_alloc(sizeof *plan + seats * sizeof *plan->seats);
     bool excluded = tr_plan_excludes(definition, input);
     planner p = {definition,
                  labels,
@@ -355,7 +355,7 @@ tr_plan *tr_plan_make(const tr_definition *definition, const tr_labels *labels, 
                  tr_map_get(&labels->by_name, input->full_name),
                  plan};
     plan->input = input;
-    plan->lane_count = lanes;
+    plan->seat_count = seats;
     plan->is_past = !p.present && p.own && !tr_same(p.own->table->full_name, input->full_name);
     plan->labels = (tr_table_labels){
         input,
@@ -403,18 +403,18 @@ bool tr_plan_is_like(const tr_plan *a, const tr_plan *b)
     return alike;
 }
 
-int tr_plan_open(tr_plan *plan, size_t lane, const tr_host *host, tr_error *error)
+int tr_plan_open(tr_plan *plan, size_t seat, const tr_host *host, tr_error *error)
 {
-    return !plan->rule || plan->lanes[lane].runner ? 0
-                                                   : tr_rule_open(plan->rule, host, &plan->lanes[lane].runner, error);
+    return !plan->rule || plan->seats[seat].runner ? 0
+                                                   : tr_rule_open(plan->rule, host, &plan->seats[seat].runner, error);
 }
 
 void tr_plan_free(tr_plan *plan)
 {
-    for (size_t i = 0; i < plan->lane_count; i++) {
-        if (plan->lanes[i].runner)
-            tr_rule_close(plan->lanes[i].runner);
-        free(plan->lanes[i].selection.items);
+    for (size_t i = 0; i < plan->seat_count; i++) {
+        if (plan->seats[i].runner)
+            tr_rule_close(plan->seats[i].runner);
+        free(plan->seats[i].selection.items);
     }
     tr_bound_rule_free(plan->rule);
     tr_arena_free(&plan->arena);

@@ -9,7 +9,7 @@
 typedef struct {
     tr_rule_runner *runner;      /* opened on first use */
     TR_LIST(uint32_t) selection; /* the table's rows in the batch at hand */
-} tr_lane;
+} tr_plan_seat;
 
 typedef struct {
     tr_arena arena;
@@ -22,8 +22,8 @@ typedef struct {
     const char *exposure;   /* why its rule cannot be used, or NULL */
     const bool *arrivals;   /* for each column: it is new, and `*` sends it beside columns that the rule withholds */
     bool *whole;            /* as in tr_declaration */
-    size_t lane_count;
-    tr_lane lanes[];
+    size_t seat_count;
+    tr_plan_seat seats[];
 } tr_plan;
 
 /* Does no I/O and notes nothing, but labels the withheld columns of `input`, which it borrows. `present` is the table
@@ -39,7 +39,7 @@ bool tr_plan_excludes(const tr_definition *definition, const tr_table *table);
 bool tr_plan_is_like(const tr_plan *a, const tr_plan *b);
 /* Fills in what `result` takes from the bound rule. */
 void tr_plan_describe(tr_plan *plan);
-int tr_plan_open(tr_plan *plan, size_t lane, const tr_host *host, tr_error *error);
+int tr_plan_open(tr_plan *plan, size_t seat, const tr_host *host, tr_error *error);
 void tr_plan_free(tr_plan *plan);
 TR_DEFINE_AUTO(tr_plan, tr_plan_free)
 

@@ -9,9 +9,9 @@
 #include "pipeline/output/stamping.h"
 
 /* The rows of a snapshot count as one transaction. Those of the stream have odd numbers. */
-static tr_moment moment_of_snapshot(const tr_ledger *ledger)
+static tr_source_time moment_of_snapshot(const tr_ledger *ledger)
 {
-    return (tr_moment){ledger->header.snapshot_us, 2 * ledger->header.snapshot_us};
+    return (tr_source_time){ledger->header.snapshot_us, 2 * ledger->header.snapshot_us};
 }
 
 static bool is_staged(const tr_stamping *self)
@@ -19,13 +19,13 @@ static bool is_staged(const tr_stamping *self)
     return self->change->op == TR_READ && self->ledger->header.snapshot_us;
 }
 
-static bool began_in(const tr_ledger_entry *entry, tr_moment moment)
+static bool began_in(const tr_ledger_entry *entry, tr_source_time moment)
 {
     return moment.transaction && entry->since.transaction == moment.transaction;
 }
 
 /* Clocks can stand still or go back, and a snapshot has this machine's time. A version must still last a while. */
-static tr_moment next_moment(const tr_stamping *self, const tr_ledger_entry *entry, tr_moment moment)
+static tr_source_time next_moment(const tr_stamping *self, const tr_ledger_entry *entry, tr_source_time moment)
 {
     tr_ledger_header *header = &self->ledger->header;
     moment.time_us = TR_MAX(moment.time_us, header->floor_us);
@@ -80,9 +80,9 @@ static bool publish_staged(const tr_stamping *self, tr_ledger_entry *entry)
 }
 
 /* Ends the entry's version, if it has one, and leaves the entry at the moment when the next one begins. */
-static void end_version(const tr_stamping *self, const tr_value *key, tr_ledger_entry *entry, tr_moment moment)
+static void end_version(const tr_stamping *self, const tr_value *key, tr_ledger_entry *entry, tr_source_time moment)
 {
-    tr_moment at = next_moment(self, entry, moment);
+    tr_source_time at = next_moment(self, entry, moment);
     /* The sink ends what the snapshot lacks, but a version that was sent during the snapshot counts as part of it. */
     bool sink_ends_it = is_staged(self) && at.time_us == moment.time_us && entry->epoch != self->ledger->header.epoch;
     if (entry->live && !sink_ends_it)
@@ -108,7 +108,7 @@ static int leave(const tr_stamping *self, const tr_value *key, tr_ledger_entry *
 static int arrive(const tr_stamping *self, tr_value *row, tr_ledger_entry *entry, tr_error *error)
 {
     tr_ledger *ledger = self->ledger;
-    tr_moment moment = is_staged(self) ? moment_of_snapshot(ledger) : self->moment;
+    tr_source_time moment = is_staged(self) ? moment_of_snapshot(ledger) : self->moment;
     bool published = publish_staged(self, entry);
     if (tr_ledger_is_unchanged(ledger, entry, row)) {
         if (is_staged(self))
@@ -175,7 +175,7 @@ static int remove_if_uncommitted(void *context, const tr_ledger_entry *entry, tr
 }
 
 /* A moment after every version began, or at which those of its own transaction did. */
-static tr_moment after_all(const tr_stamping *self, tr_moment moment)
+static tr_source_time after_all(const tr_stamping *self, tr_source_time moment)
 {
     tr_ledger_entry latest = {.epoch = 1, .since = self->ledger->header.latest};
     latest.live = !began_in(&latest, moment);
@@ -187,7 +187,7 @@ static int take_truncate(const tr_stamping *self, tr_error *error)
     tr_ledger *ledger = self->ledger;
     if (self->moment.transaction && ledger->header.last_transaction == self->moment.transaction)
         TR_TRY(tr_ledger_each(ledger, remove_if_uncommitted, (void *)self, error));
-    tr_moment at = after_all(self, self->moment);
+    tr_source_time at = after_all(self, self->moment);
     tr_stamping_mark_all(self, TR_VALID_TO, at.time_us);
     ledger->header.epoch++;
     tr_ledger_expire(ledger, at);
@@ -199,7 +199,7 @@ static int take_truncate(const tr_stamping *self, tr_error *error)
 static void begin_snapshot(const tr_stamping *self)
 {
     tr_ledger_header *header = &self->ledger->header;
-    header->snapshot_us = after_all(self, (tr_moment){self->moment.time_us}).time_us;
+    header->snapshot_us = after_all(self, (tr_source_time){self->moment.time_us}).time_us;
     header->epoch++;
     self->ledger->unsaved = true;
 }
@@ -217,7 +217,7 @@ int tr_history_take(const tr_stamping *self, tr_error *error)
     }
     /* A table is back, and the ledger no longer knows which of its versions are current. */
     if (change->op == TR_SNAPSHOT_BEGIN && header->emptied) {
-        header->floor_us = after_all(self, (tr_moment){self->moment.time_us}).time_us;
+        header->floor_us = after_all(self, (tr_source_time){self->moment.time_us}).time_us;
         header->emptied = false;
         tr_stamping_mark_all(self, TR_VALID_TO, header->floor_us);
     }
@@ -229,7 +229,7 @@ int tr_history_take(const tr_stamping *self, tr_error *error)
         begin_snapshot(self);
     tr_stamping_send_bound(self, TR_VALID_TO, header->snapshot_us);
     if (change->op == TR_SNAPSHOT_END) {
-        tr_ledger_expire(self->ledger, (tr_moment){header->snapshot_us});
+        tr_ledger_expire(self->ledger, (tr_source_time){header->snapshot_us});
         header->snapshot_us = 0;
     }
     return 0;

@@ -242,7 +242,7 @@ static void unpack_row(tr_ledger *self, tr_bytes in, tr_ledger_entry *entry)
 /* An entry of an earlier epoch reads as if it had been deleted by itself. */
 static void expire_entry(const tr_ledger *self, tr_ledger_entry *entry)
 {
-    tr_moment expired = self->header.expired;
+    tr_source_time expired = self->header.expired;
     if (entry->epoch < self->header.earlier_live_epoch) {
         entry->earlier_from_us = 0;
     } else if (!expired.transaction || entry->since.transaction != expired.transaction) {
@@ -337,7 +337,7 @@ int tr_ledger_each(tr_ledger *self, tr_ledger_visitor *visit, void *context, tr_
                              &(walk){self, visit, context}, error);
 }
 
-void tr_ledger_expire(tr_ledger *self, tr_moment moment)
+void tr_ledger_expire(tr_ledger *self, tr_source_time moment)
 {
     tr_ledger_header *header = &self->header;
     header->earlier_live_epoch = header->first_live_epoch;

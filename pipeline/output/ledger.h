@@ -14,12 +14,12 @@
 /* When something happened at the source. Changes of one transaction share a number, which is 0 where none is known. */
 typedef struct {
     int64_t time_us, transaction;
-} tr_moment;
+} tr_source_time;
 
 typedef struct {
-    bool live;       /* else the row was deleted, or the key is unknown */
-    int64_t epoch;   /* in which it was written; 0 if the key is unknown */
-    tr_moment since; /* when it got these values, or was deleted */
+    bool live;            /* else the row was deleted, or the key is unknown */
+    int64_t epoch;        /* in which it was written; 0 if the key is unknown */
+    tr_source_time since; /* when it got these values, or was deleted */
     /* The version that since.transaction ended, which that transaction may still bring back; 0 if there is none. */
     int64_t earlier_from_us;
     uint64_t earlier_hash;
@@ -30,8 +30,8 @@ typedef struct {
 typedef struct {
     int64_t epoch;
     int64_t first_live_epoch, earlier_live_epoch; /* since the last tr_ledger_expire, and before it */
-    tr_moment expired;
-    tr_moment latest; /* the greatest time that was written */
+    tr_source_time expired;
+    tr_source_time latest; /* the greatest time that was written */
     int64_t last_transaction;
     int64_t snapshot_us; /* the time of the snapshot that is under way or was interrupted, or 0 */
     int64_t position;    /* the last that was given to a change */
@@ -84,7 +84,7 @@ typedef int tr_ledger_visitor(void *context, const tr_ledger_entry *entry, tr_er
 /* Visits the live entries. The visitor must not use the local state. */
 int tr_ledger_each(tr_ledger *ledger, tr_ledger_visitor *visit, void *context, tr_error *error);
 /* Deletes, at that moment, the rows that were not written in the present epoch. */
-void tr_ledger_expire(tr_ledger *ledger, tr_moment moment);
+void tr_ledger_expire(tr_ledger *ledger, tr_source_time moment);
 
 /* A copy of a live entry's row. */
 tr_value *tr_ledger_keep(const tr_ledger *ledger, const tr_ledger_entry *entry, tr_arena *arena);

@@ -81,14 +81,14 @@ static void take_softly(const tr_stamping *self)
 }
 
 /* What a snapshot finds, and what comes from a source with no clock, has the time at which it is seen here. */
-static tr_moment moment_of(const tr_change *change)
+static tr_source_time moment_of(const tr_change *change)
 {
     const tr_provenance *source = change->provenance;
     if (!source || source->time_us <= 0)
-        return (tr_moment){tr_wall_us()};
+        return (tr_source_time){tr_wall_us()};
     const uint64_t parts[] = {(uint64_t)source->time_us, source->transaction, source->commit_lsn};
     bool known = source->transaction || source->commit_lsn;
-    return (tr_moment){source->time_us, known ? (int64_t)(tr_hash(parts, sizeof parts, 0) >> 1 | 1) : 0};
+    return (tr_source_time){source->time_us, known ? (int64_t)(tr_hash(parts, sizeof parts, 0) >> 1 | 1) : 0};
 }
 
 /* Ledgers */

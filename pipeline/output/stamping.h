@@ -13,7 +13,7 @@ typedef struct {
     const tr_flow *flow;
     tr_ledger *ledger;       /* NULL for soft-delete */
     const tr_change *change; /* its table is the shape, with no stamps */
-    tr_moment moment;
+    tr_source_time moment;
 } tr_stamping;
 
 static inline tr_value tr_time_cell(int64_t time_us)

@@ -23,11 +23,11 @@ static void borrow_functions(tr_session *s, tr_plan *plan)
 {
     tr_map *checked = &s->checked->outline.plans;
     tr_plan *opened = tr_map_get(checked, plan->input->full_name);
-    if (!opened || !opened->lanes[0].runner || !tr_plan_is_like(opened, plan))
+    if (!opened || !opened->seats[0].runner || !tr_plan_is_like(opened, plan))
         return;
     tr_bound_rule *unopened = plan->rule;
     plan->rule = opened->rule;
-    plan->lanes[0].runner = TR_TAKE(opened->lanes[0].runner);
+    plan->seats[0].runner = TR_TAKE(opened->seats[0].runner);
     opened->rule = unopened;
     tr_plan_describe(plan);
 }

@@ -34,10 +34,10 @@ static size_t sort_changes(worker *w, tr_work_item *item, size_t end)
                     ? NULL
                     : plan->result.table;
         if (tr_op_is_row(change.op) && change.table && plan->rule) {
-            tr_lane *lane = &plan->lanes[w->number];
-            if (!lane->selection.count)
+            tr_plan_seat *seat = &plan->seats[w->number];
+            if (!seat->selection.count)
                 TR_PUSH(w->touched, plan);
-            TR_PUSH(lane->selection, i);
+            TR_PUSH(seat->selection, i);
             rows++;
         }
         TR_PUSH(item->output, change);
@@ -53,10 +53,10 @@ static tr_value *keep_row(const tr_table *table, const tr_value *row, tr_arena *
     return kept;
 }
 
-static void keep_results(tr_work_item *item, const tr_lane *lane)
+static void keep_results(tr_work_item *item, const tr_plan_seat *seat)
 {
-    for (size_t i = 0; i < lane->selection.count; i++) {
-        tr_change *change = &item->output.items[lane->selection.items[i]];
+    for (size_t i = 0; i < seat->selection.count; i++) {
+        tr_change *change = &item->output.items[seat->selection.items[i]];
         if (change->table) {
             change->before = keep_row(change->table, change->before, &item->cells);
             change->after = keep_row(change->table, change->after, &item->cells);
@@ -72,15 +72,15 @@ static int compute_slice(worker *w, tr_work_item *item, tr_error *error)
     int result = 0;
     for (size_t i = 0; i < w->touched.count; i++) {
         tr_plan *plan = w->touched.items[i];
-        tr_lane *lane = &plan->lanes[w->number];
+        tr_plan_seat *seat = &plan->seats[w->number];
         if (result == 0)
             result = tr_plan_open(plan, w->number, &w->session->definition->source_host, error);
         if (result == 0)
-            result = tr_rule_apply(lane->runner, item->batch.changes.items, lane->selection.items,
-                                   lane->selection.count, item->output.items, arena, error);
+            result = tr_rule_apply(seat->runner, item->batch.changes.items, seat->selection.items,
+                                   seat->selection.count, item->output.items, arena, error);
         if (result == 0 && arena == &w->scratch)
-            keep_results(item, lane);
-        lane->selection.count = 0;
+            keep_results(item, seat);
+        seat->selection.count = 0;
     }
     if (rows) {
         size_t fitting = rows * CELL_BUDGET / TR_MAX(arena->size, 1);

@@ -16,9 +16,9 @@
 
 /* Version 2 only has more kinds of keys, so version 1 opens as it is. */
 enum { VERSION = 2 };
-enum { CHUNK_BYTES = 256 << 10, SLICE_ENTRIES = 8192, ENTRY_BYTE_LIMIT = 512 << 20 };
-/* The redo log is read at each start. Every commit adds a chunk at least, and one large value makes a large chunk. */
-enum { REDO_CHUNK_LIMIT = 1024, REDO_BYTE_LIMIT = 64 << 20 };
+enum { PIECE_BYTES = 256 << 10, SLICE_ENTRIES = 8192, ENTRY_BYTE_LIMIT = 512 << 20 };
+/* The redo log is read at each start. Every commit adds a piece at least, and one large value makes a large piece. */
+enum { REDO_PIECE_LIMIT = 1024, REDO_BYTE_LIMIT = 64 << 20 };
 
 /* A packed generation starts with a greater byte than these do. */
 #define HEADER_KEY "\001"
@@ -28,11 +28,11 @@ enum { REDO_CHUNK_LIMIT = 1024, REDO_BYTE_LIMIT = 64 << 20 };
 static const tr_metric_family size_family = {"tailrace_view_state_bytes", TR_GAUGE,
                                              "Bytes in the keys and values of the views' state."};
 
-/* Images of entries, stored in numbered chunks. */
+/* Images of entries, stored in numbered pieces. */
 typedef struct {
     const char *prefix;
-    int64_t chunks;
-    size_t bytes; /* in the chunks that have been written or loaded */
+    int64_t pieces;
+    size_t bytes; /* in the pieces that have been written or loaded */
     tr_buffer next;
 } image_log;
 
@@ -76,16 +76,16 @@ static tr_bytes numbered_key(tr_local_state *self, const char *prefix, int64_t n
 
 static int clear_log(tr_local_state *self, image_log *log, tr_error *error)
 {
-    bool empty = !log->chunks;
-    log->chunks = 0;
+    bool empty = !log->pieces;
+    log->pieces = 0;
     log->bytes = 0;
     return empty ? 0 : self->store->remove_prefix(self->store, tr_bytes_of(log->prefix), error);
 }
 
-static int end_chunk(tr_local_state *self, image_log *log, tr_error *error)
+static int end_piece(tr_local_state *self, image_log *log, tr_error *error)
 {
     if (log->next.length)
-        TR_TRY(self->store->put(self->store, numbered_key(self, log->prefix, log->chunks++),
+        TR_TRY(self->store->put(self->store, numbered_key(self, log->prefix, log->pieces++),
                                 tr_buffer_bytes(&log->next), error));
     log->bytes += log->next.length;
     log->next.length = 0;
@@ -97,14 +97,14 @@ static int log_image(tr_local_state *self, image_log *log, const tr_cached *entr
     tr_pack_blob(&log->next, tr_cached_key(entry));
     tr_pack_integer(&log->next, entry->exists);
     tr_pack_blob(&log->next, tr_cached_value(entry));
-    return log->next.length < CHUNK_BYTES ? 0 : end_chunk(self, log, error);
+    return log->next.length < PIECE_BYTES ? 0 : end_piece(self, log, error);
 }
 
 static int commit_with_header(tr_local_state *self, tr_error *error)
 {
     int64_t fields[] = {VERSION,           self->token,          self->previous_token,
                         self->bytes,       self->previous_bytes, self->last_generation,
-                        self->undo.chunks, self->redo.chunks};
+                        self->undo.pieces, self->redo.pieces};
     self->value.length = 0;
     for (size_t i = 0; i < TR_COUNT(fields); i++)
         tr_pack_integer(&self->value, fields[i]);
@@ -250,7 +250,7 @@ static int begin_change(tr_local_state *self, tr_error *error)
 {
     if (self->changed)
         return 0;
-    if (self->redo.chunks >= REDO_CHUNK_LIMIT || self->redo.bytes >= REDO_BYTE_LIMIT)
+    if (self->redo.pieces >= REDO_PIECE_LIMIT || self->redo.bytes >= REDO_BYTE_LIMIT)
         TR_TRY(write_back(self, error));
     self->changed = true;
     TR_TRY(clear_log(self, &self->undo, error));
@@ -485,7 +485,7 @@ static int read_header(tr_local_state *self, const tr_host *host, tr_error *erro
         return tr_fail(error, TR_CONFIG, "the views' state in %s was written by a newer tailrace; upgrade this one",
                        host->state_directory);
     int64_t *fields[] = {&self->token,           &self->previous_token, &self->bytes,      &self->previous_bytes,
-                         &self->last_generation, &self->undo.chunks,    &self->redo.chunks};
+                         &self->last_generation, &self->undo.pieces,    &self->redo.pieces};
     for (size_t i = 0; i < TR_COUNT(fields); i++)
         *fields[i] = tr_unpack_integer(&header);
     while (header.length)
@@ -493,8 +493,8 @@ static int read_header(tr_local_state *self, const tr_host *host, tr_error *erro
     return 0;
 }
 
-/* Puts one chunk's images in the cache, from the first or from the last. */
-static int load_chunk(tr_local_state *self, image_log *log, int64_t number, bool backwards, tr_error *error)
+/* Puts one piece's images in the cache, from the first or from the last. */
+static int load_piece(tr_local_state *self, image_log *log, int64_t number, bool backwards, tr_error *error)
 {
     int found = self->store->get(self->store, numbered_key(self, log->prefix, number), &self->value, error);
     if (found <= 0)
@@ -523,9 +523,9 @@ static int load_chunk(tr_local_state *self, image_log *log, int64_t number, bool
 static int take_back(tr_local_state *self, tr_error *error)
 {
     self->changed = true;
-    for (int64_t number = self->undo.chunks; number-- > 0;) {
+    for (int64_t number = self->undo.pieces; number-- > 0;) {
         TR_TRY(make_room(self, error));
-        TR_TRY(load_chunk(self, &self->undo, number, true, error));
+        TR_TRY(load_piece(self, &self->undo, number, true, error));
     }
     TR_TRY(write_back(self, error));
     TR_TRY(clear_log(self, &self->undo, error));
@@ -544,15 +544,15 @@ static int recover(tr_local_state *self, const tr_host *host, int64_t token, boo
     TR_TRY(read_header(self, host, error));
     *intact = token && (token == self->token || token == self->previous_token);
     if (!*intact) {
-        self->token = self->bytes = self->undo.chunks = self->redo.chunks = 0;
+        self->token = self->bytes = self->undo.pieces = self->redo.pieces = 0;
         self->retired.count = 0;
         TR_TRY(self->store->remove_prefix(self->store, tr_bytes_of(""), error));
         return begin_change(self, error);
     }
     tr_metric_set(tr_metric_get(&size_family), self->bytes);
     /* These were all in the cache together, so they fit again. */
-    for (int64_t number = 0; number < self->redo.chunks; number++)
-        TR_TRY(load_chunk(self, &self->redo, number, false, error));
+    for (int64_t number = 0; number < self->redo.pieces; number++)
+        TR_TRY(load_piece(self, &self->redo, number, false, error));
     return token == self->token ? 0 : take_back(self, error);
 }
 
@@ -606,7 +606,7 @@ static int log_changes(tr_local_state *self, tr_error *error)
         entry->unlogged = false;
     }
     self->unlogged.count = 0;
-    return end_chunk(self, &self->redo, error);
+    return end_piece(self, &self->redo, error);
 }
 
 int tr_local_state_commit(tr_local_state *self, int64_t *token, tr_error *error)
@@ -621,7 +621,7 @@ int tr_local_state_commit(tr_local_state *self, int64_t *token, tr_error *error)
     self->token = (int64_t)(random >> 1 | 1);
     TR_TRY(save_sizes(self, error));
     TR_TRY(log_changes(self, error));
-    TR_TRY(end_chunk(self, &self->undo, error));
+    TR_TRY(end_piece(self, &self->undo, error));
     tr_failpoint("views-before-commit");
     TR_TRY(commit_with_header(self, error));
     tr_failpoint("views-after-commit");

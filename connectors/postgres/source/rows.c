@@ -17,7 +17,7 @@ typedef struct {
     int after_states;
 } binding;
 
-struct tr_pg_relation {
+struct tr_pg_streamed_relation {
     uint32_t oid;
     tr_pgoutput_relation *described;
     bool looked_up;      /* the catalog has been read since this description was true */
@@ -26,7 +26,7 @@ struct tr_pg_relation {
     tr_pg_table *archive; /* a table whose rows the sink keeps, of which it may have been a partition, or NULL */
 };
 
-static void unbind(tr_pg_relation *relation)
+static void unbind(tr_pg_streamed_relation *relation)
 {
     for (; relation->bindings.count; relation->bindings.count--)
         free(relation->bindings.items[relation->bindings.count - 1].places);
@@ -36,7 +36,7 @@ static void unbind(tr_pg_relation *relation)
 void tr_pg_free_relations(tr_pg_session *session)
 {
     TR_MAP_EACH (each, &session->relations.by_oid) {
-        tr_pg_relation *relation = each->value;
+        tr_pg_streamed_relation *relation = each->value;
         unbind(relation);
         free(relation->bindings.items);
         free(relation->described);
@@ -50,7 +50,7 @@ int tr_pg_take_relation(tr_pg_session *session, const tr_pgoutput_message *messa
     tr_pgoutput_relation *described;
     TR_TRY(tr_pgoutput_read_relation(message, &described, error));
     void **slot = tr_map_slot(&session->relations.by_oid, &message->relation, sizeof message->relation);
-    tr_pg_relation *relation = *slot = *slot ? *slot : tr_alloc(sizeof *relation);
+    tr_pg_streamed_relation *relation = *slot = *slot ? *slot : tr_alloc(sizeof *relation);
     unbind(relation);
     free(relation->described);
     relation->oid = message->relation;
@@ -59,7 +59,7 @@ int tr_pg_take_relation(tr_pg_session *session, const tr_pgoutput_message *messa
     return 0;
 }
 
-static int find_relation(tr_pg_session *session, uint32_t oid, tr_pg_relation **relation, tr_error *error)
+static int find_relation(tr_pg_session *session, uint32_t oid, tr_pg_streamed_relation **relation, tr_error *error)
 {
     if (!session->relations.last || session->relations.last->oid != oid)
         session->relations.last = tr_map_find(&session->relations.by_oid, &oid, sizeof oid);
@@ -104,7 +104,7 @@ static bool has_same_columns(const tr_pg_schema *schema, const tr_pgoutput_relat
 
 /* The stream does not say whose partition a relation is. If one came and went before the catalog was read, a table that
  * mirrors the source has lost nothing, but one whose rows the sink keeps lacks those. */
-static tr_pg_table *find_archive(const tr_pg_session *session, const tr_pg_relation *relation)
+static tr_pg_table *find_archive(const tr_pg_session *session, const tr_pg_streamed_relation *relation)
 {
     tr_pg_table *archive = NULL;
     if (session->shadows ||
@@ -125,7 +125,7 @@ static tr_pg_table *find_archive(const tr_pg_session *session, const tr_pg_relat
     return archive;
 }
 
-static void find_tables(tr_pg_session *session, tr_pg_relation *relation)
+static void find_tables(tr_pg_session *session, tr_pg_streamed_relation *relation)
 {
     unbind(relation);
     relation->generation = tr_pg_generation(session);
@@ -173,7 +173,7 @@ static bool same_schema(const tr_pg_schema *a, const tr_pg_schema *b)
 }
 
 /* Either finds the places of the relation's columns, or changes something and so ends the bindings' generation. */
-static int bind(tr_pg_session *session, const tr_pg_relation *relation, binding *self, tr_error *error)
+static int bind(tr_pg_session *session, const tr_pg_streamed_relation *relation, binding *self, tr_error *error)
 {
     tr_pg_table *table = self->table;
     const tr_pgoutput_relation *described = relation->described;
@@ -218,7 +218,7 @@ static int bind(tr_pg_session *session, const tr_pg_relation *relation, binding 
 }
 
 /* Binds the relation to each table that is to get the current transaction's changes. This may send batches. */
-static int prepare(tr_pg_session *session, tr_pg_relation *relation, tr_error *error)
+static int prepare(tr_pg_session *session, tr_pg_streamed_relation *relation, tr_error *error)
 {
     if (TR_UNLIKELY(!relation->looked_up)) {
         TR_TRY(catch_catalog_up(session, false, error));
@@ -248,8 +248,8 @@ static tr_value *new_row(tr_batch *batch, const tr_pg_table *table)
     return cells;
 }
 
-static int read_rows(tr_batch *batch, const tr_pg_relation *relation, binding *self, const tr_pgoutput_message *message,
-                     tr_error *error)
+static int read_rows(tr_batch *batch, const tr_pg_streamed_relation *relation, binding *self,
+                     const tr_pgoutput_message *message, tr_error *error)
 {
     const tr_table *table = self->table->table;
     const char *cursor = memcpy(tr_arena_take(&batch->arena, message->length), message->body, message->length);
@@ -392,7 +392,7 @@ static int emit(tr_pg_session *session, binding *self, const tr_pgoutput_message
 
 /* A publication that the user gave may have tables that are not captured. One of those was no partition of the archive
  * if it is still there, and either belongs to another table or is as it was before this transaction. */
-static int is_another_table(tr_pg_session *session, const tr_pg_relation *relation, tr_error *error)
+static int is_another_table(tr_pg_session *session, const tr_pg_streamed_relation *relation, tr_error *error)
 {
     TR_AUTO(PGresult) *found = NULL;
     TR_AUTO(char) *sql =
@@ -403,7 +403,7 @@ static int is_another_table(tr_pg_session *session, const tr_pg_relation *relati
     return PQntuples(found);
 }
 
-static int refuse_lost_partition(tr_pg_session *session, tr_pg_relation *relation, tr_error *error)
+static int refuse_lost_partition(tr_pg_session *session, tr_pg_streamed_relation *relation, tr_error *error)
 {
     if (!tr_copy_lacks_transaction(&session->copier, &relation->archive->copy) ||
         relation->archive->copy.orders.snapshot)
@@ -423,7 +423,7 @@ static int refuse_lost_partition(tr_pg_session *session, tr_pg_relation *relatio
 
 int tr_pg_take_row(tr_pg_session *session, const tr_pgoutput_message *message, tr_error *error)
 {
-    tr_pg_relation *relation;
+    tr_pg_streamed_relation *relation;
     TR_TRY(find_relation(session, message->relation, &relation, error));
     for (int again = 1; again;) {
         TR_TRY(prepare(session, relation, error));
@@ -476,7 +476,7 @@ static void report_truncated_partitions(tr_pg_session *session, tr_pg_table *tab
 
 int tr_pg_take_truncate(tr_pg_session *session, const tr_pgoutput_message *message, tr_error *error)
 {
-    tr_pg_relation *relation;
+    tr_pg_streamed_relation *relation;
     for (uint64_t generation = 0; generation != tr_pg_generation(session);) {
         generation = tr_pg_generation(session);
         for (uint32_t i = 0; i < message->count; i++) {

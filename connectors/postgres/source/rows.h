@@ -4,12 +4,12 @@
 #include "connectors/postgres/source/pgoutput.h"
 #include "connectors/postgres/source/tables.h"
 
-typedef struct tr_pg_relation tr_pg_relation;
+typedef struct tr_pg_streamed_relation tr_pg_streamed_relation;
 
 /* What the stream has described. */
 typedef struct {
     tr_map by_oid;
-    tr_pg_relation *last;
+    tr_pg_streamed_relation *last;
 } tr_pg_relations;
 
 typedef struct {

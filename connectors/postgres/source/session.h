@@ -28,7 +28,7 @@ typedef struct {
     bool exists;
     uint64_t lsn;
     bool arrived; /* the stream has been there once */
-} tr_pg_target;
+} tr_pg_session_end;
 
 struct tr_pg_session {
     const tr_pg_settings *settings;
@@ -47,10 +47,10 @@ struct tr_pg_session {
 
     /* Each part belongs to the header that declares its type. */
     tr_pg_sent sent;
-    tr_pg_target target;
+    tr_pg_session_end target;
     tr_pg_reviews review;
     tr_pg_cursor cursor;
-    tr_pg_transaction transaction;
+    tr_pg_streamed_transaction transaction;
     tr_pg_feedback feedback;
     tr_pg_relations relations;
     tr_pg_lookups lookups;

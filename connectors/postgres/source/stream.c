@@ -76,7 +76,7 @@ static int take_change(tr_pg_session *session, const tr_pgoutput_message *messag
 /* One that is not transactional stands alone between transactions, and the stream can begin again at its end. */
 static int take_logical_message(tr_pg_session *session, const tr_pgoutput_message *message, tr_error *error)
 {
-    tr_pg_transaction *transaction = &session->transaction;
+    tr_pg_streamed_transaction *transaction = &session->transaction;
     tr_pg_place *place = &session->cursor.place;
     if (message->transactional != transaction->open)
         return tr_fail(error, TR_DATA, "the server sent a logical message out of its place");

@@ -12,7 +12,7 @@ typedef struct {
     uint64_t messages; /* the logical messages among them */
     tr_provenance provenance;
     const tr_provenance *shared; /* a copy in the batch being filled */
-} tr_pg_transaction;
+} tr_pg_streamed_transaction;
 
 typedef struct {
     tr_pg_place place;

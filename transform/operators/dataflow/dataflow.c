@@ -140,11 +140,6 @@ void tr_dataflow_hold(tr_dataflow *self)
     self->result->holding = true;
 }
 
-bool tr_dataflow_is_holding(const tr_dataflow *self)
-{
-    return self->result->holding;
-}
-
 void tr_dataflow_close(tr_dataflow *self)
 {
     for (size_t i = 0; self && i < self->count; i++) {

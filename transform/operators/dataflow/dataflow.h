@@ -33,5 +33,4 @@ int tr_dataflow_flush(tr_dataflow *dataflow, bool whole, tr_error *error);
 int tr_dataflow_settle(tr_dataflow *dataflow, tr_error *error);
 /* From now on the view's changes are added up in the store, and not sent, until it settles. */
 void tr_dataflow_hold(tr_dataflow *dataflow);
-bool tr_dataflow_is_holding(const tr_dataflow *dataflow);
 void tr_dataflow_close(tr_dataflow *dataflow);

@@ -265,7 +265,7 @@ static int start(tr_aggregator *self, tr_error *error)
                         plan->aggregates.items[i].kind == TR_AGGREGATE_PERCENTILE ||
                         tr_aggregate_keeps_entries(&plan->aggregates.items[i]);
     TR_TRY(tr_grouper_open(&self->grouper, plan, TR_GROUPER_FOLDS, self->setup.host->stop_fd, error));
-    TR_TRY(tr_chunk_open(&self->chunk, plan->group_program, TR_EVALUATOR_ROWS, self->setup.host->stop_fd, error));
+    TR_TRY(tr_rowset_open(&self->rowset, plan->group_program, TR_EVALUATOR_ROWS, self->setup.host->stop_fd, error));
     TR_TRY(tr_stand_ins_open(&self->stand_ins, plan, store, self->setup.generation, error));
     TR_TRY(self->emission->open ? self->emission->open(self, error) : 0);
     int found = tr_store_has_prefix(store, tr_groups_key(self, TR_KEY_PUT_OFF, (tr_bytes){0}), error);
@@ -299,7 +299,7 @@ void tr_aggregator_close(tr_aggregator *self)
     if (!self)
         return;
     tr_grouper_close(&self->grouper);
-    tr_chunk_close(&self->chunk);
+    tr_rowset_close(&self->rowset);
     tr_stand_ins_close(&self->stand_ins);
     if (self->emission->close)
         self->emission->close(self);

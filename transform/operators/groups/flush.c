@@ -197,9 +197,9 @@ static int publish(tr_aggregator *self, const tr_change *latest, bool waits, boo
     for (outcome *result = work.outcomes; result < work.outcomes + work.count; result++)
         if (exists(plan, result->group) && !result->put_off)
             TR_TRY(add_group_rows(&work, result, error));
-    for (tr_chunk_start(&self->chunk, &rows, &self->arena); tr_chunk_next(&self->chunk);) {
-        TR_TRY(tr_filter(&self->chunk, &plan->having, 0, error));
-        TR_TRY(tr_project_records(&self->chunk, &plan->columns, false, error));
+    for (tr_rowset_start(&self->rowset, &rows, &self->arena); tr_rowset_next(&self->rowset);) {
+        TR_TRY(tr_filter(&self->rowset, &plan->having, 0, error));
+        TR_TRY(tr_project_records(&self->rowset, &plan->columns, false, error));
     }
 
     tr_change model = {.op = self->reading ? TR_READ : TR_INSERT,

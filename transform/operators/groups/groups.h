@@ -76,7 +76,7 @@ struct tr_aggregator {
     tr_stand_ins stand_ins;
     tr_grouper grouper;
     tr_entries entries;
-    tr_chunk chunk; /* over group rows */
+    tr_rowset rowset; /* over group rows */
     tr_differ differ;
     const tr_emission *emission;
     struct tr_watermark *watermark; /* that of tr_emit_final */

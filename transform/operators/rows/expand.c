@@ -93,25 +93,25 @@ static const tr_value *join_row(const tr_expander *self, const tr_value *row, co
     return cells;
 }
 
-/* Takes in what these rows of the chunk emitted. */
-static void take_emitted(tr_expander *self, tr_chunk *chunk, const uint32_t *rows, tr_rows *out, tr_arena *row_arena)
+/* Takes in what these rows of the rowset emitted. */
+static void take_emitted(tr_expander *self, tr_rowset *rowset, const uint32_t *rows, tr_rows *out, tr_arena *row_arena)
 {
     const tr_join *join = &self->plan->joins.items[self->depth - 1];
     for (size_t i = 0; i < self->failures.count; i++)
-        tr_image_fail(chunk->images[rows[self->failures.items[i].index]],
-                      tr_cause_quoting(chunk->arena, join->text, self->failures.items[i].message,
+        tr_image_fail(rowset->images[rows[self->failures.items[i].index]],
+                      tr_cause_quoting(rowset->arena, join->text, self->failures.items[i].message,
                                        join->function && join->withheld));
     for (size_t i = 0, start = 0; i < self->emitted.ends.count; start = self->emitted.ends.items[i++]) {
         size_t count = self->emitted.ends.items[i] - start;
-        const tr_value *row = chunk->cells[rows[i]];
-        tr_records *image = chunk->images[rows[i]];
+        const tr_value *row = rowset->cells[rows[i]];
+        tr_records *image = rowset->images[rows[i]];
         self->image_rows = (out->count && image == self->image ? self->image_rows : 0) + count;
         self->image = image;
         if (self->image_rows > TR_EMIT_LIMIT)
-            tr_image_fail(image,
-                          tr_cause_new(chunk->arena,
-                                       tr_arena_format(chunk->arena, "%s: the row gives more than the limit of %d rows",
-                                                       join->text, TR_EMIT_LIMIT)));
+            tr_image_fail(
+                image, tr_cause_new(rowset->arena,
+                                    tr_arena_format(rowset->arena, "%s: the row gives more than the limit of %d rows",
+                                                    join->text, TR_EMIT_LIMIT)));
         if (!count && join->outer && !image->failure)
             tr_rows_add(out, join_row(self, row, NULL, 0, row_arena), image);
         for (size_t k = 0; k < count && !image->failure; k++) {
@@ -121,16 +121,16 @@ static void take_emitted(tr_expander *self, tr_chunk *chunk, const uint32_t *row
     }
 }
 
-int tr_expand(tr_expander *self, tr_chunk *chunk, tr_rows *out, tr_arena *row_arena, tr_view_step **cut,
+int tr_expand(tr_expander *self, tr_rowset *rowset, tr_rows *out, tr_arena *row_arena, tr_view_step **cut,
               tr_error *error)
 {
     const tr_join *join = &self->plan->joins.items[self->depth - 1];
-    tr_value *arguments = tr_arena_take(row_arena, chunk->selected * join->argument_count * sizeof *arguments);
-    for (size_t k = 0; k < chunk->selected; k++)
-        chunk->outputs[chunk->selection[k]] = &arguments[k * join->argument_count];
-    TR_TRY(tr_project(chunk, join->arguments, join->argument_count, error));
-    for (size_t next = 0; next < chunk->selected;) {
-        tr_records *image = chunk->images[chunk->selection[next]];
+    tr_value *arguments = tr_arena_take(row_arena, rowset->selected * join->argument_count * sizeof *arguments);
+    for (size_t k = 0; k < rowset->selected; k++)
+        rowset->outputs[rowset->selection[k]] = &arguments[k * join->argument_count];
+    TR_TRY(tr_project(rowset, join->arguments, join->argument_count, error));
+    for (size_t next = 0; next < rowset->selected;) {
+        tr_records *image = rowset->images[rowset->selection[next]];
         if (out->count >= ROW_BUDGET && tr_step_of(image) > tr_step_of(out->images[0])) {
             *cut = tr_step_of(image);
             while (tr_step_of(out->images[out->count - 1]) == *cut)
@@ -138,7 +138,7 @@ int tr_expand(tr_expander *self, tr_chunk *chunk, tr_rows *out, tr_arena *row_ar
             break;
         }
         size_t count = 0;
-        while (next + count < chunk->selected && !chunk->images[chunk->selection[next + count]]->failure)
+        while (next + count < rowset->selected && !rowset->images[rowset->selection[next + count]]->failure)
             count++;
         if (!count) {
             next++;
@@ -147,10 +147,10 @@ int tr_expand(tr_expander *self, tr_chunk *chunk, tr_rows *out, tr_arena *row_ar
         const tr_value *rest = &arguments[next * join->argument_count];
         if (join->function)
             TR_TRY(
-                tr_function_expand(self->function, rest, count, &self->emitted, chunk->arena, &self->failures, error));
+                tr_function_expand(self->function, rest, count, &self->emitted, rowset->arena, &self->failures, error));
         else
             expand_builtin(join, rest, count, &self->emitted, &self->failures);
-        take_emitted(self, chunk, &chunk->selection[next], out, row_arena);
+        take_emitted(self, rowset, &rowset->selection[next], out, row_arena);
         next += self->emitted.ends.count;
     }
     return 0;

@@ -8,7 +8,7 @@ enum { FIRST_SPAN = 16, SPAN_GROWTH = 16 };
 struct tr_recorder {
     const tr_view_plan *plan;
     size_t span; /* how many changes to try, going by how many the last piece took */
-    tr_chunk chunk;
+    tr_rowset rowset;
     tr_rows rows, joined;
     tr_arena scratch;        /* working rows */
     tr_expander expanders[]; /* for each join */
@@ -18,7 +18,7 @@ int tr_recorder_open(const tr_view_plan *plan, int stop_fd, tr_recorder **record
 {
     tr_recorder *self = tr_alloc(sizeof *self + plan->joins.count * sizeof *self->expanders);
     *self = (tr_recorder){plan, FIRST_SPAN};
-    int status = tr_chunk_open(&self->chunk, plan->program, tr_chunk_limit(plan), stop_fd, error);
+    int status = tr_rowset_open(&self->rowset, plan->program, tr_rowset_limit(plan), stop_fd, error);
     for (uint32_t i = 0; i < plan->joins.count && status == 0; i++)
         status = tr_expander_open(&self->expanders[i], plan, i + 1, stop_fd, error);
     if (status < 0)
@@ -32,7 +32,7 @@ void tr_recorder_close(tr_recorder *self)
 {
     if (!self)
         return;
-    tr_chunk_close(&self->chunk);
+    tr_rowset_close(&self->rowset);
     for (size_t i = 0; i < self->plan->joins.count; i++)
         tr_expander_close(&self->expanders[i]);
     tr_rows_free(&self->rows);
@@ -44,20 +44,20 @@ void tr_recorder_close(tr_recorder *self)
 int tr_recorder_fill(tr_recorder *self, tr_view_step *steps, size_t *count, tr_arena *arena, tr_error *error)
 {
     const tr_view_plan *plan = self->plan;
-    tr_chunk *chunk = &self->chunk;
+    tr_rowset *rowset = &self->rowset;
     tr_arena_reset(&self->scratch);
     self->rows.count = 0;
     tr_scan(plan, steps, *count, &self->rows, plan->passes_rows ? arena : &self->scratch, arena);
     for (uint32_t depth = 0;; depth++) {
         tr_view_step *cut = NULL;
         self->joined.count = 0;
-        for (tr_chunk_start(chunk, &self->rows, arena); !cut && tr_chunk_next(chunk);) {
-            tr_scan_supply(plan, chunk);
-            TR_TRY(tr_filter(chunk, &plan->conditions, depth, error));
+        for (tr_rowset_start(rowset, &self->rows, arena); !cut && tr_rowset_next(rowset);) {
+            tr_scan_supply(plan, rowset);
+            TR_TRY(tr_filter(rowset, &plan->conditions, depth, error));
             if (depth < plan->joins.count)
-                TR_TRY(tr_expand(&self->expanders[depth], chunk, &self->joined, &self->scratch, &cut, error));
+                TR_TRY(tr_expand(&self->expanders[depth], rowset, &self->joined, &self->scratch, &cut, error));
             else
-                TR_TRY(tr_project_records(chunk, &plan->record, plan->passes_rows, error));
+                TR_TRY(tr_project_records(rowset, &plan->record, plan->passes_rows, error));
         }
         if (depth == plan->joins.count)
             return 0;

@@ -24,7 +24,7 @@ void tr_recorder_close(tr_recorder *recorder);
 
 /* How many rows to compute at a time. A user's function may be far away, and then the number of calls counts for more
  * than the processor's cache. */
-static inline size_t tr_chunk_limit(const tr_view_plan *plan)
+static inline size_t tr_rowset_limit(const tr_view_plan *plan)
 {
     return plan->calls_users ? 2 * TR_BATCH_CHANGES : TR_EVALUATOR_ROWS;
 }

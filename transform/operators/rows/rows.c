@@ -19,13 +19,13 @@ void tr_rows_free(tr_rows *rows)
     free((void *)rows->images);
 }
 
-int tr_chunk_open(tr_chunk *self, const tr_program *program, size_t limit, int stop_fd, tr_error *error)
+int tr_rowset_open(tr_rowset *self, const tr_program *program, size_t limit, int stop_fd, tr_error *error)
 {
-    *self = (tr_chunk){.limit = limit};
+    *self = (tr_rowset){.limit = limit};
     return tr_evaluator_open(program, stop_fd, &self->evaluator, error);
 }
 
-void tr_chunk_close(tr_chunk *self)
+void tr_rowset_close(tr_rowset *self)
 {
     tr_evaluator_close(self->evaluator);
     free(self->selection);
@@ -34,7 +34,7 @@ void tr_chunk_close(tr_chunk *self)
     free(self->copied.items);
 }
 
-void tr_chunk_start(tr_chunk *self, const tr_rows *rows, tr_arena *arena)
+void tr_rowset_start(tr_rowset *self, const tr_rows *rows, tr_arena *arena)
 {
     self->cells = rows->cells;
     self->images = rows->images;
@@ -43,7 +43,7 @@ void tr_chunk_start(tr_chunk *self, const tr_rows *rows, tr_arena *arena)
     self->arena = arena;
 }
 
-bool tr_chunk_next(tr_chunk *self)
+bool tr_rowset_next(tr_rowset *self)
 {
     if (!self->rest)
         return false;
@@ -63,7 +63,7 @@ bool tr_chunk_next(tr_chunk *self)
     return true;
 }
 
-bool tr_chunk_tolerates(tr_chunk *self, uint32_t row, const tr_term *term, const tr_value *value)
+bool tr_rowset_tolerates(tr_rowset *self, uint32_t row, const tr_term *term, const tr_value *value)
 {
     tr_records *image = self->images[row];
     bool old = image->weight < 0, absent = value->state == TR_ABSENT;

@@ -2,7 +2,7 @@
  * What operators pass to each other: rows, each of which belongs to an image, the old or the new row of one change.
  *
  * A row has its image's weight, -1 or +1. A row that cannot be computed fails its whole image, and no other. Operators
- * work on a chunk of rows at a time, and share its evaluator, so a cell is decoded once however many of them read it.
+ * work on a rowset of rows at a time, and share its evaluator, so a cell is decoded once however many of them read it.
  */
 #pragma once
 
@@ -69,13 +69,13 @@ typedef struct {
     tr_value **outputs; /* for each row, where tr_project writes */
     size_t limit, capacity;
     TR_LIST(int32_t) copied; /* working memory of tr_project */
-} tr_chunk;
+} tr_rowset;
 
-/* A chunk has at most `limit` rows. Close it even if this fails. */
-int tr_chunk_open(tr_chunk *chunk, const tr_program *program, size_t limit, int stop_fd, tr_error *error);
-/* Borrows the rows. Then each tr_chunk_next loads some, until it returns false. */
-void tr_chunk_start(tr_chunk *chunk, const tr_rows *rows, tr_arena *arena);
-bool tr_chunk_next(tr_chunk *chunk);
+/* A rowset has at most `limit` rows. Close it even if this fails. */
+int tr_rowset_open(tr_rowset *rowset, const tr_program *program, size_t limit, int stop_fd, tr_error *error);
+/* Borrows the rows. Then each tr_rowset_next loads some, until it returns false. */
+void tr_rowset_start(tr_rowset *rowset, const tr_rows *rows, tr_arena *arena);
+bool tr_rowset_next(tr_rowset *rowset);
 /* For a term's value that is absent or failed: returns whether the term tolerates that, and else fails the image. */
-bool tr_chunk_tolerates(tr_chunk *chunk, uint32_t row, const tr_term *term, const tr_value *value);
-void tr_chunk_close(tr_chunk *chunk);
+bool tr_rowset_tolerates(tr_rowset *rowset, uint32_t row, const tr_term *term, const tr_value *value);
+void tr_rowset_close(tr_rowset *rowset);

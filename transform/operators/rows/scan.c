@@ -51,23 +51,23 @@ void tr_scan(const tr_view_plan *plan, tr_view_step *steps, size_t count, tr_row
     }
 }
 
-void tr_scan_supply(const tr_view_plan *plan, tr_chunk *chunk)
+void tr_scan_supply(const tr_view_plan *plan, tr_rowset *rowset)
 {
-    tr_value *types = plan->event_type ? tr_evaluator_supply(chunk->evaluator, plan->event_type) : NULL;
-    for (size_t i = 0; types && i < chunk->loaded; i++) {
-        bool old = chunk->images[i]->weight < 0, update = tr_step_of(chunk->images[i])->change->op == TR_UPDATE;
+    tr_value *types = plan->event_type ? tr_evaluator_supply(rowset->evaluator, plan->event_type) : NULL;
+    for (size_t i = 0; types && i < rowset->loaded; i++) {
+        bool old = rowset->images[i]->weight < 0, update = tr_step_of(rowset->images[i])->change->op == TR_UPDATE;
         types[i] = tr_bytes_value(update ? (old ? "-U" : "+U") : (old ? "-D" : "+I"), 2);
     }
-    tr_value *times = plan->event_time ? tr_evaluator_supply(chunk->evaluator, plan->event_time) : NULL;
-    for (size_t i = 0; times && i < chunk->loaded; i++) {
-        const tr_change *change = tr_step_of(chunk->images[i])->change;
+    tr_value *times = plan->event_time ? tr_evaluator_supply(rowset->evaluator, plan->event_time) : NULL;
+    for (size_t i = 0; times && i < rowset->loaded; i++) {
+        const tr_change *change = tr_step_of(rowset->images[i])->change;
         times[i] =
             tr_integer_value(change->provenance && change->op != TR_READ ? change->provenance->time_us / 1000 : 0);
     }
     for (int cell = 0; cell < TR_META_COUNT; cell++) {
-        tr_value *values = plan->metadata[cell] ? tr_evaluator_supply(chunk->evaluator, plan->metadata[cell]) : NULL;
-        for (size_t i = 0; values && i < chunk->loaded; i++)
-            values[i] = tr_step_of(chunk->images[i])->change->provenance->metadata[cell];
+        tr_value *values = plan->metadata[cell] ? tr_evaluator_supply(rowset->evaluator, plan->metadata[cell]) : NULL;
+        for (size_t i = 0; values && i < rowset->loaded; i++)
+            values[i] = tr_step_of(rowset->images[i])->change->provenance->metadata[cell];
     }
 }
 

@@ -80,7 +80,7 @@ static int finish_change(tr_rule_runner *runner, const tr_view_step *step, tr_ch
 int tr_rule_apply(tr_rule_runner *runner, const tr_change *input, const uint32_t *selection, size_t count,
                   tr_change *output, tr_arena *arena, tr_error *error)
 {
-    size_t most = TR_MIN(count, tr_chunk_limit(runner->bound->plan));
+    size_t most = TR_MIN(count, tr_rowset_limit(runner->bound->plan));
     if (most > runner->capacity) {
         runner->capacity = TR_MAX(most, 2 * runner->capacity);
         runner->steps = tr_realloc(runner->steps, runner->capacity * sizeof *runner->steps);
