@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from collections import Counter
 
 import pytest
 from support.daemon import ROOT
@@ -114,6 +115,26 @@ def test_every_kind_of_function_works_between_joins(pipeline):
         other(table, "c", id=id, g="b,a", m=5)
     assert table.rows() == [("b,a", 1, 10, "a,a,a,b,b,b"), ("b,a", 2, 8, "a,a,a,b,b,b")]
     assert other(table, "d", id=2).rows() == [("b,a", 1, 8, "a,a,b,b")]
+
+
+def test_an_asynchronous_function_works_below_and_above_a_join(pipeline):
+    query = """SELECT t.id, a.text, b.text AS other, rank() OVER (ORDER BY b.text)
+               FROM (t CROSS JOIN LATERAL TABLE(slow(n)) a) JOIN u ON CAST(u.id AS STRING) = a.text,
+                    LATERAL TABLE(slow(t.n + m)) b"""
+    table = joined(pipeline, query, probe("slow", "SlowRows")).put(1, n=100).put(2, n=103)
+    other(other(table, "c", id=100, g=None, m=9), "c", id=103, g=None, m=3)
+    assert table.rows() == [(1, "100", "109", 2), (2, "103", "106", 1)]
+    assert other(table, "u", id=100, g=None, m=0).delete(2).rows() == [(1, "100", "100", 1)]
+
+
+def test_a_change_fans_out_over_more_state_than_the_memory_budget(pipeline):
+    query = "SELECT t.id, CHAR_LENGTH(t.g || u.g) AS size FROM t JOIN u ON u.id = t.n"
+    table = other(joined(pipeline, query, **{"view-memory-mib": 16}), "c", id=1, g="", m=0)
+    for id in range(2200):
+        table.put(id, g=f"{id:4000}", n=1)
+    assert Counter(size for _, size in table.rows()) == {4000: 2200}
+    assert Counter(size for _, size in other(table, "u", id=1, g="x", m=0).rows()) == {4001: 2200}
+    assert json.loads(table.pipeline.call("status", "--json").stdout)["flows"][0]["state_bytes"] > 16 << 20
 
 
 @pytest.mark.parametrize(
