@@ -8,6 +8,7 @@ pipeline_sources = files(
   'config/router.c',
   'config/sink_list.c',
   'config/view_binding.c',
+  'config/view_sharing.c',
   'config/views.c',
   'control/evolve.c',
   'control/flow.c',
@@ -49,6 +50,7 @@ pipeline_sources = files(
   'views/apply.c',
   'views/graphs.c',
   'views/prepare.c',
+  'views/shares.c',
   'views/views.c',
 )
 pipeline_libraries = [transform_dep, connectors_dep, dependency('yaml-0.1')]

@@ -7,7 +7,7 @@ typedef struct {
     const char *table, *comment;
     const char *watermark; /* the views read it */
     const tr_node *columns, *comments, *defaults;
-    tr_strings keys;
+    tr_strings keys, partitioned_by;
     int identity, append_only;
 } table_config;
 
@@ -19,6 +19,9 @@ const tr_option tr_declared_table_options[] = {
     TR_STRING(table_config, watermark, "watermark", .verbatim = true,
               .doc = "For views with emit: final. A time before which no more rows are expected once a row has come, "
                      "such as at - INTERVAL '5' SECOND."),
+    TR_STRINGS(table_config, partitioned_by, "partitioned-by",
+               .doc = "Promises that these columns decide a row's Kafka partition, in the same way for all tables. "
+                      "Daemons can then share a view that joins and groups by them."),
     TR_STRING(table_config, comment, "comment", .doc = "The table's comment."),
     TR_NODE(table_config, comments, "comments", .doc = "Comments, by column."),
     TR_NODE(table_config, defaults, "defaults",
@@ -126,6 +129,21 @@ static void read_key(const tr_node *node, tr_declared_table *declared, tr_column
     }
 }
 
+/* A row that moved to another partition would stay for good in the views of the daemon that had it. */
+static void check_partitioning(const tr_node *node, tr_strings names, const tr_table *table,
+                               tr_diagnostics *diagnostics)
+{
+    tr_place place = tr_node_place(node, "partitioned-by");
+    for (size_t i = 0; i < names.count; i++) {
+        int index = find_column(table, names.items[i], place, diagnostics);
+        if (index >= 0 && table->key.count && !table->append_only && !tr_column_set_has(table->key, (uint32_t)index))
+            tr_diagnose(diagnostics, TR_PROBLEM, place,
+                        "an update of %s would move its row to another partition, so it must be in primary-keys, "
+                        "unless the table is append-only",
+                        names.items[i]);
+    }
+}
+
 static bool read_table(const tr_node *node, bool include_database, tr_arena *arena, tr_declared_table *declared,
                        tr_diagnostics *diagnostics)
 {
@@ -153,6 +171,7 @@ static bool read_table(const tr_node *node, bool include_database, tr_arena *are
     read_notes(config.comments, true, table, columns, diagnostics);
     read_notes(config.defaults, false, table, columns, diagnostics);
     read_key(node, declared, columns, arena, diagnostics);
+    check_partitioning(node, config.partitioned_by, &declared->table, diagnostics);
     for (uint32_t i = 0; columns && config.identity == TR_IDENTITY_DEFAULT && i < table->column_count; i++)
         columns[i].in_old_row = tr_column_set_has(table->key, i);
     return true;

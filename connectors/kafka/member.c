@@ -56,10 +56,10 @@ static void hand_back(tr_kafka_member *self)
 
 static int open_consumer(tr_kafka_member *self, tr_error *error)
 {
-    static const tr_pair defaults[] = {
+    const tr_pair defaults[] = {
         {"session.timeout.ms", "10000"},
         {"heartbeat.interval.ms", "1000"},
-        {"partition.assignment.strategy", "roundrobin"},
+        {"partition.assignment.strategy", self->deals_by_range ? "range" : "roundrobin"},
         {"fetch.wait.max.ms", "100"},
         {"fetch.error.backoff.ms", "100"},
         {"queued.max.messages.kbytes", "8192"},
@@ -290,5 +290,5 @@ void tr_kafka_member_leave(tr_kafka_member *self)
     tr_auto_tr_kafka_partitions(&self->all);
     tr_kafka_close(&self->client);
     free(self->share.cluster_id);
-    *self = (tr_kafka_member){self->cluster, self->subscription, self->group, self->discovery_ms};
+    *self = (tr_kafka_member){self->cluster, self->subscription, self->group, self->discovery_ms, self->deals_by_range};
 }

@@ -12,6 +12,7 @@ typedef struct {
     const tr_kafka_subscription *subscription;
     const char *group;
     int64_t discovery_ms;
+    bool deals_by_range; /* so that a member gets the same partitions of each topic */
 
     tr_kafka_client client;
     tr_kafka_partitions *all; /* that the group reads, sorted */

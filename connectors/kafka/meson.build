@@ -15,6 +15,7 @@ connector_sources += files(
   'properties.c',
   'reader.c',
   'records.c',
+  'rewind.c',
   'sink.c',
   'source.c',
   'subscription.c',

@@ -18,14 +18,13 @@ void tr_kafka_offset_key(char key[TR_KAFKA_KEY_SIZE], const char *topic, int32_t
 
 void tr_kafka_offset_record(tr_batch *batch, const char *key, tr_kafka_place place)
 {
-    char value[80];
-    snprintf(value, sizeof value, "%d %" PRId64 " %" PRId64 " %" PRIx64 IN_GROUP, VERSION, place.next, place.last,
-             place.digest);
+    char value[128];
+    snprintf(value, sizeof value, "%d %" PRId64 " %" PRId64 " %" PRIx64 IN_GROUP " %" PRId64 " %" PRId64, VERSION,
+             place.next, place.last, place.digest, place.counted ? place.since : -1, place.count);
     tr_batch_record(batch, key, value);
 }
 
-/* `next` is RD_KAFKA_OFFSET_INVALID if nothing is stored. */
-static int load_place(const tr_checkpoint *position, const char *key, tr_kafka_place *place, tr_error *error)
+int tr_kafka_place_load(const tr_checkpoint *position, const char *key, tr_kafka_place *place, tr_error *error)
 {
     char *end;
     *place = (tr_kafka_place){RD_KAFKA_OFFSET_INVALID, -1};
@@ -35,7 +34,11 @@ static int load_place(const tr_checkpoint *position, const char *key, tr_kafka_p
     place->next = strtoll(end, &end, 10);
     place->last = strtoll(end, &end, 10);
     place->digest = strtoull(end, &end, 16);
-    place->was_in_group = tr_same(end, IN_GROUP);
+    place->was_in_group = tr_starts_with(end, IN_GROUP);
+    end += place->was_in_group ? strlen(IN_GROUP) : 0;
+    place->since = *end ? strtoll(end, &end, 10) : -1;
+    place->count = strtoll(end, &end, 10);
+    place->counted = place->since >= 0;
     return 0;
 }
 
@@ -46,7 +49,7 @@ int tr_kafka_offsets_load(const tr_checkpoint *position, tr_kafka_partitions *pa
         char key[TR_KAFKA_KEY_SIZE];
         tr_kafka_offset_key(key, each->topic, each->partition);
         tr_kafka_place place;
-        TR_TRY(load_place(position, key, &place, error));
+        TR_TRY(tr_kafka_place_load(position, key, &place, error));
         each->offset = place.next;
     }
     return 0;
@@ -193,7 +196,7 @@ int tr_kafka_find_start(tr_kafka_client *client, const tr_kafka_start *start, co
         tr_kafka_place *place = &spans[i].place;
         char key[TR_KAFKA_KEY_SIZE];
         tr_kafka_offset_key(key, each->topic, each->partition);
-        TR_TRY(load_place(committed, key, place, error));
+        TR_TRY(tr_kafka_place_load(committed, key, place, error));
         int64_t stored = place->next;
         if (stored < 0) {
             if (!configured) {
@@ -205,6 +208,8 @@ int tr_kafka_find_start(tr_kafka_client *client, const tr_kafka_start *start, co
             const rd_kafka_topic_partition_t *found =
                 rd_kafka_topic_partition_list_find(configured, each->topic, each->partition);
             place->next = found && found->offset >= 0 ? found->offset : firsts->elems[i].offset;
+            place->since = place->next;
+            place->counted = true;
         }
         spans[i].first = firsts->elems[i].offset;
         spans[i].end = ends->elems[i].offset;

@@ -1,6 +1,6 @@
 /*
- * The source's entries in a checkpoint, "kafka:TOPIC:PARTITION" = "1 NEXT LAST DIGEST in-group", and where a partition
- * starts. Release 0.1.0 wrote no last word.
+ * The source's entries in a checkpoint, "kafka:TOPIC:PARTITION" = "1 NEXT LAST DIGEST in-group SINCE COUNT", and where
+ * a partition starts. Release 0.1.0 ended with the digest.
  */
 #pragma once
 
@@ -9,16 +9,22 @@
 
 enum { TR_KAFKA_KEY_SIZE = 280 };
 
-/* All but `next` serve to tell a topic from one that was made again: see continuity.h. */
+/* The three after `next` serve to tell a topic from one that was made again: see continuity.h. */
 typedef struct {
     int64_t next;      /* the first offset whose changes are not in the feed */
     int64_t last;      /* of the last record that was read, or -1 */
     uint64_t digest;   /* of that record */
     bool was_in_group; /* as loaded: the group had an offset for the partition when this was stored */
+
+    /* If `counted`: the offset at which the pipeline began, and how many records have given rows since. */
+    bool counted;
+    int64_t since, count;
 } tr_kafka_place;
 
 void tr_kafka_offset_key(char key[TR_KAFKA_KEY_SIZE], const char *topic, int32_t partition);
 void tr_kafka_offset_record(tr_batch *, const char *key, tr_kafka_place);
+/* `next` is RD_KAFKA_OFFSET_INVALID if nothing is stored. */
+int tr_kafka_place_load(const tr_checkpoint *, const char *key, tr_kafka_place *, tr_error *);
 /* Sets each `offset` to the stored one, or to RD_KAFKA_OFFSET_INVALID. */
 int tr_kafka_offsets_load(const tr_checkpoint *, tr_kafka_partitions *, tr_error *);
 

@@ -5,6 +5,7 @@
 #include "connectors/kafka/continuity.h"
 #include "connectors/kafka/group.h"
 #include "connectors/kafka/metadata.h"
+#include "connectors/kafka/rewind.h"
 #include "connectors/kafka/truncate.h"
 #include "core/base/log.h"
 
@@ -131,7 +132,8 @@ static int check_topics(tr_kafka_reader *self, tr_error *error)
 static bool caught_up(const tr_kafka_reader *self)
 {
     for (size_t i = 0; i < self->partition_count; i++)
-        if (self->partitions[i].place.next < self->partitions[i].goal)
+        if (self->partitions[i].place.next <
+            (self->feed->rewinds ? self->partitions[i].committed.next : self->partitions[i].goal))
             return false;
     return true;
 }
@@ -156,7 +158,7 @@ static tr_batch_order order_of(const tr_kafka_reader *self)
 static int send_batch(tr_kafka_reader *self, bool wait, tr_error *error)
 {
     tr_batch *batch = self->feed->batch;
-    for (size_t i = 0; i < self->partition_count; i++) {
+    for (size_t i = 0; !self->feed->rewinds && i < self->partition_count; i++) {
         tr_kafka_partition *each = &self->partitions[i];
         if (each->place.next != each->sent)
             tr_kafka_offset_record(batch, each->key, each->place);
@@ -214,6 +216,7 @@ static int take_message(tr_kafka_reader *self, tr_kafka_partition *from, const r
     if (TR_UNLIKELY(!last || last->op == TR_TRUNCATE))
         return tr_kafka_truncate_arrive(self, from, message, last, error);
     from->place.next++;
+    from->place.count++;
     return 0;
 }
 
@@ -235,7 +238,7 @@ static int fill_batch(tr_kafka_reader *self, tr_error *error)
             topic = message->rkt;
             from = tr_kafka_reader_find(self, rd_kafka_topic_name(topic), message->partition);
         }
-        if (!from || from->held_table)
+        if (!from || from->held_table || (self->feed->rewinds && tr_kafka_rewind_reaches(self, from, message)))
             continue;
         if (message->offset >= from->place.next)
             TR_TRY(take_message(self, from, message, error));
@@ -243,6 +246,24 @@ static int fill_batch(tr_kafka_reader *self, tr_error *error)
             TR_TRY(confirm_place(self, from, message, error));
     }
     return 0;
+}
+
+static int read_again(tr_kafka_reader *self, const tr_checkpoint *committed, tr_error *error)
+{
+    TR_TRY(tr_kafka_rewind_begin(self, committed, error));
+    TR_TRY(tr_kafka_reader_fetch(self, error));
+    while (!caught_up(self)) {
+        TR_TRY(fill_batch(self, error));
+        if (self->member->revoked)
+            return tr_kafka_member_fail_revoked(self->member, error);
+        TR_TRY(send_batch(self, false, error));
+        TR_TRY(tr_kafka_member_tend(self->member, error));
+        TR_TRY(tr_kafka_truncate_check(self, error));
+    }
+    TR_TRY(tr_kafka_rewind_end(self, error));
+    TR_TRY(send_batch(self, true, error));
+    self->feed->rewinds = false;
+    return send_batch(self, true, error);
 }
 
 static int start_reading(tr_kafka_reader *self, const tr_checkpoint *committed, tr_error *error)
@@ -255,6 +276,7 @@ static int start_reading(tr_kafka_reader *self, const tr_checkpoint *committed, 
     add_partitions(self, mine, spans);
     TR_TRY(tr_kafka_continuity_start(self, error));
     TR_TRY(tr_decoder_start(self->decoder, committed, self->feed, error));
+    TR_TRY(self->feed->rewinds ? read_again(self, committed, error) : 0);
     TR_TRY(tr_kafka_reader_fetch(self, error));
     TR_TRY(send_batch(self, self->feed->batch->checkpoint.count > 0, error));
     tr_log(TR_LOG_INFO, "reading %d of %d partitions in group %s", mine->cnt, member->all->cnt, member->group);

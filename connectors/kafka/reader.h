@@ -14,12 +14,13 @@ typedef struct {
     const char *key;   /* in the position */
     const char *label; /* "topic orders partition 3" */
     tr_kafka_place place;
-    bool unconfirmed; /* the place's last record is still to be read again */
-    int64_t first;    /* its beginning when the session began */
-    int64_t sent;     /* `next` as the last batch that was sent has it */
-    int64_t proposed; /* `sent` as of the reader's proposed_mark */
-    int64_t durable;  /* the sink has committed at least this far */
-    int64_t goal;     /* under until_caught_up: its end when the session began */
+    tr_kafka_place committed; /* while the reader rewinds: where it is to come to */
+    bool unconfirmed;         /* the place's last record is still to be read again */
+    int64_t first;            /* its beginning when the session began */
+    int64_t sent;             /* `next` as the last batch that was sent has it */
+    int64_t proposed;         /* `sent` as of the reader's proposed_mark */
+    int64_t durable;          /* the sink has committed at least this far */
+    int64_t goal;             /* under until_caught_up: its end when the session began */
     bool at_end;
     tr_metric *lag;
 

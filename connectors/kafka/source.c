@@ -102,6 +102,14 @@ static void read_start(kafka_source *self, const config *given, const tr_node *b
                     "%s is for one topic, and is written partition:0,offset:42;partition:1,offset:300", option);
 }
 
+static bool names_partitioning(const tr_node *schema)
+{
+    for (size_t i = 0; schema && schema->kind == TR_NODE_LIST && i < schema->count; i++)
+        if (tr_node_get(schema->items[i], "partitioned-by"))
+            return true;
+    return tr_node_get(schema, "partitioned-by");
+}
+
 extern const tr_source_type tr_kafka_source;
 
 static tr_source *kafka_create(const void *options_read, const tr_node *block, const tr_host *host,
@@ -119,7 +127,8 @@ static tr_source *kafka_create(const void *options_read, const tr_node *block, c
     self->topic_place = tr_node_place(block, given->pattern ? "topic-pattern" : "topic");
     read_start(self, given, block, diagnostics);
     self->member = (tr_kafka_member){&self->cluster, self->subscription, group ? group : host->pipeline,
-                                     given->discovery_ms ? given->discovery_ms : INT64_MAX / 2};
+                                     given->discovery_ms ? given->discovery_ms : INT64_MAX / 2,
+                                     names_partitioning(tr_node_get(block, "schema"))};
     tr_decoding decoding = given->decoding;
     decoding.format.in_topic = true;
     decoding.ignores_truncate = given->truncate_mode == TR_TRUNCATE_IGNORE;
@@ -134,6 +143,7 @@ static tr_source *kafka_create(const void *options_read, const tr_node *block, c
         .first_retries = (int)given->first_retries,
         .metadata = tr_decoder_metadata(self->reader.decoder),
         .reads_kafka = true,
+        .can_rewind = given->truncate_mode != TR_TRUNCATE_APPLY,
     };
     self->reader.with_metadata = tr_metadata_needs_cells(self->source.metadata);
     return &self->source;

@@ -44,11 +44,13 @@ static int read_label(const char *text, label *read, tr_error *error)
     return 0;
 }
 
-static int check_copies(const tr_kafka_member *member, const tr_kafka_partition *from, int32_t copies, tr_error *error)
+static int check_copies(const tr_kafka_reader *reader, const tr_kafka_partition *from, int32_t copies, tr_error *error)
 {
+    const tr_kafka_member *member = reader->member;
     if (copies <= from->number || count_partitions(member->all, from->topic, copies) < copies)
         return tr_fail(error, TR_DATA, "comes from a topic with other partitions than this one; " CHOICES);
-    if (count_partitions(member->share.partitions, from->topic, copies) < copies)
+    /* The sink has had a TRUNCATE that is read again, so it concerns only this member's rows. */
+    if (!reader->feed->rewinds && count_partitions(member->share.partitions, from->topic, copies) < copies)
         return tr_fail(error, TR_DATA,
                        "must be lined up across %" PRId32 " partitions, and other daemons of group %s have some of "
                        "them; run one daemon until it is past this offset, or " CHOICES,
@@ -65,8 +67,10 @@ static void move_on(tr_kafka_partition *partition)
 /* Sets `complete` if this was the last copy to arrive. */
 static int line_up(tr_kafka_reader *reader, tr_kafka_partition *from, label copy, bool *complete, tr_error *error)
 {
-    TR_TRY(check_copies(reader->member, from, copy.copies, error));
-    tr_kafka_partition *peers = from - from->number;
+    TR_TRY(check_copies(reader, from, copy.copies, error));
+    const tr_kafka_partitions *mine = reader->member->share.partitions;
+    tr_kafka_partition *peers = from - count_partitions(mine, from->topic, from->number);
+    copy.copies = count_partitions(mine, from->topic, copy.copies);
 
     /* Without transactions, a writer that died may have reached only some partitions. It then wrote the TRUNCATE
      * again, to all, and that later one stands for both. */

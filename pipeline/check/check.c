@@ -1,6 +1,7 @@
 #include "pipeline/check/check.h"
 
 #include "pipeline/check/coverage.h"
+#include "pipeline/config/view_sharing.h"
 #include "pipeline/control/evolve.h"
 #include "pipeline/control/stamps.h"
 
@@ -74,6 +75,8 @@ static void forecast_view(const tr_definition *definition, const tr_check_reques
             tr_diagnose(diagnostics, TR_NOTE, TR_NOWHERE, "view %s, step %2d:%s", view->name, step,
                         strsep(&rest, "\n"));
     }
+    if (request->notes && entry->has_state && definition->source->reads_kafka)
+        tr_view_note_sharing(definition->views, entry, definition->source, &checked->survey, diagnostics);
     const tr_flow *pending = request->notes && flows->has_begun ? find_pending(input) : NULL;
     if (pending && pending->cause == TR_CAUSE_EMPTIED)
         tr_diagnose(diagnostics, TR_NOTE, TR_NOWHERE, "%s will be emptied at the next start or reload, since %s",

@@ -127,25 +127,30 @@ static void refuse_shadowing(void *context, const tr_table_ref *ref)
                         ref->text, check->survey->tables.items[i]->full_name);
 }
 
+tr_bound_view tr_view_inspect(const tr_views *views, const tr_view_entry *entry, const tr_source *source,
+                              const tr_survey *survey, tr_arena *arena, tr_diagnostics *diagnostics)
+{
+    const tr_view *view = &entry->view;
+    for (size_t k = 0; k < survey->tables.count; k++)
+        if (strcmp(survey->tables.items[k]->full_name, view->name) == 0)
+            tr_diagnose(diagnostics, TR_PROBLEM, tr_node_place(view->entry, "name"), TR_VIEW_NAME_TAKEN, view->name);
+    tr_select_walk(view->select, &(tr_select_visitor){.table = refuse_shadowing, &(name_check){survey, diagnostics}});
+    const tr_table **tables = TR_NEW(arena, const tr_table *, view->tables.count);
+    bool known = true;
+    for (uint32_t k = 0; k < view->tables.count; k++)
+        known &= (tables[k] = find_table(views, view, view->tables.items[k], survey, diagnostics)) != NULL;
+    tr_bound_view bound = {0};
+    if (known)
+        tr_views_bind(entry, source, tables, &bound, diagnostics);
+    return bound;
+}
+
 tr_bound_view *tr_views_inspect(const tr_views *views, const tr_source *source, const tr_survey *survey,
                                 tr_arena *arena, tr_diagnostics *diagnostics)
 {
     tr_bound_view *bound = TR_NEW(arena, tr_bound_view, views ? views->count : 0);
-    for (size_t i = 0; views && i < views->count; i++) {
-        const tr_view *view = &views->entries[i].view;
-        for (size_t k = 0; k < survey->tables.count; k++)
-            if (strcmp(survey->tables.items[k]->full_name, view->name) == 0)
-                tr_diagnose(diagnostics, TR_PROBLEM, tr_node_place(view->entry, "name"), TR_VIEW_NAME_TAKEN,
-                            view->name);
-        tr_select_walk(view->select,
-                       &(tr_select_visitor){.table = refuse_shadowing, &(name_check){survey, diagnostics}});
-        const tr_table **tables = TR_NEW(arena, const tr_table *, view->tables.count);
-        bool known = true;
-        for (uint32_t k = 0; k < view->tables.count; k++)
-            known &= (tables[k] = find_table(views, view, view->tables.items[k], survey, diagnostics)) != NULL;
-        if (known)
-            tr_views_bind(&views->entries[i], source, tables, &bound[i], diagnostics);
-    }
+    for (size_t i = 0; views && i < views->count; i++)
+        bound[i] = tr_view_inspect(views, &views->entries[i], source, survey, arena, diagnostics);
     return bound;
 }
 

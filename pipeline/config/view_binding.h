@@ -29,6 +29,9 @@ bool tr_views_bind(const tr_view_entry *entry, const tr_source *source, const tr
  * table is not known. `views` may be NULL. */
 tr_bound_view *tr_views_inspect(const tr_views *views, const tr_source *source, const tr_survey *survey,
                                 tr_arena *arena, tr_diagnostics *diagnostics);
+/* The same for one of them. */
+tr_bound_view tr_view_inspect(const tr_views *views, const tr_view_entry *entry, const tr_source *source,
+                              const tr_survey *survey, tr_arena *arena, tr_diagnostics *diagnostics);
 bool tr_bound_view_reads(const tr_bound_view *bound, const tr_table *table, uint32_t column);
 /* Appends its plan, and what state it keeps, in lines that each start with a line break. */
 void tr_bound_view_describe(const tr_bound_view *bound, const tr_source *source, tr_buffer *out);

@@ -152,12 +152,22 @@ static void link_views(tr_views *views, tr_arena *arena, tr_diagnostics *diagnos
         views->entries[i].view.fingerprint = fingerprints[i];
 }
 
+/* A `schema` of one table need not be a list. */
+static size_t count_tables(const tr_node *schema)
+{
+    return !schema ? 0 : schema->kind == TR_NODE_LIST ? schema->count : 1;
+}
+
+static const tr_node *table_at(const tr_node *schema, size_t index)
+{
+    return schema->kind == TR_NODE_LIST ? schema->items[index] : schema;
+}
+
 static const tr_node *find_watermark(const tr_view *view, const tr_node *schema)
 {
     const tr_node *found = tr_node_get(view->entry, "watermark");
-    bool is_list = schema && schema->kind == TR_NODE_LIST;
-    for (size_t i = 0; !found && schema && i < (is_list ? schema->count : 1); i++) {
-        const tr_node *entry = is_list ? schema->items[i] : schema, *table = tr_node_get(entry, "table");
+    for (size_t i = 0; !found && i < count_tables(schema); i++) {
+        const tr_node *entry = table_at(schema, i), *table = tr_node_get(entry, "table");
         if (table && table->text && tr_table_ref_matches(view->tables.items[0], table->text))
             found = tr_node_get(entry, "watermark");
     }
@@ -197,7 +207,7 @@ const tr_views *tr_views_parse(const tr_node *list, const tr_node *sent, const t
     }
     size_t problems = diagnostics->problems;
     tr_views *views = TR_NEW(arena, tr_views, 1);
-    *views = (tr_views){TR_NEW(arena, tr_view_entry, list->count), 0, *settings};
+    *views = (tr_views){TR_NEW(arena, tr_view_entry, list->count), 0, *settings, schema};
     /* Flink CDC has no views, so none can have meant something else there. */
     views->settings.warn_of_flink = false;
     for (size_t i = 0; i < list->count; i++)
@@ -220,6 +230,19 @@ const tr_view_entry *tr_views_find(const tr_views *views, const char *name)
     for (size_t i = 0; views && i < views->count; i++)
         if (strcmp(views->entries[i].view.name, name) == 0)
             return &views->entries[i];
+    return NULL;
+}
+
+const tr_node *tr_views_declared(const tr_views *views, const char *table_name, const char *key)
+{
+    for (size_t i = 0; i < count_tables(views->schema); i++) {
+        const tr_node *entry = table_at(views->schema, i), *table = tr_node_get(entry, "table");
+        /* The entry may name the database too. */
+        const char *rest = table && table->text ? strchr(table->text, '.') : NULL;
+        if (table &&
+            (tr_same(table->text, table_name) || (rest && strchr(table_name, '.') && tr_same(rest + 1, table_name))))
+            return tr_node_get(entry, key);
+    }
     return NULL;
 }
 

@@ -16,6 +16,7 @@ typedef struct {
     tr_view_entry *entries;
     size_t count;
     tr_sql_settings settings;
+    const tr_node *schema; /* the source's, or NULL */
 } tr_views;
 
 extern const tr_option tr_view_options[];
@@ -25,6 +26,8 @@ extern const tr_option tr_view_options[];
 const tr_views *tr_views_parse(const tr_node *list, const tr_node *sent, const tr_node *schema,
                                const tr_sql_settings *settings, tr_arena *arena, tr_diagnostics *diagnostics);
 const tr_view_entry *tr_views_find(const tr_views *views, const char *name);
+/* A key of the table's entry in the source's `schema`, or NULL. */
+const tr_node *tr_views_declared(const tr_views *views, const char *table_name, const char *key);
 /* Whether any has `emit: final`. */
 bool tr_views_emit_final(const tr_views *views);
 /* The name of a view that would be wrong for good if it missed a change of this source table, or of an unknown one if

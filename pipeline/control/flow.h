@@ -111,6 +111,7 @@ typedef struct {
     bool is_view, unsaved;
     const char *layout;  /* of its state, as in tr_view_plan; "" until its table is declared */
     int64_t generation;  /* of its keys in the local state, or 0 */
+    bool began_empty;    /* under `rebuild: empty`, after the source had */
     int64_t state_bytes; /* within a few per cent, for `status` */
     TR_LIST(tr_view_table *) tables;
 } tr_input;

@@ -181,6 +181,7 @@ int tr_reconcile_rebuild(const tr_definition *definition, tr_flows *flows, const
                      reason);
     }
     input->layout = "";
+    input->began_empty = entry->starts_empty;
     input->unsaved = true;
     return 0;
 }

@@ -130,6 +130,7 @@ static int load_view(void *context, const char *name, const json_t *record, TR_U
     input->layout = tr_arena_string(&flows->arena, tr_string_in(record, "shape"));
     input->generation = tr_number_in(record, "generation");
     input->state_bytes = tr_number_in(record, "bytes");
+    input->began_empty = tr_flag_in(record, "began_empty");
     const json_t *tables = json_object_get(record, "tables");
     for (size_t i = 0; i < json_array_size(tables); i++) {
         const json_t *table = json_array_get(tables, i);
@@ -160,8 +161,8 @@ static json_t *view_to_json(const tr_input *input)
                               json_pack("{ss ss sI}", "name", table->name, "state", tr_flow_state_names[table->state],
                                         "generation", (json_int_t)table->generation));
     }
-    return json_pack("{ss sI sI so*}", "shape", input->layout, "generation", (json_int_t)input->generation, "bytes",
-                     (json_int_t)input->state_bytes, "tables", tables);
+    return json_pack("{ss sI sI sb so*}", "shape", input->layout, "generation", (json_int_t)input->generation, "bytes",
+                     (json_int_t)input->state_bytes, "began_empty", input->began_empty, "tables", tables);
 }
 
 static int load_flow(void *context, TR_UNUSED const char *name, const json_t *record, tr_error *error)

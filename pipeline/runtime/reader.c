@@ -108,6 +108,7 @@ static int send_batch(tr_feed *feed, tr_error *error)
     tr_stage_lap(&r->clock, r->clock.busy);
     if (s->progress->stopping)
         return tr_fail(error, TR_STOPPED, "stopped");
+    feed->batch->repeats = feed->rewinds;
     if (s->queue.has_workers)
         TR_TRY(annotate(r, error));
     r->plain = 0; /* the source may have removed changes since it last asked */
@@ -173,7 +174,7 @@ int tr_session_read(tr_session *s, const tr_checkpoint *committed, tr_error *err
 {
     reader r = {
         .feed = {&s->arena, NULL, s->queue.durable_fd, declare, has_events, give_orders, send_batch, sync_batch,
-                 durable},
+                 durable, s->rewinds},
         .session = s,
         .item = tr_queue_take_spare(&s->queue, 0),
         .clock = tr_stage_clock_start("reader", "reading", "blocked"),

@@ -9,6 +9,7 @@
 #include "pipeline/control/request.h"
 #include "pipeline/output/dead_letter.h"
 #include "pipeline/output/replay.h"
+#include "pipeline/views/shares.h"
 
 typedef struct {
     tr_session *session;
@@ -231,8 +232,10 @@ static int reconcile(tr_session *s, const tr_claim *claim, const tr_checkpoint *
     bool intact;
     TR_TRY(tr_stored_load(s->definition, committed, &s->records, error));
     TR_TRY(open_state(s, claim, committed, &intact, error));
+    TR_TRY(tr_views_choose_rewinding(s->definition, &s->checked->survey, &s->records.flows, claim, intact, &s->rewinds,
+                                     error));
     TR_TRY(refill(s, error));
-    tr_reconcile(s->definition, &s->checked->survey, !intact, &s->records, &s->outline, &diagnostics);
+    tr_reconcile(s->definition, &s->checked->survey, !intact && !s->rewinds, &s->records, &s->outline, &diagnostics);
     /* The session plans each table when the source declares it, and needs only the shapes of merged tables. */
     tr_outline_drop_plans(&s->outline);
     for (size_t i = 0; i < diagnostics.list.count; i++)
@@ -291,7 +294,7 @@ static int claim_and_run(tr_session *s, tr_error *error)
     TR_TRY(d->sink->type->claim(d->sink, &claim, &committed, error));
     s->claimed = true;
     s->began_ms = tr_monotonic_ms();
-    TR_TRY(tr_views_refuse_sharing(d->views, &claim, error));
+    s->shared = claim.shared;
     TR_TRY(reconcile(s, &claim, &committed, error));
     /* The source keeps the checkpoint for the whole session, and with many tables most of it is the pipeline's. */
     TR_CHECKPOINT_EACH (key, &committed, "pipeline:")
@@ -304,7 +307,7 @@ static int claim_and_run(tr_session *s, tr_error *error)
     s->output = tr_output_open(&(tr_output_setup){d, &s->records.flows, &claim, &s->state});
     if (d->views)
         TR_TRY(tr_views_open(&(tr_views_setup){d, &s->records.flows, &s->state, workers, emit, s, &s->records.labels,
-                                               &s->checked->survey},
+                                               &s->checked->survey, s->rewinds},
                              &claim, &s->views, error));
     s->progress->running_ms = tr_monotonic_ms();
     s->progress->phase = TR_PHASE_RUNNING;

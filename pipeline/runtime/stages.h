@@ -32,6 +32,9 @@ typedef struct {
 
     bool replays; /* `replay` has asked for it, and that is not committed yet */
 
+    bool rewinds; /* the views rebuild their state first: see pipeline/views/shares.h */
+    bool shared;  /* as in its tr_claim */
+
     int64_t began_ms;
     tr_queue queue;
     tr_stored records; /* the labels are the reader's, and the flows the writer's */

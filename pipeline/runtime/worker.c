@@ -29,10 +29,10 @@ static size_t sort_changes(worker *w, tr_work_item *item, size_t end)
         tr_change change = item->batch.changes.items[i];
         tr_plan *plan = item->plans.items[i];
         if (tr_op_is_row(change.op))
-            change.table =
-                plan->paused || (plan->result.mode == TR_OUTBOX && change.op != TR_INSERT && change.op != TR_READ)
-                    ? NULL
-                    : plan->result.table;
+            change.table = plan->paused || item->batch.repeats ||
+                                   (plan->result.mode == TR_OUTBOX && change.op != TR_INSERT && change.op != TR_READ)
+                               ? NULL
+                               : plan->result.table;
         if (tr_op_is_row(change.op) && change.table && plan->rule) {
             tr_plan_seat *seat = &plan->seats[w->number];
             if (!seat->selection.count)

@@ -34,10 +34,11 @@ typedef struct {
     tr_session *session;
     tr_sink *sink;
     uint64_t sequence, mark; /* of the last batch */
-    bool boundary, backlog, urgent;
-    bool inside_batch;     /* only a part of it is written, for which there is no checkpoint */
-    int64_t open_since_ms; /* when the first batch since the last commit came, or 0 */
-    int64_t lazy_since_ms; /* when the first commit that is not yet durable was made, or 0 */
+    bool boundary, backlog, urgent, repeats;
+    int64_t token, stored_token; /* of the local state's last commit, and the one that the sink was given */
+    bool inside_batch;           /* only a part of it is written, for which there is no checkpoint */
+    int64_t open_since_ms;       /* when the first batch since the last commit came, or 0 */
+    int64_t lazy_since_ms;       /* when the first commit that is not yet durable was made, or 0 */
     int64_t committed_ms;
     tr_metric *commits, *commit_time, *committed_at;
 } writer;
@@ -55,7 +56,9 @@ static int deliver(writer *w, tr_work_item *item, tr_error *error)
     tr_batch *batch = &item->batch;
     note_oldest_change(s->progress, batch);
     const tr_change *changes = s->queue.has_workers ? item->output.items : batch->changes.items;
-    if (item->from < item->to)
+    for (size_t i = item->from; batch->repeats && i < item->to; i++)
+        TR_TRY(changes[i].op == TR_SCHEMA ? tr_output_write(s->output, &changes[i], NULL, 1, error) : 0);
+    if (item->from < item->to && !batch->repeats)
         TR_TRY(tr_output_write(s->output, changes + item->from, batch->changes.items + item->from,
                                item->to - item->from, error));
     w->open_since_ms = w->open_since_ms ? w->open_since_ms : tr_monotonic_ms();
@@ -77,6 +80,7 @@ static int deliver(writer *w, tr_work_item *item, tr_error *error)
     w->mark = batch->mark ? batch->mark : w->mark;
     w->boundary = batch->boundary;
     w->urgent = item->urgent;
+    w->repeats = batch->repeats;
     w->backlog = batch->changes.count >= BACKLOG_CHANGES;
     return 0;
 }
@@ -111,14 +115,19 @@ static void measure_flows(const tr_flows *flows)
         tr_metric_set(tr_metric_get(&flows_gauge, tr_flow_state_names[state]), counts[state]);
 }
 
-static int commit_local_state(tr_session *s, tr_error *error)
+/* State that is one member's share, or is still being rebuilt, is of no use to a later session. Its token is 0. */
+static int commit_local_state(writer *w, tr_error *error)
 {
+    tr_session *s = w->session;
     int64_t token = 0;
     if (s->state.state)
         TR_TRY(tr_local_state_commit(s->state.state, &token, error));
-    TR_AUTO(char) *text = token ? tr_format("%" PRId64, token) : NULL;
+    w->token = token ? token : w->token;
+    token = s->rewinds && (s->shared || w->repeats) ? 0 : w->token;
+    TR_AUTO(char) *text = token != w->stored_token ? tr_format("%" PRId64, token) : NULL;
     if (text)
         tr_checkpoint_set(&s->pending, TR_LOCAL_STATE_KEY, text);
+    w->stored_token = token;
     return 0;
 }
 
@@ -157,7 +166,7 @@ static int commit(writer *w, bool durably, tr_error *error)
     if (s->records.flows.unsaved)
         measure_flows(&s->records.flows);
     tr_stored_save_flows(&s->records, &s->pending);
-    TR_TRY(commit_local_state(s, error));
+    TR_TRY(commit_local_state(w, error));
     if (s->definition->dead_letters)
         TR_TRY(tr_dead_letters_flush(s->definition->dead_letters, error));
     if (tr_output_take_news(s->output) || tr_checkpoint_count(&s->pending) || w->lazy_since_ms || w->sink->busy) {
@@ -225,6 +234,7 @@ int tr_session_write(tr_session *s, tr_error *error)
 {
     writer w = {
         .session = s,
+        .stored_token = s->rewinds ? -1 : 0,
         .sink = s->definition->sink,
         .commits = tr_metric_get(&commits_total),
         .commit_time = tr_metric_get(&commit_seconds),

@@ -150,7 +150,7 @@ static int take_schema(tr_views_run *run, tr_view_run *view, const tr_view_segme
     view->input->layout = plan->layout;
 
     bool emptied = tr_input_find(view->input, TR_FLOW_PENDING, TR_CAUSE_EMPTIED);
-    bool partial = has_written(view) && !emptied;
+    bool partial = has_written(view) && !emptied && !(run->setup.rewinds && view->entry->has_state);
     tr_change event = *segment->changes[0];
     event.result = tr_views_result(run, view, plan);
     TR_TRY(tr_views_pass_on(run, view, &event, TR_SCHEMA, event.flags, error));
@@ -327,6 +327,7 @@ static bool is_current(const tr_view_run *view)
 int tr_views_apply(tr_views_run *run, tr_batch *batch, void *prepared, tr_error *error)
 {
     run->order = batch->order;
+    run->silent = batch->repeats;
     for (const tr_view_segment *segment = prepared; segment; segment = segment->next)
         TR_TRY(apply_segment(run, segment, error));
     run->at_boundary = batch->boundary;

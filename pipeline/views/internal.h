@@ -81,7 +81,12 @@ struct tr_views_run {
     tr_change_list true_changes;
     tr_batch_order order;
     bool at_boundary;
-    bool shared; /* other processes have part of the source, so there is no state */
+    bool shared; /* other processes have part of the source, so a view that can do without state has none */
+
+    /* In a session that rewinds (shares.h). */
+    bool silent; /* the sink has what the views make of the last batch */
+    tr_views_setup unfiltered;
+    tr_host filtered_host;
 };
 
 /* Prepares the segment's first rows, in the arena. */
@@ -116,5 +121,5 @@ static inline bool tr_view_takes_row(bool passes_over, const tr_change *change)
 
 static inline bool tr_views_remember(const tr_views_run *run, const tr_view_plan *plan)
 {
-    return !run->shared && tr_view_remembers(plan->view, run->setup.definition->source, plan->input);
+    return (!run->shared || plan->grouped) && tr_view_remembers(plan->view, run->setup.definition->source, plan->input);
 }

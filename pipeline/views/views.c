@@ -1,22 +1,10 @@
 /* Opening and closing a session of the views, and the reader's side. */
 #include "core/base/log.h"
 #include "pipeline/views/graphs.h"
+#include "pipeline/views/shares.h"
 
 static const tr_metric_family size_family = {
     "tailrace_view_bytes", TR_GAUGE, "Bytes in the keys and values of one view's state.", {"view"}};
-
-int tr_views_refuse_sharing(const tr_views *views, const tr_claim *claim, tr_error *error)
-{
-    for (size_t i = 0; views && claim->shared && i < views->count; i++)
-        if (views->entries[i].has_state)
-            return tr_fail(
-                error, tr_claim_refusal(claim),
-                "view %s combines rows, and another member of the consumer group has some of the partitions, so "
-                "each would see only part of the rows; run one daemon, or move the view to a pipeline of its "
-                "own",
-                views->entries[i].view.name);
-    return 0;
-}
 
 void tr_views_log_rebuild(const tr_input *input)
 {
@@ -60,7 +48,7 @@ int tr_views_open(const tr_views_setup *setup, const tr_claim *claim, tr_views_r
         if (!views->entries[i].view.query)
             TR_TRY(tr_graph_run_open(run, &run->each[i], error));
     }
-    return 0;
+    return setup->rewinds ? tr_views_filter_output(run, error) : 0;
 }
 
 int tr_views_fail_with(const tr_diagnostics *diagnostics, tr_error *error)

@@ -21,10 +21,9 @@ typedef struct {
     void *context;
     const tr_labels *labels; /* read only while it opens */
     const tr_survey *survey;
+    bool rewinds; /* see shares.h */
 } tr_views_setup;
 
-/* Fails if a view needs every row, and other processes have some. `views` may be NULL. */
-int tr_views_refuse_sharing(const tr_views *views, const tr_claim *claim, tr_error *error);
 int tr_views_open(const tr_views_setup *setup, const tr_claim *claim, tr_views_run **run, tr_error *error);
 /* In the reader's thread: binds each view that reads this version of a table. After a failure it may be called again.
  */

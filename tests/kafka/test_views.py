@@ -1,6 +1,8 @@
 """Views over topics."""
 
 import pytest
+from support.daemon import metric
+from support.postgres import free_port
 
 from kafka.broker import declared, event
 
@@ -36,7 +38,7 @@ def test_a_partition_that_is_read_later_is_not_late_and_an_idle_one_holds_nothin
     def counts():
         return sink.value("select to_regclass('v')") and sink.sql("select n from v order by window_end")
 
-    topic = broker.topic(3)
+    topic, port = broker.topic(3), free_port()
     schema = [{"table": "public.t", "columns": {"id": "INT", "at": "TIMESTAMP(3)"}, "watermark": "`at`"}]
     query = """SELECT window_end, count(*) AS n
                FROM TABLE(TUMBLE(TABLE t, DESCRIPTOR(`at`), INTERVAL '10' MINUTE)) GROUP BY window_end"""
@@ -46,7 +48,10 @@ def test_a_partition_that_is_read_later_is_not_late_and_an_idle_one_holds_nothin
         source=broker.as_source(topic, schema=schema),
         view=[{"name": "public.v", "query": query, "emit": "final"}],
         sink=sink.as_sink(**{"tables.exclude": "public.t"}),
-    ).start()
+    ).start("--listen", f"127.0.0.1:{port}")
     daemon.wait_for(lambda: counts() == [(4000,), (4000,)])
     broker.send(topic, *clicks(22, 30), partition=1)
     daemon.wait_for(lambda: counts() == [(4000,), (4000,), (4001,)])
+    broker.send(topic, *clicks(2, 40), partition=2)
+    daemon.wait_for(lambda: counts() == [(4000,), (4000,), (4001,), (1,)])
+    assert metric(port, 'tailrace_view_late_rows_total{view="public.v"}') == 1

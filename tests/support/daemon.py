@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import time
+import urllib.request
 from pathlib import Path
 
 import yaml
@@ -41,6 +42,12 @@ def wait_for(condition, what="the condition", timeout=90):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.03)
     return result
+
+
+def metric(port, name):
+    """Of a daemon that listens on loopback. The name has its labels."""
+    with urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics") as answer:
+        return float(answer.read().decode().split(f"\n{name} ")[1].split()[0])
 
 
 def functions(**classes):

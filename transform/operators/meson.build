@@ -16,6 +16,7 @@ transform_sources += files(
   'graph/graph_block.c',
   'graph/graph_join.c',
   'graph/graph_order.c',
+  'graph/placement.c',
   'groups/accumulate.c',
   'groups/aggregator.c',
   'groups/flush.c',

@@ -27,6 +27,11 @@ typedef struct {
     tr_column_set kept; /* the input's columns that it stores */
 } tr_join_side_plan;
 
+/* Two columns that are equal in each pair, and compare in the join as each does with its own like. */
+typedef struct {
+    uint32_t columns[2];
+} tr_equality;
+
 /* A pair is the first side's kept columns and then the second's. The rows of a TR_REL_MARK are the first side's kept
  * columns and the mark, and those of any other kind are pairs. */
 typedef struct {
@@ -35,6 +40,7 @@ typedef struct {
     bool *null_safe;     /* for each key, whether NULL matches NULL */
     tr_program *program; /* over pairs */
     tr_terms conditions; /* what a pair must meet beyond equal keys */
+    TR_ARENA_LIST(tr_equality) equalities;
 } tr_join_plan;
 
 typedef enum {

@@ -2,16 +2,10 @@
 #include "transform/eval/program.h"
 #include "transform/operators/graph/grapher.h"
 
-/* Two columns that are equal in each pair, and compare in the join as each does with its own like. */
-typedef struct {
-    uint32_t columns[2];
-} equality;
-
 typedef struct {
     tr_grapher *grapher;
     tr_vertex *vertex;
     tr_columns fixed[2]; /* for each side, the columns that have one value for a row of the other */
-    TR_ARENA_LIST(equality) equalities;
 } joining;
 
 static bool reads_only(const tr_vertex *vertex, tr_columns read)
@@ -88,8 +82,8 @@ static int add_key(joining *self, const tr_vertex *const shapes[2], const tr_ast
         }
     }
     if (plain[0] && plain[1])
-        TR_APPEND(self->grapher->arena, self->equalities,
-                  (equality){{tr_column_of(ast->children[first]), tr_column_of(ast->children[!first])}});
+        TR_APPEND(self->grapher->arena, self->vertex->join.equalities,
+                  (tr_equality){{tr_column_of(ast->children[first]), tr_column_of(ast->children[!first])}});
     return 0;
 }
 
@@ -117,8 +111,8 @@ static void offer_key(joining *self, tr_columns key)
         bool differs = false;
         for (uint32_t i = 0; i < key.count; i++) {
             uint32_t column = key.items[i];
-            for (const equality *each = self->equalities.items;
-                 each && each < self->equalities.items + self->equalities.count; each++)
+            for (const tr_equality *each = self->vertex->join.equalities.items;
+                 each && each < self->vertex->join.equalities.items + self->vertex->join.equalities.count; each++)
                 if (each->columns[!to] == key.items[i] && tr_vertex_find(self->vertex, each->columns[to]) >= 0)
                     column = each->columns[to];
             differs |= column != key.items[i];
