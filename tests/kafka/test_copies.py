@@ -2,15 +2,16 @@
 
 import pytest
 from postgres_source.helpers import await_log, expect_same
-from postgres_source.test_slices import kill_after_slices, load_table, writing
+from postgres_source.test_slices import KEYLESS, kill_after_slices, load_table, writing
 
 pytestmark = pytest.mark.heavy("kafka")
 
 
-def test_a_later_copy_resumes_and_lets_other_changes_through(broker, named, source, sink):
+@pytest.mark.parametrize("setup", ["select", KEYLESS], ids=["key", "no key"])
+def test_a_later_copy_resumes_and_lets_other_changes_through(broker, named, source, sink, setup):
     topic = broker.topic(1)
     capture = named(source=source.as_source(), sink=broker.endpoint(topic=topic))
-    load_table(source, capture)
+    load_table(source, capture, setup)
     capture.call("resnapshot", "public.t")
     with writing(source):
         kill_after_slices(capture, 2)

@@ -1,5 +1,6 @@
 import json
 import signal
+from collections import Counter
 
 import psycopg2
 
@@ -55,6 +56,19 @@ def replay(pipeline, key=lambda row: row["id"]):
             assert key(after) not in rows, event
             rows[key(after)] = after
     return rows
+
+
+def play_without_key(events):
+    """How often each row is left. No event may take away a row that is not there, and none may start the table over."""
+    rows = Counter()
+    for event in events:
+        assert event["op"] != "t"
+        if before := event["before"]:
+            assert rows[tuple(before.values())] > 0, event
+            rows[tuple(before.values())] -= 1
+        if after := event["after"]:
+            rows[tuple(after.values())] += 1
+    return +rows
 
 
 def kill_at(pipeline, failpoint):

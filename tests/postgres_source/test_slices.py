@@ -8,13 +8,14 @@ import re
 import signal
 import subprocess
 import threading
+from collections import Counter
 
 import pytest
 from support.daemon import BINARY
 from support.distance import Distance
 from support.postgres import Server
 
-from .helpers import await_log, await_same, events, expect_same, replay
+from .helpers import await_log, await_same, events, expect_same, play_without_key, replay
 
 ROWS = 12000
 # Under this collation, the keys are not in the order of their bytes.
@@ -184,7 +185,7 @@ def test_a_later_copy_holds_up_no_other_table_and_shows_no_mix(source, sink, cop
         await_log(daemon, "put the copy of public.t in place")
     query = f"select who, at, id, n, {'upper(pad)' if cause == 'rule' else 'pad'} from t"
     daemon.wait_for(lambda: sink.rows("table t") == source.rows(query))
-    assert ("resuming the copy" in daemon.log()) == (cause != "keyless")
+    assert "resuming the copy" in daemon.log()
     assert sink.rows("table seen") == source.rows("select who, at, id from t")
 
 
@@ -276,17 +277,80 @@ def test_a_log_gets_every_change_during_a_later_copy(source, log):
     assert len(re.findall("r[cud]+r", "".join(each["op"] for each in events(pipeline)))) >= 2
 
 
+TWINS = "insert into t select * from t where at < 999"
+# Columns that are hashed by value, by their text, and not at all.
+KINDS = """create type mood as enum ('sad', 'glad'); create domain price as numeric(8, 2);
+           alter table t add m mood default 'sad', add p price default 1.5, add c char(4) default 'a', add f float8 default 'NaN',
+             add j json default '{"a":  1}', add b bool[] default '{t}', add r regclass default 'pg_class', add i inet default '::1',
+             add g int generated always as (n + 1) stored"""
+
+
 @pytest.mark.threads
-def test_a_table_with_no_key_is_held_open_while_its_changes_wait(source, sink, copy):
+@pytest.mark.parametrize(
+    "setup",
+    [
+        [KEYLESS, TWINS, KINDS],
+        [KEYLESS, "alter table t add primary key (who, at) deferrable"],
+        # The server may sort only a part of the table at a time.
+        [KEYLESS, "alter database {0} set temp_file_limit = '1500kB'"],
+    ],
+    ids=["twins", "deferrable", "passes"],
+)
+def test_a_table_with_no_order_resumes_by_buckets(source, sink, copy, setup):
     pipeline = copy(view=VIEWS[:1])
-    source.sql(TABLE, "alter table aside.t set schema public", KEYLESS, "insert into t select * from t where at < 999")
+    source.sql(TABLE, "alter table aside.t set schema public", f"alter database {source.name} set work_mem = 64")
+    source.sql(*(each.replace("{0}", source.name) for each in setup))
     with writing(source):
-        kill_after_slices(pipeline, 1)
+        kill_after_slices(pipeline, 2)
         assert 0 < sink.value("select count(*) from t") < ROWS / 2
         daemon = pipeline.start()
         await_log(daemon, "copied public.t")
     await_same(daemon, source, sink, "t", "pulse")
+    assert "resuming the copy" in daemon.log() and "again" not in daemon.log()
     daemon.wait_for(lambda: sink.rows("table sums") == source.rows(VIEWS[0]["query"]))
+
+
+@pytest.mark.parametrize("to_the_end", [False, True])
+def test_a_log_gets_each_row_and_change_of_a_table_with_no_key_once(source, log, to_the_end):
+    pipeline = log()
+    source.sql(TABLE, "alter table aside.t set schema public", KEYLESS, TWINS)
+    with writing(source):
+        kill_after_slices(pipeline, 2)
+        if not to_the_end:
+            daemon = pipeline.start()
+            await_log(daemon, "copied public.t")
+            daemon.stop()
+    pipeline.run()
+    found = [each for each in events(pipeline) if each["source"]["table"] == "t"]
+    assert play_without_key(found) == Counter(source.sql("select * from t"))
+
+
+@pytest.mark.parametrize(
+    "keys, setup",
+    [
+        ({}, "update t set who = 'a', at = 1, id = 1, pad = repeat('x', 100)"),
+        ({"tables.append-only": "public.t"}, "select"),
+    ],
+    ids=["equal rows", "append-only"],
+)
+def test_a_held_copy_that_cannot_resume_starts_again(source, sink, copy, keys, setup):
+    pipeline = copy(keys)
+    source.sql(TABLE, "alter table aside.t set schema public", KEYLESS, setup)
+    kill_after_slices(pipeline, 1)
+    assert re.search(r"[1-9]\d+ of about \d+ rows", pipeline.call("status").stdout)
+    source.sql("insert into t select * from t limit 9")
+    daemon = pipeline.start()
+    await_same(daemon, source, sink, "t")
+    assert "resuming the copy" not in daemon.log()
+
+
+def test_a_crash_inside_a_turn_of_buckets_sends_no_row_twice(source, sink, copy):
+    pipeline = copy()
+    source.sql(TABLE, "alter table aside.t set schema public", KEYLESS, "insert into t table t")
+    with writing(source):
+        pipeline.start(env={"TAILRACE_FAILPOINT": "during-copy:1"}).wait(exit=-signal.SIGKILL)
+    assert "resuming the copy" in pipeline.run().stderr
+    expect_same(source, sink, "t", "pulse")
 
 
 def test_one_origin_of_a_merged_table_is_copied_again_beside_the_others(source, sink, copy):

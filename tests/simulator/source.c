@@ -532,10 +532,47 @@ static int compare_keys(TR_UNUSED tr_copier *copier, tr_key_test *tests, size_t 
     return 0;
 }
 
+/* Texts are left out, since a large one may be absent from a change. */
+static int find_buckets(TR_UNUSED tr_copier *copier, tr_bucket_test *tests, size_t count, TR_UNUSED tr_error *error)
+{
+    for (size_t i = 0; i < count; i++)
+        for (uint32_t c = 0; c < tests[i].table->column_count; c++)
+            tests[i].bucket = (tests[i].bucket + (tests[i].cells[c] ? strtoul(tests[i].cells[c], NULL, 10) : 0)) % 5;
+    return 0;
+}
+
+static uint32_t bucket_of(reader *self, const tracked *t, const row *r)
+{
+    const tr_value *cells = encode(self, t, r);
+    const char *texts[ROLES];
+    for (uint32_t c = 0; c < t->declared->column_count; c++)
+        texts[c] = cells[c].bytes;
+    tr_bucket_test test = {t->declared, texts};
+    find_buckets(NULL, &test, 1, NULL);
+    return test.bucket;
+}
+
+/* Leaves the rows of the buckets that are still to be read, in their order. */
+static void sort_into_buckets(reader *self, tracked *t)
+{
+    table all = t->seen;
+    t->seen.row_count = 0;
+    for (uint32_t bucket = t->chunk.first_bucket; bucket < 5; bucket++)
+        for (int i = 0; i < all.row_count; i++)
+            if (bucket_of(self, t, &all.rows[i]) == bucket)
+                t->seen.rows[t->seen.row_count++] = all.rows[i];
+}
+
+static bool is_full_at(reader *self, tracked *t, const row *r)
+{
+    return t->copy.held && t->copy.progress.in_buckets ? tr_copy_chunk_is_full_at(&t->chunk, bucket_of(self, t, r))
+                                                       : tr_copy_chunk_is_full(&t->chunk);
+}
+
 static const tr_metric_family any_metric = {"tailrace_simulated", TR_GAUGE, "", {"table"}};
 static const tr_chunk_reader chunk_reader = {"world",     &any_metric,     &any_metric,     &any_metric,
                                              &any_metric, send_for_copier, obey_for_copier, is_ahead_of_stream,
-                                             has_passed,  compare_keys};
+                                             has_passed,  compare_keys, find_buckets};
 
 /* The chunk's next row, or NULL. */
 static const row *next_row(const tracked *t, int after)
@@ -558,7 +595,7 @@ static int read_rows(reader *self, tracked *t)
         chunk->limit = t->copy.slice_rows = 1 + roll(2) + (t->copy.aside.count > 32 ? 1000 : 0);
     bool broken = t->progress.version != cataloged(t->name);
     const row *r = next_row(t, chunk->after_key ? (int)strtol(chunk->after_key, NULL, 10) : NO_KEY);
-    for (; r && !broken && !tr_copy_chunk_is_full(chunk); r = next_row(t, r->cells[ID])) {
+    for (; r && !broken && !is_full_at(self, t, r); r = next_row(t, r->cells[ID])) {
         tr_change *change;
         TR_TRY(tr_copy_chunk_add_row(&self->copier, chunk, &change, self->error));
         memcpy(change->after, encode(self, t, r), t->declared->column_count * sizeof *change->after);
@@ -574,7 +611,7 @@ static int read_rows(reader *self, tracked *t)
 static int take_chunk(reader *self, tracked *t)
 {
     if (t->copy.held) {
-        tr_copy_chunk_continue(&t->chunk);
+        TR_TRY(tr_copy_chunk_continue(&self->copier, &t->chunk, self->error));
         return read_rows(self, t);
     }
     progress *p = &t->progress;
@@ -599,8 +636,11 @@ static int take_chunk(reader *self, tracked *t)
     t->due = t->rows_taken = 0;
     t->seen = world.tables[world_named(t->name)];
     t->chunk.keeps_pace = !one_in(4);
+    t->chunk.sortable = v->keyless && !p->append_only && present % 4;
     int opened = tr_copy_chunk_open(&self->copier, &t->chunk, t->declared, "",
                                     (tr_provenance){.lsn = (uint64_t)log_end()}, self->error);
+    if (opened > 0 && t->copy.progress.in_buckets)
+        sort_into_buckets(self, t);
     return opened <= 0 ? opened : read_rows(self, t);
 }
 

@@ -12,14 +12,17 @@ enum { LEAST_SLICE_BYTES = 256 << 10 };
 tr_copy_chunk tr_copy_chunk_plan(tr_copy *copy, bool ordered, bool unchanged)
 {
     tr_copy_progress *progress = &copy->progress;
-    tr_copy_chunk chunk = {copy, ordered, .indexed = true};
+    bool under_way = unchanged && progress->state == TR_TABLE_COPYING;
+    tr_copy_chunk chunk = {copy, ordered && !(under_way && progress->in_buckets), .indexed = true};
+    chunk.resumed = under_way && (progress->in_buckets ? !progress->torn : ordered);
     chunk.optional = unchanged && copy->orders.spares && progress->state == TR_TABLE_LIVE && !progress->ranges.count;
-    chunk.resumed = ordered && unchanged && progress->state == TR_TABLE_COPYING;
     if (chunk.resumed && progress->ranges.count && !tr_last_range(progress)->last_key)
         tr_copy_progress_trim(progress, progress->ranges.count - 1);
     /* A held copy has sent rows with no key to go on from. */
-    chunk.resumed &= progress->ranges.count || !progress->rows;
-    if (chunk.resumed && progress->ranges.count)
+    chunk.resumed &= progress->ranges.count || (!progress->rows && !progress->in_buckets);
+    if (chunk.resumed && progress->in_buckets)
+        chunk.first_bucket = tr_buckets_up_to(tr_last_range(progress));
+    else if (chunk.resumed && progress->ranges.count)
         chunk.after_key = tr_last_range(progress)->last_key;
     return chunk;
 }
@@ -36,7 +39,10 @@ static int choose_way(tr_copier *copier, tr_copy_chunk *chunk, tr_error *error)
     if (copy->progress.state != TR_TABLE_COPYING || !copy->orders.interleaves)
         return 0;
     bool in_ranges = chunk->ordered && chunk->indexed;
-    copy->held = !in_ranges && !chunk->after_key && copy->orders.defers;
+    copy->held = !in_ranges && !chunk->after_key && copy->orders.defers &&
+                 (chunk->sortable || !copy->progress.in_buckets);
+    /* An update between two buckets is a delete and an insert, and an archive would keep a trace of that delete. */
+    copy->progress.in_buckets |= copy->held && chunk->sortable && !copy->orders.archives;
     chunk->ordered &= !copy->held;
     if (!copy->slice_rows)
         copy->slice_rows = TR_MAX(TR_MAX(copier->slice_bytes, LEAST_SLICE_BYTES) / row_bytes(chunk), 1);
@@ -59,9 +65,10 @@ int tr_copy_chunk_open(tr_copier *copier, tr_copy_chunk *chunk, const tr_table *
     if (chunk->resumed)
         TR_TRY(copier->reader->obey(copier, copy, error));
     copy->beside = beside;
-    if (!chunk->resumed || !chunk->ordered || progress->state != TR_TABLE_COPYING) {
-        chunk->resumed = copy->begun = false;
+    if (!chunk->resumed || !(chunk->ordered || progress->in_buckets) || progress->state != TR_TABLE_COPYING) {
+        chunk->resumed = copy->begun = progress->in_buckets = progress->torn = false;
         chunk->after_key = NULL;
+        chunk->first_bucket = 0;
         tr_copy_let_go(copy);
         tr_copy_progress_trim(progress, 0);
         progress->again = progress->delivered;
@@ -74,7 +81,8 @@ int tr_copy_chunk_open(tr_copier *copier, tr_copy_chunk *chunk, const tr_table *
     progress->state = TR_TABLE_COPYING;
     progress->delivered = true;
     copy->orders.snapshot = false;
-    chunk->expected_rows += progress->rows;
+    chunk->bucket = chunk->spliced = chunk->first_bucket;
+    chunk->expected_rows += progress->in_buckets ? 0 : progress->rows;
     progress->expected_rows = chunk->expected_rows;
     tr_copy_save(copier, copy);
     if (!progress->again && !copier->loading) {
@@ -90,15 +98,32 @@ int tr_copy_chunk_open(tr_copier *copier, tr_copy_chunk *chunk, const tr_table *
     if (beside)
         TR_TRY(choose_way(copier, chunk, error));
     copier->holding &= !copy->held && progress->state == TR_TABLE_COPYING;
+    progress->torn = progress->in_buckets && !copy->held;
     chunk->began_ms = tr_monotonic_ms();
     return progress->state == TR_TABLE_COPYING;
 }
 
-void tr_copy_chunk_continue(tr_copy_chunk *chunk)
+/* The stream's last changes are judged first, by the ranges as they were when it brought them. A turn in buckets commits
+ * whole, so that the copy can resume after it. */
+int tr_copy_chunk_continue(tr_copier *copier, tr_copy_chunk *chunk, tr_error *error)
 {
+    if (copier->probations.count)
+        TR_TRY(copier->reader->send(copier, false, error));
+    tr_copy_progress *progress = &chunk->copy->progress;
+    copier->holding = progress->torn = progress->in_buckets;
     chunk->limit = chunk->copy->slice_rows;
     chunk->taken = 0;
     chunk->began_ms = tr_monotonic_ms();
+    return 0;
+}
+
+/* A turn ends between two buckets, unless one is very large because many rows are equal. */
+bool tr_copy_chunk_is_full_at(tr_copy_chunk *chunk, uint32_t bucket)
+{
+    enum { LONGEST_IN_SLICES = 3 };
+    chunk->inside_bucket &= bucket == chunk->bucket;
+    chunk->bucket = bucket;
+    return chunk->taken >= chunk->limit * (chunk->inside_bucket ? LONGEST_IN_SLICES : 1);
 }
 
 static void draw_bar(const tr_copy *copy, int64_t seconds_left)
@@ -183,6 +208,7 @@ int tr_copy_chunk_add_row(tr_copier *copier, tr_copy_chunk *chunk, tr_change **r
     copier->has_read_rows = true;
     chunk->last_row = chunk->ordered ? change->after : NULL;
     chunk->taken++;
+    chunk->inside_bucket = true;
     return 0;
 }
 
@@ -223,6 +249,7 @@ static int end_slice(tr_copier *copier, tr_copy_chunk *chunk, tr_error *error)
     TR_TRY(copier->reader->send(copier, true, error));
     int64_t now = tr_monotonic_ms(), slice_ms = choose_slice_ms(chunk, now);
     int64_t rows = chunk->copy->slice_rows, fitting = rows * slice_ms / TR_MAX(now - chunk->began_ms, 1);
+    fitting = tr_copy_chunk_is_full(chunk) ? fitting : TR_MIN(fitting, rows);
     int64_t least = TR_MIN(LEAST_SLICE_BYTES / row_bytes(chunk), LEAST_SLICE_ROWS) + 1;
     int64_t most = TR_MIN(rows * SLICE_GROWTH, MOST_SLICE_BYTES / row_bytes(chunk));
     chunk->copy->slice_rows = TR_MAX(TR_MIN(fitting, most), least);
@@ -231,34 +258,64 @@ static int end_slice(tr_copier *copier, tr_copy_chunk *chunk, tr_error *error)
     return 0;
 }
 
-/* Returns 1 if some are left for the next turn. */
-static int send_changes_set_aside(tr_copier *copier, tr_copy_chunk *chunk, tr_error *error)
+enum { ROWS_FOR_A_CHANGE = 4 }; /* what it costs a sink */
+
+static int send_change_set_aside(tr_copier *copier, tr_copy_chunk *chunk, uint32_t queue, tr_error *error)
 {
-    enum { ROWS_FOR_A_CHANGE = 4 }; /* what it costs a sink */
-    tr_spool *aside = &chunk->copy->aside;
-    chunk->provenance = NULL;
-    if (copier->probations.count)
+    if (tr_batch_full(copier->feed->batch))
         TR_TRY(copier->reader->send(copier, false, error));
-    for (; aside->count && !tr_copy_chunk_is_full(chunk); chunk->taken += ROWS_FOR_A_CHANGE) {
-        if (tr_batch_full(copier->feed->batch))
-            TR_TRY(copier->reader->send(copier, false, error));
-        TR_TRY(tr_spool_take(aside, copier->feed->batch, error));
+    chunk->taken += ROWS_FOR_A_CHANGE;
+    return tr_spool_take(&chunk->copy->aside, queue, copier->feed->batch, error);
+}
+
+/* Follows the buckets that are whole with their changes, and extends the range over them. */
+static int splice_buckets(tr_copier *copier, tr_copy_chunk *chunk, tr_error *error)
+{
+    tr_copy *copy = chunk->copy;
+    save(copier, chunk);
+    for (; chunk->spliced < chunk->bucket; chunk->spliced++)
+        while (tr_spool_has(&copy->aside, chunk->spliced))
+            TR_TRY(send_change_set_aside(copier, chunk, chunk->spliced, error));
+    tr_range *range = tr_last_range(&copy->progress);
+    free(range->last_key);
+    range->last_key = chunk->bucket > chunk->first_bucket ? tr_format("%" PRIu32, chunk->bucket - 1) : NULL;
+    copy->progress.torn = chunk->inside_bucket;
+    return 0;
+}
+
+/* After a held copy's rows. Returns 1 if there is more for the next turn. */
+static int send_changes_set_aside(tr_copier *copier, tr_copy_chunk *chunk, tr_copy_chunk_end end, tr_error *error)
+{
+    tr_spool *aside = &chunk->copy->aside;
+    if (chunk->copy->progress.in_buckets) {
+        if (end == TR_CHUNK_LAST)
+            tr_copy_chunk_is_full_at(chunk, TR_BUCKETS);
+        return splice_buckets(copier, chunk, error) < 0 ? -1 : end == TR_CHUNK_FULL;
     }
+    if (end == TR_CHUNK_FULL)
+        return 1;
+    chunk->provenance = NULL;
+    while (aside->count && !tr_copy_chunk_is_full(chunk))
+        TR_TRY(send_change_set_aside(copier, chunk, 0, error));
     return aside->count > 0;
 }
 
 int tr_copy_chunk_close(tr_copier *copier, tr_copy_chunk *chunk, tr_copy_chunk_end end, tr_error *error)
 {
     tr_copy *copy = chunk->copy;
+    copier->holding &= copy->held;
+    int more = end == TR_CHUNK_BROKEN ? 0
+               : copy->held           ? send_changes_set_aside(copier, chunk, end, error)
+                                      : end == TR_CHUNK_FULL;
     copier->holding = false;
     if (end == TR_CHUNK_BROKEN) {
         tr_copy_let_go(copy);
         save(copier, chunk);
         return 0;
     }
-    int more = end == TR_CHUNK_FULL ? 1 : copy->held ? send_changes_set_aside(copier, chunk, error) : 0;
     if (more)
         return more < 0 ? -1 : end_slice(copier, chunk, error);
+    copy->progress.torn = false;
     tr_copy_let_go(copy);
     tr_range *range = tr_last_range(&copy->progress);
     free(TR_TAKE(range->last_key));

@@ -30,6 +30,7 @@ void tr_copy_save(tr_copier *copier, const tr_copy *copy)
 void tr_copy_let_go(tr_copy *copy)
 {
     copy->held = false;
+    copy->holds++;
     tr_spool_clear(&copy->aside);
 }
 
@@ -38,7 +39,7 @@ void tr_copy_set_state(tr_copier *copier, tr_copy *copy, tr_table_state state)
     if (copy->begun)
         tr_log_progress(NULL);
     copy->progress.state = state;
-    copy->begun = copy->divided = copy->beside = false;
+    copy->begun = copy->divided = copy->beside = copy->progress.in_buckets = copy->progress.torn = false;
     tr_copy_let_go(copy);
     tr_copy_progress_trim(&copy->progress, 0);
     tr_copy_save(copier, copy);
@@ -99,7 +100,7 @@ void tr_copy_begin(tr_copier *copier, tr_copy *copy, const tr_table *table, int 
 {
     tr_batch_add(copier->feed->batch, TR_SNAPSHOT_BEGIN, table)->flags =
         (uint8_t)((copy->progress.again ? TR_SNAPSHOT_AGAIN : 0) | flags);
-    if ((flags & TR_SNAPSHOT_RESUMED) && copy->progress.state == TR_TABLE_COPYING)
+    if ((flags & TR_SNAPSHOT_RESUMED) && copy->progress.state == TR_TABLE_COPYING && !copy->progress.torn)
         tr_log(TR_LOG_INFO, "resuming the copy of %s after %" PRId64 " rows", copy->name->full_name,
                copy->progress.rows);
     copier->generation++;

@@ -3,7 +3,7 @@
  * rows. This decides when, how many, and which changes go with them. tests/simulator/source.c is a small example.
  *
  * The stream stands still while a chunk is read, and a chunk is read under one snapshot of the database. A copy takes
- * one of three ways:
+ * one of four ways:
  *
  *   at once    One chunk has all the rows. This is for small tables, and for runs that end on catching up.
  *   in ranges  Each chunk is the next range of the key, and takes a fraction of a second. The stream runs in between.
@@ -11,6 +11,9 @@
  *              it already, or will. So each change arrives once, with its true old row.
  *   held       A table with no order stays open under one snapshot, and is read for a fraction of a second at a time.
  *              Its changes are set aside on disk, and follow its last row. After a crash it starts again.
+ *   in buckets It is held, but the server sorts its rows into buckets by a hash of their values, so that equal rows come
+ *              together. A change is sent at once if its row's bucket has been read, and is otherwise set aside until
+ *              then. After a crash, a new snapshot gives the remaining buckets, with the changes that were set aside.
  *
  * What a source does:
  *
@@ -27,7 +30,7 @@
 #include "core/base/metric.h"
 #include "core/cdc/source.h"
 
-enum { TR_SLICE_MS = 200 };
+enum { TR_SLICE_MS = 200, TR_BUCKETS = 1 << 16 };
 
 /* One table's part. The source sets `name`, `record_key`, `orders` and `bytes`, and loads `progress`. */
 typedef struct {
@@ -42,7 +45,8 @@ typedef struct {
 
     bool begun; /* this session has sent a TR_SNAPSHOT_BEGIN, and not its end */
     bool held;
-    tr_spool aside;
+    uint32_t holds; /* how often it has ceased to be */
+    tr_spool aside; /* a queue for each bucket, or just one */
     int64_t rows_before, began_ms, reported_ms;
     int64_t ended_ms, least_slice_ms, least_pause_ms; /* of its slices so far, and the time between them; or 0 */
     int64_t slice_rows; /* how many to read in the next chunk, or 0 if that is not known yet */
@@ -56,6 +60,13 @@ typedef struct {
     const char *const *last_key;
     bool within; /* the answer */
 } tr_key_test;
+
+/* Which bucket an old or a new row is in. */
+typedef struct {
+    const tr_table *table;
+    const char *const *cells; /* the texts of its columns; NULL for one that is NULL or absent */
+    uint32_t bucket;          /* the answer */
+} tr_bucket_test;
 
 typedef struct tr_copier tr_copier;
 
@@ -74,6 +85,8 @@ typedef struct {
     bool (*has_passed)(tr_copier *, const tr_range *);
     /* Answers the tests of one batch. Only the server knows its collations, so this is usually one query. */
     int (*compare_keys)(tr_copier *, tr_key_test *tests, size_t count, tr_error *);
+    /* The same, for a source that reads tables in buckets. */
+    int (*find_buckets)(tr_copier *, tr_bucket_test *tests, size_t count, tr_error *);
 } tr_chunk_reader;
 
 typedef struct tr_probation tr_probation;
@@ -147,15 +160,21 @@ typedef struct {
     /* The source sets these before tr_copy_chunk_open. */
     int64_t expected_rows; /* from `after_key` on */
     bool keeps_pace;       /* other tables are live, and the sink should not keep them waiting at the end */
+    bool sortable;         /* the server can sort the table into buckets */
 
     /* What to read. tr_copy_chunk_open has the last word. */
     bool resumed;          /* rows that were read before stand */
     bool optional;         /* as TR_SNAPSHOT_OPTIONAL */
     const char *after_key; /* as tr_range.last_key; NULL to read from the start */
     int64_t limit;         /* of rows, or 0. Ask the server for one more, which shows whether the table ends here. */
+    /* Under tr_copy_progress.in_buckets: the first of those to read. They are wanted in order if the copy is held. */
+    uint32_t first_bucket;
 
     const tr_table *table;
     int64_t taken, began_ms;
+    uint32_t bucket;       /* that of the next row; those before it are whole */
+    bool inside_bucket;    /* some of its own rows have been taken */
+    uint32_t spliced;      /* the buckets before this one have had their changes */
     tr_provenance origin;
     const tr_value *last_row;        /* in the batch being filled */
     const tr_provenance *provenance; /* likewise */
@@ -181,7 +200,10 @@ typedef enum {
 } tr_copy_chunk_end;
 int tr_copy_chunk_close(tr_copier *copier, tr_copy_chunk *chunk, tr_copy_chunk_end end, tr_error *error);
 /* Starts another turn of a held chunk. */
-void tr_copy_chunk_continue(tr_copy_chunk *chunk);
+int tr_copy_chunk_continue(tr_copier *copier, tr_copy_chunk *chunk, tr_error *error);
+/* In place of tr_copy_chunk_is_full, for a held copy in buckets. It notes that the next row, if there is one, is in this
+ * bucket or a later one. */
+bool tr_copy_chunk_is_full_at(tr_copy_chunk *chunk, uint32_t bucket);
 
 static inline bool tr_copy_chunk_is_full(const tr_copy_chunk *chunk)
 {

@@ -4,7 +4,8 @@
 
 #include "core/types/text.h"
 
-enum { VERSION = 1 };
+/* Format 2 may have ranges of buckets. */
+enum { VERSION = 2 };
 
 static const char *const state_names[] = {"waiting", "copying", "staged", "live", "gone"};
 
@@ -22,6 +23,8 @@ int tr_copy_progress_read(const tr_checkpoint *checkpoint, const char *key, tr_c
     *progress = (tr_copy_progress){.state = TR_TABLE_LIVE,
                                    .delivered = true,
                                    .again = tr_flag_in(json, "again"),
+                                   .in_buckets = tr_flag_in(json, "in_buckets"),
+                                   .torn = tr_flag_in(json, "torn"),
                                    .has_gap = tr_flag_in(json, "stale"),
                                    .rows = tr_number_in(json, "rows"),
                                    .expected_rows = tr_number_in(json, "expected_rows"),
@@ -54,7 +57,8 @@ void tr_copy_progress_write(tr_batch *batch, const char *key, const tr_copy_prog
                                         json_sprintf("%X/%X", (unsigned)(range->lsn >> 32), (unsigned)range->lsn)));
     }
     TR_AUTO(json_t) *json =
-        json_pack("{ss sb sI sI sI so}", "state", state_names[progress->state], "again", progress->again, "rows",
+        json_pack("{ss sb sb sb sI sI sI so}", "state", state_names[progress->state], "again", progress->again,
+                  "in_buckets", progress->in_buckets, "torn", progress->torn, "rows",
                   (json_int_t)progress->rows, "expected_rows", (json_int_t)progress->expected_rows, "rate",
                   (json_int_t)progress->rate, "ranges", ranges);
     TR_AUTO(char) *text = tr_checkpoint_print_json(json, VERSION);

@@ -14,8 +14,8 @@ typedef enum {
 
 /* The rows after the range before, up to and with a key, as one read of the database saw them. */
 typedef struct {
-    /* The text of the key's one column, or a JSON list of its columns' texts. NULL: up to the end; or while the table
-     * is being copied, none yet. */
+    /* The text of the key's one column, or a JSON list of its columns' texts, or a bucket's number. NULL: up to the
+     * end; or while the table is being copied, none yet. */
     char *last_key;
     /* These two are the source's, which alone reads them. */
     char *snapshot; /* which transactions the read saw, in any text */
@@ -26,6 +26,8 @@ typedef struct {
     tr_table_state state;
     bool delivered;              /* the sink may have rows of it */
     bool again;                  /* the copy under way replaces such rows */
+    bool in_buckets;             /* its ranges are of buckets, and not of the key */
+    bool torn;                   /* a part of the bucket after them has been sent, so the copy cannot resume from here */
     bool has_gap;                /* read from the first release's records; never written */
     int64_t rows, expected_rows; /* of the copy under way */
     int64_t rate;                /* its rows a second, or 0 */

@@ -6,11 +6,21 @@
 #include "core/types/text.h"
 
 /* Where a row is, for one change. */
-typedef enum {
-    NOWHERE, /* there is no such row, or the copy has the change or will have it */
-    LACKING, /* in a range that was read before the change */
-    UNREAD,  /* beyond the ranges, and the change is wanted all the same */
+typedef struct {
+    enum {
+        NOWHERE, /* there is no such row, or the copy has the change or will have it */
+        LACKING, /* in a range that was read before the change */
+        UNREAD,  /* beyond the ranges, and the change is wanted all the same */
+        HELD,    /* still to come from a held copy, which lacks the change */
+    } kind;
+    uint32_t queue; /* if held */
 } place;
+
+/* The questions of one batch for the server, in the order of its changes. */
+typedef struct {
+    tr_key_test *keys;
+    tr_bucket_test *buckets;
+} tests;
 
 /* The ranges that have rows. That of a held copy counts from the start. */
 static size_t count_ranges(const tr_copy *copy)
@@ -31,8 +41,8 @@ static size_t count_lacking(tr_copier *copier, const tr_copy *copy)
 
 static bool sends_unread(const tr_copy *copy)
 {
-    return copy->progress.state == TR_TABLE_COPYING && copy->progress.again &&
-           (copy->orders.every_change || copy->orders.spares) && !copy->held && count_ranges(copy);
+    return copy->progress.state == TR_TABLE_COPYING && copy->progress.again && (copy->orders.every_change || copy->orders.spares) &&
+           !copy->held && !copy->progress.in_buckets && count_ranges(copy);
 }
 
 bool tr_copy_ranges_lack_transaction(tr_copier *copier, tr_copy *copy)
@@ -60,103 +70,131 @@ void tr_copy_put_on_probation(tr_copier *copier, tr_copy *copy)
     const tr_range *ranges = copy->progress.ranges.items;
     size_t change = batch->changes.count - 1, lacking = count_lacking(copier, copy), count = count_ranges(copy);
     size_t width = batch->changes.items[change].table->key.count;
-    tr_probation probation = {change, copy, copy->held, .sends_unread = sends_unread(copy)};
-    if (!copy->held && lacking && !ranges[lacking - 1].last_key)
+    tr_probation probation = {change, copy, copy->held && lacking == count, copy->holds, copy->progress.in_buckets,
+                              .sends_unread = sends_unread(copy)};
+    /* The range that is being read may have no rows yet. Any other that has no last key reaches to the end. */
+    lacking -= probation.aside && lacking && !ranges[lacking - 1].last_key;
+    if (lacking && !ranges[lacking - 1].last_key)
         return;
-    if (!copy->held && lacking)
+    if (lacking && probation.in_buckets)
+        probation.lacking_buckets = tr_buckets_up_to(&ranges[lacking - 1]);
+    else if (lacking)
         probation.lacking_to = tr_range_key_parts(ranges[lacking - 1].last_key, width, &batch->arena);
     if (probation.sends_unread && lacking < count)
         probation.read_to = tr_range_key_parts(ranges[count - 1].last_key, width, &batch->arena);
     TR_PUSH(copier->probations, probation);
 }
 
-/* A cell of the key that an update leaves out is that of its other row. */
-static const char *const *key_of(const tr_table *table, const tr_value *row, const tr_value *other, tr_arena *arena)
+/* A cell that an update leaves out is that of its other row. */
+static const char *text_of(const tr_table *table, uint32_t column, const tr_value *row, const tr_value *other,
+                           tr_arena *arena)
 {
-    const char **key = TR_NEW(arena, const char *, table->key.count);
+    const tr_value *cell = row[column].state == TR_ABSENT && other ? &other[column] : &row[column];
+    if (cell->state == TR_NULL || cell->state == TR_ABSENT)
+        return NULL;
     TR_AUTO(tr_buffer) text = {0};
-    for (uint32_t i = 0; i < table->key.count; i++) {
-        uint32_t column = table->key.items[i];
-        const tr_value *cell = row[column].state == TR_ABSENT && other ? &other[column] : &row[column];
-        if (cell->state == TR_NULL || cell->state == TR_ABSENT)
-            continue;
-        text.length = 0;
-        tr_text_print(&text, table->columns[column].type, cell);
-        key[i] = tr_arena_copy(arena, text.data, text.length);
+    tr_text_print(&text, table->columns[column].type, cell);
+    return tr_arena_string(arena, tr_buffer_string(&text));
+}
+
+static void add_tests(const tr_probation *probation, const tr_table *table, const tr_value *row, const tr_value *other,
+                      tr_arena *arena, tests *next)
+{
+    if (!row)
+        return;
+    if (probation->in_buckets) {
+        const char **cells = TR_NEW(arena, const char *, table->column_count);
+        for (uint32_t i = 0; i < table->column_count; i++)
+            cells[i] = text_of(table, i, row, other, arena);
+        *next->buckets++ = (tr_bucket_test){table, cells};
     }
-    return key;
-}
-
-static void add_tests(const tr_probation *probation, const tr_change *change, tr_arena *arena, tr_key_test **next)
-{
-    const tr_value *rows[] = {change->before, change->after};
     const char *const *bounds[] = {probation->lacking_to, probation->read_to};
-    for (size_t side = 0; side < TR_COUNT(rows); side++)
-        for (size_t i = 0; rows[side] && i < TR_COUNT(bounds); i++)
-            if (bounds[i])
-                *(*next)++ = (tr_key_test){probation->copy, change->table,
-                                           key_of(change->table, rows[side], rows[!side], arena), bounds[i]};
+    for (size_t bound = 0; bound < TR_COUNT(bounds); bound++) {
+        if (!bounds[bound])
+            continue;
+        const char **key = TR_NEW(arena, const char *, table->key.count);
+        for (uint32_t i = 0; i < table->key.count; i++)
+            key[i] = text_of(table, table->key.items[i], row, other, arena);
+        *next->keys++ = (tr_key_test){probation->copy, table, key, bounds[bound]};
+    }
 }
 
-static place take_answers(const tr_probation *probation, const tr_value *row, const tr_key_test **next)
+static place take_answers(const tr_probation *probation, const tr_value *row, tests *next)
 {
-    bool lacking = row && probation->lacking_to && (*next)++->within;
-    bool read = row && probation->read_to && (*next)++->within;
-    return lacking ? LACKING : row && probation->sends_unread && !read ? UNREAD : NOWHERE;
+    if (!row)
+        return (place){NOWHERE};
+    uint32_t bucket = probation->in_buckets ? next->buckets++->bucket : 0;
+    bool lacking = probation->lacking_to ? next->keys++->within : bucket < probation->lacking_buckets;
+    bool read = probation->read_to && next->keys++->within;
+    if (lacking)
+        return (place){LACKING};
+    if (probation->aside && probation->holds == probation->copy->holds)
+        return (place){HELD, bucket};
+    return (place){probation->sends_unread && !read ? UNREAD : NOWHERE};
 }
 
-static void add_placed(tr_batch *batch, tr_change change, place where)
+static int add_placed(tr_copier *copier, tr_copy *copy, tr_change change, place where, tr_error *error)
 {
-    change.flags |= where == UNREAD ? TR_AHEAD_OF_SNAPSHOT : 0;
-    if (where != NOWHERE)
-        TR_PUSH(batch->changes, change);
+    if (where.kind == HELD)
+        return tr_spool_add(&copy->aside, where.queue, copier->host->state_directory, &change, error);
+    change.flags |= where.kind == UNREAD ? TR_AHEAD_OF_SNAPSHOT : 0;
+    if (where.kind != NOWHERE)
+        TR_PUSH(copier->feed->batch->changes, change);
+    return 0;
 }
 
 /* An update may move a row from one place to another, and is then a delete in the first and an insert in the second. */
-static void add_judged(tr_batch *batch, tr_change change, place old, place new)
+static int add_judged(tr_copier *copier, const tr_probation *probation, tr_change change, tests *answers,
+                      tr_error *error)
 {
-    if (!change.before || !change.after || old == new) {
-        add_placed(batch, change, change.after ? new : old);
-        return;
-    }
+    place old = take_answers(probation, change.before, answers), new = take_answers(probation, change.after, answers);
+    if (!change.before || !change.after || (old.kind == new.kind && old.queue == new.queue))
+        return add_placed(copier, probation->copy, change, change.after ? new : old, error);
     tr_change removal = change;
     removal.op = TR_DELETE;
     removal.after = change.before = NULL;
     change.op = tr_row_has_absent(change.table, change.after) ? TR_UPDATE : TR_INSERT;
-    add_placed(batch, removal, old);
-    add_placed(batch, change, new);
+    TR_TRY(add_placed(copier, probation->copy, removal, old, error));
+    return add_placed(copier, probation->copy, change, new, error);
+}
+
+static int ask_server(tr_copier *copier, tr_arena *arena, tests *all, tr_error *error)
+{
+    enum { SIDES = 2, BOUNDS = 2 };
+    size_t count = copier->probations.count;
+    tests end = *all =
+        (tests){TR_NEW(arena, tr_key_test, count * SIDES * BOUNDS), TR_NEW(arena, tr_bucket_test, count * SIDES)};
+    for (size_t i = 0; i < count; i++) {
+        const tr_probation *probation = &copier->probations.items[i];
+        const tr_change *change = &copier->feed->batch->changes.items[probation->change];
+        add_tests(probation, change->table, change->before, change->after, arena, &end);
+        add_tests(probation, change->table, change->after, change->before, arena, &end);
+    }
+    size_t keys = (size_t)(end.keys - all->keys), buckets = (size_t)(end.buckets - all->buckets);
+    if ((keys && copier->reader->compare_keys(copier, all->keys, keys, error) < 0) ||
+        (buckets && copier->reader->find_buckets(copier, all->buckets, buckets, error) < 0))
+        return tr_wrap(error, "comparing keys with those that a copy has reached");
+    return 0;
 }
 
 int tr_copier_sift(tr_copier *copier, tr_error *error)
 {
-    enum { MOST_TESTS = 4 };
-    size_t count = copier->probations.count;
-    if (!count)
+    if (!copier->probations.count)
         return 0;
     tr_batch *batch = copier->feed->batch;
-    const tr_probation *probation = copier->probations.items, *end = probation + count;
+    const tr_probation *probation = copier->probations.items, *end = probation + copier->probations.count;
     TR_AUTO(tr_arena) arena = {0};
-    tr_key_test *tests = TR_NEW(&arena, tr_key_test, MOST_TESTS * count), *last = tests;
-    for (const tr_probation *each = probation; each < end; each++)
-        add_tests(each, &batch->changes.items[each->change], &arena, &last);
-    if (last > tests && copier->reader->compare_keys(copier, tests, (size_t)(last - tests), error) < 0)
-        return tr_wrap(error, "comparing keys with those that a copy has reached");
+    tests answers;
+    TR_TRY(ask_server(copier, &arena, &answers, error));
 
-    size_t change_count = batch->changes.count;
-    const tr_change *changes =
-        (const void *)tr_arena_copy(&arena, batch->changes.items, change_count * sizeof *changes);
-    const tr_key_test *answer = tests;
+    size_t count = batch->changes.count;
+    const tr_change *changes = (const void *)tr_arena_copy(&arena, batch->changes.items, count * sizeof *changes);
     batch->changes.count = copier->probations.count = 0;
-    for (size_t i = 0; i < change_count; i++) {
-        if (probation == end || probation->change != i) {
+    for (size_t i = 0; i < count; i++) {
+        if (probation < end && probation->change == i)
+            TR_TRY(add_judged(copier, probation++, changes[i], &answers, error));
+        else
             TR_PUSH(batch->changes, changes[i]);
-            continue;
-        }
-        if (probation->aside && probation->copy->held)
-            TR_TRY(tr_spool_add(&probation->copy->aside, copier->host->state_directory, &changes[i], error));
-        place old = take_answers(probation, changes[i].before, &answer);
-        add_judged(batch, changes[i], old, take_answers(probation, changes[i].after, &answer));
-        probation++;
     }
     return 0;
 }

@@ -8,6 +8,7 @@
 
 /* Only this process reads the file, so addresses stay good. After the header come the texts of `position` and cells. */
 typedef struct {
+    uint64_t next;    /* where the queue's next record starts, or 0 if that follows this one */
     tr_change change; /* its `before`, `after` and `provenance` only say whether it has them */
     tr_provenance provenance;
     tr_log_place in_log;
@@ -21,9 +22,8 @@ static int open_file(tr_spool *self, const char *directory, tr_error *error)
     int fd = mkostemp(path, O_CLOEXEC);
     if (fd < 0)
         return tr_fail_errno(error, "making a file in %s", directory);
-    self->in = fdopen(fd, "w");
-    self->out = fopen(path, "re");
-    int status = self->in && self->out ? 0 : tr_fail_errno(error, "opening %s", path);
+    self->file = fdopen(fd, "w");
+    int status = self->file ? 0 : tr_fail_errno(error, "opening %s", path);
     unlink(path);
     return status;
 }
@@ -42,11 +42,26 @@ static void add_cell(tr_buffer *out, const tr_type *type, const tr_value *cell)
     memcpy(out->data + start, &length, sizeof length);
 }
 
-int tr_spool_add(tr_spool *self, const char *directory, const tr_change *change, tr_error *error)
+/* Makes the record that is written next the last of a queue. */
+static bool link_next(tr_spool *self, uint32_t number)
 {
-    if (!self->in)
+    while (self->queues.count <= number)
+        TR_PUSH(self->queues, (tr_spool_queue){0});
+    tr_spool_queue *queue = &self->queues.items[number];
+    uint64_t start = self->size + 1;
+    if (queue->first && queue->last != self->newest &&
+        (fflush(self->file) != 0 ||
+         pwrite(fileno(self->file), &start, sizeof start, (off_t)queue->last - 1) != sizeof start))
+        return false;
+    *queue = (tr_spool_queue){queue->first ? queue->first : start, self->newest = start};
+    return true;
+}
+
+int tr_spool_add(tr_spool *self, uint32_t queue, const char *directory, const tr_change *change, tr_error *error)
+{
+    if (!self->file)
         TR_TRY(open_file(self, directory, error));
-    header head = {*change, change->provenance ? *change->provenance : (tr_provenance){0}};
+    header head = {0, *change, change->provenance ? *change->provenance : (tr_provenance){0}};
     if (head.provenance.in_log)
         head.in_log = *head.provenance.in_log;
     const tr_value *metadata = head.provenance.metadata, *rows[] = {change->before, change->after};
@@ -58,10 +73,11 @@ int tr_spool_add(tr_spool *self, const char *directory, const tr_change *change,
         for (uint32_t i = 0; rows[side] && i < change->table->column_count; i++)
             add_cell(&self->record, change->table->columns[i].type, &rows[side][i]);
     head.length = self->record.length;
-    if (!fwrite(&head, sizeof head, 1, self->in) || !fwrite(self->record.data, head.length, 1, self->in))
+    if (!link_next(self, queue) || !fwrite(&head, sizeof head, 1, self->file) ||
+        !fwrite(self->record.data, head.length, 1, self->file))
         return tr_fail_errno(error, "setting changes aside in %s", directory);
     self->count++;
-    self->unflushed = true;
+    self->size += sizeof head + head.length;
     return 0;
 }
 
@@ -79,16 +95,22 @@ static tr_value *take_row(tr_batch *batch, const tr_table *table, const char **c
     return row;
 }
 
-int tr_spool_take(tr_spool *self, tr_batch *batch, tr_error *error)
+static int read_at(tr_spool *self, uint64_t start, void *into, size_t length, tr_error *error)
 {
-    header head;
-    TR_ASSERT(self->count);
-    if ((self->unflushed && fflush(self->in) != 0) || !fread(&head, sizeof head, 1, self->out))
+    if (fflush(self->file) != 0 || pread(fileno(self->file), into, length, (off_t)start - 1) != (ssize_t)length)
         return tr_fail_errno(error, "reading the changes that were set aside");
+    return 0;
+}
+
+int tr_spool_take(tr_spool *self, uint32_t number, tr_batch *batch, tr_error *error)
+{
+    header head = {0};
+    TR_ASSERT(tr_spool_has(self, number));
+    tr_spool_queue *queue = &self->queues.items[number];
+    TR_TRY(read_at(self, queue->first, &head, sizeof head, error));
     char *position = tr_arena_take(&batch->arena, head.length);
-    if (!fread(position, head.length, 1, self->out))
-        return tr_fail_errno(error, "reading the changes that were set aside");
-    self->unflushed = false;
+    TR_TRY(read_at(self, queue->first + sizeof head, position, head.length, error));
+    queue->first = queue->first == queue->last ? 0 : head.next ? head.next : queue->first + sizeof head + head.length;
     self->count--;
 
     const char *cursor = position + strlen(position) + 1;
@@ -110,10 +132,9 @@ int tr_spool_take(tr_spool *self, tr_batch *batch, tr_error *error)
 
 void tr_spool_clear(tr_spool *self)
 {
-    if (self->in)
-        fclose(self->in);
-    if (self->out)
-        fclose(self->out);
+    if (self->file)
+        fclose(self->file);
+    free(self->queues.items);
     tr_buffer_free(&self->record);
     *self = (tr_spool){0};
 }

@@ -71,7 +71,7 @@ int tr_merge_note_changes(tr_database *self, const tr_staging *staging, const tr
                           tr_error *error)
 {
     for (size_t i = 0; staging == self->apart.staging && i < count; i++)
-        TR_TRY(tr_spool_add(&self->apart.changes, self->host->state_directory, &changes[i], error));
+        TR_TRY(tr_spool_add(&self->apart.changes, 0, self->host->state_directory, &changes[i], error));
     return 0;
 }
 
@@ -80,7 +80,7 @@ static int apply_later_changes(tr_database *self, tr_error *error)
     TR_AUTO(tr_batch) batch = {0};
     while (self->apart.changes.count) {
         tr_batch_reset(&batch);
-        TR_TRY(tr_spool_take(&self->apart.changes, &batch, error));
+        TR_TRY(tr_spool_take(&self->apart.changes, 0, &batch, error));
         TR_TRY(self->engine->write_rows(self, NULL, batch.changes.items, 1, error));
     }
     return 0;

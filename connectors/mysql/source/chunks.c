@@ -330,7 +330,7 @@ int tr_my_continue_held(tr_my_session *session, tr_error *error)
 {
     tr_my_reading *self = session->held;
     if (self->table->copy.held) {
-        tr_copy_chunk_continue(&self->chunk);
+        TR_TRY(tr_copy_chunk_continue(&session->copier, &self->chunk, error));
         if (read_turn(self, error) < 0)
             return blame(self->table, error);
     }

@@ -33,6 +33,7 @@ void tr_pg_end_copying(tr_pg_session *session)
     tr_pg_close_held(session);
     tr_copier_clear(&session->copier);
     tr_map_free(&session->key_casts);
+    tr_map_free(&session->wrappings);
 }
 
 static int yield(tr_pg_session *session, const tr_pg *holder, bool *yielded, tr_error *error)
@@ -384,12 +385,12 @@ int tr_pg_copy_tables(tr_pg_session *session, tr_error *error)
     return session->copier.generation == before ? 0 : tr_pg_copy_tables(session, error);
 }
 
-/* Returns 0 if there is nothing to read. */
+/* Returns 0 if there is nothing to read now. */
 static int read_slice(tr_pg_session *session, tr_error *error)
 {
     const tr_pg_table *held = session->copying.held.table;
     if (held && held->copy.held)
-        return tr_pg_continue_held(session, count_beside(session) > 1, error) < 0 ? -1 : 1;
+        return tr_pg_continue_held(session, count_beside(session) > 1, error);
     tr_pg_close_held(session);
     TR_AUTO(table_list) chosen = {0};
     TR_TRY(choose_tables(session, &chosen, true, session->copying.idle_turns > 1, error));

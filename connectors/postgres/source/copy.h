@@ -11,6 +11,10 @@ typedef struct {
     char *line;       /* the next row, from libpq; or NULL */
     size_t length;
     bool yielded;
+    /* Buckets are read in passes, each of which sorts a share of them. Any other held copy is one pass. */
+    uint32_t pass_buckets, pass_end;
+    bool asked;                      /* the rows of a pass are asked for, and have not begun to come */
+    int64_t asked_ms, reported_ms;
 } tr_pg_held;
 
 typedef struct {

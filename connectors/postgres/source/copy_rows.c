@@ -1,6 +1,7 @@
-/* Reading the rows of a chunk with COPY: on one connection, on several, or on one that is held open. */
+/* Reading the rows of a chunk with COPY: on one connection or on several. */
 #include <inttypes.h>
 
+#include "connectors/postgres/source/buckets.h"
 #include "connectors/postgres/source/round.h"
 
 /* Rows that one connection reads ahead wait in the sockets, so a larger piece would gain nothing. */
@@ -36,9 +37,16 @@ static void add_rows(tr_buffer *sql, const tr_pg_reading *self)
                      schema->row_filter ? schema->row_filter : "true");
     add_key_test(sql, schema, ">", self->after_key);
     add_key_test(sql, schema, "<=", self->last_key);
+    if (self->end_bucket && self->end_bucket - self->first_bucket < TR_BUCKETS) {
+        tr_buffer_add_string(sql, " AND ");
+        tr_pg_add_bucket(sql, schema);
+        tr_buffer_printf(sql, " <@ int4range(%" PRIu32 ", %" PRIu32 ")", self->first_bucket, self->end_bucket);
+    }
     /* Events go by their key if that is an integer, and else by the transactions that wrote them. */
     bool events = self->columns && self->table->in_order;
-    if (events && !tr_pg_has_integer_key(schema)) {
+    if (self->sorted) {
+        tr_buffer_add_string(sql, " ORDER BY 1");
+    } else if (events && !tr_pg_has_integer_key(schema)) {
         tr_buffer_add_string(sql, " ORDER BY age(xmin) DESC, ctid");
     } else if (self->ordered || events) {
         tr_buffer_add_string(sql, " ORDER BY ");
@@ -51,8 +59,10 @@ static void add_rows(tr_buffer *sql, const tr_pg_reading *self)
 void tr_pg_add_query(tr_buffer *sql, const tr_pg_reading *self)
 {
     tr_buffer_add_string(sql, "SELECT ");
+    if (self->sorted)
+        tr_pg_add_bucket(sql, self->schema);
     for (size_t i = 0; self->columns && i < self->schema->columns.count; i++) {
-        tr_buffer_add_string(sql, i ? ", " : "");
+        tr_buffer_add_string(sql, i || self->sorted ? ", " : "");
         tr_pg_add_identifier(sql, self->schema->columns.items[i].name);
     }
     add_rows(sql, self);
@@ -61,11 +71,11 @@ void tr_pg_add_query(tr_buffer *sql, const tr_pg_reading *self)
 static tr_pg_reading reading_of(const tr_copy_chunk *chunk)
 {
     const tr_pg_table *table = (const tr_pg_table *)chunk->copy;
-    return (tr_pg_reading){table, table->schema, chunk->after_key, .ordered = chunk->ordered, .columns = true};
+    return (tr_pg_reading){table, table->schema, chunk->after_key, .ordered = chunk->ordered, .columns = true,
+                           .first_bucket = chunk->first_bucket, .end_bucket = TR_BUCKETS};
 }
 
-/* With `snapshot`, it is for a helper, and has a transaction of its own. */
-static int send_copy(tr_pg *pg, const tr_pg_reading *reading, const char *snapshot, tr_error *error)
+int tr_pg_send_copy(tr_pg *pg, const tr_pg_reading *reading, const char *snapshot, tr_error *error)
 {
     TR_AUTO(tr_buffer) sql = {0};
     if (snapshot)
@@ -76,7 +86,7 @@ static int send_copy(tr_pg *pg, const tr_pg_reading *reading, const char *snapsh
     return PQsendQuery(pg->raw, tr_buffer_string(&sql)) ? tr_pg_flush(pg, error) : tr_pg_fail(pg, NULL, error);
 }
 
-static int take_line(tr_pg_session *session, tr_copy_chunk *chunk, const char *line, size_t length, tr_error *error)
+int tr_pg_take_line(tr_pg_session *session, tr_copy_chunk *chunk, const char *line, size_t length, tr_error *error)
 {
     tr_change *row;
     TR_TRY(tr_copy_chunk_add_row(&session->copier, chunk, &row, error));
@@ -88,43 +98,29 @@ static int take_line(tr_pg_session *session, tr_copy_chunk *chunk, const char *l
     return TR_UNLIKELY(session->checks_text) ? tr_pg_check_text(row, error) : 0;
 }
 
-/* Returns a tr_copy_chunk_end. The row that a full chunk has no room for is left in `rest`. */
-static int read_rows(tr_pg_session *session, tr_pg *pg, const bool *yielded, tr_copy_chunk *chunk, char **rest,
-                     size_t *rest_length, tr_error *error)
-{
-    for (int64_t silent_ms = 0; !*yielded;) {
-        char *line = TR_TAKE(*rest);
-        int length = line ? (int)*rest_length : PQgetCopyData(pg->raw, &line, 1);
-        if (length == -1)
-            return tr_pg_finish(pg, NULL, error) < 0 ? -1 : TR_CHUNK_LAST;
-        if (length < 0)
-            return tr_pg_fail(pg, NULL, error);
-        if (length == 0) {
-            TR_TRY(tr_pg_await_copier(session, pg, &silent_ms, error));
-        } else if (tr_copy_chunk_is_full(chunk)) {
-            *rest = line;
-            *rest_length = (size_t)length;
-            return TR_CHUNK_FULL;
-        } else {
-            int status = take_line(session, chunk, line, (size_t)length, error);
-            PQfreemem(line);
-            TR_TRY(status);
-        }
-    }
-    return TR_CHUNK_BROKEN;
-}
-
-/* The query has asked for one row past the chunk's limit, which only shows that the table goes on. */
+/* Returns a tr_copy_chunk_end. The query has asked for one row past the chunk's limit, which only shows that the table
+ * goes on. */
 static int read_piece(tr_pg_session *session, tr_pg *pg, tr_copy_chunk *chunk, tr_error *error)
 {
-    char *extra = NULL;
-    size_t length;
+    tr_copy_chunk_end end = TR_CHUNK_LAST;
     TR_TRY(tr_pg_await_answer(session, pg, NULL, error));
-    int end = read_rows(session, pg, &session->copying.yielded, chunk, &extra, &length, error);
-    PQfreemem(TR_TAKE(extra));
-    if (end == TR_CHUNK_FULL)
-        TR_TRY(read_rows(session, pg, &session->copying.yielded, chunk, &extra, &length, error));
-    return end;
+    for (int64_t silent_ms = 0; !session->copying.yielded;) {
+        char *line = NULL;
+        int length = PQgetCopyData(pg->raw, &line, 1), status = 0;
+        if (length == -1)
+            return tr_pg_finish(pg, NULL, error) < 0 ? -1 : (int)end;
+        if (length < 0)
+            return tr_pg_fail(pg, NULL, error);
+        if (length == 0)
+            status = tr_pg_await_copier(session, pg, &silent_ms, error);
+        else if (tr_copy_chunk_is_full(chunk))
+            end = TR_CHUNK_FULL;
+        else
+            status = tr_pg_take_line(session, chunk, line, (size_t)length, error);
+        PQfreemem(line);
+        TR_TRY(status);
+    }
+    return end == TR_CHUNK_FULL ? TR_CHUNK_FULL : TR_CHUNK_BROKEN;
 }
 
 /* Gives the key that is so many rows on, in the arena; or NULL. Any key will do, so this needs no snapshot. */
@@ -170,11 +166,11 @@ static int read_pieces(tr_pg_session *session, const tr_pg_round *round, tr_copy
             TR_TRY(tr_pg_settings_connect(session->settings, &helpers[count], TR_PG_NORMAL, session->host->stop_fd,
                                           error));
         reading.last_key = cut;
-        TR_TRY(send_copy(&helpers[count], &reading, round->exported, error));
+        TR_TRY(tr_pg_send_copy(&helpers[count], &reading, round->exported, error));
         reading.after_key = TR_TAKE(reading.last_key);
     }
     reading.limit = rows + 1;
-    TR_TRY(send_copy(&session->reading, &reading, NULL, error));
+    TR_TRY(tr_pg_send_copy(&session->reading, &reading, NULL, error));
     chunk->limit = 0;
     for (size_t i = 0; i < count; i++) {
         int end = read_piece(session, &helpers[i], chunk, error);
@@ -227,7 +223,8 @@ int tr_pg_read_chunk(tr_pg_session *session, const tr_pg_round *round, size_t in
                      tr_error *error)
 {
     tr_pg_copying *copying = &session->copying;
-    if (tr_pg_rows_in_group(round, index) >= 0 && !chunk->after_key && !tr_pg_table_in(round, index)->in_order) {
+    if (tr_pg_rows_in_group(round, index) >= 0 && !chunk->after_key && !chunk->first_bucket &&
+        !tr_pg_table_in(round, index)->in_order) {
         if (copying->next_asked != index || copying->next_asked == copying->end_asked)
             TR_TRY(ask_ahead(session, round, index, error));
         copying->next_asked++;
@@ -242,7 +239,7 @@ int tr_pg_read_chunk(tr_pg_session *session, const tr_pg_round *round, size_t in
                          : TR_MIN((chunk->expected_rows - chunk->copy->progress.rows) / readers, MOST_PIECE_ROWS);
     if (readers == 1 || !chunk->ordered || !chunk->indexed || rows < LEAST_PIECE_ROWS) {
         reading.limit = limit ? limit + 1 : 0;
-        TR_TRY(send_copy(&session->reading, &reading, NULL, error));
+        TR_TRY(tr_pg_send_copy(&session->reading, &reading, NULL, error));
         return read_piece(session, &session->reading, chunk, error);
     }
     int end = read_pieces(session, round, chunk, reading, rows, error);
@@ -267,44 +264,4 @@ int tr_pg_fail_copying(const tr_pg_table *table, tr_error *error)
     return error->kind == TR_STOPPED || error->kind == TR_RESTART
                ? -1
                : tr_wrap(error, "copying %s", table->name->full_name);
-}
-
-int tr_pg_hold(tr_pg_session *session, const tr_copy_chunk *chunk, tr_error *error)
-{
-    tr_pg_reading reading = reading_of(chunk);
-    TR_TRY(send_copy(&session->reading, &reading, NULL, error));
-    TR_TRY(tr_pg_await_answer(session, &session->reading, NULL, error));
-    session->copying.held =
-        (tr_pg_held){(tr_pg_table *)chunk->copy, *chunk, session->reading, .yielded = session->copying.yielded};
-    session->reading = (tr_pg){0};
-    session->copying.locks = false;
-    return 0;
-}
-
-int tr_pg_continue_held(tr_pg_session *session, bool others_follow, tr_error *error)
-{
-    tr_pg_held *held = &session->copying.held;
-    tr_pg_table *table = held->table;
-    tr_copy_chunk_continue(&held->chunk);
-    int end = held->connection.raw ? read_rows(session, &held->connection, &held->yielded, &held->chunk, &held->line,
-                                               &held->length, error)
-                                   : TR_CHUNK_LAST;
-    if (end < 0)
-        return tr_pg_fail_copying(table, error);
-    if (end != TR_CHUNK_FULL)
-        tr_pg_close(&held->connection);
-    if (end == TR_CHUNK_LAST && held->chunk.provenance && table->copy.orders.every_change)
-        tr_copy_chunk_mark_last_row(&session->copier, &held->chunk, !others_follow);
-    TR_TRY(tr_copy_chunk_close(&session->copier, &held->chunk, (tr_copy_chunk_end)end, error));
-    if (!table->copy.held)
-        tr_pg_close_held(session);
-    return 0;
-}
-
-void tr_pg_close_held(tr_pg_session *session)
-{
-    tr_pg_held *held = &session->copying.held;
-    tr_pg_close(&held->connection);
-    PQfreemem(held->line);
-    *held = (tr_pg_held){0};
 }

@@ -1,4 +1,5 @@
 /* One table's turn in a round: locking it, and opening and closing its chunk. */
+#include "connectors/postgres/source/buckets.h"
 #include "connectors/postgres/source/round.h"
 #include "core/base/failpoint.h"
 
@@ -11,6 +12,7 @@ typedef struct {
     tr_pg_table *table;
     const tr_pg_schema *schema;
     tr_copy_chunk chunk;
+    uint32_t passes; /* if it may be read in buckets */
 } copy;
 
 /*
@@ -57,6 +59,24 @@ static int lock_table(copy *self, const tr_pg_entry *entry, tr_error *error)
     return 1;
 }
 
+/* For a table that goes beside the stream, and not in ranges of its key. */
+static int plan_passes(copy *self, tr_error *error)
+{
+    const tr_table *table = self->table->table;
+    bool in_ranges = self->chunk.ordered && self->chunk.indexed;
+    for (uint32_t i = 0; i < table->key.count; i++)
+        in_ranges &= !table->columns[table->key.items[i]].withheld;
+    if (in_ranges || !self->table->copy.beside || !tr_pg_has_buckets(self->schema))
+        return 0;
+    TR_AUTO(PGresult) *limit = NULL;
+    TR_TRY(tr_pg_query(&self->session->control,
+                       "SELECT setting::int8 * 1024 FROM pg_settings WHERE name = 'temp_file_limit'",
+                       TR_PG_NO_PARAMETERS, &limit, error));
+    self->passes = tr_pg_count_passes(self->table->copy.bytes, tr_pg_int(limit, 0, 0));
+    self->chunk.sortable = self->passes > 0;
+    return 0;
+}
+
 /* Returns 0 if the pipeline holds the table back, or calls the copy off. */
 static int begin(copy *self, tr_error *error)
 {
@@ -73,6 +93,7 @@ static int begin(copy *self, tr_error *error)
     }
     self->chunk.ordered &= !table->in_order || tr_pg_has_integer_key(self->schema);
     self->chunk.keeps_pace = self->round->others_live;
+    TR_TRY(plan_passes(self, error));
     table->snapshot_due = false;
     table->due = 0;
     const tr_pg_visibility *snapshot = &session->catalog.snapshot;
@@ -109,7 +130,7 @@ static int copy_rows(copy *self, tr_error *error)
     if (begun <= 0)
         return begun;
     if (self->table->copy.held)
-        return tr_pg_hold(session, &self->chunk, error);
+        return tr_pg_hold(session, &self->chunk, self->passes, error);
     int end = tr_pg_read_chunk(session, self->round, self->index, &self->chunk, error);
     TR_TRY(end);
     if (end == TR_CHUNK_LAST && self->chunk.provenance && self->table->copy.orders.every_change) {

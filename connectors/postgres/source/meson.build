@@ -1,6 +1,7 @@
 connector_sources += files(
   'admin.c',
   'bounds.c',
+  'buckets.c',
   'catalog.c',
   'copy.c',
   'copy_rows.c',
@@ -10,6 +11,7 @@ connector_sources += files(
   'evolution.c',
   'follow.c',
   'group.c',
+  'held.c',
   'history.c',
   'inspect.c',
   'lookup.c',

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "connectors/postgres/source/buckets.h"
 #include "connectors/postgres/source/metrics.h"
 #include "connectors/postgres/source/session.h"
 
@@ -71,9 +72,13 @@ int tr_pg_note_change(tr_pg_session *session, tr_pg_table *table, tr_error *erro
 {
     size_t before = session->copier.probations.count;
     tr_copy_note_change(&session->copier, &table->copy);
-    return session->copier.probations.count == before || tr_map_get_address(&session->key_casts, table->table)
-               ? 0
-               : find_casts(session, table, error);
+    if (session->copier.probations.count == before)
+        return 0;
+    if (table->copy.progress.in_buckets) {
+        tr_pg_note_buckets(session, table);
+        return 0;
+    }
+    return tr_map_get_address(&session->key_casts, table->table) ? 0 : find_casts(session, table, error);
 }
 
 static tr_pg_session *session_of(tr_copier *copier)
@@ -110,6 +115,11 @@ static int compare_keys(tr_copier *copier, tr_key_test *tests, size_t count, tr_
     return 0;
 }
 
+static int find_buckets(tr_copier *copier, tr_bucket_test *tests, size_t count, tr_error *error)
+{
+    return tr_pg_find_buckets(session_of(copier), tests, count, error);
+}
+
 static bool saw_transaction(tr_copier *copier, const tr_range *range)
 {
     const tr_provenance *transaction = &session_of(copier)->transaction.provenance;
@@ -143,4 +153,5 @@ const tr_chunk_reader tr_pg_chunk_reader = {
     .saw_transaction = saw_transaction,
     .has_passed = has_passed,
     .compare_keys = compare_keys,
+    .find_buckets = find_buckets,
 };

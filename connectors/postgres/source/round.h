@@ -1,5 +1,4 @@
-/* A round of copies. Private to copy.c, which decides when and in which order, copy_table.c, copy_rows.c and group.c.
- */
+/* A round of copies. Private to copy.c, which decides when and in which order, and to the files that it reads with. */
 #pragma once
 
 #include "connectors/postgres/source/session.h"
@@ -63,19 +62,30 @@ typedef struct {
     const char *after_key, *last_key;
     bool ordered, columns;
     int64_t limit;
+    /* If `end_bucket` is set, only the rows of these buckets. If `sorted`, they are in that order, each after its own. */
+    uint32_t first_bucket, end_bucket;
+    bool sorted;
 } tr_pg_reading;
 void tr_pg_add_query(tr_buffer *sql, const tr_pg_reading *reading);
+/* With `snapshot`, it is for a helper, and has a transaction of its own. */
+int tr_pg_send_copy(tr_pg *pg, const tr_pg_reading *reading, const char *snapshot, tr_error *error);
+int tr_pg_take_line(tr_pg_session *session, tr_copy_chunk *chunk, const char *line, size_t length, tr_error *error);
 bool tr_pg_has_integer_key(const tr_pg_schema *schema);
 /* Reads an open chunk of a table that is locked. Returns a tr_copy_chunk_end. */
 int tr_pg_read_chunk(tr_pg_session *session, const tr_pg_round *round, size_t index, tr_copy_chunk *chunk,
                      tr_error *error);
 /* Frees the connection of any rows that were asked for ahead. */
 int tr_pg_discard_asked(tr_pg_session *session, tr_error *error);
-/* Starts to read a held chunk. The connection, with its snapshot and its lock, stays with the table. */
-int tr_pg_hold(tr_pg_session *session, const tr_copy_chunk *chunk, tr_error *error);
 /* Names the table in the error. Returns -1. */
 int tr_pg_fail_copying(const tr_pg_table *table, tr_error *error);
 void tr_pg_close_readers(tr_pg_session *session);
-/* Gives the held table another turn. `others_follow` is as in a round. */
+
+/* held.c */
+
+/* Starts to read a held chunk, in so many passes if it is in buckets. The connection, with its snapshot and its lock,
+ * stays with the table. */
+int tr_pg_hold(tr_pg_session *session, const tr_copy_chunk *chunk, uint32_t passes, tr_error *error);
+/* Gives the held table another turn, and returns 1; or 0 if the server has no rows yet. `others_follow` is as in a round.
+ */
 int tr_pg_continue_held(tr_pg_session *session, bool others_follow, tr_error *error);
 void tr_pg_close_held(tr_pg_session *session);

@@ -55,6 +55,7 @@ struct tr_pg_session {
     tr_pg_relations relations;
     tr_pg_lookups lookups;
     tr_map key_casts; /* ranges.c: by the address of a tr_table */
+    tr_map wrappings; /* buckets.c: likewise */
     tr_pg_copying copying;
     tr_pg_slot_record slot;
     tr_pg_publishing publishing;
