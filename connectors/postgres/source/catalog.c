@@ -36,8 +36,10 @@ static const char list_query[] =
     " AND n.nspname NOT IN ('pg_catalog', 'information_schema', 'tailrace') ORDER BY 2, 3";
 
 static const char publication_query[] =
-    "SELECT pubname = $2, oid, obj_description(oid, 'pg_publication') IS NOT DISTINCT FROM $3,"
-    " pubupdate AND pubdelete, pubtruncate, pubinsert, pubviaroot FROM pg_publication WHERE pubname IN ($1, $2)";
+    "SELECT pubname = inserts, oid, obj_description(oid, 'pg_publication') IS NOT DISTINCT FROM mark,"
+    " pubupdate AND pubdelete, pubtruncate, pubinsert, pubviaroot"
+    " FROM pg_publication, (VALUES (%s::name, %s::name, %s)) wanted(changes, inserts, mark)"
+    " WHERE pubname IN (changes, inserts);";
 
 static const char expression_query[] =
     "SELECT d.adnum, pg_get_expr(d.adbin, d.adrelid), (SELECT coalesce(json_agg(json_build_object("
@@ -56,19 +58,29 @@ static const char *insert_publication(const tr_pg_catalog *catalog)
     return catalog->without_inserts ? "" : catalog->settings->insert_publication;
 }
 
-static int read_publications(tr_pg_catalog *catalog, tr_pg *pg, tr_arena *arena, tr_error *error)
+static const char *publication_sql(const tr_pg_catalog *catalog, tr_arena *arena)
 {
-    const tr_pg_settings *settings = catalog->settings;
-    TR_AUTO(PGresult) *result = NULL;
-    TR_TRY(tr_pg_query(
-        pg, publication_query,
-        TR_PG_PARAMETERS(settings->publication, insert_publication(catalog), tr_pg_publication_mark(settings, arena)),
-        &result, error));
+    return tr_arena_format(arena, publication_query, tr_pg_literal(arena, catalog->settings->publication),
+                           tr_pg_literal(arena, insert_publication(catalog)),
+                           tr_pg_literal(arena, tr_pg_publication_mark(catalog->settings, arena)));
+}
+
+static void take_publications(tr_pg_catalog *catalog, const PGresult *result)
+{
     memset(catalog->publications, 0, sizeof catalog->publications);
     for (int row = 0; row < PQntuples(result); row++)
         catalog->publications[tr_pg_bool(result, row, 0) ? TR_PUBLICATION_INSERTS : TR_PUBLICATION_CHANGES] =
             (tr_pg_publication){tr_pg_int(result, row, 1),  tr_pg_bool(result, row, 2), tr_pg_bool(result, row, 3),
                                 tr_pg_bool(result, row, 4), tr_pg_bool(result, row, 5), tr_pg_bool(result, row, 6)};
+}
+
+int tr_pg_catalog_add_publications(tr_pg_catalog *catalog, tr_pg *pg, const char *sql, tr_error *error)
+{
+    TR_AUTO(tr_arena) arena = {0};
+    TR_AUTO(PGresult) *result = NULL;
+    TR_TRY(tr_pg_query(pg, tr_arena_format(&arena, "%s%s", sql, publication_sql(catalog, &arena)), TR_PG_NO_PARAMETERS,
+                       &result, error));
+    take_publications(catalog, result);
     return 0;
 }
 
@@ -156,12 +168,9 @@ static int read_expressions(tr_pg *pg, tr_pg_schema *schema, const tr_pg_schema 
     return 0;
 }
 
-static int read_entry(tr_pg_catalog *catalog, tr_pg *pg, const char *key, const char *text, const tr_map *earlier,
-                      tr_error *error)
+static int read_entry(tr_pg_catalog *catalog, tr_pg *pg, const char *key, const char *text, json_t *description,
+                      const tr_map *earlier, tr_error *error)
 {
-    TR_AUTO(json_t) *description = json_loads(text, 0, NULL);
-    if (!description)
-        return tr_fail(error, TR_DATA, "the definition of %s is not UTF-8", key);
     tr_pg_split_describe(&catalog->split, description);
     TR_AUTO(tr_pg_entry) *entry = tr_pg_entry_from_description(catalog, PQserverVersion(pg->raw), key, description);
     tr_pg_schema *schema = entry->schema;
@@ -184,13 +193,39 @@ static int read_entry(tr_pg_catalog *catalog, tr_pg *pg, const char *key, const 
     return 0;
 }
 
-static int read_tables(tr_pg_catalog *catalog, tr_pg *pg, const tr_map *earlier, tr_error *error)
+static int read_types(tr_pg_catalog *catalog, tr_pg *pg, const json_t *descriptions, tr_error *error)
 {
-    enum { TABLES_AT_ONCE = 200 };
-    TR_AUTO(PGresult) *list = NULL;
+    TR_LIST(int64_t) oids = {0};
+    for (size_t i = 0; i < json_array_size(descriptions); i++) {
+        const json_t *columns = json_object_get(json_array_get(descriptions, i), "columns");
+        for (size_t at = 0; at < json_array_size(columns); at++)
+            TR_PUSH(oids, tr_number_in(json_array_get(columns, at), "type"));
+    }
+    int status = tr_pg_types_read(&catalog->types, pg, oids.items, oids.count, error);
+    free(oids.items);
+    return status;
+}
+
+static int read_entries(tr_pg_catalog *catalog, tr_pg *pg, const char *oids, const tr_map *earlier, tr_error *error)
+{
+    TR_AUTO(PGresult) *tables = NULL;
+    TR_AUTO(json_t) *descriptions = json_array();
+    TR_TRY(describe(catalog, pg, oids, &tables, error));
+    for (int i = 0; i < PQntuples(tables); i++)
+        if (json_array_append_new(descriptions, json_loads(PQgetvalue(tables, i, 1), 0, NULL)) < 0)
+            return tr_fail(error, TR_DATA, "the definition of %s is not UTF-8", PQgetvalue(tables, i, 0));
+    TR_TRY(read_types(catalog, pg, descriptions, error));
+    for (int i = 0; i < PQntuples(tables); i++)
+        TR_TRY(read_entry(catalog, pg, PQgetvalue(tables, i, 0), PQgetvalue(tables, i, 1),
+                          json_array_get(descriptions, (size_t)i), earlier, error));
+    return 0;
+}
+
+static int read_tables(tr_pg_catalog *catalog, tr_pg *pg, const PGresult *list, const tr_map *earlier, tr_error *error)
+{
+    enum { TABLES_AT_ONCE = 100 };
     TR_AUTO(tr_map) rows = {0};
     TR_AUTO(tr_buffer) oids = {0};
-    TR_TRY(tr_pg_query(pg, list_query, TR_PG_NO_PARAMETERS, &list, error));
     for (int row = 0; row < PQntuples(list); row++)
         tr_map_put(&rows, PQgetvalue(list, row, 0), (void *)(intptr_t)(row + 1));
     bool apart = keeps_apart(catalog);
@@ -208,10 +243,7 @@ static int read_tables(tr_pg_catalog *catalog, tr_pg *pg, const tr_map *earlier,
         if (!oids.length)
             break;
         tr_buffer_add_char(&oids, '}');
-        TR_AUTO(PGresult) *tables = NULL;
-        TR_TRY(describe(catalog, pg, tr_buffer_string(&oids), &tables, error));
-        for (int i = 0; i < PQntuples(tables); i++)
-            TR_TRY(read_entry(catalog, pg, PQgetvalue(tables, i, 0), PQgetvalue(tables, i, 1), earlier, error));
+        TR_TRY(read_entries(catalog, pg, tr_buffer_string(&oids), earlier, error));
     }
     return 0;
 }
@@ -223,41 +255,60 @@ static void free_entries(tr_map *entries)
     tr_map_free(entries);
 }
 
-/* Returns 1 if the catalog differs from what was read. */
-static int probe(tr_pg_catalog *catalog, tr_pg *pg, bool keep, tr_error *error)
+static const char *fingerprint_sql(const tr_pg *pg, tr_arena *arena)
 {
-    TR_AUTO(char) *sql =
-        tr_format(fingerprint_query, PQserverVersion(pg->raw) < 150000 ? "" : "," MARK("pg_publication_namespace t"));
+    return tr_arena_format(arena, fingerprint_query,
+                           PQserverVersion(pg->raw) < 150000 ? "" : "," MARK("pg_publication_namespace t"));
+}
+
+static void take_fingerprint(tr_pg_catalog *catalog, const PGresult *result)
+{
+    tr_pg_visibility_set(&catalog->snapshot, PQgetvalue(result, 0, 0));
+    tr_pg_visibility_set(&catalog->types_snapshot, PQgetvalue(result, 0, 0));
+    tr_pg_set_text(&catalog->fingerprint, PQgetvalue(result, 0, 1));
+}
+
+/* Runs `first`, and then returns 1 if the catalog differs from what was read. */
+static int probe(tr_pg_catalog *catalog, tr_pg *pg, const char *first, tr_error *error)
+{
+    TR_AUTO(tr_arena) arena = {0};
     TR_AUTO(PGresult) *result = NULL;
-    TR_TRY(tr_pg_query(pg, sql, TR_PG_NO_PARAMETERS, &result, error));
+    TR_TRY(tr_pg_query(pg, tr_arena_format(&arena, "%s%s", first, fingerprint_sql(pg, &arena)), TR_PG_NO_PARAMETERS,
+                       &result, error));
     bool differs = !tr_same(catalog->fingerprint, PQgetvalue(result, 0, 1)) ||
                    catalog->without_inserts != catalog->was_without_inserts;
-    if (keep || !differs) {
-        tr_pg_visibility_set(&catalog->snapshot, PQgetvalue(result, 0, 0));
-        tr_pg_visibility_set(&catalog->types_snapshot, PQgetvalue(result, 0, 0));
-        tr_pg_set_text(&catalog->fingerprint, PQgetvalue(result, 0, 1));
-    }
+    if (!differs)
+        take_fingerprint(catalog, result);
     return differs;
 }
 
-static int read_all(tr_pg_catalog *catalog, tr_pg *pg, tr_error *error)
+static int read_all(tr_pg_catalog *catalog, tr_pg *pg, const char *first, tr_error *error)
 {
+    enum { FINGERPRINT, PUBLICATIONS, LIST };
     TR_AUTO(tr_arena) arena = {0};
+    TR_AUTO(tr_pg_results) results = {0};
+    TR_TRY(tr_pg_query_all(pg,
+                           tr_arena_format(&arena, "%s%s; %s%s", first, fingerprint_sql(pg, &arena),
+                                           publication_sql(catalog, &arena), list_query),
+                           &results, NULL, error));
+    take_fingerprint(catalog, results.items[FINGERPRINT]);
+    take_publications(catalog, results.items[PUBLICATIONS]);
     tr_map earlier = catalog->entries;
     catalog->entries = (tr_map){0};
     tr_map_free(&catalog->of_extensions);
     tr_map_free(&catalog->by_oid);
-    tr_pg_types_clear(&catalog->types);
+    tr_pg_types_keep_builtin(&catalog->types);
     catalog->generation++;
     catalog->was_without_inserts = catalog->without_inserts;
-    int status = read_publications(catalog, pg, &arena, error) < 0 ? -1 : read_tables(catalog, pg, &earlier, error);
+    int status = read_tables(catalog, pg, results.items[LIST], &earlier, error);
     free_entries(&earlier);
     return status;
 }
 
-static int read_snapshot(tr_pg_catalog *catalog, tr_pg *pg, tr_error *error)
+/* `first` begins the transaction, unless the connection is in one. */
+static int read_snapshot(tr_pg_catalog *catalog, tr_pg *pg, const char *first, tr_error *error)
 {
-    if (read_all(catalog, pg, error) == 0)
+    if (read_all(catalog, pg, first, error) == 0)
         return 0;
     if (strstr(error->message, "cache lookup failed"))
         error->kind = TR_RESTART;
@@ -269,19 +320,17 @@ static int read_snapshot(tr_pg_catalog *catalog, tr_pg *pg, tr_error *error)
 int tr_pg_catalog_refresh(tr_pg_catalog *catalog, tr_pg *pg, tr_error *error)
 {
     enum { CLEAN_TRIES = 2, ALL_TRIES = 8 };
-    bool within = PQtransactionStatus(pg->raw) != PQTRANS_IDLE;
-    int differs = within || catalog->fingerprint ? probe(catalog, pg, within, error) : 1;
-    if (within)
-        return differs <= 0 ? differs : read_snapshot(catalog, pg, error);
+    int differs = catalog->fingerprint ? probe(catalog, pg, "", error) : 1;
+    if (PQtransactionStatus(pg->raw) != PQTRANS_IDLE)
+        return differs <= 0 ? differs : read_snapshot(catalog, pg, "", error);
     for (int tries = 1; differs > 0; tries++) {
-        TR_TRY(tr_pg_run(pg, error, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"));
-        TR_TRY(probe(catalog, pg, true, error));
-        int status = read_snapshot(catalog, pg, error);
+        int status = read_snapshot(catalog, pg, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;", error);
         if (status < 0 && (error->kind != TR_RESTART || tries == ALL_TRIES))
             return -1;
-        TR_TRY(tr_pg_run(pg, error, "ROLLBACK"));
-        if (status == 0)
-            differs = tries < CLEAN_TRIES ? probe(catalog, pg, false, error) : 0;
+        if (status == 0 && tries < CLEAN_TRIES)
+            differs = probe(catalog, pg, "ROLLBACK;", error);
+        else
+            differs = tr_pg_run(pg, error, "ROLLBACK") < 0 ? -1 : status < 0;
     }
     return differs;
 }

@@ -54,6 +54,8 @@ typedef struct {
 int tr_pg_catalog_refresh(tr_pg_catalog *catalog, tr_pg *pg, tr_error *error);
 /* The same, but it looks no further unless an enum or a composite has changed. */
 int tr_pg_catalog_refresh_types(tr_pg_catalog *catalog, tr_pg *pg, tr_error *error);
+/* Runs SQL that creates empty publications, which change no entry, and reads just those. */
+int tr_pg_catalog_add_publications(tr_pg_catalog *catalog, tr_pg *pg, const char *sql, tr_error *error);
 /* For each entry, whether the server, as `pg` sees it now, has the table just as the entry does. */
 int tr_pg_catalog_are_current(tr_pg_catalog *catalog, tr_pg *pg, const tr_pg_entry *const *entries, size_t count,
                               bool *current, tr_error *error);

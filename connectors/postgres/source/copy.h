@@ -22,7 +22,7 @@ typedef struct {
     uint64_t rounds;
     uint64_t idle_turns; /* in a row, in which no slice could be read */
     uint64_t next_slice; /* the place that the stream is to reach first */
-    int64_t waiters_ms;
+    int64_t stop_ms, looked_ms; /* when it last looked for a stop, and for processes that wait for its locks */
     int64_t blocker;              /* the process that a copy was last said to wait for */
     size_t next_asked, end_asked; /* the small tables of a round whose rows are asked for, and not yet read */
     tr_pg_held held;

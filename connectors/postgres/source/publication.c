@@ -45,9 +45,8 @@ int tr_pg_create_publications(tr_pg_session *session, tr_error *error)
                          tr_pg_identifier(&arena, publication_name(settings, role)),
                          tr_pg_literal(&arena, tr_pg_publication_mark(settings, &arena)));
     }
-    if (sql.length && tr_pg_run(&session->control, error, "%s", tr_buffer_string(&sql)) < 0)
+    if (sql.length && tr_pg_catalog_add_publications(catalog, &session->control, tr_buffer_string(&sql), error) < 0)
         return tr_wrap(error, "creating the publication %s", settings->publication);
-    TR_TRY(tr_pg_catalog_refresh(catalog, &session->control, error));
     return tr_pg_maintain_publications(session, error);
 }
 

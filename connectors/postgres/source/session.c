@@ -7,7 +7,9 @@
 #include "core/base/failpoint.h"
 #include "core/base/log.h"
 
-enum { CONFIRM_MS = 100, STATUS_MS = 1000, MEASURE_MS = 1000, WAITERS_MS = 100 };
+enum { CONFIRM_MS = 100, STATUS_MS = 1000, MEASURE_MS = 1000, STOP_MS = 100, WAITERS_MS = 100 };
+/* Where the server is far away, looking for waiters must leave time for the copy itself. */
+enum { ROUND_TRIPS_BETWEEN_LOOKS = 8 };
 
 static int hand_over(tr_pg_session *session, bool wait, tr_error *error)
 {
@@ -86,10 +88,14 @@ int tr_pg_keep_alive(tr_pg_session *session, tr_error *error)
         if (durable > session->feedback.confirmed || now - session->feedback.status_ms >= STATUS_MS)
             TR_TRY(tr_pg_send_status(session, durable, false, error));
     }
-    if (now - session->copying.waiters_ms >= WAITERS_MS) {
-        session->copying.waiters_ms = now;
+    if (now - session->copying.stop_ms >= STOP_MS) {
+        session->copying.stop_ms = now;
         if (tr_readable(session->host->stop_fd, 0))
             return tr_fail(error, TR_STOPPED, "stopped");
+    }
+    if (now - session->copying.looked_ms >=
+        TR_MAX(WAITERS_MS, ROUND_TRIPS_BETWEEN_LOOKS * session->control.round_trip_ns / 1000000)) {
+        session->copying.looked_ms = now;
         TR_TRY(tr_pg_yield_to_waiters(session, error));
     }
     return now - session->feedback.measured_ms >= MEASURE_MS ? measure(session, error) : 0;

@@ -61,17 +61,22 @@ static int compare_with_present(tr_pg_session *session, tr_meeting *meeting, tr_
     return meeting->look(meeting, &committed, error);
 }
 
+/* It says which publications the slot can read. */
+static int read_slot_record(tr_pg_session *session, tr_meeting *meeting, tr_error *error)
+{
+    TR_AUTO(tr_checkpoint) committed = {0};
+    TR_TRY(tr_pg_sync(session, error));
+    TR_TRY(meeting->look(meeting, &committed, error));
+    return tr_pg_read_slot_record(&committed, &session->slot, error);
+}
+
 int tr_pg_shadow(tr_pg_session *session, tr_meeting *meeting, tr_error *error)
 {
     session->shadows = session->target.exists = true;
     if (!tr_pg_settings_stream(session->settings))
         return compare_with_present(session, meeting, error);
 
-    /* The record says which publications the slot can read. */
-    TR_AUTO(tr_checkpoint) committed = {0};
-    TR_TRY(tr_pg_sync(session, error));
-    TR_TRY(meeting->look(meeting, &committed, error));
-    TR_TRY(tr_pg_read_slot_record(&committed, &session->slot, error));
+    TR_TRY(read_slot_record(session, meeting, error));
     session->catalog.without_inserts = !session->slot.publications[TR_PUBLICATION_INSERTS];
     TR_TRY(tr_pg_borrow_slot(session, error));
     session->cursor.last_change = session->cursor.place.lsn;

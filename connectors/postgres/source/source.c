@@ -14,7 +14,9 @@ typedef struct {
     tr_source base;
     const tr_host *host;
     tr_pg_settings settings;
-    tr_pg_catalog surveyed; /* as `inspect` read it, until a session takes it over */
+    /* As `inspect` left them, until a session takes them over. */
+    tr_pg_catalog surveyed;
+    tr_pg surveying;
     tr_pg_session session;
     tr_pg_upstream upstream;
     /* The backend that had the lock for this process. After a silent connection it may live on, and still have it. */
@@ -29,6 +31,7 @@ static void close_source(tr_source *source)
 {
     postgres_source *self = (postgres_source *)source;
     tr_pg_catalog_clear(&self->surveyed);
+    tr_pg_close(&self->surveying);
     tr_pg_settings_clear(&self->settings);
     free(self->earlier_pid);
     free(self->earlier_start);
@@ -74,6 +77,11 @@ static int inspect(tr_source *source, bool offline, tr_survey *survey, tr_diagno
     int status = tr_pg_survey(&self->surveyed, &pg, survey, diagnostics, error);
     if (status < 0)
         tr_pg_catalog_clear(&self->surveyed);
+    tr_pg_close(&self->surveying);
+    if (status == 0) {
+        self->surveying = pg;
+        pg = (tr_pg){0};
+    }
     return status;
 }
 
@@ -94,20 +102,22 @@ static int recall(tr_source *source, const tr_checkpoint *committed, tr_recall_v
 static int open_session(postgres_source *self, tr_error *error)
 {
     self->session =
-        (tr_pg_session){&self->settings, self->host, .catalog = self->surveyed,
+        (tr_pg_session){&self->settings, self->host, .control = self->surveying, .catalog = self->surveyed,
                         .feedback = {self->settings.slot, .wal_held = -1}, .target = {self->host->until_caught_up}};
     self->surveyed = (tr_pg_catalog){0};
+    self->surveying = (tr_pg){0};
     self->session.catalog.settings = &self->settings;
     self->session.catalog.without_inserts = false;
     tr_pg *control = &self->session.control;
     TR_AUTO(PGresult) *server = NULL;
-    TR_TRY(connect_to(self, control, error));
-    TR_TRY(tr_pg_run(control, error, "SET synchronous_commit = local; SET default_transaction_read_only = off"));
+    if (!control->raw)
+        TR_TRY(connect_to(self, control, error));
     TR_TRY(tr_pg_query(
         control,
         "SELECT pid, backend_start, pg_is_in_recovery(), (SELECT pg_terminate_backend(pid)"
         "  FROM pg_stat_activity WHERE pid = $1 AND backend_start = $2),"
-        " has_function_privilege('lo_create(oid)', 'EXECUTE') AND has_function_privilege('lo_unlink(oid)', 'EXECUTE')"
+        " has_function_privilege('lo_create(oid)', 'EXECUTE') AND has_function_privilege('lo_unlink(oid)', 'EXECUTE'),"
+        " set_config('synchronous_commit', 'local', false), set_config('default_transaction_read_only', 'off', false)"
         " FROM pg_stat_activity WHERE pid = pg_backend_pid()",
         TR_PG_PARAMETERS(self->earlier_pid, self->earlier_start), &server, error));
     if (tr_pg_bool(server, 0, 2) && tr_pg_settings_stream(&self->settings))

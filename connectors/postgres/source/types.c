@@ -7,7 +7,7 @@
 
 /* "record" is the type's entry in a detail's "types", and "needs" are the types that must exist before it. */
 static const char type_query[] =
-    "SELECT json_build_object("
+    "SELECT t.oid, json_build_object("
     " 'bare', t.typname, 'kind', k.kind, 'comma', t.typdelim = ',', 'relation', t.typrelid::int8,"
     " 'element', CASE WHEN t.typtype = 'b' AND t.typlen = -1 AND t.typoutput = 'array_out'::regproc"
     "   THEN t.typelem::int8 END,"
@@ -37,7 +37,7 @@ static const char type_query[] =
     " LATERAL (SELECT CASE WHEN t.typnamespace = 'pg_catalog'::regnamespace THEN 'builtin'"
     "   WHEN x.oid IS NOT NULL THEN 'extension' ELSE CASE t.typtype WHEN 'e' THEN 'enum' WHEN 'd' THEN 'domain'"
     "   WHEN 'c' THEN 'composite' WHEN 'r' THEN 'range' WHEN 'm' THEN 'multirange' ELSE 'extension' END END) k(kind)"
-    " WHERE t.oid = $1";
+    " WHERE t.oid = ANY ($1::oid[])";
 
 /* clang-format off */
 /* The catalogs are read as JSON, because the names of their columns depend on the server's version. */
@@ -67,19 +67,40 @@ static const char money_query[] =
     " set_config(name, 'C', true) FROM pg_settings WHERE name = 'lc_monetary'";
 /* clang-format on */
 
+int tr_pg_types_read(tr_pg_types *types, tr_pg *pg, const int64_t *oids, size_t count, tr_error *error)
+{
+    TR_AUTO(tr_map) asked = {0};
+    TR_AUTO(tr_buffer) list = {0};
+    for (size_t i = 0; i < count; i++) {
+        char key[24];
+        snprintf(key, sizeof key, "%" PRId64, oids[i]);
+        if (!tr_map_get(&types->rows, key) && !tr_map_get(&asked, key))
+            tr_buffer_printf(&list, "%c%s", list.length ? ',' : '{', key);
+        tr_map_put(&asked, key, types);
+    }
+    if (!list.length)
+        return 0;
+    tr_buffer_add_char(&list, '}');
+    TR_AUTO(PGresult) *result = NULL;
+    TR_TRY(tr_pg_query(pg, type_query, TR_PG_PARAMETERS(tr_buffer_string(&list)), &result, error));
+    for (int i = 0; i < PQntuples(result); i++) {
+        if (tr_map_get(&types->rows, PQgetvalue(result, i, 0)))
+            continue;
+        json_t *row = json_loads(PQgetvalue(result, i, 1), 0, NULL);
+        tr_map_put(&types->rows, PQgetvalue(result, i, 0), row);
+        if (tr_number_in(row, "relation"))
+            tr_buffer_printf(&types->composites, ",%" PRId64, tr_number_in(row, "relation"));
+    }
+    return 0;
+}
+
 /* `row` is borrowed, and NULL if there is no such type. */
 static int read_type(tr_pg_types *types, tr_pg *pg, int64_t oid, json_t **row, tr_error *error)
 {
     char key[24];
     snprintf(key, sizeof key, "%" PRId64, oid);
-    if ((*row = tr_map_get(&types->rows, key)))
-        return 0;
-    TR_AUTO(PGresult) *result = NULL;
-    TR_TRY(tr_pg_query(pg, type_query, TR_PG_PARAMETERS(key), &result, error));
-    *row = PQntuples(result) ? json_loads(PQgetvalue(result, 0, 0), 0, NULL) : NULL;
-    tr_map_put(&types->rows, key, *row);
-    if (tr_number_in(*row, "relation"))
-        tr_buffer_printf(&types->composites, ",%" PRId64, tr_number_in(*row, "relation"));
+    TR_TRY(tr_pg_types_read(types, pg, &oid, 1, error));
+    *row = tr_map_get(&types->rows, key);
     return 0;
 }
 
@@ -165,6 +186,19 @@ int tr_pg_types_describe(tr_pg_types *types, tr_pg *pg, int64_t oid, int64_t mod
     tr_map_put(&types->details, key, text);
     *detail = text;
     return 0;
+}
+
+void tr_pg_types_keep_builtin(tr_pg_types *types)
+{
+    enum { FIRST_USER_OID = 16384 };
+    TR_MAP_EACH (entry, &types->rows)
+        if (strtoll(entry->key, NULL, 10) >= FIRST_USER_OID)
+            json_decref(TR_TAKE(entry->value));
+    TR_MAP_EACH (entry, &types->details)
+        if (entry->value && (strtoll(entry->key, NULL, 10) >= FIRST_USER_OID ||
+                             strtoll(strrchr(entry->key, ' '), NULL, 10) >= FIRST_USER_OID))
+            free(TR_TAKE(entry->value));
+    tr_buffer_free(&types->composites);
 }
 
 void tr_pg_types_clear(tr_pg_types *types)

@@ -17,16 +17,20 @@ enum {
     TR_OID_UUID = 2950,
 };
 
-/* What has been read of pg_type. Zeroed is empty; clear it when the catalog changes. */
+/* What has been read of pg_type. Zeroed is empty. */
 typedef struct {
     tr_map rows, details;
     tr_buffer composites; /* ",OID" for the relation of each composite type that was read */
 } tr_pg_types;
 
-/* Sets `detail`, which lives until the cache is cleared, or NULL if the server no longer has the type. A `collation`
+/* Reads many types in one round trip, ahead of their use. */
+int tr_pg_types_read(tr_pg_types *types, tr_pg *pg, const int64_t *oids, size_t count, tr_error *error);
+/* Sets `detail`, which lives until the cache forgets it, or NULL if the server no longer has the type. A `collation`
  * of 0 is the type's own. */
 int tr_pg_types_describe(tr_pg_types *types, tr_pg *pg, int64_t oid, int64_t modifier, int64_t collation,
                          const char **detail, tr_error *error);
+/* Call it when the catalog changes. */
+void tr_pg_types_keep_builtin(tr_pg_types *types);
 void tr_pg_types_clear(tr_pg_types *types);
 
 const tr_type *tr_pg_type_of_detail(const char *detail, tr_arena *arena);
