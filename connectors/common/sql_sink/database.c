@@ -452,7 +452,8 @@ int tr_database_prepare_commit(tr_database *self, const tr_checkpoint *changes, 
     for (size_t i = 0; i < tr_checkpoint_count(changes); i++) {
         const char *key, *value;
         tr_checkpoint_at(changes, i, &key, &value);
-        tr_checkpoint_set(&self->unsaved, key, value);
+        if (!self->rehearsing)
+            tr_checkpoint_set(&self->unsaved, key, value);
         if (tr_same(key, TR_CHECKPOINT_LOADING))
             self->copying_recorded = value != NULL;
         if (tr_same(key, TR_CHECKPOINT_LOADING) && !value)

@@ -34,15 +34,22 @@ int tr_pg_has_records(tr_pg *pg, tr_error *error)
     return PQntuples(tables) ? tr_pg_check_records(pg, error) : 0;
 }
 
+/* Row by row, since thousands of tables have megabytes of entries. */
 int tr_pg_load(tr_pg_sink *self, tr_pg *pg, tr_checkpoint *position, tr_error *error)
 {
-    TR_AUTO(PGresult) *result = NULL;
-    TR_TRY(tr_pg_query(pg, "SELECT key, value FROM tailrace.positions WHERE pipeline = $1",
-                       TR_PG_PARAMETERS(self->database.host->pipeline), &result, error));
-    for (int row = 0; row < PQntuples(result); row++)
-        TR_TRY(
-            tr_database_load(&self->database, PQgetvalue(result, row, 0), PQgetvalue(result, row, 1), position, error));
-    return 0;
+    if (!PQsendQueryParams(pg->raw, "SELECT key, value FROM tailrace.positions WHERE pipeline = $1", 1, NULL,
+                           &self->database.host->pipeline, NULL, NULL, 0) ||
+        !PQsetSingleRowMode(pg->raw))
+        return tr_pg_fail(pg, NULL, error);
+    for (;;) {
+        TR_AUTO(PGresult) *row = NULL;
+        TR_TRY(tr_pg_next_result(pg, &row, error));
+        if (PQresultStatus(row) == PGRES_TUPLES_OK)
+            return tr_pg_finish(pg, NULL, error);
+        if (PQresultStatus(row) != PGRES_SINGLE_TUPLE)
+            return tr_pg_fail(pg, row, error);
+        TR_TRY(tr_database_load(&self->database, PQgetvalue(row, 0, 0), PQgetvalue(row, 0, 1), position, error));
+    }
 }
 
 static int ensure_records(tr_pg *pg, tr_error *error)
@@ -128,13 +135,20 @@ int tr_pg_fail_fenced(const tr_pg_sink *self, tr_error *error)
                    self->database.host->pipeline);
 }
 
+/* Some of the unsaved entries. */
+typedef struct {
+    size_t first, end, removed;
+} piece;
+
 /* Adds a parameter: the keys or the values of the entries that are set, or the keys of those that are removed. */
-static void add_entries(tr_pg_wire *wire, const tr_checkpoint *position, size_t count, bool removed, bool values)
+static void add_entries(tr_pg_sink *self, piece entries, bool removed, bool values)
 {
-    tr_pg_wire_begin_array(wire, TR_PG_TEXT_OID, count);
-    for (size_t i = 0; i < tr_checkpoint_count(position); i++) {
+    tr_pg_wire *wire = &self->wire;
+    tr_pg_wire_begin_array(wire, TR_PG_TEXT_OID,
+                           removed ? entries.removed : entries.end - entries.first - entries.removed);
+    for (size_t i = entries.first; i < entries.end; i++) {
         const char *key, *value;
-        tr_checkpoint_at(position, i, &key, &value);
+        tr_checkpoint_at(&self->database.unsaved, i, &key, &value);
         const char *text = values ? value : key;
         if (text && removed == !value)
             tr_pg_wire_add_element(wire, text, (uint32_t)strlen(text));
@@ -142,29 +156,39 @@ static void add_entries(tr_pg_wire *wire, const tr_checkpoint *position, size_t 
     tr_pg_wire_end_array(wire);
 }
 
+static int send_entries(tr_pg_sink *self, piece entries, tr_error *error)
+{
+    for (size_t i = entries.first; i < entries.end; i++) {
+        const char *key, *value;
+        tr_checkpoint_at(&self->database.unsaved, i, &key, &value);
+        entries.removed += !value;
+    }
+    if (entries.removed) {
+        add_entries(self, entries, true, false);
+        TR_TRY(tr_pg_wire_send(&self->wire, self->remove_sql, error));
+    }
+    if (entries.removed == entries.end - entries.first)
+        return 0;
+    add_entries(self, entries, false, false);
+    add_entries(self, entries, false, true);
+    return tr_pg_wire_send(&self->wire, self->store_sql, error);
+}
+
 int tr_pg_send_position(tr_pg_sink *self, tr_error *error)
 {
+    enum { ENTRIES_AT_ONCE = 500 };
     tr_pg_wire *wire = &self->wire;
-    const tr_checkpoint *unsaved = &self->database.unsaved;
     wire->tag = TR_PG_FOR_FENCE;
     TR_TRY(tr_pg_wire_send(wire, self->fence_sql, error));
     wire->tag = TR_PG_FOR_COMMIT;
-
-    size_t total = tr_checkpoint_count(unsaved), removed = 0;
-    for (size_t i = 0; i < total; i++) {
-        const char *key, *value;
-        tr_checkpoint_at(unsaved, i, &key, &value);
-        removed += !value;
+    /* Daemons that share entries must lock them in one order, and so in one statement. */
+    size_t total = tr_checkpoint_count(&self->database.unsaved), step = self->shared ? total : ENTRIES_AT_ONCE;
+    for (size_t first = 0; first < total; first += step) {
+        if (first)
+            TR_TRY(tr_pg_flush(&wire->pg, error));
+        TR_TRY(send_entries(self, (piece){first, TR_MIN(first + step, total)}, error));
     }
-    if (removed) {
-        add_entries(wire, unsaved, removed, true, false);
-        TR_TRY(tr_pg_wire_send(wire, self->remove_sql, error));
-    }
-    if (removed == total)
-        return 0;
-    add_entries(wire, unsaved, total - removed, false, false);
-    add_entries(wire, unsaved, total - removed, false, true);
-    return tr_pg_wire_send(wire, self->store_sql, error);
+    return 0;
 }
 
 /* Outside a session. Returns as tr_pg_has_records does. */
