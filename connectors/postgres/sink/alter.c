@@ -340,6 +340,21 @@ static int make_step(script *self, const tr_pg_relation *relation, tr_error *err
     return self->views ? tr_wrap(error, "with the views on the column (%s)", self->views) : -1;
 }
 
+/* The rows that an overlay keeps are found by their key, and must have the values that were compared. */
+static int flatten_overlays(tr_pg_sink *self, const tr_alteration *step, const tr_pg_relation *relation,
+                            tr_error *error)
+{
+    bool retypes = step->kind == TR_RETYPE_COLUMN;
+    if (retypes) {
+        const tr_column *before = &step->before->columns[step->column], *after = &step->after->columns[step->column];
+        retypes = !tr_type_equal(before->type, after->type) || !tr_same(before->native, after->native);
+    }
+    for (const tr_staging *each = tr_database_stagings(&self->database, step->before); each; each = each->next)
+        if (relation->exists && (retypes || step->kind == TR_CHANGE_KEY))
+            TR_TRY(tr_pg_flatten(self, each, relation->rows, error));
+    return 0;
+}
+
 int tr_pg_alter(tr_sink *sink, const tr_alteration *step, tr_error *error)
 {
     tr_pg_sink *self = (tr_pg_sink *)sink;
@@ -353,6 +368,7 @@ int tr_pg_alter(tr_sink *sink, const tr_alteration *step, tr_error *error)
     tr_pg_relation relation = tr_pg_place_of(self, table, NULL, &arena);
     TR_TRY(tr_pg_describe(&self->wire.pg, relation.schema, relation.name, &arena, &relation, error));
     TR_TRY(tr_pg_spare_children(self, &relation, &arena, error));
+    TR_TRY(flatten_overlays(self, step, &relation, error));
     int postpones = may_postpone(self, step, &relation, error);
     TR_TRY(postpones);
     if (step->kind == TR_REMOVE_TABLE)

@@ -219,6 +219,7 @@ static int launch(tr_pg_sink *self, tr_error *error)
 
 int tr_pg_drain(tr_pg_sink *self, tr_error *error)
 {
+    TR_TRY(tr_pg_compare_rows(self, error));
     TR_TRY(launch(self, error));
     return land_all_but(self, 0, error);
 }
@@ -248,6 +249,17 @@ static void count_change(tr_pg_sink *self, tr_pg_target *target)
     target->collides = false;
 }
 
+inline int tr_pg_add_row(tr_pg_sink *self, tr_pg_target *target, const tr_change *change, tr_error *error)
+{
+    TR_TRY(adapt_indexes(self, target, change, error));
+    count_change(self, target);
+    tr_pg_window_add(&self->filling, target, change);
+    if (!tr_pg_window_full(&self->filling))
+        return 0;
+    TR_TRY(launch(self, error));
+    return tr_pg_wire_dispatch(&self->wire, error);
+}
+
 int tr_pg_write_rows(tr_database *database, const tr_staging *staging, const tr_change *changes, size_t count,
                      tr_error *error)
 {
@@ -262,15 +274,11 @@ int tr_pg_write_rows(tr_database *database, const tr_staging *staging, const tr_
         if (tr_pg_refuse_loop(self, &real, error) < 0)
             return tr_wrap(error, "writing %s to the sink", changes->table->full_name);
     }
-    for (size_t i = 0; i < count; i++) {
-        TR_TRY(adapt_indexes(self, target, &changes[i], error));
-        count_change(self, target);
-        tr_pg_window_add(&self->filling, target, &changes[i]);
-        if (tr_pg_window_full(&self->filling)) {
-            TR_TRY(launch(self, error));
-            TR_TRY(tr_pg_wire_dispatch(&self->wire, error));
-        }
-    }
+    if (TR_UNLIKELY(!staging && database->stagings.entries.count))
+        TR_TRY(tr_pg_flatten_unfinished(self, target, error));
+    for (size_t i = 0; i < count; i++)
+        TR_TRY(TR_UNLIKELY(target->overlay != NULL) ? tr_pg_write_to_overlay(self, target, &changes[i], error)
+                                                    : tr_pg_add_row(self, target, &changes[i], error));
     return 0;
 }
 
@@ -326,6 +334,7 @@ int tr_pg_commit(tr_pg_sink *self, const tr_checkpoint *changes, bool durable, t
 {
     tr_pg_wire *wire = &self->wire;
     TR_TRY(tr_database_prepare_commit(&self->database, changes, error));
+    TR_TRY(tr_pg_compare_rows(self, error));
     if (self->transaction.frozen)
         return tr_pg_drain(self, error);
     TR_TRY(tr_pg_watch_for_loops(self, error));

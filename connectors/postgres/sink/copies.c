@@ -19,6 +19,8 @@ static int empty(tr_database *database, const tr_portion *portions, size_t count
     for (size_t i = 0; i < count; i++) {
         tr_pg_target *target;
         TR_TRY(tr_pg_target_of(self, portions[i].table, portions[i].staging, &target, error));
+        if (!portions[i].staging)
+            TR_TRY(tr_pg_flatten_unfinished(self, target, error));
         const tr_pg_relation *relation = &target->relation;
         only_tables &= relation->is_table;
         if (relation->may_truncate && !relation->referenced && !portions[i].scope.count) {
@@ -77,6 +79,8 @@ static int add_merges(tr_pg_sink *self, const tr_pg_merge *merges, size_t count,
     tr_buffer_add_string(sql, "SET LOCAL default_statistics_target = 10;");
     for (size_t i = 0; i < count; i++)
         tr_buffer_printf(sql, "ANALYZE %s;", merges[i].staging->relation.quoted);
+    if (merges->staging->overlay)
+        tr_buffer_printf(sql, "ANALYZE %s;", merges->staging->overlay->superseded);
     tr_pg_add_merges(sql, merges, count);
     return 0;
 }
@@ -105,6 +109,9 @@ static int prepare_merge(tr_pg_sink *self, const tr_staging *staging, tr_pg_merg
     TR_TRY(tr_pg_target_of(self, staging->table, staging, &staged, error));
     TR_TRY(review_types(self, target, staging, error));
     *merge = (tr_pg_merge){target, staged, staging};
+    TR_TRY(tr_pg_compare_rows(self, error));
+    if (target->types_lag || !tr_pg_merge_pairs_up(merge))
+        TR_TRY(tr_pg_flatten(self, staging, target->relation.rows, error));
     return tr_pg_finish_key(self, staged, error);
 }
 
@@ -209,7 +216,7 @@ static int create_staging(tr_database *database, const tr_staging *staging, tr_e
                       name, tr_staging_is_expendable(staging) && !database->rehearsing ? "UNLOGGED" : "", name,
                       tr_buffer_string(&columns), target->relation.quoted) != 0)
         return tr_wrap(error, "making room for a copy of %s at the sink", staging->table->full_name);
-    return 0;
+    return tr_pg_create_overlay(self, target, staging, error);
 }
 
 /* A crash leaves an unlogged table with no pages. One that never had a row costs nothing to fill again. */
@@ -222,8 +229,9 @@ int tr_pg_check_stages(tr_pg_sink *self, tr_error *error)
             const char *name = tr_pg_place_of(self, staging->table, staging, &self->database.arena).quoted;
             TR_TRY(tr_pg_query(&self->wire.pg,
                                "SELECT FROM pg_class WHERE oid = to_regclass($1)"
-                               " AND CASE WHEN relpersistence = 'u' THEN pg_relation_size(oid) = 0 END",
-                               TR_PG_PARAMETERS(name), &emptied, error));
+                               " AND CASE WHEN relpersistence = 'u' THEN pg_relation_size(oid) = 0 END"
+                               " AND coalesce(pg_relation_size(to_regclass($2)), 0) = 0",
+                               TR_PG_PARAMETERS(name, tr_pg_superseded_name(staging, &self->database.arena)), &emptied, error));
             if (PQntuples(emptied))
                 TR_TRY(tr_database_lose_staging(&self->database, staging, error));
         }
@@ -234,6 +242,7 @@ int tr_pg_check_stages(tr_pg_sink *self, tr_error *error)
 static int drop_staging(tr_database *database, const tr_staging *staging, tr_error *error)
 {
     tr_pg_sink *self = (tr_pg_sink *)database;
+    TR_TRY(tr_pg_drop_overlay(self, staging, error));
     tr_map_put(&self->staged, staging->name, NULL);
     const char *name = tr_pg_place_of(self, staging->table, staging, &database->arena).quoted;
     return tr_pg_required(tr_pg_attempt(self, error, "DROP TABLE IF EXISTS %s", name));

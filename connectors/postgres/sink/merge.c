@@ -136,7 +136,7 @@ static void add_equality(const tr_pg_builder *self)
 }
 
 /* A full join takes only plain equalities, and gives each row one partner only if the key is unique. */
-static bool pairs_up(const tr_pg_merge *merge)
+bool tr_pg_merge_pairs_up(const tr_pg_merge *merge)
 {
     const tr_pg_target *target = merge->target;
     for (uint32_t i = 0; i < target->table->key.count; i++)
@@ -145,17 +145,66 @@ static bool pairs_up(const tr_pg_merge *merge)
     return method_of(merge) == BY_VALUES && target->key_unique && target->relation.is_table;
 }
 
-/* BY_VALUES in one pass over both tables. */
-static void add_paired_merge(const tr_pg_builder *self, size_t number)
+/* The stage's rows whose keys are on one side of the last that an overlay has compared. */
+static void add_input_part(const tr_pg_builder *self, const char *comparison)
 {
-    const char *rows = self->target->relation.rows;
-    TR_SQL(self, "differing%zu AS MATERIALIZED (SELECT t.tableoid AS holder, t.ctid AS was, v.at FROM %s t FULL JOIN ",
-           number, rows);
+    TR_SQL(self, "(SELECT * FROM ");
     tr_pg_build_input(self);
+    for (uint32_t i = 0; i < self->table->key.count; i++)
+        TR_SQL(self, "%sn%u", i ? ", " : " WHERE (", self->table->key.items[i]);
+    TR_SQL(self, ") %s ", comparison);
+    tr_pg_add_last_key(self->sql, self->table, self->staging->overlay);
+    TR_SQL(self, ") v");
+}
+
+#define PAIRS "SELECT t.tableoid AS holder, t.ctid AS was, v.at FROM "
+
+static void add_differs(const tr_pg_builder *self)
+{
     TR_SQL(self, " ON ");
     tr_pg_build_key_match(self, TR_PG_NEW, TR_PG_EQUAL);
     TR_SQL(self, " WHERE t.ctid IS NULL OR v.at IS NULL OR NOT ");
     add_equality(self);
+}
+
+/* Past the last key both tables are read whole. Up to it, only the staged and the superseded keys are looked up. */
+static void add_overlay_pairs(const tr_pg_builder *self, const tr_pg_overlay *overlay)
+{
+    TR_SQL(self, PAIRS "(SELECT tableoid, ctid, * FROM %s WHERE ", overlay->rows);
+    tr_pg_add_key_row(self->sql, self->table, "");
+    TR_SQL(self, " > ");
+    tr_pg_add_last_key(self->sql, self->table, overlay);
+    TR_SQL(self, ") t FULL JOIN ");
+    add_input_part(self, ">");
+    add_differs(self);
+    TR_SQL(self, " UNION ALL " PAIRS "%s t RIGHT JOIN ", overlay->rows);
+    add_input_part(self, "<=");
+    add_differs(self);
+    TR_SQL(self, " UNION ALL SELECT t.tableoid, t.ctid, NULL FROM %s t JOIN %s x ON ", overlay->rows,
+           overlay->superseded);
+    tr_pg_add_key_row(self->sql, self->table, "t.");
+    TR_SQL(self, " = ");
+    tr_pg_add_superseded_row(self->sql, self->table, "x.");
+    TR_SQL(self, " WHERE NOT EXISTS (SELECT FROM %s s WHERE ", overlay->stage);
+    tr_pg_add_key_row(self->sql, self->table, "s.");
+    TR_SQL(self, " = ");
+    tr_pg_add_superseded_row(self->sql, self->table, "x.");
+    TR_SQL(self, ")");
+}
+
+/* BY_VALUES in one pass over both tables. */
+static void add_paired_merge(const tr_pg_builder *self, size_t number)
+{
+    const char *rows = self->target->relation.rows;
+    const tr_pg_overlay *overlay = self->staging->overlay;
+    TR_SQL(self, "differing%zu AS MATERIALIZED (", number);
+    if (overlay && overlay->last_key) {
+        add_overlay_pairs(self, overlay);
+    } else {
+        TR_SQL(self, PAIRS "%s t FULL JOIN ", rows);
+        tr_pg_build_input(self);
+        add_differs(self);
+    }
     TR_SQL(self, "), gone%zu AS (DELETE FROM %s t USING differing%zu d", number, rows, number);
     TR_SQL(self, " WHERE t.ctid = d.was AND t.tableoid = d.holder AND EXISTS (TABLE differing%zu) RETURNING 1),",
            number);
@@ -242,7 +291,7 @@ void tr_pg_add_merges(tr_buffer *sql, const tr_pg_merge *merges, size_t count)
         }
         self.sql = &parts;
         TR_SQL(&self, "%s", i ? ", " : "");
-        if (pairs_up(&merges[i]))
+        if (tr_pg_merge_pairs_up(&merges[i]))
             add_paired_merge(&self, i);
         else if (method_of(&merges[i]) == ALL_ROWS && merges[i].copy->replaces)
             add_wholesale_merge(&self, &merges[i], i);

@@ -12,5 +12,7 @@ typedef struct {
     const tr_staging *copy;
 } tr_pg_merge;
 
+/* Whether each row of the table can be paired with one of the stage. Only then may the stage be an overlay. */
+bool tr_pg_merge_pairs_up(const tr_pg_merge *merge);
 /* Statements that bring the targets into line with their stages. Foreign keys are checked once all have changed. */
 void tr_pg_add_merges(tr_buffer *sql, const tr_pg_merge *merges, size_t count);

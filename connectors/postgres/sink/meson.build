@@ -1,6 +1,7 @@
 connector_sources += files(
   'alter.c',
   'apply.c',
+  'compare.c',
   'copies.c',
   'dependents.c',
   'encode.c',
@@ -10,6 +11,7 @@ connector_sources += files(
   'keys.c',
   'lineage.c',
   'merge.c',
+  'overlay.c',
   'plan.c',
   'records.c',
   'refusals.c',

@@ -225,7 +225,8 @@ int tr_pg_forget(tr_sink *sink, tr_error *error)
                      pipeline, pipeline, pipeline);
     TR_MAP_EACH (entry, &self->database.stagings)
         for (const tr_staging *staging = entry->value; staging; staging = staging->next)
-            tr_buffer_printf(&sql, "; DROP TABLE IF EXISTS tailrace.%s", staging->name);
+            tr_buffer_printf(&sql, "; DROP TABLE IF EXISTS tailrace.%s, %s", staging->name,
+                             tr_pg_superseded_name(staging, &self->database.arena));
     tr_database_reset(&self->database);
     return found <= 0 ? found : tr_pg_run(&pg, error, "%s", tr_buffer_string(&sql));
 }

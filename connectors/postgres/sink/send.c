@@ -232,6 +232,29 @@ static int send_tests(tr_pg_wire *wire, const tr_pg_plan *plan, const tr_pg_step
     return 0;
 }
 
+/* A whole new row needs nothing of a kept one, since the stage's row counts in its place. */
+static int supersede_kept_rows(tr_pg_wire *wire, const tr_pg_plan *plan, const tr_pg_step *step, tr_error *error)
+{
+    const tr_pg_overlay *overlay = step->target->overlay;
+    tr_column_set key = step->target->table->key;
+    if (!overlay->last_key || step->action == TR_PG_ADD || (step->action == TR_PG_PUT && !step->shape))
+        return 0;
+    for (uint32_t i = 0; i < key.count; i++) {
+        tr_pg_wire_begin_array(wire, TR_PG_TEXT_OID, step->count);
+        for (uint32_t number = step->first; number; number = plan->rows.items[number].next) {
+            const tr_pg_row *row = &plan->rows.items[number];
+            const tr_value *cell = &(row->before ? row->before : row->after)[key.items[i]];
+            tr_pg_wire_add_element(wire, cell->state == TR_TEXT ? cell->bytes : NULL, cell->length);
+        }
+        tr_pg_wire_end_array(wire);
+    }
+    tr_pg_wire_begin_array(wire, TR_PG_TEXT_OID, key.count);
+    for (uint32_t i = 0; i < key.count; i++)
+        tr_pg_wire_add_element(wire, overlay->last_key[i], (uint32_t)strlen(overlay->last_key[i]));
+    tr_pg_wire_end_array(wire);
+    return tr_pg_wire_send(wire, overlay->supersede_sql, error);
+}
+
 int tr_pg_send_plan(tr_pg_wire *wire, const tr_pg_plan *plan, tr_error *error)
 {
     TR_AUTO(tr_buffer) scratch = {0};
@@ -244,6 +267,8 @@ int tr_pg_send_plan(tr_pg_wire *wire, const tr_pg_plan *plan, tr_error *error)
         }
         if (step->target->tests_values)
             TR_TRY(send_tests(wire, plan, step, error));
+        if (step->target->overlay)
+            TR_TRY(supersede_kept_rows(wire, plan, step, error));
         TR_TRY(send_step(wire, plan, step, &scratch, error));
     }
     return unmuted ? tr_pg_wire_send(wire, TR_PG_MUTE_SQL, error) : 0;

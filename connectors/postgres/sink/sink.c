@@ -99,6 +99,7 @@ static void release(tr_sink *sink)
     tr_map_free(&self->compared);
     tr_map_free(&self->types_seen);
     tr_map_free(&self->types_lacking);
+    tr_pg_window_free(&self->uncompared);
     tr_pg_window_free(&self->filling);
     for (size_t i = 0; i < TR_PG_MOST_FLIGHTS; i++)
         tr_pg_window_free(&self->flights[i].window);

@@ -13,6 +13,8 @@
  *   types.c     column types, and the user-defined types that they need
  *   alter.c     schema changes
  *   copies.c    stages and TRUNCATE
+ *   overlay.c   stages that leave out what the table has (overlay.h)
+ *   compare.c   finds out which rows those are
  *   inspect.c   `check`
  *   verify.c    `verify`
  */
@@ -95,6 +97,7 @@ typedef struct {
     uint64_t serials;
     tr_map types_seen, types_lacking;
 
+    tr_pg_window uncompared; /* rows for overlays */
     tr_pg_window filling;
     tr_pg_flight flights[TR_PG_MOST_FLIGHTS]; /* the oldest first */
     size_t flight_count;
@@ -121,6 +124,8 @@ int tr_pg_forget(tr_sink *sink, tr_error *error);
 /* apply.c */
 int tr_pg_write_rows(tr_database *database, const tr_staging *staging, const tr_change *changes, size_t count,
                      tr_error *error);
+/* Puts a change in the window that is filling, and sends that if it is full. */
+int tr_pg_add_row(tr_pg_sink *self, tr_pg_target *target, const tr_change *change, tr_error *error);
 /* Applies all that was written. The wire's connection is then free for queries. */
 int tr_pg_drain(tr_pg_sink *self, tr_error *error);
 /* Runs statements after all that was written, in the same transaction. If the server refuses, and trying again later
@@ -245,6 +250,24 @@ int tr_pg_remove_within(tr_sink *sink, const tr_table *table, uint32_t column, c
                         tr_error *error);
 /* After a claim: finds the stages that a crash of the server has emptied. */
 int tr_pg_check_stages(tr_pg_sink *self, tr_error *error);
+
+/* overlay.c */
+/* Makes an overlay of a new stage, if that suits it and its table. */
+int tr_pg_create_overlay(tr_pg_sink *self, const tr_pg_target *target, const tr_staging *staging, tr_error *error);
+/* Sets the `overlay` of a stage's target. */
+int tr_pg_bind_overlay(tr_pg_sink *self, tr_pg_target *stage, const tr_staging *staging, tr_error *error);
+void tr_pg_save_overlay(tr_pg_sink *self, const tr_table *table, const tr_pg_overlay *overlay);
+const char *tr_pg_superseded_name(const tr_staging *staging, tr_arena *arena);
+/* These do nothing to an ordinary stage. `rows` is as in the relation of its table. */
+int tr_pg_flatten(tr_pg_sink *self, const tr_staging *staging, const char *rows, tr_error *error);
+int tr_pg_drop_overlay(tr_pg_sink *self, const tr_staging *staging, tr_error *error);
+/* Before the table's own rows change. */
+int tr_pg_flatten_unfinished(tr_pg_sink *self, const tr_pg_target *target, tr_error *error);
+
+/* compare.c */
+int tr_pg_write_to_overlay(tr_pg_sink *self, tr_pg_target *target, const tr_change *change, tr_error *error);
+/* Passes on those of the `uncompared` rows that their tables lack. */
+int tr_pg_compare_rows(tr_pg_sink *self, tr_error *error);
 
 /* verify.c */
 /* At the end of a rehearsal. */

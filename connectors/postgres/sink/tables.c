@@ -254,7 +254,8 @@ static int bind(tr_pg_sink *self, tr_pg_target *target, const tr_table *table, c
     target->table = table;
     target->relation = relation;
     target->is_staging = staging != NULL;
-    return bind_columns(self, target, error);
+    TR_TRY(bind_columns(self, target, error));
+    return staging ? tr_pg_bind_overlay(self, target, staging, error) : 0;
 }
 
 int tr_pg_target_of(tr_pg_sink *self, const tr_table *table, const tr_staging *staging, tr_pg_target **target,

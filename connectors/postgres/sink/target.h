@@ -3,6 +3,7 @@
 
 #include "connectors/postgres/sink/encode.h"
 #include "connectors/postgres/sink/fit.h"
+#include "connectors/postgres/sink/overlay.h"
 
 typedef struct {
     const tr_table *table;
@@ -14,6 +15,7 @@ typedef struct {
     bool copies_binary;              /* every column that is written has an encoder */
     uint64_t serial;                 /* names its statements; no other target has it */
     bool is_staging;
+    tr_pg_overlay *overlay; /* if the stage is one */
 
     bool has_extra;    /* the relation has columns of its own, which a change must leave alone */
     bool has_identity; /* a column is GENERATED ALWAYS AS IDENTITY */
