@@ -13,20 +13,44 @@
 
 enum { FORMAT_VERSION = 1 };
 
-static void add_metric(void *metrics, const tr_metric *metric)
+/* The members of the JSON object of metrics. As a tree, those of thousands of tables would take many megabytes. */
+typedef struct {
+    tr_buffer text;
+    const tr_metric_family *family; /* of the last one */
+} listing;
+
+static void add_metric(void *context, const tr_metric *metric)
 {
+    listing *list = context;
     const tr_metric_family *family = metric->family;
     int64_t value = metric->value;
     if (!tr_metric_in_scope(metric))
         return;
-    json_t *labels = json_object(), *series = json_object_get(metrics, family->name);
+    json_t *labels = json_object();
     for (size_t i = 0; i < TR_COUNT(family->labels) && family->labels[i]; i++)
         json_object_set_new(labels, family->labels[i], json_string(metric->labels[i]));
-    if (!series)
-        json_object_set_new(metrics, family->name, series = json_array());
-    json_array_append_new(series,
-                          json_pack("{soso}", "labels", labels, "value",
-                                    family->unit ? json_real((double)value * family->unit) : json_integer(value)));
+    TR_AUTO(json_t) *json = json_pack("{soso}", "labels", labels, "value",
+                                      family->unit ? json_real((double)value * family->unit) : json_integer(value));
+    TR_AUTO(char) *text = json_dumps(json, JSON_COMPACT);
+    if (list->family && tr_same(list->family->name, family->name))
+        tr_buffer_printf(&list->text, ",%s", text);
+    else
+        tr_buffer_printf(&list->text, "%s\"%s\":[%s", list->family ? "]," : "", family->name, text);
+    list->family = family;
+}
+
+static bool write_file(const char *path, const json_t *facts)
+{
+    FILE *file = fopen(path, "we");
+    if (!file)
+        return false;
+    listing list = {0};
+    tr_metric_each(add_metric, &list);
+    TR_AUTO(char) *members = json_dumps(facts, JSON_COMPACT | JSON_EMBED);
+    bool written = members && fprintf(file, "{%s,\"metrics\":{%s%s}}", members, tr_buffer_string(&list.text),
+                                      list.family ? "]" : "") > 0;
+    tr_buffer_free(&list.text);
+    return fclose(file) == 0 && written;
 }
 
 void tr_report_write(tr_report *report, const char *phase, const char *message)
@@ -41,14 +65,12 @@ void tr_report_write(tr_report *report, const char *phase, const char *message)
     }
     TR_AUTO(tr_buffer) masked = {0};
     tr_secret_mask(&masked, message ? message : "");
-    json_t *metrics = json_object();
-    tr_metric_each(add_metric, metrics);
-    TR_AUTO(json_t) *content = json_pack("{si si sf ss so? so}", "version", FORMAT_VERSION, "pid", getpid(), "time",
-                                         (double)tr_wall_us() / 1e6, "phase", phase, "error",
-                                         message ? json_string(tr_buffer_string(&masked)) : NULL, "metrics", metrics);
+    TR_AUTO(json_t) *content =
+        json_pack("{si si sf ss so?}", "version", FORMAT_VERSION, "pid", getpid(), "time", (double)tr_wall_us() / 1e6,
+                  "phase", phase, "error", message ? json_string(tr_buffer_string(&masked)) : NULL);
     TR_AUTO(char) *draft = tr_format("%s/status.new", report->directory);
     TR_AUTO(char) *path = tr_format("%s/status.json", report->directory);
-    if (json_dump_file(content, draft, JSON_COMPACT) < 0 || rename(draft, path) < 0) {
+    if (!write_file(draft, content) || rename(draft, path) < 0) {
         tr_fail_errno(&error, "cannot write %s", path);
         tr_log(TR_LOG_WARNING, "%s", error.message);
     }
