@@ -15,6 +15,7 @@ from support.postgres import Server
 from compare import (
     aggregate_rows,
     avro_rows,
+    copy_rows,
     distant_rows,
     file_rows,
     mysql_rows,
@@ -80,6 +81,7 @@ def main():
     rows, programs = (
         {
             **postgres_rows.ROWS,
+            **copy_rows.ROWS,
             **write_mode_rows.ROWS,
             **distant_rows.ROWS,
             **file_rows.ROWS,
