@@ -1,6 +1,7 @@
 """A large table is copied in slices, while it and the other tables go on changing."""
 
 import contextlib
+import http.client
 import os
 import pty
 import random
@@ -13,7 +14,7 @@ from collections import Counter
 import pytest
 from support.daemon import BINARY
 from support.distance import Distance
-from support.postgres import Server
+from support.postgres import Server, free_port
 
 from .helpers import await_log, await_same, events, expect_same, play_without_key, replay
 
@@ -151,6 +152,13 @@ def locked(sink):
     with contextlib.closing(sink.connect(autocommit=False)) as connection, connection.cursor() as cursor:
         cursor.execute("lock table t in share mode")
         yield
+
+
+def metrics(port):
+    with contextlib.suppress(OSError), contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+        connection.request("GET", "/metrics")
+        return connection.getresponse().read().decode()
+    return ""
 
 
 def is_merging(sink):
@@ -388,6 +396,22 @@ def test_a_long_alter_of_the_table_does_not_hold_up_the_stream(source, sink, cop
         await_pulse(daemon, source, sink)
         connection.commit()
     await_same(daemon, source, sink, "t")
+
+
+def test_the_metrics_say_how_far_a_copy_is(source, sink, copy):
+    pipeline, port = copy(), free_port()
+    add_table(source, pipeline)
+    kill_after_slices(pipeline, 1)
+
+    def figures():
+        found = re.findall(r'^tailrace_postgres_snapshot_(\w+)\{table="public.t"\} (\d+)', metrics(port), re.M)
+        return {name: int(value) for name, value in found}
+
+    with locked(sink):
+        daemon = pipeline.start("--listen", f"127.0.0.1:{port}")
+        daemon.wait_for(lambda: "left_seconds" in figures())
+        assert sink.value("select count(*) from t") < figures()["rows"] < figures()["expected_rows"]
+    daemon.wait_for(lambda: figures() == {"rows": ROWS, "expected_rows": ROWS, "left_seconds": 0})
 
 
 def test_a_terminal_gets_a_progress_bar(source, copy):

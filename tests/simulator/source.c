@@ -572,7 +572,7 @@ static bool is_full_at(reader *self, tracked *t, const row *r)
 static const tr_metric_family any_metric = {"tailrace_simulated", TR_GAUGE, "", {"table"}};
 static const tr_chunk_reader chunk_reader = {"world",     &any_metric,     &any_metric,     &any_metric,
                                              &any_metric, send_for_copier, obey_for_copier, is_ahead_of_stream,
-                                             has_passed,  compare_keys, find_buckets};
+                                             has_passed,  compare_keys,    find_buckets};
 
 /* The chunk's next row, or NULL. */
 static const row *next_row(const tracked *t, int after)

@@ -39,8 +39,8 @@ static int choose_way(tr_copier *copier, tr_copy_chunk *chunk, tr_error *error)
     if (copy->progress.state != TR_TABLE_COPYING || !copy->orders.interleaves)
         return 0;
     bool in_ranges = chunk->ordered && chunk->indexed;
-    copy->held = !in_ranges && !chunk->after_key && copy->orders.defers &&
-                 (chunk->sortable || !copy->progress.in_buckets);
+    copy->held =
+        !in_ranges && !chunk->after_key && copy->orders.defers && (chunk->sortable || !copy->progress.in_buckets);
     /* An update between two buckets is a delete and an insert, and an archive would keep a trace of that delete. */
     copy->progress.in_buckets |= copy->held && chunk->sortable && !copy->orders.archives;
     chunk->ordered &= !copy->held;
@@ -103,8 +103,8 @@ int tr_copy_chunk_open(tr_copier *copier, tr_copy_chunk *chunk, const tr_table *
     return progress->state == TR_TABLE_COPYING;
 }
 
-/* The stream's last changes are judged first, by the ranges as they were when it brought them. A turn in buckets commits
- * whole, so that the copy can resume after it. */
+/* The stream's last changes are judged first, by the ranges as they were when it brought them. A turn in buckets
+ * commits whole, so that the copy can resume after it. */
 int tr_copy_chunk_continue(tr_copier *copier, tr_copy_chunk *chunk, tr_error *error)
 {
     if (copier->probations.count)

@@ -11,9 +11,9 @@
  *              it already, or will. So each change arrives once, with its true old row.
  *   held       A table with no order stays open under one snapshot, and is read for a fraction of a second at a time.
  *              Its changes are set aside on disk, and follow its last row. After a crash it starts again.
- *   in buckets It is held, but the server sorts its rows into buckets by a hash of their values, so that equal rows come
- *              together. A change is sent at once if its row's bucket has been read, and is otherwise set aside until
- *              then. After a crash, a new snapshot gives the remaining buckets, with the changes that were set aside.
+ *   in buckets It is held, but the server sorts its rows into buckets by a hash of their values, so that equal rows
+ * come together. A change is sent at once if its row's bucket has been read, and is otherwise set aside until then.
+ * After a crash, a new snapshot gives the remaining buckets, with the changes that were set aside.
  *
  * What a source does:
  *
@@ -172,9 +172,9 @@ typedef struct {
 
     const tr_table *table;
     int64_t taken, began_ms;
-    uint32_t bucket;       /* that of the next row; those before it are whole */
-    bool inside_bucket;    /* some of its own rows have been taken */
-    uint32_t spliced;      /* the buckets before this one have had their changes */
+    uint32_t bucket;    /* that of the next row; those before it are whole */
+    bool inside_bucket; /* some of its own rows have been taken */
+    uint32_t spliced;   /* the buckets before this one have had their changes */
     tr_provenance origin;
     const tr_value *last_row;        /* in the batch being filled */
     const tr_provenance *provenance; /* likewise */
@@ -201,8 +201,8 @@ typedef enum {
 int tr_copy_chunk_close(tr_copier *copier, tr_copy_chunk *chunk, tr_copy_chunk_end end, tr_error *error);
 /* Starts another turn of a held chunk. */
 int tr_copy_chunk_continue(tr_copier *copier, tr_copy_chunk *chunk, tr_error *error);
-/* In place of tr_copy_chunk_is_full, for a held copy in buckets. It notes that the next row, if there is one, is in this
- * bucket or a later one. */
+/* In place of tr_copy_chunk_is_full, for a held copy in buckets. It notes that the next row, if there is one, is in
+ * this bucket or a later one. */
 bool tr_copy_chunk_is_full_at(tr_copy_chunk *chunk, uint32_t bucket);
 
 static inline bool tr_copy_chunk_is_full(const tr_copy_chunk *chunk)

@@ -56,11 +56,10 @@ void tr_copy_progress_write(tr_batch *batch, const char *key, const tr_copy_prog
                               json_pack("{ss* ss so}", "last_key", range->last_key, "snapshot", range->snapshot, "lsn",
                                         json_sprintf("%X/%X", (unsigned)(range->lsn >> 32), (unsigned)range->lsn)));
     }
-    TR_AUTO(json_t) *json =
-        json_pack("{ss sb sb sb sI sI sI so}", "state", state_names[progress->state], "again", progress->again,
-                  "in_buckets", progress->in_buckets, "torn", progress->torn, "rows",
-                  (json_int_t)progress->rows, "expected_rows", (json_int_t)progress->expected_rows, "rate",
-                  (json_int_t)progress->rate, "ranges", ranges);
+    TR_AUTO(json_t) *json = json_pack(
+        "{ss sb sb sb sI sI sI so}", "state", state_names[progress->state], "again", progress->again, "in_buckets",
+        progress->in_buckets, "torn", progress->torn, "rows", (json_int_t)progress->rows, "expected_rows",
+        (json_int_t)progress->expected_rows, "rate", (json_int_t)progress->rate, "ranges", ranges);
     TR_AUTO(char) *text = tr_checkpoint_print_json(json, VERSION);
     tr_batch_record(batch, key, text);
 }

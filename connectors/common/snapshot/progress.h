@@ -24,11 +24,11 @@ typedef struct {
 
 typedef struct {
     tr_table_state state;
-    bool delivered;              /* the sink may have rows of it */
-    bool again;                  /* the copy under way replaces such rows */
-    bool in_buckets;             /* its ranges are of buckets, and not of the key */
-    bool torn;                   /* a part of the bucket after them has been sent, so the copy cannot resume from here */
-    bool has_gap;                /* read from the first release's records; never written */
+    bool delivered;  /* the sink may have rows of it */
+    bool again;      /* the copy under way replaces such rows */
+    bool in_buckets; /* its ranges are of buckets, and not of the key */
+    bool torn;       /* a part of the bucket after them has been sent, so the copy cannot resume from here */
+    bool has_gap;    /* read from the first release's records; never written */
     int64_t rows, expected_rows; /* of the copy under way */
     int64_t rate;                /* its rows a second, or 0 */
     TR_LIST(tr_range) ranges;    /* later ones were read later */

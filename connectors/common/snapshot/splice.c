@@ -41,8 +41,9 @@ static size_t count_lacking(tr_copier *copier, const tr_copy *copy)
 
 static bool sends_unread(const tr_copy *copy)
 {
-    return copy->progress.state == TR_TABLE_COPYING && copy->progress.again && (copy->orders.every_change || copy->orders.spares) &&
-           !copy->held && !copy->progress.in_buckets && count_ranges(copy);
+    return copy->progress.state == TR_TABLE_COPYING && copy->progress.again &&
+           (copy->orders.every_change || copy->orders.spares) && !copy->held && !copy->progress.in_buckets &&
+           count_ranges(copy);
 }
 
 bool tr_copy_ranges_lack_transaction(tr_copier *copier, tr_copy *copy)
@@ -70,7 +71,11 @@ void tr_copy_put_on_probation(tr_copier *copier, tr_copy *copy)
     const tr_range *ranges = copy->progress.ranges.items;
     size_t change = batch->changes.count - 1, lacking = count_lacking(copier, copy), count = count_ranges(copy);
     size_t width = batch->changes.items[change].table->key.count;
-    tr_probation probation = {change, copy, copy->held && lacking == count, copy->holds, copy->progress.in_buckets,
+    tr_probation probation = {change,
+                              copy,
+                              copy->held && lacking == count,
+                              copy->holds,
+                              copy->progress.in_buckets,
                               .sends_unread = sends_unread(copy)};
     /* The range that is being read may have no rows yet. Any other that has no last key reaches to the end. */
     lacking -= probation.aside && lacking && !ranges[lacking - 1].last_key;
@@ -148,7 +153,7 @@ static int add_judged(tr_copier *copier, const tr_probation *probation, tr_chang
                       tr_error *error)
 {
     place old = take_answers(probation, change.before, answers), new = take_answers(probation, change.after, answers);
-    if (!change.before || !change.after || (old.kind == new.kind && old.queue == new.queue))
+    if (!change.before || !change.after || (old.kind == new.kind &&old.queue == new.queue))
         return add_placed(copier, probation->copy, change, change.after ? new : old, error);
     tr_change removal = change;
     removal.op = TR_DELETE;

@@ -1,8 +1,8 @@
 /*
  * Comparing the rows of a copy with those of its table, so that only the ones that differ go to an overlay (overlay.h).
  *
- * Both sides are compared as the lines of a COPY, key first. Equal texts are equal values. If the sink spells a value in
- * another way, or sorts keys in another order, rows are staged that need not be, and after a while comparing stops.
+ * Both sides are compared as the lines of a COPY, key first. Equal texts are equal values. If the sink spells a value
+ * in another way, or sorts keys in another order, rows are staged that need not be, and after a while comparing stops.
  */
 #include "connectors/postgres/sink/sink.h"
 

@@ -231,7 +231,8 @@ int tr_pg_check_stages(tr_pg_sink *self, tr_error *error)
                                "SELECT FROM pg_class WHERE oid = to_regclass($1)"
                                " AND CASE WHEN relpersistence = 'u' THEN pg_relation_size(oid) = 0 END"
                                " AND coalesce(pg_relation_size(to_regclass($2)), 0) = 0",
-                               TR_PG_PARAMETERS(name, tr_pg_superseded_name(staging, &self->database.arena)), &emptied, error));
+                               TR_PG_PARAMETERS(name, tr_pg_superseded_name(staging, &self->database.arena)), &emptied,
+                               error));
             if (PQntuples(emptied))
                 TR_TRY(tr_database_lose_staging(&self->database, staging, error));
         }

@@ -177,7 +177,8 @@ int tr_pg_drop_overlay(tr_pg_sink *self, const tr_staging *staging, tr_error *er
     if (stage)
         stage->overlay = NULL;
     TR_AUTO(tr_arena) arena = {0};
-    return tr_pg_required(tr_pg_attempt(self, error, "DROP TABLE IF EXISTS %s", tr_pg_superseded_name(staging, &arena)));
+    return tr_pg_required(
+        tr_pg_attempt(self, error, "DROP TABLE IF EXISTS %s", tr_pg_superseded_name(staging, &arena)));
 }
 
 int tr_pg_flatten(tr_pg_sink *self, const tr_staging *staging, const char *rows, tr_error *error)

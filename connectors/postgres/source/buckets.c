@@ -1,13 +1,14 @@
 /*
- * A row's bucket must stay the same from one session to the next, and be the same whether it is computed from the stored
- * row or from the text in a change. Any subset of the columns that tell rows apart will do, so those for which that is
- * in doubt are left out.
+ * A row's bucket must stay the same from one session to the next, and be the same whether it is computed from the
+ * stored row or from the text in a change. Any subset of the columns that tell rows apart will do, so those for which
+ * that is in doubt are left out.
  */
 #include "connectors/postgres/source/buckets.h"
 
 #include "connectors/postgres/source/session.h"
 
-/* What goes before and after a column's name, or a literal, in the hash. Both are NULL for a column that is left out. */
+/* What goes before and after a column's name, or a literal, in the hash. Both are NULL for a column that is left out.
+ */
 typedef struct {
     const char *before, *after;
 } wrapping;

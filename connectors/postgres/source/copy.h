@@ -13,16 +13,16 @@ typedef struct {
     bool yielded;
     /* Buckets are read in passes, each of which sorts a share of them. Any other held copy is one pass. */
     uint32_t pass_buckets, pass_end;
-    bool asked;                      /* the rows of a pass are asked for, and have not begun to come */
+    bool asked; /* the rows of a pass are asked for, and have not begun to come */
     int64_t asked_ms, reported_ms;
 } tr_pg_held;
 
 typedef struct {
     bool locks, yielded; /* the connection `reading` holds a table's lock; it has given way to another process */
     uint64_t rounds;
-    uint64_t idle_turns; /* in a row, in which no slice could be read */
-    uint64_t next_slice; /* the place that the stream is to reach first */
-    int64_t stop_ms, looked_ms; /* when it last looked for a stop, and for processes that wait for its locks */
+    uint64_t idle_turns;          /* in a row, in which no slice could be read */
+    uint64_t next_slice;          /* the place that the stream is to reach first */
+    int64_t stop_ms, looked_ms;   /* when it last looked for a stop, and for processes that wait for its locks */
     int64_t blocker;              /* the process that a copy was last said to wait for */
     size_t next_asked, end_asked; /* the small tables of a round whose rows are asked for, and not yet read */
     tr_pg_held held;

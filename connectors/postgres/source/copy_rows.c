@@ -71,8 +71,13 @@ void tr_pg_add_query(tr_buffer *sql, const tr_pg_reading *self)
 static tr_pg_reading reading_of(const tr_copy_chunk *chunk)
 {
     const tr_pg_table *table = (const tr_pg_table *)chunk->copy;
-    return (tr_pg_reading){table, table->schema, chunk->after_key, .ordered = chunk->ordered, .columns = true,
-                           .first_bucket = chunk->first_bucket, .end_bucket = TR_BUCKETS};
+    return (tr_pg_reading){table,
+                           table->schema,
+                           chunk->after_key,
+                           .ordered = chunk->ordered,
+                           .columns = true,
+                           .first_bucket = chunk->first_bucket,
+                           .end_bucket = TR_BUCKETS};
 }
 
 int tr_pg_send_copy(tr_pg *pg, const tr_pg_reading *reading, const char *snapshot, tr_error *error)

@@ -21,8 +21,9 @@ int tr_pg_hold(tr_pg_session *session, const tr_copy_chunk *chunk, uint32_t pass
 {
     tr_pg_held *self = &session->copying.held;
     uint32_t buckets = chunk->copy->progress.in_buckets ? (TR_BUCKETS + passes - 1) / passes : TR_BUCKETS;
-    *self = (tr_pg_held){(tr_pg_table *)chunk->copy, *chunk, session->reading, .yielded = session->copying.yielded,
-                         .pass_buckets = buckets, .pass_end = chunk->first_bucket};
+    *self = (tr_pg_held){(tr_pg_table *)chunk->copy, *chunk,
+                         session->reading,           .yielded = session->copying.yielded,
+                         .pass_buckets = buckets,    .pass_end = chunk->first_bucket};
     session->reading = (tr_pg){0};
     session->copying.locks = false;
     return self->yielded ? 0 : ask_for_pass(self, error);
@@ -43,7 +44,8 @@ static int await_pass(tr_pg_session *session, tr_pg_held *self, tr_error *error)
     }
     if (now - self->reported_ms >= REPORT_MS)
         tr_log(TR_LOG_INFO, "the source is still sorting the rows of %s (server process %d), after %" PRId64 " s",
-               self->table->name->full_name, PQbackendPID(pg->raw), ((self->reported_ms = now) - self->asked_ms) / 1000);
+               self->table->name->full_name, PQbackendPID(pg->raw),
+               ((self->reported_ms = now) - self->asked_ms) / 1000);
     session->review.due_ms = TR_MIN(session->review.due_ms, now + TR_MAX((now - self->asked_ms) / 4, PATIENCE_MS));
     return 0;
 }

@@ -62,7 +62,8 @@ typedef struct {
     const char *after_key, *last_key;
     bool ordered, columns;
     int64_t limit;
-    /* If `end_bucket` is set, only the rows of these buckets. If `sorted`, they are in that order, each after its own. */
+    /* If `end_bucket` is set, only the rows of these buckets. If `sorted`, they are in that order, each after its own.
+     */
     uint32_t first_bucket, end_bucket;
     bool sorted;
 } tr_pg_reading;
@@ -85,7 +86,8 @@ void tr_pg_close_readers(tr_pg_session *session);
 /* Starts to read a held chunk, in so many passes if it is in buckets. The connection, with its snapshot and its lock,
  * stays with the table. */
 int tr_pg_hold(tr_pg_session *session, const tr_copy_chunk *chunk, uint32_t passes, tr_error *error);
-/* Gives the held table another turn, and returns 1; or 0 if the server has no rows yet. `others_follow` is as in a round.
+/* Gives the held table another turn, and returns 1; or 0 if the server has no rows yet. `others_follow` is as in a
+ * round.
  */
 int tr_pg_continue_held(tr_pg_session *session, bool others_follow, tr_error *error);
 void tr_pg_close_held(tr_pg_session *session);

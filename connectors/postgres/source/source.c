@@ -101,9 +101,12 @@ static int recall(tr_source *source, const tr_checkpoint *committed, tr_recall_v
 /* The server ends this connection, and so frees the lock, if the daemon dies in a query or is not heard from. */
 static int open_session(postgres_source *self, tr_error *error)
 {
-    self->session =
-        (tr_pg_session){&self->settings, self->host, .control = self->surveying, .catalog = self->surveyed,
-                        .feedback = {self->settings.slot, .wal_held = -1}, .target = {self->host->until_caught_up}};
+    self->session = (tr_pg_session){&self->settings,
+                                    self->host,
+                                    .control = self->surveying,
+                                    .catalog = self->surveyed,
+                                    .feedback = {self->settings.slot, .wal_held = -1},
+                                    .target = {self->host->until_caught_up}};
     self->surveyed = (tr_pg_catalog){0};
     self->surveying = (tr_pg){0};
     self->session.catalog.settings = &self->settings;
