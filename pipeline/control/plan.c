@@ -318,6 +318,8 @@ static void find_whole(const planner *p)
         /* A ledger has the value that the row had then. What is read back may be a later one. */
         needed &= !tr_keeping_needs_ledger(plan->result.keeping) || skips_rows;
         whole[i] = (facts && facts->whole && facts->whole[i]) || (needed && sends(plan->rule, i));
+        /* A row is not read back if its filter's columns have changed since. A view then waits for that change. */
+        whole[i] |= column->may_be_absent && facts && facts->tested && has_view(p);
         if (whole[i] || whole_rows)
             plan->whole = whole;
     }

@@ -89,6 +89,7 @@ static int open_memory(tr_views_run *run, tr_view_run *view, bool partial, tr_er
                           plan->view->name, error));
     memory->may_miss_rows =
         view->entry->starts_empty || (source->skips_snapshot && !plan->grouped) || awaits_copy(run, view);
+    memory->source_reads_back = source->can_snapshot;
     memory->partial |= partial && !memory->table;
     if (tr_memory_serves(memory, plan->input, wanted, false, false) ||
         !tr_view_copies_table(run->setup.definition, view->entry, plan->input->full_name))

@@ -86,6 +86,7 @@ static int open_memory(tr_graph_run *self, remembered *table, tr_error *error)
     TR_TRY(tr_memory_open(&table->memory, tr_local_state_keys(self->run->setup.state->state), table->record->generation,
                           self->view->name, error));
     table->memory.may_miss_rows = self->owner->entry->starts_empty;
+    table->memory.source_reads_back = definition_of(self)->source->can_snapshot;
     return 0;
 }
 

@@ -153,7 +153,7 @@ static bool same_columns(const tr_table_version *old, tr_column_set was, const t
 
 bool tr_memory_serves(const tr_memory *self, const tr_table *table, const bool *wanted, bool as_bag, bool may_rekey)
 {
-    if (!self->table)
+    if (!self->versions.count)
         return true;
     TR_AUTO(tr_arena) arena = {0};
     const tr_table_version *old = last_version(self), new = version_of(table, wanted, as_bag, &arena);
@@ -276,7 +276,7 @@ static int rekey(tr_memory *self, tr_error *error)
 int tr_memory_adopt(tr_memory *self, const tr_table *table, const bool *wanted, bool as_bag, tr_error *error)
 {
     tr_table_version *new = TR_NEW(&self->arena, tr_table_version, 1);
-    const tr_table_version *old = self->table ? last_version(self) : NULL;
+    const tr_table_version *old = self->versions.count ? last_version(self) : NULL;
     *new = version_of(table, wanted, as_bag, &self->arena);
     const int32_t *sources = old ? tr_schema_diff(table, old->table, TR_BY_ID, &self->arena) : NULL;
     bool rekeys = old && !same_columns(old, key_of(old), new, key_of(new), sources);
@@ -399,7 +399,7 @@ static int take_by_key(tr_memory *self, const tr_change *change, tr_value *befor
         return after && complete(after, kept, NULL) && store_row(self, after, 1, 1, error) < 0 ? -1 : 1;
     }
     if (after && !complete(after, kept, old) && !complete(after, kept, before))
-        return refuse(self, change, LACKING, error);
+        return self->source_reads_back && !old ? 0 : refuse(self, change, LACKING, error);
     bool moves = before && after && !same_cells(self, key, before, after);
     if (old && (moves || !after))
         TR_TRY(store_row(self, old, 0, 0, error));

@@ -22,6 +22,9 @@ typedef struct {
     int64_t generation;
     const char *view;
     bool may_miss_rows; /* a change that needs a row which is not there is skipped */
+    /* The source reads a left-out value back when a row changes its key, as from the part that a copy has yet to read.
+     * If that fails, a later change deletes the row or brings it whole, so its changes until then are skipped. */
+    bool source_reads_back;
 
     /* The header. */
     TR_LIST(tr_table_version *) versions;
