@@ -51,7 +51,8 @@ static int take_row(const tr_stamping *self, tr_error *error)
                          : old);
         TR_TRY(tr_ledger_put(ledger, NULL, error));
     }
-    if (!row)
+    /* A value that neither the update nor the ledger has is not NULL. The snapshot will bring the row. */
+    if (!row || (tr_change_is_ahead(change) && tr_row_has_absent(change->table, row)))
         return 0;
     if (old)
         TR_TRY(tr_ledger_get(ledger, row, &entry, error));
@@ -84,9 +85,11 @@ static void begin_snapshot(const tr_stamping *self)
     tr_ledger_header *header = &self->ledger->header;
     bool compares = bound.table->key.count && header->latest.time_us && !header->emptied;
     header->emptied = false;
-    if (bound.flags == (TR_SNAPSHOT_AGAIN | TR_SNAPSHOT_KEEPS) && !compares)
-        send(self, "truncate", bound.before);
     header->epoch++;
+    if (bound.flags == (TR_SNAPSHOT_AGAIN | TR_SNAPSHOT_KEEPS) && !compares) {
+        send(self, "truncate", bound.before);
+        tr_ledger_expire(self->ledger, self->moment);
+    }
     self->ledger->unsaved = true;
 }
 

@@ -139,6 +139,11 @@ static int begin_snapshot(tr_output *o, tr_flow *flow, const tr_change *event, t
     /* Only a flow from format 1 of the records can be LIVE in the middle of a snapshot. */
     if (resumed && flow->state != TR_FLOW_LOADING)
         flow->snapshot_flags = event->flags & TR_SNAPSHOT_AGAIN;
+    /* The sink finds that a table was dropped there only when it is told of it. */
+    if (!resumed && flow->target->keeping == TR_KEEPS_CHANGES) {
+        TR_TRY(tr_output_flush(o, error));
+        TR_TRY(tr_stamping_doubt(o, flow->target, error));
+    }
     if (!resumed) {
         TR_TRY(tr_origins_begin_snapshot(o, flow, event, error));
         flow->snapshot_merged = tr_sink_table_is_merged(flow->target);
@@ -175,6 +180,7 @@ static int send_empty_snapshot(tr_output *o, tr_flow *flow, const tr_change *eve
 {
     uint8_t flags;
     TR_TRY(choose_snapshot_flags(o, flow, &flags, error));
+    TR_TRY(tr_origins_begin_snapshot(o, flow, event, error));
     TR_TRY(tr_keys_forget(o, flow, error));
     TR_TRY(queue_whole(o, flow, TR_SNAPSHOT_BEGIN, flags, event, "emptied", error));
     return queue_whole(o, flow, TR_SNAPSHOT_END, flags, event, "emptied", error);

@@ -114,6 +114,8 @@ int tr_stamping_alter(tr_output *output, tr_sink_table *target, const tr_alterat
 int tr_stamping_take_over(tr_output *output, tr_flow *flow, tr_flow *other, tr_error *error);
 /* Frees the rows in the ledger of a flow whose table is gone. */
 int tr_stamping_release(tr_output *output, tr_flow *flow, tr_error *error);
+/* If the sink says that it has lost rows of an append table, has its next snapshots send every row. */
+int tr_stamping_doubt(tr_output *output, const tr_sink_table *target, tr_error *error);
 /* Drops the ledgers of a sink table. */
 int tr_stamping_forget(tr_output *output, tr_sink_table *target, tr_error *error);
 int tr_stamping_save(tr_output *output, tr_error *error);

@@ -35,7 +35,7 @@ typedef struct {
     int64_t last_transaction;
     int64_t snapshot_us; /* the time of the snapshot that is under way or was interrupted, or 0 */
     int64_t position;    /* the last that was given to a change */
-    int64_t emptied;     /* 1 if the sink table has current rows that tr_ledger_empty has forgotten */
+    int64_t emptied;     /* 1 if the entries no longer say which rows the sink table has, until a snapshot */
     int64_t floor_us;    /* when the last of those were ended, so that no version may begin earlier */
 } tr_ledger_header;
 

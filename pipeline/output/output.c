@@ -12,6 +12,13 @@ tr_output *tr_output_open(const tr_output_setup *setup)
     return output;
 }
 
+int tr_output_begin(tr_output *o, tr_error *error)
+{
+    TR_MAP_EACH (entry, &o->flows->sink_tables)
+        TR_TRY(tr_stamping_doubt(o, entry->value, error));
+    return tr_stamping_save(o, error);
+}
+
 int tr_output_blame(const tr_output *o, const tr_flow *flow, const tr_sink_table *target, const tr_error *error)
 {
     /* An edit that cannot be made is the file's fault, and a reload must be able to go back on it. */

@@ -21,6 +21,8 @@ typedef struct {
 } tr_output_setup;
 
 tr_output *tr_output_open(const tr_output_setup *setup);
+/* Takes note of the tables of which the sink, when it was claimed, said that it has lost rows. */
+int tr_output_begin(tr_output *output, tr_error *error);
 /* Takes any tr_op, and passes over changes with no table. `originals`, unless NULL, has each change as it was before
  * its rule. */
 int tr_output_write(tr_output *output, const tr_change *changes, const tr_change *originals, size_t count,

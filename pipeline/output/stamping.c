@@ -250,6 +250,21 @@ int tr_stamping_release(tr_output *o, tr_flow *flow, tr_error *error)
     return 0;
 }
 
+int tr_stamping_doubt(tr_output *o, const tr_sink_table *target, tr_error *error)
+{
+    bool lacks = false;
+    for (size_t i = 0; i < o->sink->lacking.count; i++)
+        lacks |= tr_same(o->sink->lacking.items[i].key, target->name->full_name);
+    for (size_t i = 0; lacks && target->keeping == TR_KEEPS_CHANGES && i < target->flows.count; i++) {
+        tr_ledger *ledger;
+        if (!target->flows.items[i]->ledger)
+            continue;
+        TR_TRY(open_ledger(o, target->flows.items[i], &ledger, error));
+        ledger->header.emptied = ledger->unsaved = true;
+    }
+    return 0;
+}
+
 int tr_stamping_forget(tr_output *o, tr_sink_table *target, tr_error *error)
 {
     for (size_t i = 0; i < target->flows.count; i++)

@@ -305,6 +305,7 @@ static int claim_and_run(tr_session *s, tr_error *error)
     size_t workers = count_workers(s);
     s->queue.has_workers = workers > 0;
     s->output = tr_output_open(&(tr_output_setup){d, &s->records.flows, &claim, &s->state});
+    TR_TRY(tr_output_begin(s->output, error));
     if (d->views)
         TR_TRY(tr_views_open(&(tr_views_setup){d, &s->records.flows, &s->state, workers, emit, s, &s->records.labels,
                                                &s->checked->survey, s->rewinds},

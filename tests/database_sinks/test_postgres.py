@@ -235,6 +235,24 @@ def test_tables_that_refer_to_each_other_are_copied_without_privileges(sink, con
     expect(sink, "team")
 
 
+@pytest.mark.parametrize("sequel", ["begins again", "is given up"])
+def test_an_unfinished_first_copy_into_a_merged_table_holds_no_rows_back(sink, connect, role, sequel):
+    sink.sql(f"""create table parent(id int primary key); insert into parent values (1), (2), (3);
+                 create table t(shard text, id int references parent, primary key (shard, id));
+                 grant usage on schema public to {role}; create schema tailrace authorization {role};
+                 grant select, insert, update, delete on t to {role}""")
+    table = Table("t", "shard STRING, id INT", key="shard id", origin="shard")
+    writer = connect(sink, username=role)
+    writer.claim(table)
+    writer.commit(table.insert("a", 1), table.begin(), table.read("b", 1), position={"copying": "1"})
+    writer.claim(table)
+    if sequel == "begins again":
+        writer.commit(table.begin(AGAIN, ["b"]), table.read("b", 2), table.end(AGAIN, ["b"]))
+    writer.commit(table.insert("a", 2), position={"copying": None})
+    writer.commit(table.insert("a", 3))
+    expect(sink, "t", ("a", 1), ("a", 2), ("a", 3), ("b", 2 if sequel == "begins again" else 1))
+
+
 def test_a_copy_that_breaks_a_foreign_key_says_where(sink, connect, linked):
     team, member = linked
     writer = connect(sink)

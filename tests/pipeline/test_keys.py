@@ -105,18 +105,15 @@ def test_a_merged_table_that_is_renamed_is_there_once(start, source, sink, origi
     assert sink.sql("select id, v from s order by 1") == [(1, "a"), (2, "b")]
 
 
-def test_a_merged_table_leaves_no_rows_under_an_earlier_origin(start, source, sink):
-    def edited(first, origin):
-        tables = f"public.({first}|s_2)"
-        rule = {"source-table": tables, "projection": f"*, {origin} AS origin", "primary-keys": "origin, id"}
+def test_a_merged_table_leaves_no_rows_under_its_name_before_an_edit(start, source, sink):
+    def merging(tables):
+        rule = {"source-table": tables, "projection": "*, __table_name__ AS origin", "primary-keys": "origin, id"}
         return {"transform": [rule], "route": [{"source-table": tables, "sink-table": "public.s"}]}
 
-    made = start(SHARDS, **edited("s_1", "__table_name__"))
+    made = start(SHARDS, **merging("public.s_(1|2)"))
     source.sql("alter table s_1 rename to s_3")
-    made.edit(**edited("s_3", "__table_name__")).run()
+    made.edit(**merging("public.s_(3|2)")).run()
     assert sink.sql("select origin, id from s order by id") == [("s_3", 1), ("s_2", 2)]
-    made.edit(**edited("s_3", "UPPER(__table_name__)")).run()
-    assert sink.sql("select origin, id from s order by id") == [("S_3", 1), ("S_2", 2)]
 
 
 @pytest.mark.parametrize("id, exit", [(1, 65), (2, 0)])

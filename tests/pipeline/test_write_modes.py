@@ -296,6 +296,13 @@ def test_append_says_nothing_of_rows_that_never_passed_the_filter(start):
     assert job.changes() == [("read", 1, 10), ("delete", 1, 10), ("insert", 2, 9)]
 
 
+def test_a_copy_fills_an_append_table_that_was_dropped_at_the_sink(start, sink):
+    job = start("append")
+    sink.sql("drop table t")
+    job.resnapshot()
+    assert job.changes() == [("truncate", None, None), ("read", 1, 10), ("read", 2, 20)]
+
+
 def test_append_with_no_key(start):
     job = start("append", "create table t(n int); alter table t replica identity full; insert into t values (1)")
     job.apply("update t set n = 2")

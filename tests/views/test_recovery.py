@@ -295,6 +295,9 @@ def test_merged_views_name_their_origin_with_a_constant(copying, source, sink):
     copying.call("resnapshot", "public.u")
     copying.run()
     assert sink.sql("table both_ order by origin") == [("t", 1, 1), ("u", 0, 1)]
+    views[0]["query"] = views[0]["query"].replace("'t'", "'w'")
+    copying.edit(view=views).run()
+    assert sink.sql("table both_ order by origin") == [("u", 0, 1), ("w", 1, 1)]
 
 
 def test_a_scalar_function_with_a_new_state_version_rebuilds_the_view(copying, source, sink):

@@ -40,16 +40,20 @@ int tr_database_load(tr_database *self, const char *key, const char *value, tr_c
     return tr_starts_with(key, NOTE_PREFIX "stage:") ? tr_staging_load(self, value, error) : 0;
 }
 
-int tr_database_lose_staging(tr_database *self, tr_staging *staging, tr_error *error)
+static void add_lacking(tr_database *self, const char *name, const char *reason)
 {
     tr_pairs *lacking = &self->sink.lacking;
     tr_pair *tables = TR_NEW(&self->arena, tr_pair, lacking->count + 1);
-    const char *name = staging->table->full_name;
     for (size_t i = 0; i < lacking->count; i++)
         tables[i] = lacking->items[i];
-    tables[lacking->count] =
-        (tr_pair){name, tr_arena_format(&self->arena, "the sink has lost its unfinished copy of %s", name)};
+    tables[lacking->count] = (tr_pair){name, reason};
     *lacking = (tr_pairs){tables, lacking->count + 1};
+}
+
+int tr_database_lose_staging(tr_database *self, tr_staging *staging, tr_error *error)
+{
+    const char *name = staging->table->full_name;
+    add_lacking(self, name, tr_arena_format(&self->arena, "the sink has lost its unfinished copy of %s", name));
     if (staging->ended)
         tr_database_set_note(self, UNREPLACED, staging->name, name);
     return tr_staging_drop(self, staging, error);
@@ -199,6 +203,8 @@ static void mark_lost(tr_database *self, const tr_table *table)
     fail_lost(table, &error);
     tr_log(TR_LOG_WARNING, "%s", error.message);
     set_filled(self, table, LOST);
+    /* This is too late to have it copied by itself, but a copy that is asked for must send every row. */
+    add_lacking(self, table->full_name, "it was dropped at the sink");
 }
 
 void tr_database_created(tr_database *self, const tr_table *table)
