@@ -3,6 +3,7 @@
 #include "connectors/common/sql_sink/staging.h"
 #include "tests/simulator/dice.h"
 #include "tests/simulator/promises.h"
+#include "tests/simulator/stamps.h"
 #include "tests/simulator/steps.h"
 #include "tests/simulator/story.h"
 
@@ -54,6 +55,8 @@ static int save(const tr_checkpoint *changes, tr_error *error)
         tr_checkpoint_at(changes, i, &key, &value);
         if (value)
             promises_watch(value, "the checkpoint");
+        if (value)
+            stamps_watch_record(key, value);
         tr_checkpoint_set(&written.checkpoint, key, value);
     }
     TR_TRY(trouble_at(BEFORE_COMMIT, error));

@@ -9,7 +9,37 @@ static struct stamps {
     table tables[MOST_TABLES];
     size_t sink_rows[MOST_TABLES], position;
     bool known;
+    /* By the sink table's name, at any time: its key's columns, and whether it has had others. */
+    tr_map keys, rekeyed;
 } stamps;
+
+static int note_key(TR_UNUSED void *context, const char *name, const json_t *record, tr_error *error)
+{
+    TR_AUTO(tr_arena) arena = {0};
+    tr_table *shape;
+    TR_TRY(tr_table_from_json(json_object_get(record, "table"), &arena, &shape, error));
+    const char *key = intern("key"), *earlier = tr_map_get(&stamps.keys, name);
+    for (uint32_t i = 0; i < shape->key.count; i++)
+        key = intern("%s %s", key, shape->columns[shape->key.items[i]].name);
+    if (earlier && earlier != key)
+        tr_map_put(&stamps.rekeyed, name, &stamps);
+    tr_map_put(&stamps.keys, name, (void *)key);
+    return 0;
+}
+
+void stamps_watch_record(const char *key, const char *value)
+{
+    TR_AUTO(tr_checkpoint) one = {0};
+    tr_error error;
+    tr_checkpoint_set(&one, key, value);
+    if (tr_stored_each(&one, "sink", note_key, NULL, &error) < 0)
+        fault("%s", error.message);
+}
+
+static bool was_rekeyed(const replica_table *t)
+{
+    return past.rekeyed && tr_map_get(&stamps.rekeyed, t->name);
+}
 
 static void remove_row(replica_table *t, size_t at)
 {
@@ -34,7 +64,7 @@ static void check_periods(const tr_table *shape, const replica_table *t)
             continue;
         int64_t from = time_in(t, a, "_valid_from"), to = time_in(t, a, "_valid_to");
         bool wrong = from >= to;
-        for (const replica_row *b = t->rows.items; !past.rekeyed && b < a; b++)
+        for (const replica_row *b = t->rows.items; !was_rekeyed(t) && b < a; b++)
             wrong |= replica_same_row(shape, t, a, t, b) && from < time_in(t, b, "_valid_to") &&
                      time_in(t, b, "_valid_from") < to;
         TR_AUTO(tr_buffer) cells = {0};
@@ -73,11 +103,11 @@ static bool supersedes(const tr_table *shape, const replica_table *t, const repl
     const char *op = replica_cell(t, change, "_op"), *note = replica_cell(t, change, "note");
     if (tr_same(op, "truncate"))
         return same_origin(t, change, r);
-    if (tr_same(op, "delete") && past.rekeyed && shape->key.count)
+    if (tr_same(op, "delete") && was_rekeyed(t) && shape->key.count)
         return same_values(t, change, r);
     bool same_note = note && note == replica_cell(t, r, "note") && same_origin(t, change, r) &&
                      replica_cell(t, change, "other_id") == replica_cell(t, r, "other_id");
-    return ((past.rekeyed || !shape->key.count) && same_note) || replica_same_row(shape, t, change, t, r);
+    return ((was_rekeyed(t) || !shape->key.count) && same_note) || replica_same_row(shape, t, change, t, r);
 }
 
 static void replay_changes(const tr_table *shape, replica_table *t)
@@ -216,5 +246,7 @@ void stamps_confirm(void)
 
 void stamps_clear(void)
 {
+    tr_map_free(&stamps.keys);
+    tr_map_free(&stamps.rekeyed);
     stamps = (struct stamps){0};
 }

@@ -8,4 +8,6 @@
 void stamps_keep_current(replica *copy);
 /* The sink has caught up. A history or a table of changes must have grown by exactly what the source's log says. */
 void stamps_confirm(void);
+/* For each record that the sink is given to store. */
+void stamps_watch_record(const char *key, const char *value);
 void stamps_clear(void);

@@ -43,6 +43,9 @@ def test_a_seed_replays_exactly(seed):
         pytest.param(1000866, id="a table is renamed amid its copy, and returns to a merged table"),
         pytest.param(1001209, id="a row swaps its key with one that the copy has read"),
         pytest.param(1001698, id="a table is attached to a masked one and detached again"),
+        pytest.param(2000325, id="a row moves into the part that a view has, and is gone before it is read back"),
+        pytest.param(2002300, id="a view is edited to need more, and the rule no longer fits what it has kept"),
+        pytest.param(2002762, id="the sink loses rows of an append table"),
     ],
 )
 def test_a_seed_that_found_a_fault(seed):
