@@ -8,6 +8,7 @@
 #include "connectors/connectors.h"
 #include "core/base/nearest.h"
 #include "core/config/metadata.h"
+#include "core/types/collation.h"
 #include "core/storage/sqlite_store.h"
 #include "core/types/zone.h"
 #include "pipeline/config/document.h"
@@ -165,6 +166,7 @@ static void read_source(tr_definition *d, const tr_node *block, tr_diagnostics *
             tr_metadata_refuse_kafka(d->source->metadata, block, diagnostics);
         d->sql.metadata = d->source->metadata;
         d->sql.source_reads_back = d->source->can_snapshot;
+        d->sql.collations = d->source->collations;
     }
 }
 
@@ -256,6 +258,8 @@ static void read_blocks(tr_definition *d, const tr_launch *launch, tr_diagnostic
         d->settings.dead_letter_path = path_of_sink(d->settings.dead_letter_path, launch->sink, &d->arena);
     read_source(d, blocks.source, diagnostics);
     read_sink(d, blocks.sink, diagnostics);
+    if (d->sql.collations)
+        d->sql.collations->in_use = blocks.transform || blocks.view;
     if (launch->ends_only)
         return;
     for (size_t i = 0; i < count_entries(blocks.transform, diagnostics); i++)

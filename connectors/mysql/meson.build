@@ -7,6 +7,7 @@ if mariadb.found()
     'binlog/numbers.c',
     'server/cascades.c',
     'server/catalog.c',
+    'server/collations.c',
     'server/connection.c',
     'server/inspect.c',
     'server/server.c',

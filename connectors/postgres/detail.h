@@ -22,6 +22,7 @@
  *   "labels"    for an enum: its labels, in order
  *   "collation" the name of the column's collation, unless that orders text by code point
  *   "nondeterministic"  true if texts that differ may be equal under it; else left out
+ *   "precedence", "keeps_case"  only from the MySQL source; see transform/eval/native_text.h
  *   "case"      for citext, how the database makes lower case: "ascii", "full" (Unicode's rules for whole words) or
  *               "other" (a language's own); left out if by Unicode's rules for single characters
  *   "money_scale"  for money, the digits of its fraction, unless 2. Its text always shows 2.

@@ -134,6 +134,7 @@ typedef struct {
     bool reads_kafka;     /* it has the metadata of a Kafka record */
     /* The name of a table whose rows exist only in the stream, so that it has no snapshot; or NULL. */
     const char *transient_table;
+    struct tr_collations *collations; /* core/types/collation.h; NULL if it can tell none */
 } tr_source;
 
 struct tr_source_type {

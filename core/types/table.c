@@ -6,6 +6,7 @@ static bool is_listed(const char *names, const char *name)
     return strstr(names, word);
 }
 
+/* The names in upper case are MySQL's. */
 tr_text_likeness tr_column_likeness(const tr_column *column)
 {
     const tr_type *type = column->type->kind == TR_ARRAY ? column->type->fields[0].type : column->type;
@@ -17,9 +18,10 @@ tr_text_likeness tr_column_likeness(const tr_column *column)
         return tr_same(kind, "enum") ? TR_TEXT_SORTS_OTHERWISE : TR_TEXT_HAS_SYNONYMS;
     if (tr_same(base, "uuid"))
         return TR_TEXT_IS_UUID;
-    if (is_listed(" bit char macaddr macaddr8 name text varbit varchar ", base))
+    if (is_listed(" bit char macaddr macaddr8 name text varbit varchar ENUM SET ", base))
         return TR_TEXT_ALIKE;
-    bool one_spelling = is_listed(" cidr daterange inet int4range int8range money oid pg_lsn tsrange tstzrange ", base);
+    bool one_spelling = is_listed(" cidr daterange inet int4range int8range money oid pg_lsn tsrange tstzrange"
+ " INET4 INET6 TIME UUID ", base);
     return one_spelling ? TR_TEXT_SORTS_OTHERWISE : TR_TEXT_HAS_SYNONYMS;
 }
 

@@ -35,7 +35,7 @@ static void add_charsets(tr_my_charsets *charsets)
                  {"utf16", 54, 4},   {"utf32", 60, 4},   {"utf8mb3", 33, 3}};
     charsets->ask = ask;
     for (size_t i = 0; i < TR_COUNT(known); i++)
-        tr_my_charsets_add(charsets, known[i].collation, known[i].name, known[i].widest);
+        tr_my_charsets_add(charsets, known[i].collation, known[i].name, known[i].name, known[i].widest);
 }
 
 /* The definition also goes through its stored form, which must give the same rows. */
@@ -48,7 +48,7 @@ static int take_map(reader *self, const tr_my_event *event, tr_error *error)
     TR_TRY(tr_my_map_heading_read(event, &heading, error));
     TR_TRY(tr_my_table_map_read(heading.rest, self->of_mariadb, &self->charsets, &self->arena, &self->map, error));
     earlier.id = 1;
-    tr_my_definition_follow(now, &earlier, &self->arena);
+    tr_my_definition_follow(now, &earlier, true, &self->arena);
     TR_AUTO(json_t) *stored = tr_my_definition_to_json(now);
     if (!tr_my_same_rows(tr_my_definition_from_json(stored, &self->arena), now))
         abort();

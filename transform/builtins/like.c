@@ -1,4 +1,5 @@
 /* LIKE, ILIKE and SIMILAR TO. */
+#include "core/types/collation.h"
 #include "transform/builtins/regex.h"
 
 static const tr_value backslash = {.bytes = "\\", .length = 1};
@@ -20,9 +21,19 @@ static int check_escape(const tr_value *pattern, const tr_value *escape, tr_erro
     return 0;
 }
 
-/* Only the last % need be tried again, further on: whatever an earlier one could take, the last can take instead. */
-static bool matches(const tr_value *text, const tr_value *pattern, const tr_value *escape)
+static int same_character(const tr_invocation *call, const tr_value *text, size_t at, const tr_value *pattern,
+                          size_t step)
 {
+    tr_value a, b;
+    tr_return_slice(&a, text, at, tr_next_character(text, at));
+    tr_return_slice(&b, pattern, step, tr_next_character(pattern, step));
+    return call->site->collation->matches(call->site->collation, &a, &b, call->error);
+}
+
+/* Only the last % need be tried again, further on: whatever an earlier one could take, the last can take instead. */
+static int matches(const tr_invocation *call, const tr_value *text, const tr_value *pattern, const tr_value *escape)
+{
+    bool collated = call->site->collation;
     size_t at = 0, step = 0, retry_at = 0, retry_step = SIZE_MAX;
     while (at < text->length || step < pattern->length) {
         if (step < pattern->length) {
@@ -38,9 +49,13 @@ static bool matches(const tr_value *text, const tr_value *pattern, const tr_valu
             if (at == text->length)
                 return false;
             bool any = !escaped && pattern->bytes[step] == '_';
-            if (any || pattern->bytes[step] == text->bytes[at]) {
-                at = any ? tr_next_character(text, at) : at + 1;
-                step++;
+            int same = any        ? 1
+                       : collated ? same_character(call, text, at, pattern, step)
+                                  : pattern->bytes[step] == text->bytes[at];
+            TR_TRY(same);
+            if (same) {
+                at = any || collated ? tr_next_character(text, at) : at + 1;
+                step = collated ? tr_next_character(pattern, step) : step + 1;
                 continue;
             }
         }
@@ -60,7 +75,8 @@ static int like(tr_invocation *call, const tr_value *arguments, tr_value *result
         parts[i] = tr_change_case(call, &parts[i], 0);
     if (!call->site->prepared)
         TR_TRY(check_escape(&parts[1], &parts[2], call->error));
-    return tr_return_integer(result, matches(&parts[0], &parts[1], &parts[2]));
+    int found = matches(call, &parts[0], &parts[1], &parts[2]);
+    return found < 0 ? -1 : tr_return_integer(result, found);
 }
 
 /* A pattern that is plain text, with or without a % at either end. */
@@ -109,7 +125,7 @@ static int bind_like(tr_site *site, tr_error *error)
     plain->open_end = pattern->length > 1 && pattern->bytes[pattern->length - 1] == '%';
     tr_return_slice(&plain->core, pattern, plain->open_start, pattern->length - plain->open_end);
     plain->core.bytes = tr_arena_copy(site->arena, plain->core.bytes, plain->core.length);
-    if (!tr_has_any_of(&plain->core, "%_") && (escape->length == 0 || tr_text_search(pattern, 0, escape) < 0))
+    if (!site->collation && !tr_has_any_of(&plain->core, "%_") && (escape->length == 0 || tr_text_search(pattern, 0, escape) < 0))
         site->eval = like_plain;
     return 0;
 }

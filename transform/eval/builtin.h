@@ -59,6 +59,7 @@ struct tr_site {
     const tr_type *const *given;      /* the arguments' types as written */
     const tr_value *const *constants; /* for each argument: its value as the signature's type, or NULL if it varies */
     intptr_t variant;                 /* the row's */
+    struct tr_collation *collation;   /* under which LIKE matches characters; NULL if it goes by code point */
 
     /* These start as the row says, and `bind` may change them. */
     const tr_type **types; /* what each argument is cast to */

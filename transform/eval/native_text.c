@@ -20,7 +20,7 @@ static bool is_plain(const char *base)
     return tr_same(base, "text") || tr_same(base, "varchar") || tr_same(base, "name") || tr_same(base, "char");
 }
 
-const tr_native_text *tr_native_text_of(const tr_column *column, tr_arena *arena)
+const tr_native_text *tr_native_text_of(const tr_column *column, tr_collations *collations, tr_arena *arena)
 {
     const tr_type *type = column->type->kind == TR_ARRAY ? column->type->fields[0].type : column->type;
     if (type->kind != TR_STRING || !column->native_detail)
@@ -31,6 +31,9 @@ const tr_native_text *tr_native_text_of(const tr_column *column, tr_arena *arena
     native->array = column->type->kind == TR_ARRAY;
     native->collation = tr_arena_string(arena, tr_text_in(detail, "collation"));
     native->nondeterministic = tr_flag_in(detail, "nondeterministic");
+    native->rules = collations && native->collation ? collations->find(collations, native->collation) : NULL;
+    native->keeps_case = tr_flag_in(detail, "keeps_case");
+    native->precedence = (int)tr_number_in(detail, "precedence");
     native->likeness = tr_column_likeness(column);
     const char *base = tr_string_in(detail, "base");
     if (native->likeness == TR_TEXT_ALIKE && (type->fixed || is_plain(base)))

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/config/option.h"
+#include "core/types/collation.h"
 #include "core/types/table.h"
 
 /* How citext is made lower case. */
@@ -21,8 +22,12 @@ typedef struct {
     const char *collation; /* NULL if the order is by code point */
     const char *collated_column;
     bool nondeterministic;
+    tr_collation *rules; /* NULL unless the source can tell how the collation compares */
+    bool keeps_case;     /* the collation does, though it is nondeterministic */
+    int precedence;      /* of two collations that meet, the higher wins; 0 if the source has no such order */
+    const char *rival;   /* a column whose collation is another of the same precedence, so that neither wins */
     bool collation_written; /* COLLATE "C", which overrules the collation of what it meets */
 } tr_native_text;
 
-/* NULL if the column has nothing but text that compares by its bytes. */
-const tr_native_text *tr_native_text_of(const tr_column *column, tr_arena *arena);
+/* NULL if the column has nothing but text that compares by its bytes. `collations` may be NULL. */
+const tr_native_text *tr_native_text_of(const tr_column *column, tr_collations *collations, tr_arena *arena);

@@ -86,7 +86,7 @@ const tr_expression *tr_expression_column(tr_program *program, uint32_t index, c
     input = tr_expression_new(program, TR_STEP_INPUT, column->type, NULL, NULL, 0);
     input->index = index;
     input->name = tr_arena_string(&program->arena, column->name ? column->name : "a value");
-    input->native = tr_native_text_of(column, &program->arena);
+    input->native = tr_native_text_of(column, program->settings->collations, &program->arena);
     input->withheld = column->withheld;
     input->never_null = column->not_null;
     input->meets_nulls = !column->not_null;

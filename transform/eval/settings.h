@@ -19,4 +19,5 @@ typedef struct {
     bool sink_holds_rows;
     tr_registry *functions;
     bool dialect_unchosen; /* refuse what would leak if the other dialect was meant */
+    struct tr_collations *collations; /* the source's, or NULL */
 } tr_sql_settings;

@@ -176,7 +176,7 @@ static void read_column(reading *self, tr_my_entry *entry, tr_my_column *column,
     const tr_my_charset *charset = tr_my_charset_named(&self->server->charsets, row[CHARSET] ? row[CHARSET] : "binary");
     if (column->family >= TR_MY_CHAR && column->family <= TR_MY_SET && charset) {
         column->charset = column->variant ? "binary" : charset->name;
-        column->collation = text_or_null(arena, row[COLLATION]);
+        column->collation = column->variant ? NULL : tr_my_usual_collation(row[COLLATION], arena);
     }
     column->comment = text_or_null(arena, row[COMMENT]);
     column->default_text = read_default(self->server, column, row, arena);

@@ -31,12 +31,12 @@ static int read_charsets(tr_my_server *server, tr_error *error)
     TR_AUTO(MYSQL_RES) *result = NULL;
     server->charsets = (tr_my_charsets){ask_character, server};
     TR_TRY(tr_my_query(&server->control, &result, error,
-                       "SELECT id, character_set_name, maxlen FROM information_schema.%s"
+                       "SELECT id, character_set_name, maxlen, %scollation_name FROM information_schema.%s"
                        " JOIN information_schema.CHARACTER_SETS USING (character_set_name)",
-                       shared ? "COLLATION_CHARACTER_SET_APPLICABILITY" : "COLLATIONS"));
+                       shared ? "full_" : "", shared ? "COLLATION_CHARACTER_SET_APPLICABILITY" : "COLLATIONS"));
     for (MYSQL_ROW row; (row = mysql_fetch_row(result));)
         if (!row[1][strspn(row[1], "abcdefghijklmnopqrstuvwxyz0123456789")])
-            tr_my_charsets_add(&server->charsets, (uint32_t)tr_my_number(row[0]), row[1],
+            tr_my_charsets_add(&server->charsets, (uint32_t)tr_my_number(row[0]), row[3], row[1],
                                (uint32_t)tr_my_number(row[2]));
     return 0;
 }
@@ -63,17 +63,21 @@ static int read_variables(tr_my_server *server, tr_error *error)
     return 0;
 }
 
+int tr_my_connect_first(tr_my *my, const tr_my_settings *settings, tr_my_address *address, tr_error *error)
+{
+    int status = -1;
+    for (size_t i = 0; status < 0 && i < settings->addresses.count && (!i || error->kind == TR_RETRY); i++) {
+        tr_my_close(my);
+        *address = settings->addresses.items[i];
+        status = tr_my_connect(my, &settings->given.connection, *address, settings->host->stop_fd, error);
+    }
+    return status;
+}
+
 int tr_my_server_open(tr_my_server *server, const tr_my_settings *settings, tr_error *error)
 {
     *server = (tr_my_server){settings, .mapping = tr_my_settings_mapping(settings)};
-    int status = -1;
-    for (size_t i = 0; status < 0 && i < settings->addresses.count && (!i || error->kind == TR_RETRY); i++) {
-        tr_my_close(&server->control);
-        server->address = settings->addresses.items[i];
-        status = tr_my_connect(&server->control, &settings->given.connection, server->address, settings->host->stop_fd,
-                               error);
-    }
-    if (status < 0 || read_variables(server, error) < 0 || read_charsets(server, error) < 0)
+    if (tr_my_connect_first(&server->control, settings, &server->address, error) < 0 || read_variables(server, error) < 0 || read_charsets(server, error) < 0)
         return tr_wrap(error, "connecting to the source");
     return 0;
 }

@@ -32,7 +32,9 @@ typedef struct {
     tr_my_charsets charsets;
 } tr_my_server;
 
-/* Connects to the first of the hosts that answers. */
+/* Connects to the first of the hosts that answers, and gives its address. */
+int tr_my_connect_first(tr_my *my, const tr_my_settings *settings, tr_my_address *address, tr_error *error);
+/* The same, and reads how that server is set up. */
 int tr_my_server_open(tr_my_server *server, const tr_my_settings *settings, tr_error *error);
 /* Makes another connection to the same server. */
 int tr_my_server_connect(const tr_my_server *server, tr_my *my, tr_error *error);

@@ -27,7 +27,7 @@ typedef struct {
 
 extern const tr_option tr_my_source_options[];
 
-typedef struct {
+typedef struct tr_my_settings {
     tr_arena arena;
     const tr_node *block;
     const tr_host *host;
@@ -39,6 +39,7 @@ typedef struct {
     bool precise_unsigned;
     bool copies_on_delete; /* rather than refuse a table whose rows a cascade deletes */
     const char *lock;      /* the name of the server's lock that the daemon holds */
+    const struct tr_collations *collations;
 } tr_my_settings;
 
 /* Lists every problem, and returns -1 if there was one. The caller clears the settings either way. */

@@ -1,6 +1,7 @@
 /* The MySQL and MariaDB source: a copy of each table, beside the stream of the binary log. session.h has the rules. */
 #include <inttypes.h>
 
+#include "connectors/mysql/server/collations.h"
 #include "connectors/mysql/server/inspect.h"
 #include "connectors/mysql/source/session.h"
 #include "core/base/log.h"
@@ -10,6 +11,7 @@ extern const tr_source_type tr_mysql_source;
 typedef struct {
     tr_source base;
     tr_my_settings settings;
+    tr_my_collations collations;
     tr_my_session session;
     tr_my_memory memory;
 } mysql_source;
@@ -17,6 +19,7 @@ typedef struct {
 static void close_source(tr_source *source)
 {
     mysql_source *self = (mysql_source *)source;
+    tr_my_collations_clear(&self->collations);
     tr_my_settings_clear(&self->settings);
     free(self);
 }
@@ -30,11 +33,14 @@ static tr_source *create(const void *config, const tr_node *block, const tr_host
     }
     /* Left to the first connection, this would not be safe among threads. */
     mysql_library_init(0, NULL, NULL);
+    tr_my_collations_init(&self->collations, &self->settings);
+    self->settings.collations = &self->collations.base;
     self->base = (tr_source){.type = &tr_mysql_source,
                              .can_snapshot = true,
                              .skips_snapshot = self->settings.given.startup >= TR_MY_START_LATEST,
                              .first_retries = (int)self->settings.given.retries,
-                             .metadata = self->settings.metadata};
+                             .metadata = self->settings.metadata,
+ .collations = &self->collations.base};
     return &self->base;
 }
 

@@ -1,6 +1,7 @@
 /* The tables of a session: their records, their orders, and what the pipeline is told of them. */
 #include "connectors/mysql/source/session.h"
 #include "core/base/log.h"
+#include "core/types/collation.h"
 
 tr_my_table *tr_my_table_named(tr_my_session *session, const char *database, const char *name)
 {
@@ -155,7 +156,7 @@ void tr_my_adopt(tr_my_session *session, tr_my_table *table, const tr_my_definit
     tr_my_definition *definition = tr_my_definition_copy(fresh, &session->arena);
     for (uint32_t i = 0; i < definition->column_count; i++)
         definition->columns[i].shown = false;
-    const char *gap = tr_my_definition_follow(definition, earlier, &session->feed->batch->arena);
+    const char *gap = tr_my_definition_follow(definition, earlier, session->settings->collations->in_use, &session->feed->batch->arena);
     definition->unconfirmed = !from_catalog;
     table->definition = definition;
     table->readers = NULL;

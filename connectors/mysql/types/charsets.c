@@ -28,7 +28,15 @@ static void choose_scheme(tr_my_charset *charset)
         (charset->scheme < TR_MY_WIDE || charset->scheme > TR_MY_UTF16LE) && !tr_same(charset->name, "swe7");
 }
 
-void tr_my_charsets_add(tr_my_charsets *all, uint32_t collation, const char *name, uint32_t widest)
+const char *tr_my_usual_collation(const char *name, tr_arena *arena)
+{
+    if (!name || !*name || tr_same(name, "binary"))
+        return NULL;
+    return tr_starts_with(name, "utf8_") ? tr_arena_format(arena, "utf8mb3%s", strchr(name, '_'))
+                                         : tr_arena_string(arena, name);
+}
+
+void tr_my_charsets_add(tr_my_charsets *all, uint32_t collation, const char *collation_name, const char *name, uint32_t widest)
 {
     tr_my_charset *charset = tr_my_charset_named(all, name);
     if (!charset) {
@@ -38,6 +46,8 @@ void tr_my_charsets_add(tr_my_charsets *all, uint32_t collation, const char *nam
         tr_map_put(&all->by_name, charset->name, charset);
     }
     *tr_map_slot(&all->by_collation, &(uint64_t){collation}, sizeof(uint64_t)) = charset;
+    *tr_map_slot(&all->collation_names, &(uint64_t){collation}, sizeof(uint64_t)) =
+        (void *)tr_my_usual_collation(collation_name, &all->arena);
 }
 
 tr_my_charset *tr_my_charset_named(const tr_my_charsets *all, const char *name)
@@ -50,12 +60,18 @@ tr_my_charset *tr_my_charset_of(const tr_my_charsets *all, uint64_t collation)
     return tr_map_find(&all->by_collation, &collation, sizeof collation);
 }
 
+const char *tr_my_collation_of(const tr_my_charsets *all, uint64_t collation)
+{
+    return tr_map_find(&all->collation_names, &collation, sizeof collation);
+}
+
 void tr_my_charsets_clear(tr_my_charsets *all)
 {
     TR_MAP_EACH (each, &all->by_name)
         tr_map_free(&((tr_my_charset *)each->value)->characters);
     tr_map_free(&all->by_name);
     tr_map_free(&all->by_collation);
+    tr_map_free(&all->collation_names);
     tr_arena_free(&all->arena);
 }
 

@@ -34,13 +34,16 @@ struct tr_my_charsets {
     int (*ask)(void *context, const char *charset, tr_bytes character, tr_buffer *out, tr_error *error);
     void *context;
     tr_arena arena;
-    tr_map by_name, by_collation;
+    tr_map by_name, by_collation, collation_names;
 };
 
-void tr_my_charsets_add(tr_my_charsets *all, uint32_t collation, const char *name, uint32_t widest);
+void tr_my_charsets_add(tr_my_charsets *all, uint32_t collation, const char *collation_name, const char *name, uint32_t widest);
 /* These give NULL for one that is not known. */
 tr_my_charset *tr_my_charset_named(const tr_my_charsets *all, const char *name);
 tr_my_charset *tr_my_charset_of(const tr_my_charsets *all, uint64_t collation);
+/* These give NULL for `binary`, which is no collation of text. */
+const char *tr_my_collation_of(const tr_my_charsets *all, uint64_t collation);
+const char *tr_my_usual_collation(const char *name, tr_arena *arena);
 void tr_my_charsets_clear(tr_my_charsets *all);
 
 /* Converts a cell in place. A character that Unicode lacks is a TR_DATA error, which does not show it. */

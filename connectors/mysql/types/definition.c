@@ -86,7 +86,7 @@ bool tr_my_same_rows(const tr_my_definition *a, const tr_my_definition *b)
     bool same = a->column_count == b->column_count && a->key.count == b->key.count;
     for (uint32_t i = 0; same && i < a->column_count; i++)
         same = tr_same(a->columns[i].name, b->columns[i].name) && same_type(&a->columns[i], &b->columns[i]) &&
-               a->columns[i].nullable == b->columns[i].nullable;
+               a->columns[i].nullable == b->columns[i].nullable && tr_same(a->columns[i].collation, b->columns[i].collation);
     for (uint32_t i = 0; same && i < a->key.count; i++)
         same = a->key.items[i] == b->key.items[i];
     return same;
@@ -110,7 +110,6 @@ void tr_my_definition_complete(tr_my_definition *from_log, const tr_my_definitio
         const tr_my_column *other = &known->columns[index];
         tr_my_variant variant = other->edit ? other->next_variant : other->variant;
         column->variant = suits(column, variant) ? variant : TR_MY_PLAIN;
-        column->collation = other->collation;
         column->comment = other->comment;
         column->default_text = other->edit ? NULL : other->default_text;
     }
@@ -218,10 +217,12 @@ static bool same_key(const tr_my_definition *a, const tr_my_definition *b)
     return same;
 }
 
-static const char *follow_column(tr_my_column *column, const tr_my_column *old)
+static const char *follow_column(tr_my_column *column, const tr_my_column *old, bool compares)
 {
     column->id = old->id;
     column->shown = old->shown;
+    if (compares && old->collation && !tr_same(old->collation, column->collation))
+        return "has another collation";
     if (old->edit == TR_MY_REDEFINED)
         return keeps_values(old, column, !old->lenient) ? NULL : "was given a type that may have changed its values";
     if (old->edit == TR_MY_UNEDITED)
@@ -233,7 +234,7 @@ static const char *follow_column(tr_my_column *column, const tr_my_column *old)
     return "was added with values that the log does not show";
 }
 
-const char *tr_my_definition_follow(tr_my_definition *next, const tr_my_definition *earlier, tr_arena *arena)
+const char *tr_my_definition_follow(tr_my_definition *next, const tr_my_definition *earlier, bool compares, tr_arena *arena)
 {
     const char *reason = NULL;
     next->id = earlier->id;
@@ -243,7 +244,7 @@ const char *tr_my_definition_follow(tr_my_definition *next, const tr_my_definiti
         int index = tr_my_find_column(earlier, column->name);
         column->id = 0;
         const char *change =
-            index < 0 ? "is new, with no statement in the log" : follow_column(column, &earlier->columns[index]);
+            index < 0 ? "is new, with no statement in the log" : follow_column(column, &earlier->columns[index], compares);
         reason = reason || !change ? reason : tr_arena_format(arena, "column %s %s", column->name, change);
     }
     for (uint32_t i = 0; i < next->column_count; i++)

@@ -42,13 +42,13 @@ typedef struct {
     tr_my_family family;
     uint32_t size, scale;
     bool is_unsigned, nullable;
-    const char *charset; /* NULL if the type has none */
+    const char *charset, *collation; /* NULL if the type has none */
     tr_strings labels;   /* in UTF-8 */
     uint64_t labels_hash;
 
     /* The log lacks these. The texts may be NULL. */
     tr_my_variant variant;
-    const char *collation, *comment, *default_text;
+    const char *comment, *default_text;
 
     tr_my_edit edit;
     tr_my_variant next_variant; /* as the statement had it */
@@ -97,8 +97,9 @@ static inline bool tr_my_is_binary(const tr_my_column *column)
 bool tr_my_same_rows(const tr_my_definition *a, const tr_my_definition *b);
 /* Gives a definition from the log what only `known` has, column by column by name. */
 void tr_my_definition_complete(tr_my_definition *from_log, const tr_my_definition *known);
-/* Gives `next` the ids of `earlier`. Returns why rows may have changed on the way, in `arena`; or NULL. */
-const char *tr_my_definition_follow(tr_my_definition *next, const tr_my_definition *earlier, tr_arena *arena);
+/* Gives `next` the ids of `earlier`. Returns why rows may have changed on the way, in `arena`; or NULL.
+ * With `compares`, expressions may read its text, and so a new collation is such a reason too. */
+const char *tr_my_definition_follow(tr_my_definition *next, const tr_my_definition *earlier, bool compares, tr_arena *arena);
 
 /* The stored form has no fills, and no labels, comment or default of a column that is not shown. */
 json_t *tr_my_definition_to_json(const tr_my_definition *definition);

@@ -98,17 +98,60 @@ static json_t *debezium_detail(const tr_my_column *column, const tr_my_mapping *
         return mapping->times == TR_MY_TIME_COUNT ? json_pack("{ss}", "debezium", "io.debezium.time.MicroTime") : NULL;
     case TR_MY_ENUM:
     case TR_MY_SET:
-        return json_pack("{ss ss ss}", "base", "text", "allowed", tr_buffer_string(&allowed), "debezium",
+        return json_pack("{ss ss}", "allowed", tr_buffer_string(&allowed), "debezium",
                          column->family == TR_MY_ENUM ? "io.debezium.data.Enum" : "io.debezium.data.EnumSet");
     default:
         return NULL;
     }
 }
 
-static const char *detail_of(const tr_my_column *column, const tr_my_mapping *mapping, tr_arena *arena)
+/* Where two collations meet, MySQL takes that of the wider character set, and within one the binary collation. */
+static int precedence_of(const tr_my_column *column)
 {
-    TR_AUTO(json_t) *detail = mapping->compatibility == TR_DEBEZIUM ? debezium_detail(column, mapping) : NULL;
-    if (!detail)
+    const char *charset = column->charset;
+    int width = tr_same(charset, "utf8mb4")                                      ? 4
+                : tr_starts_with(charset, "utf") || tr_same(charset, "ucs2") ? 3
+                : tr_same(charset, "ascii")                                      ? 1
+                                                                                 : 2;
+    return 2 * width + (strstr(column->collation, "_bin") != NULL);
+}
+
+/* The type of a STRING, if expressions cannot take it for plain text. tr_column_likeness knows these names. */
+static const char *base_of(const tr_my_column *column)
+{
+    static const char *const variants[] = {[TR_MY_UUID] = "UUID", [TR_MY_INET4] = "INET4", [TR_MY_INET6] = "INET6"};
+    switch (column->family) {
+    case TR_MY_CHAR ... TR_MY_TEXT:
+        return column->variant ? variants[column->variant] : "text";
+    case TR_MY_ENUM:
+        return "ENUM";
+    case TR_MY_SET:
+        return "SET";
+    case TR_MY_JSON:
+        return "JSON";
+    case TR_MY_TIME:
+        return column->scale ? "TIME(n)" : "TIME";
+    default:
+        return NULL;
+    }
+}
+
+/* How expressions are to compare a STRING. Even a binary collation may take 'a' and 'a ' for equal. */
+static json_t *text_detail(const tr_my_column *column)
+{
+    if (!column->collation)
+        return base_of(column) ? json_pack("{ss}", "base", base_of(column)) : NULL;
+    return json_pack("{ss ss sb sb si}", "base", base_of(column), "collation", column->collation, "nondeterministic",
+                     true, "keeps_case", !strstr(column->collation, "_ci") && !strstr(column->collation, "_ai"),
+                     "precedence", precedence_of(column));
+}
+
+static const char *detail_of(const tr_my_column *column, tr_kind kind, const tr_my_mapping *mapping, tr_arena *arena)
+{
+    TR_AUTO(json_t) *detail = json_object();
+    json_object_update_new(detail, kind == TR_STRING ? text_detail(column) : NULL);
+    json_object_update_new(detail, mapping->compatibility == TR_DEBEZIUM ? debezium_detail(column, mapping) : NULL);
+    if (!json_object_size(detail))
         return NULL;
     json_object_set_new(detail, "version", json_integer(1));
     json_object_set_new(detail, "kind", json_string("builtin"));
@@ -142,7 +185,7 @@ void tr_my_describe(tr_table *table, const tr_my_definition *definition, const t
             .id = column->id,
             .comment = mapping->comments ? column->comment : NULL,
             .default_text = column->default_text,
-            .native_detail = detail_of(column, mapping, arena),
+            .native_detail = detail_of(column, type->kind, mapping, arena),
             .fill = type->kind == TR_BOOLEAN && column->fill ? (tr_same(column->fill, "0") ? "f" : "t") : column->fill,
         };
     }

@@ -171,6 +171,7 @@ static bool read_charsets(draft *self, bool of_labels)
         if (!charset)
             return false;
         column->charset = counted ? NULL : charset->name;
+        column->collation = counted ? NULL : tr_my_collation_of(self->charsets, collation);
     }
     return true;
 }

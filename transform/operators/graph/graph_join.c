@@ -1,6 +1,7 @@
 /* The order of joins, their keys, and what makes their rows unique. */
 #include "transform/eval/program.h"
 #include "transform/operators/graph/grapher.h"
+#include "transform/sql/bind/forms.h"
 
 typedef struct {
     tr_grapher *grapher;
@@ -43,6 +44,8 @@ static bool compares_as_itself(const tr_vertex *input, const tr_ast *column, con
     const tr_native_text *native = input->natives.items[index];
     if (native && native->folding)
         return key->step == TR_STEP_CALL;
+    if (native && native->rules && own == TR_STRING)
+        return tr_is_weighed(key) && key->native->rules == native->rules;
     return own == compared || own == TR_UNTYPED || (tr_kind_is_exact(own) && tr_kind_is_exact(compared)) ||
            (own <= TR_DOUBLE && own != TR_BIGINT && compared == TR_DOUBLE) ||
            (own == TR_DATE && compared == TR_TIMESTAMP);

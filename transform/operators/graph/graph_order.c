@@ -97,8 +97,8 @@ static int bind_function(tr_grapher *grapher, tr_vertex *vertex, const tr_relati
         TR_TRY(key ? tr_require_comparable(&binder, call, column.type, call->text) : -1);
         if (key->step != TR_STEP_INPUT)
             return REFUSE(&binder, call,
-                          "over a frame, %s cannot order an enum or citext as the source does; CAST it to STRING",
-                          call->text);
+                          "over a frame, %s cannot order %s as the source does; %s", call->text,
+ native->rules ? "text" : "an enum or citext", native->rules ? "write COLLATE \"C\" after it" : "CAST it to STRING");
     }
     function.type = column.type;
     TR_TRY(bind_edge(&binder, relation, function.by_rows, call->over->start, &function.start));

@@ -64,12 +64,18 @@ static int bind_user(tr_planner *planner, const tr_function *function, tr_aggreg
 }
 
 /* DISTINCT compares an argument's values, and stores them. */
-static int review_distinct(tr_planner *planner, const tr_ast *call, uint32_t index, tr_term *argument)
+static int review_distinct(tr_planner *planner, const tr_aggregate *aggregate, uint32_t index, tr_term *argument)
 {
+    const tr_ast *call = aggregate->call;
     TR_TRY(tr_require_comparable(&planner->rows, call, tr_expression_type(argument->expression), "DISTINCT"));
     const tr_ast *ast = call->children[index];
     argument->expression =
         tr_bind_matched(&planner->rows, ast, tr_bind_keep(&planner->rows, argument->expression, ast));
+    if (argument->expression && tr_is_weighed(argument->expression) && aggregate->kind != TR_AGGREGATE_COUNT)
+        return TR_PLAN_FAIL(planner, ast,
+                            "%s has the collation %s at the source, which DISTINCT can follow only in COUNT; use SELECT "
+                            "DISTINCT in a subquery, or write COLLATE \"C\" after it to compare by code point",
+                            argument->expression->native->collated_column, argument->expression->native->collation);
     return argument->expression ? 0 : -1;
 }
 
@@ -115,7 +121,7 @@ const tr_aggregate *tr_plan_aggregate(tr_planner *planner, const tr_ast *call)
     for (uint32_t i = 0; i < aggregate.argument_count; i++) {
         types[i] = tr_expression_type(terms[i].expression);
         if (aggregate.distinct && i < aggregate.argument_count - aggregate.order_count &&
-            review_distinct(planner, call, i, &terms[i]) < 0)
+            review_distinct(planner, &aggregate, i, &terms[i]) < 0)
             return NULL;
         aggregate.withheld |= tr_expression_withheld(terms[i].expression);
         if (call->filter && !terms[i].untouched)
@@ -138,12 +144,23 @@ const tr_aggregate *tr_plan_table_aggregate(const tr_view_plan *plan)
     return NULL;
 }
 
+/* A group of 'Paid' and 'PAID' has only their weights for its key. As in MySQL, it shows one of the spellings. */
+static const tr_ast *any_spelling(tr_planner *planner, const tr_ast *key)
+{
+    tr_ast *call = TR_NEW(planner->arena, tr_ast, 1);
+    *call = (tr_ast){TR_AST_CALL, "ANY_VALUE", .children = (void *)tr_arena_copy(planner->arena, &key, sizeof(tr_ast *)),
+                     .count = 1, .keyword = true, .source = key->source, .start = key->start, .end = key->end, .at = key->at};
+    return call;
+}
+
 int tr_plan_resolve_group(tr_binder *binder, const tr_ast *ast, const tr_expression **expression)
 {
     tr_planner *planner = binder->context;
     tr_view_plan *plan = planner->plan;
     int key = tr_plan_find_key(planner, ast);
-    if (key >= 0) {
+    if (key >= 0 && tr_is_weighed(plan->record.items[key].expression)) {
+        ast = any_spelling(planner, ast);
+    } else if (key >= 0) {
         tr_column read = {tr_ast_quote(planner->arena, ast), tr_record_type(plan, (size_t)key),
                           .withheld = tr_expression_withheld(plan->record.items[key].expression)};
         *expression = tr_expression_column(plan->group_program, (uint32_t)key, &read);

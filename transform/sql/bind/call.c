@@ -228,7 +228,8 @@ static const tr_expression *bind_builtin(tr_binder *binder, const tr_ast *ast, c
     tr_error error;
     if (choose_builtin(binder, ast, operands, &row, &chosen, &error) < 0)
         return tr_bind_error(binder, ast, &error);
-    if (tr_regex_search_as_source(binder, ast, operands) < 0)
+    tr_collation *collation = NULL;
+    if (tr_search_as_source(binder, ast, operands, &collation) < 0)
         return NULL;
     const tr_expression **coerced = TR_NEW(tr_binder_arena(binder), const tr_expression *, ast->count);
     if (coerce_arguments(binder, ast, operands, chosen.parameters, coerced) < 0)
@@ -238,6 +239,7 @@ static const tr_expression *bind_builtin(tr_binder *binder, const tr_ast *ast, c
     site->given = types_of(binder, operands, ast->count);
     site->constants = constants_of(binder, coerced, ast->count);
     site->variant = row->variant;
+    site->collation = collation;
     site->eval = row->eval;
     if (row->bind && row->bind(site, &error) < 0) {
         for (uint32_t i = 0; i < ast->count; i++) {

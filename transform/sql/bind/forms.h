@@ -168,9 +168,11 @@ bool tr_native_has_label(const tr_native_text *native, const tr_value *text);
 /* An enum's label as its place, an INT. */
 const tr_expression *tr_make_rank(tr_binder *, const tr_ast *, const tr_native_text *, const tr_expression *);
 const tr_expression *tr_make_folded(tr_binder *, const tr_ast *, const tr_native_text *, const tr_expression *);
+/* Text under a collation that has `rules`, as its weights, which are BYTES. */
+const tr_expression *tr_make_weights(tr_binder *, const tr_ast *, const tr_native_text *, const tr_expression *);
 /* Money as a DECIMAL. Text as written is an amount too, with or without its $ and commas. */
 const tr_expression *tr_make_amount(tr_binder *, const tr_ast *, const tr_native_text *, const tr_expression *);
-/* For an enum or citext: a value that has its order, and that tr_make_from_sort_key turns back. */
+/* For an enum, citext or such text: a value that has its order, and that tr_make_from_sort_key turns back. */
 const tr_expression *tr_make_sort_key(tr_binder *, const tr_ast *, const tr_native_text *, const tr_expression *);
 const tr_expression *tr_make_from_sort_key(tr_binder *, const tr_ast *, const tr_native_text *, const tr_expression *);
 
@@ -184,8 +186,11 @@ typedef enum { TR_BY_EQUALITY, TR_BY_ORDER, TR_BY_SORT_KEY } tr_comparing;
  */
 int tr_compare_as_source(tr_binder *binder, const tr_ast *ast, tr_comparing how, const tr_expression **operands,
                          uint32_t count);
-/* The same for the arguments of a built-in, which may search text or an array. Returns 0 or -1. */
-int tr_regex_search_as_source(tr_binder *binder, const tr_ast *ast, const tr_expression **operands);
+/* The same for the arguments of a built-in, which may search text or an array. Sets `collation` for a tr_site.
+ * Returns 0 or -1. */
+int tr_search_as_source(tr_binder *binder, const tr_ast *ast, const tr_expression **operands, tr_collation **collation);
+/* Whether these keys, from tr_bind_matched or tr_bind_equal_keys, are the weights of text, which cannot be shown. */
+bool tr_is_weighed(const tr_expression *key);
 /* For ORDER BY: keys that are ordered, and equal, as the operand's values are at the source. Passes on a NULL. */
 const tr_expression *tr_bind_order_key(tr_binder *binder, const tr_ast *ast, const tr_expression *operand);
 /* For a cast or an operator: reads money as its amount, or refuses it. Returns 0 or -1. */

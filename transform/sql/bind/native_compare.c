@@ -1,6 +1,7 @@
 /* Compares text of a native type, or under a collation, as the source does; or refuses to, and gives the way out. */
 #include <ctype.h>
 #include <regex.h>
+#include <strings.h>
 
 #include "transform/sql/bind/forms.h"
 
@@ -32,8 +33,12 @@ static int refuse_type(tr_binder *binder, const tr_ast *ast, const tr_native_tex
 
 static int refuse_collation(tr_binder *binder, const tr_ast *ast, const tr_native_text *native)
 {
-    TR_AUTO(char) *cause = tr_format("%s has the collation %s at the source, which tailrace cannot follow",
-                                     native->collated_column, native->collation);
+    const char *trouble = native->rival  ? tr_arena_format(tr_binder_arena(binder), ", and %s has another", native->rival)
+                          : !native->rules ? ", which tailrace cannot follow"
+                          : binder->program->dialect->compares_as_source ? ", which tailrace cannot follow here"
+                                                                         : "";
+    TR_AUTO(char) *cause =
+        tr_format("%s has the collation %s at the source%s", native->collated_column, native->collation, trouble);
     TR_AUTO(char) *way_out = tr_format("write %s COLLATE \"C\" to compare by code point", native->collated_column);
     return refuse(binder, ast, cause, way_out);
 }
@@ -73,6 +78,11 @@ static bool is_spelt_as_printed(const char *base, const char *text)
         {"macaddr", "^[0-9a-f]{2}(:[0-9a-f]{2}){5}$"},
         {"macaddr8", "^[0-9a-f]{2}(:[0-9a-f]{2}){7}$"},
         {"oid", "^" OCTET "$"},
+        {"ENUM", "^"},
+        {"INET4", "^" IPV4 "$"},
+        {"SET", "^"},
+        {"TIME", "^(-?[1-9][0-9][0-9]?|0[0-9]|-0[1-9]):[0-5][0-9]:[0-5][0-9]$"},
+        {"UUID", "^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"},
     };
     const char *pattern = base ? tr_pairs_get((tr_pairs){spellings, TR_COUNT(spellings)}, base) : NULL;
     regex_t compiled;
@@ -103,6 +113,8 @@ static int review_literal(tr_binder *binder, const tr_ast *ast, const tr_native_
 /* NULL if the type has no key that compares in this way. */
 static key_maker *key_for(const tr_native_text *native, tr_comparing how, uint32_t count)
 {
+    if (native->rules)
+        return how == TR_BY_SORT_KEY ? tr_make_sort_key : tr_make_weights;
     if (how == TR_BY_SORT_KEY)
         return native->folding || native->labels.count ? tr_make_sort_key : NULL;
     if (native->folding)
@@ -112,25 +124,32 @@ static key_maker *key_for(const tr_native_text *native, tr_comparing how, uint32
     return tr_same(native->base, "money") && count > 1 ? tr_make_amount : NULL;
 }
 
+/* A view stores what it compares, so its state depends on the rules. */
+static void note_rules(tr_binder *binder, const tr_native_text *native)
+{
+    binder->program->native_version +=
+        native->rules ? tr_hash(native->collation, strlen(native->collation), 0) : 1 + native->folding;
+}
+
 int tr_compare_as_source(tr_binder *binder, const tr_ast *ast, tr_comparing how, const tr_expression **operands,
                          uint32_t count)
 {
     const tr_native_text *native = tr_native_in_common(binder, operands, count);
     if (!native)
         return 0;
-    /* Citext is equal by its lower case, under any collation. */
-    if (how == TR_BY_EQUALITY ? native->nondeterministic && !native->folding : native->collation != NULL)
-        return refuse_collation(binder, ast, native);
-    if (!native->type)
-        return 0;
-
     bool alone = true, all_text = true;
     for (uint32_t i = 0; i < count; i++) {
         alone &= !tr_kind_is_nested(operands[i]->type->kind);
         all_text &= operands[i]->type->kind == TR_STRING || operands[i]->type->kind == TR_UNTYPED;
     }
     key_maker *make_key = alone && binder->program->dialect->compares_as_source ? key_for(native, how, count) : NULL;
-    if (!make_key && native->likeness >= (how == TR_BY_EQUALITY ? TR_TEXT_HAS_SYNONYMS : TR_TEXT_SORTS_OTHERWISE))
+    bool weighs = make_key && native->rules;
+    /* Citext is equal by its lower case, under any collation. */
+    if (!weighs && (how == TR_BY_EQUALITY ? native->nondeterministic && !native->folding : native->collation != NULL))
+        return refuse_collation(binder, ast, native);
+    if (!weighs && !native->type)
+        return 0;
+    if ((!make_key || weighs) && native->likeness >= (how == TR_BY_EQUALITY ? TR_TEXT_HAS_SYNONYMS : TR_TEXT_SORTS_OTHERWISE))
         return refuse_type(binder, ast, native,
                            how == TR_BY_EQUALITY ? "where texts that differ may be equal"
                                                  : "whose order is not its text's");
@@ -151,7 +170,7 @@ int tr_compare_as_source(tr_binder *binder, const tr_ast *ast, tr_comparing how,
             return -1;
         }
     }
-    binder->program->native_version += 1 + native->folding;
+    note_rules(binder, native);
     return 1;
 }
 
@@ -168,8 +187,15 @@ static bool may_have_letters(const tr_expression *pattern, bool has_escapes)
     return !text;
 }
 
+static bool is_regexp(const tr_ast *ast)
+{
+    return strncasecmp(ast->text, "REGEXP", strlen("REGEXP")) == 0;
+}
+
 static bool has_flag_i(const tr_ast *ast)
 {
+    if (ast->children[1]->kind == TR_AST_STRING && tr_starts_with(ast->children[1]->text, "(?i)"))
+        return is_regexp(ast);
     return ast->count == 4 && ast->children[3]->kind == TR_AST_STRING && strchr(ast->children[3]->text, 'i');
 }
 
@@ -184,7 +210,7 @@ static int search_citext(tr_binder *binder, const tr_ast *ast, const tr_native_t
             if (operands[i]->type->kind == TR_STRING)
                 operands[i] = tr_make_folded(binder, ast, native, operands[i]);
         }
-        binder->program->native_version += 1 + native->folding;
+        note_rules(binder, native);
         return 0;
     }
     bool is_regular = tr_ast_calls(ast, TR_CHOICES("SIMILAR TO", "REGEXP_REPLACE"));
@@ -196,7 +222,31 @@ static int search_citext(tr_binder *binder, const tr_ast *ast, const tr_native_t
     return 0;
 }
 
-int tr_regex_search_as_source(tr_binder *binder, const tr_ast *ast, const tr_expression **operands)
+/* In MySQL, LIKE goes by the collation. So do regular expressions and the search for a position, each in a way of its
+ * own. REPLACE and the other functions match characters exactly. */
+static int search_collated(tr_binder *binder, const tr_ast *ast, const tr_native_text *native,
+                           const tr_expression **operands, tr_collation **collation)
+{
+    if (tr_ast_calls(ast, TR_CHOICES("LIKE"))) {
+        if (!native->rules || !binder->program->dialect->compares_as_source)
+            return refuse_collation(binder, ast, native);
+        *collation = native->rules;
+        note_rules(binder, native);
+        return 0;
+    }
+    bool is_regular = is_regexp(ast) || tr_ast_calls(ast, TR_CHOICES("SIMILAR TO"));
+    bool pattern_is_first = tr_ast_calls(ast, TR_CHOICES("POSITION", "LOCATE"));
+    bool searches = is_regular || pattern_is_first || tr_ast_calls(ast, TR_CHOICES("INSTR"));
+    if (!searches || native->keeps_case || has_flag_i(ast) || !may_have_letters(operands[!pattern_is_first], is_regular))
+        return 0;
+    TR_AUTO(char) *cause = tr_format("%s has the collation %s at the source, under which %s ignores case",
+                                     native->collated_column, native->collation, ast->text);
+    TR_AUTO(char) *way_out = tr_format("%s, or write %s COLLATE \"C\" to match by code point",
+                                       is_regexp(ast) ? "start the pattern with (?i)" : "use LIKE", native->collated_column);
+    return refuse(binder, ast, cause, way_out);
+}
+
+int tr_search_as_source(tr_binder *binder, const tr_ast *ast, const tr_expression **operands, tr_collation **collation)
 {
     if (tr_ast_calls(ast, TR_CHOICES("ARRAY_SORT", "ARRAY_MIN", "ARRAY_MAX")))
         return tr_compare_as_source(binder, ast, TR_BY_ORDER, operands, 1) < 0 ? -1 : 0;
@@ -206,6 +256,8 @@ int tr_regex_search_as_source(tr_binder *binder, const tr_ast *ast, const tr_exp
     if (ast->count < 2)
         return 0;
     const tr_native_text *native = tr_native_in_common(binder, operands, 2);
+    if (native && native->precedence)
+        return search_collated(binder, ast, native, operands, collation);
     if (native && native->nondeterministic &&
         tr_ast_calls(ast,
                      TR_CHOICES("LIKE", "ILIKE", "SIMILAR TO", "POSITION", "INSTR", "LOCATE", "REPLACE", "STARTSWITH",
@@ -229,6 +281,11 @@ int tr_review_money(tr_binder *binder, const tr_ast *ast, const tr_expression **
             return refuse_type(binder, ast, native, "which is text here");
     }
     return 0;
+}
+
+bool tr_is_weighed(const tr_expression *key)
+{
+    return key->type->kind == TR_BYTES && key->native && key->native->rules;
 }
 
 const tr_expression *tr_bind_matched(tr_binder *binder, const tr_ast *ast, const tr_expression *operand)
@@ -259,6 +316,11 @@ const tr_expression *tr_bind_sort_key(tr_binder *binder, const tr_ast *ast, cons
 
 const tr_expression *tr_bind_order_key(tr_binder *binder, const tr_ast *ast, const tr_expression *operand)
 {
+    const tr_native_text *native = operand ? operand->native : NULL;
+    /* MySQL compares these as text everywhere else. */
+    if (native && !native->collation_written && (tr_same(native->base, "ENUM") || tr_same(native->base, "SET")) &&
+        refuse_type(binder, ast, native, "which ORDER BY sorts by the numbers of its labels") < 0)
+        return NULL;
     return bind_key(binder, ast, TR_BY_ORDER, operand);
 }
 

@@ -1,4 +1,4 @@
-/* Values that compare as a native type does: an enum's rank, citext in lower case, the amount of money. */
+/* Values that compare as a native type does: an enum's rank, citext in lower case, a collation's weights, the amount of money. */
 #include "core/base/map.h"
 #include "transform/builtins/common.h"
 #include "transform/sql/bind/forms.h"
@@ -72,6 +72,41 @@ const tr_expression *tr_make_folded(tr_binder *binder, const tr_ast *ast, const 
     return make_key(binder, ast, fold, native, tr_type_of(TR_STRING), operand);
 }
 
+static int weigh(tr_invocation *call, const tr_value *text, tr_value *weights)
+{
+    tr_collation *rules = native_of(call)->rules;
+    call->quotes_nothing = true;
+    TR_TRY(rules->weigh(rules, text, tr_scratch(call), call->error));
+    return tr_return_scratch(call, weights);
+}
+
+/* The result's `native` says which collation the weights are of. */
+const tr_expression *tr_make_weights(tr_binder *binder, const tr_ast *ast, const tr_native_text *native,
+                                     const tr_expression *operand)
+{
+    return tr_expression_as_native(binder->program, make_key(binder, ast, weigh, native, tr_type_of(TR_BYTES), operand),
+                                   native);
+}
+
+/* The weights, with a 1 after each 0 in them; two zeros; and the text itself. */
+static int text_to_weighed_key(tr_invocation *call, const tr_value *text, tr_value *key)
+{
+    tr_value weights = {0};
+    TR_TRY(weigh(call, text, &weights));
+    tr_buffer *out = tr_scratch(call);
+    for (uint32_t i = 0; i < weights.length; i++)
+        tr_buffer_add(out, (const char[]){weights.bytes[i], 1}, weights.bytes[i] ? 1 : 2);
+    tr_buffer_add(out, "\0", 2);
+    tr_buffer_add(out, text->bytes, text->length);
+    return tr_return_scratch(call, key);
+}
+
+static int weighed_key_to_text(tr_invocation *call TR_UNUSED, const tr_value *key, tr_value *text)
+{
+    const char *zeros = memmem(key->bytes, key->length, "\0", 2);
+    return tr_return_slice(text, key, (size_t)(zeros + 2 - key->bytes), key->length);
+}
+
 /* A cell is -$1,234.56 whatever the currency: its digits count the currency's smallest unit. */
 static int to_amount(tr_invocation *call, const tr_value *text, tr_value *amount)
 {
@@ -117,6 +152,8 @@ static int sort_key_to_text(tr_invocation *call TR_UNUSED, const tr_value *key, 
 const tr_expression *tr_make_sort_key(tr_binder *binder, const tr_ast *ast, const tr_native_text *native,
                                       const tr_expression *operand)
 {
+    if (native->rules)
+        return make_key(binder, ast, text_to_weighed_key, native, tr_type_of(TR_BYTES), operand);
     return native->folding ? make_key(binder, ast, text_to_sort_key, native, tr_type_of(TR_STRING), operand)
                            : tr_make_rank(binder, ast, native, operand);
 }
@@ -124,6 +161,6 @@ const tr_expression *tr_make_sort_key(tr_binder *binder, const tr_ast *ast, cons
 const tr_expression *tr_make_from_sort_key(tr_binder *binder, const tr_ast *ast, const tr_native_text *native,
                                            const tr_expression *operand)
 {
-    return make_key(binder, ast, native->folding ? sort_key_to_text : rank_to_label, native, tr_type_of(TR_STRING),
-                    operand);
+    tr_builtin_eval *row = native->rules ? weighed_key_to_text : native->folding ? sort_key_to_text : rank_to_label;
+    return make_key(binder, ast, row, native, tr_type_of(TR_STRING), operand);
 }

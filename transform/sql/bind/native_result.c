@@ -64,16 +64,30 @@ static tr_native_text type_in_common(const tr_expression *const *operands, uint3
     return yields && tr_same(common.base, "citext") ? (tr_native_text){0} : as_mix(common);
 }
 
+static bool overrules(const tr_native_text *a, const tr_native_text *b)
+{
+    if (a->precedence && b->precedence)
+        return a->precedence > b->precedence;
+    return a->collation_written || a->nondeterministic || (a->collation && !b->collation);
+}
+
 static const tr_native_text *with_collation(tr_binder *binder, tr_native_text native,
                                             const tr_expression *const *operands, uint32_t count)
 {
     const tr_native_text *chosen = &(const tr_native_text){0};
+    native.rival = NULL;
     for (uint32_t i = 0; i < count && !chosen->collation_written; i++) {
         const tr_native_text *each = operands[i]->native;
-        if (each && tr_type_holds_text(operands[i]->type) &&
-            (each->collation_written || each->nondeterministic || (each->collation && !chosen->collation)))
-            chosen = each;
+        if (!each || !tr_type_holds_text(operands[i]->type))
+            continue;
+        if (overrules(each, chosen))
+            native.rival = (chosen = each)->rival;
+        else if (each->precedence && each->precedence == chosen->precedence && !native.rival)
+            native.rival = tr_same(each->collation, chosen->collation) ? each->rival : each->collated_column;
     }
+    native.rules = native.rival ? NULL : chosen->rules;
+    native.keeps_case = chosen->keeps_case && !native.rival;
+    native.precedence = chosen->precedence;
     native.collation = chosen->collation;
     native.collated_column = chosen->collated_column;
     native.nondeterministic = chosen->nondeterministic;
