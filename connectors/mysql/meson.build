@@ -26,6 +26,7 @@ if mariadb.found()
     'source/tables.c',
     'source/tape.c',
     'source/transaction.c',
+    'source/writes.c',
     'types/cells.c',
     'types/charsets.c',
     'types/definition.c',

@@ -33,11 +33,6 @@ def test_the_script_grants_all_that_a_run_needs(db, mirror):
     mirror.expect_equal("t", "u")
     mirror.call("verify", **secret)
 
-    # This user sees no triggers, so a statement could reach any table.
-    db.sql("set binlog_format = statement; insert into u values (null)")
-    mirror.call("resnapshot", f"{db.name}.u", **secret)
-    assert "may write to" in mirror.run(exit=65, **secret).stderr
-
 
 def test_check_names_each_problem_and_its_fix(db, mirror):
     db.sql("create table orders (id int primary key) with system versioning; create table _orders_new (n int)")

@@ -109,20 +109,42 @@ int tr_my_beginning_read(const tr_my_event *event, tr_my_beginning *beginning, t
 }
 
 /* The two that matter come before any whose length is not known here. */
+static tr_my_bytes read_databases(tr_my_bytes bytes)
+{
+    enum { MOST_LISTED = 16 };
+    uint64_t count = tr_my_little(&bytes, 1);
+    tr_my_bytes names = {bytes.at, bytes.at};
+    for (uint64_t i = 0; i < count && count <= MOST_LISTED; i++) {
+        const uint8_t *end = memchr(names.end, 0, (size_t)(bytes.end - names.end));
+        if (!end || end == names.end)
+            return (tr_my_bytes){0};
+        names.end = end + 1;
+    }
+    return names.end > names.at ? names : (tr_my_bytes){0};
+}
+
+/* A variable does not say its size, so nothing can be read after one that is not known. */
 static void read_variables(tr_my_bytes bytes, tr_my_statement *statement)
 {
-    enum { FLAGS, SQL_MODE, AUTO_INCREMENT = 3, CHARSET, CATALOG = 6 };
+    enum { FLAGS, SQL_MODE, AUTO_INCREMENT = 3, CHARSET, TIME_ZONE, CATALOG, LOCALE, DATABASE_CHARSET, UPDATED_TABLES };
+    enum { INVOKER = 11, DATABASES };
     enum { STRICT_MODES = 3 << 21 };
+    static const uint8_t sizes[] = {
+        [FLAGS] = 4, [SQL_MODE] = 8, [AUTO_INCREMENT] = 4, [CHARSET] = 6, [LOCALE] = 2, [DATABASE_CHARSET] = 2, [UPDATED_TABLES] = 8};
     while (tr_my_left(&bytes)) {
-        uint64_t code = tr_my_little(&bytes, 1);
-        if (code == CHARSET)
-            statement->collation = (uint32_t)tr_my_little(&bytes, 2);
-        if (code == SQL_MODE)
-            statement->strict = tr_my_little(&bytes, 8) & STRICT_MODES;
-        else if (code == FLAGS || code == AUTO_INCREMENT || code == CATALOG)
-            tr_my_take(&bytes, code == CATALOG ? tr_my_little(&bytes, 1) : 4);
-        else
+        uint64_t code = tr_my_little(&bytes, 1), size = code < TR_COUNT(sizes) ? sizes[code] : 0;
+        int texts = code == INVOKER ? 2 : code == TIME_ZONE || code == CATALOG;
+        if (code == DATABASES)
+            statement->databases = read_databases(bytes);
+        if (!size && !texts)
             return;
+        tr_my_bytes value = tr_my_take(&bytes, size);
+        while (texts--)
+            tr_my_take(&bytes, tr_my_little(&bytes, 1));
+        if (code == CHARSET)
+            statement->collation = (uint32_t)tr_my_little(&value, 2);
+        if (code == SQL_MODE)
+            statement->strict = tr_my_little(&value, 8) & STRICT_MODES;
     }
 }
 

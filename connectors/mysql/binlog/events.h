@@ -61,6 +61,9 @@ typedef struct {
     uint32_t collation; /* of the text; 0 if it is not known */
     bool strict;        /* it would have failed rather than alter a value */
     tr_my_bytes database, text;
+    /* Of every table that it used, through triggers, views and functions too, each with a NUL after it. `at` is NULL if
+     * they are not listed: in MariaDB, or where there are many. */
+    tr_my_bytes databases;
 } tr_my_statement;
 
 /* The text may point into `scratch`. */

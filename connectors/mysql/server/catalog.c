@@ -374,26 +374,3 @@ void tr_my_catalog_clear(tr_my_catalog *catalog)
     tr_map_free(&catalog->entries);
     tr_arena_free(&catalog->arena);
 }
-
-int tr_my_writes_on(tr_my_server *server, tr_my_name name, bool wary, tr_error *error)
-{
-    TR_AUTO(tr_buffer) database = {0}, table = {0};
-    TR_AUTO(char) *found = NULL;
-    tr_my_add_literal(&database, name.database);
-    tr_my_add_literal(&table, name.name);
-    const char *d = tr_buffer_string(&database), *t = tr_buffer_string(&table);
-    TR_TRY(
-        tr_my_value(&server->control, &found, error,
-                    "SELECT 1 FROM information_schema.VIEWS WHERE table_schema = %s AND table_name = %s UNION SELECT 1"
-                    " FROM information_schema.TRIGGERS WHERE event_object_schema = %s AND event_object_table = %s",
-                    d, t, d, t));
-    if (found || !wary)
-        return found != NULL;
-    TR_TRY(tr_my_value(
-        &server->control, &found, error,
-        "SELECT 1 FROM (SELECT grantee, privilege_type FROM information_schema.USER_PRIVILEGES UNION ALL"
-        " SELECT grantee, privilege_type FROM information_schema.SCHEMA_PRIVILEGES WHERE %s LIKE table_schema) p"
-        " WHERE privilege_type = 'TRIGGER' AND REPLACE(grantee, '''', '') = CURRENT_USER()",
-        d));
-    return found == NULL;
-}

@@ -31,9 +31,5 @@ int tr_my_catalog_read(tr_my_catalog *catalog, tr_my_server *server, tr_my_names
 void tr_my_catalog_clear(tr_my_catalog *catalog);
 TR_DEFINE_AUTO_VALUE(tr_my_catalog, tr_my_catalog_clear)
 
-/* Whether a write to this name may reach other tables, because it is a view or has triggers. With `wary`, also if
- * the user may not see its triggers. */
-int tr_my_writes_on(tr_my_server *server, tr_my_name name, bool wary, tr_error *error);
-
 /* cascades.c: sets the entry's parents and its definition's causes, and the obstacle if they make one. */
 int tr_my_read_cascades(tr_my_server *server, tr_my_entry *entry, tr_arena *arena, tr_error *error);

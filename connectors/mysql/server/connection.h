@@ -55,6 +55,12 @@ static inline unsigned tr_my_code(const tr_my *my)
     return my->raw ? mysql_errno(my->raw) : 0;
 }
 
+/* Whether such a number is the library's, for a connection that failed, and not the server's answer. */
+static inline bool tr_my_is_client_code(unsigned code)
+{
+    return code / 1000 == 2 || code / 1000 == 5;
+}
+
 /* Starts a query whose rows are taken one by one. A result that is not read to its end goes to tr_my_abandon. */
 int tr_my_open_rows(tr_my *my, const tr_buffer *sql, MYSQL_RES **result, tr_error *error);
 /* Returns 1 and a row, or 0 at the end. */

@@ -143,6 +143,7 @@ static int request_by_gtid(tr_my_session *session, tr_my_point end, tr_error *er
         /* Another server may have split the transaction's rows into other events. */
         session->lost_count = place->events > 0;
         place->events = 0;
+        place->trusted_until = end;
     }
     snprintf(place->server, sizeof place->server, "%s", session->server.identity);
     set_file(place, "", 0);

@@ -20,6 +20,8 @@ int tr_my_place_read(const tr_checkpoint *checkpoint, tr_my_place *place, tr_err
         .prepared = {(uint64_t)tr_number_in(json, "prepared_file"), (uint64_t)tr_number_in(json, "prepared_offset")},
         .since_ms = tr_number_in(json, "since_ms"),
         .last_table_id = (uint64_t)tr_number_in(json, "last_table_id"),
+        .trusted = json_incref(json_object_get(json, "trusted")),
+        .trusted_until = {(uint64_t)tr_number_in(json, "trusted_file"), (uint64_t)tr_number_in(json, "trusted_offset")},
     };
     snprintf(place->server, sizeof place->server, "%s", tr_string_in(json, "server"));
     snprintf(place->file, sizeof place->file, "%s", tr_string_in(json, "file"));
@@ -32,8 +34,8 @@ void tr_my_place_write(tr_batch *batch, const tr_my_place *place)
 {
     TR_AUTO(tr_buffer) gtids = {0};
     tr_my_gtids_print(&gtids, place->gtids.items, place->gtids.count);
-    TR_AUTO(json_t) *json = json_pack("{ss ss sb ss}", "server", place->server, "file", place->file, "has_gtids",
-                                      place->has_gtids, "gtids", tr_buffer_string(&gtids));
+    TR_AUTO(json_t) *json = json_pack("{ss ss sb ss sO*}", "server", place->server, "file", place->file, "has_gtids",
+                                      place->has_gtids, "gtids", tr_buffer_string(&gtids), "trusted", place->trusted);
     const struct {
         const char *key;
         uint64_t value;
@@ -48,6 +50,8 @@ void tr_my_place_write(tr_batch *batch, const tr_my_place *place)
         {"prepared_offset", place->prepared.offset},
         {"since_ms", (uint64_t)place->since_ms},
         {"last_table_id", place->last_table_id},
+        {"trusted_file", place->trusted_until.file},
+        {"trusted_offset", place->trusted_until.offset},
     };
     for (size_t i = 0; i < TR_COUNT(numbers); i++)
         if (numbers[i].value)

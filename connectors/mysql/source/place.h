@@ -35,9 +35,14 @@ typedef struct {
     tr_my_point prepared;  /* the oldest XA transaction that is prepared and not ended; zeroed if there is none */
     int64_t since_ms;      /* earlier transactions are passed over, until a later one comes */
     uint64_t last_table_id;
+
+    /* Statements that write to these databases, the members of an object, were passed over on the word of the catalog
+     * as it was at a later point. NULL if there are none. */
+    json_t *trusted;
+    tr_my_point trusted_until;
 } tr_my_place;
 
-/* A place that the checkpoint lacks is read as zeroed. The caller frees its `gtids`. */
+/* A place that the checkpoint lacks is read as zeroed. The caller clears it. */
 int tr_my_place_read(const tr_checkpoint *checkpoint, tr_my_place *place, tr_error *error);
 void tr_my_place_write(tr_batch *batch, const tr_my_place *place);
 
@@ -49,5 +54,6 @@ static inline tr_my_point tr_my_place_point(const tr_my_place *place)
 static inline void tr_my_place_clear(tr_my_place *place)
 {
     tr_my_gtids_clear(&place->gtids);
+    json_decref(place->trusted);
 }
 TR_DEFINE_AUTO_VALUE(tr_my_place, tr_my_place_clear)

@@ -183,7 +183,15 @@ int tr_my_take_rows(tr_my_session *session, const tr_my_event *event, tr_error *
 void tr_my_free_bindings(tr_my_session *session);
 
 /* statements.c: any statement but those that begin and end transactions. `database` may be empty. */
-int tr_my_take_statement(tr_my_session *session, const char *database, const char *sql, bool strict, tr_error *error);
+int tr_my_take_statement(tr_my_session *session, const tr_my_statement *event, const char *database, const char *sql, tr_error *error);
+
+/* writes.c */
+
+/* Takes a statement that writes rows, or a CREATE TABLE, which may. `named` has the keys of the tables that it names. */
+int tr_my_take_write(tr_my_session *session, const tr_my_statement *event, const char *database, const char *sql,
+                     tr_strings named, tr_error *error);
+/* Takes any other statement, and reports a gap if an earlier write may not have been as harmless as it seemed. */
+void tr_my_review_trust(tr_my_session *session, const char *database, const char *sql);
 
 /* tables.c */
 
@@ -199,6 +207,8 @@ int tr_my_table_is_settled(const tr_my_table *table, const tr_checkpoint *commit
 void tr_my_save_table(tr_my_session *session, const tr_my_table *table);
 /* Tells the pipeline that rows have changed with no trace in the stream. `flags` are those of a TR_GAP. */
 void tr_my_report_gap(tr_my_session *session, tr_my_table *table, int flags, const char *reason);
+/* The same for every table, from within a transaction. */
+void tr_my_report_gap_in_all(tr_my_session *session, const char *reason);
 /* Drops the table's changes until a new copy. */
 void tr_my_suspend(tr_my_session *session, tr_my_table *table);
 /* The name has no table any more. `new_name` is its name now if it is still captured, and else NULL. */

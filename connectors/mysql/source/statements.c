@@ -400,45 +400,28 @@ static int take_ddl(statement *self, tr_error *error)
     return 0;
 }
 
-/* A write that is logged as a statement, and not as rows. */
-static int take_write(statement *self, tr_ddl_table named, tr_error *error)
+int tr_my_take_statement(tr_my_session *session, const tr_my_statement *event, const char *database, const char *sql,
+                         tr_error *error)
 {
-    tr_my_session *session = self->session;
-    const char *key = named.name ? key_of(self, named) : NULL;
-    bool beside_captured = false;
-    TR_MAP_EACH (each, &session->tables) {
-        const tr_my_table *table = each->value;
-        beside_captured |=
-            key && table->role == TR_MY_CAPTURED && tr_same(table->copy.name->schema, name_of(self, named).database);
-    }
-    int reaches_others = key ? tr_my_writes_on(&session->server, name_of(self, named), beside_captured, error) : 1;
-    TR_TRY(reaches_others);
-    TR_MAP_EACH (each, &session->tables) {
-        tr_my_table *table = each->value;
-        bool reached = reaches_others || tr_same(table->key, key);
-        for (size_t i = 0; table->definition && i < table->definition->cause_count; i++)
-            reached |= tr_same(table->definition->causes[i].table, key);
-        if (!reached)
-            continue;
-        tr_fail(error, TR_DATA,
-                "the log has a statement that %s it, in place of its rows; set binlog_format to ROW in every session",
-                tr_same(table->key, key) ? "writes to" : "may write to");
-        TR_TRY(tr_my_lose_change(session, table, error));
-    }
-    return 0;
-}
-
-int tr_my_take_statement(tr_my_session *session, const char *database, const char *sql, bool strict, tr_error *error)
-{
-    TR_AUTO(statement) self = {session, database, strict,
+    TR_AUTO(statement) self = {session, database, event->strict,
                                .has_escapes =
                                    strchr(sql, '\\') || strcasestr(sql, "default b'") || strcasestr(sql, "default _")};
     tr_mysql_ddl_read(sql, &self.arena, &self.steps);
     tr_my_transaction *transaction = &session->transaction;
-    if (!self.steps.count)
-        return 0;
-    bool writes = self.steps.items->kind == TR_DDL_WRITE_ROWS;
-    for (size_t i = 0; writes && !transaction->undone && i < self.steps.count; i++)
-        TR_TRY(take_write(&self, self.steps.items[i].table, error));
-    return writes || ++transaction->events <= transaction->delivered_events ? 0 : take_ddl(&self, error);
+    const char **written = TR_NEW(&self.arena, const char *, self.steps.count);
+    size_t count = 0;
+    bool writes = false, creates = false;
+    for (size_t i = 0; i < self.steps.count; i++) {
+ const tr_ddl_step *step = &self.steps.items[i];
+        writes |= step->kind == TR_DDL_WRITE_ROWS;
+        creates |= step->kind == TR_DDL_CREATE_TABLE;
+        if (writes && step->table.name)
+            written[count++] = key_of(&self, step->table);
+    }
+    if (!writes)
+        tr_my_review_trust(session, database, sql);
+    if ((writes || creates) && !transaction->undone)
+        TR_TRY(tr_my_take_write(session, event, database, sql, (tr_strings){written, count}, error));
+    return writes || !self.steps.count || ++transaction->events <= transaction->delivered_events ? 0
+                                                                                                 : take_ddl(&self, error);
 }

@@ -73,6 +73,13 @@ void tr_my_report_gap(tr_my_session *session, tr_my_table *table, int flags, con
     session->cursor.last_change = session->cursor.at;
 }
 
+void tr_my_report_gap_in_all(tr_my_session *session, const char *reason)
+{
+    session->transaction.emitted = true;
+    TR_MAP_EACH (each, &session->tables)
+        tr_my_report_gap(session, each->value, TR_GAP_MISSED, reason);
+}
+
 void tr_my_suspend(tr_my_session *session, tr_my_table *table)
 {
     bool was_gone = table->copy.progress.state == TR_TABLE_GONE;

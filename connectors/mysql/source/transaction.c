@@ -4,8 +4,7 @@
  *
  *   - After a SAVEPOINT, rows may be undone by a ROLLBACK TO, so they wait for the end.
  *   - An XA transaction is logged when it is prepared, and its rows wait for the statement that commits it.
- *   - One that changed a table with no transactions may end in ROLLBACK. The session then starts over, and passes it
- * by.
+ *   - One that changed a table with no transactions may end in ROLLBACK. The session then starts over, and skips it.
  */
 #include <strings.h>
 
@@ -147,20 +146,13 @@ static int end_first_phase(tr_my_session *session, tr_error *error)
     return end(session, error);
 }
 
-static void lose_all(tr_my_session *session, const char *reason)
-{
-    session->transaction.emitted = true;
-    TR_MAP_EACH (each, &session->tables)
-        tr_my_report_gap(session, each->value, TR_GAP_MISSED, reason);
-}
-
 static int end_second_phase(tr_my_session *session, const char *xid, bool commits, tr_error *error)
 {
     const tr_my_prepared *prepared = tr_map_get(&session->prepared, xid);
     if (commits && !session->transaction.passed && prepared)
         TR_TRY(tr_my_tape_play(&prepared->tape, take_change, session, error));
     else if (commits && !session->transaction.passed)
-        lose_all(session, "an XA transaction was committed that was prepared before the stream's start");
+        tr_my_report_gap_in_all(session, "an XA transaction was committed that was prepared before the stream's start");
     forget_prepared(session, xid);
     return end(session, error);
 }
@@ -189,7 +181,7 @@ static int roll_back(tr_my_session *session, tr_error *error)
     /* The place is committed now, so that the next such transaction does not bring the stream back to this one. */
     session->owes_boundary = true;
     if (!transaction->passed && transaction->delivered_events)
-        lose_all(session, "the sink has part of a transaction that was rolled back");
+        tr_my_report_gap_in_all(session, "the sink has part of a transaction that was rolled back");
     return end(session, error);
 }
 
@@ -203,7 +195,7 @@ static int roll_back_to(tr_my_session *session, const char *name)
         return 0;
     }
     if (!transaction->passed)
-        lose_all(session, "a transaction was rolled back to a savepoint that is not in the log");
+        tr_my_report_gap_in_all(session, "a transaction was rolled back to a savepoint that is not in the log");
     return 0;
 }
 
@@ -265,7 +257,7 @@ static int take_query(tr_my_session *session, const tr_my_event *event, tr_error
     if (tr_mysql_take(&tokens, "SAVEPOINT"))
         set_savepoint(transaction, tokens.text);
     else if (!transaction->passed && !transaction->beginning.is_void)
-        TR_TRY(tr_my_take_statement(session, tr_my_string(statement.database, &arena), sql, statement.strict, error));
+        TR_TRY(tr_my_take_statement(session, &statement, tr_my_string(statement.database, &arena), sql, error));
     return transaction->beginning.is_transaction ? 0 : end(session, error);
 }
 
