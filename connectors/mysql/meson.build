@@ -19,6 +19,7 @@ if mariadb.found()
     'source/place.c',
     'source/round.c',
     'source/rows.c',
+    'source/scan.c',
     'source/session.c',
     'source/source.c',
     'source/statements.c',

@@ -62,6 +62,7 @@ def play(records):
 
 
 def copy_under_load(db, log, kind):
+    log.edit(source={"scan.snapshot.parallelism": 1 if kind in ("pair", "time") else 3})
     with Writers(db, create_large(db, kind)):
         crashed = log.run(exit=-signal.SIGKILL, env={"TAILRACE_FAILPOINT": "after-slice:1"})
         said = log.run().stderr
@@ -97,6 +98,24 @@ def test_a_table_is_copied_again_beside_its_changes_and_verified_under_them(db, 
     mirror.run()
     mirror.expect_equal("t")
     assert mirror.arrived("totals") == sorted(db.sql("select v, count(*) from t group by v"), key=repr)
+
+
+def test_ranges_and_small_tables_are_read_on_several_connections(db, mirror):
+    write = create_large(db, "text")
+    small = [f"s{number}" for number in range(6)]
+    for name in small:
+        key = "" if name == "s3" else "primary key"
+        db.sql(f"create table {name} (id int {key}, v int); insert into {name} select n, 0 from {db.numbers(50)}")
+    db.sql("set global log_output = 'TABLE', global general_log = on")
+    try:
+        with Writers(db, lambda dice: f"{write(dice)}; update s{dice.choice('01245')} set v = v + 1 where id = 7", pause=0.01):
+            mirror.edit(source={"scan.snapshot.parallelism": 3}).run()
+    finally:
+        db.sql("set global general_log = off")
+    readers = "select count(distinct thread_id) from mysql.general_log where argument like 'SELECT `%FROM `{}`.`{}`%'"
+    assert [db.value(readers.format(db.name, name)) >= 3 for name in ("t", "s_")] == [True, True]
+    mirror.run()
+    mirror.expect_equal("t", *small)
 
 
 def test_an_archive_gets_the_changes_of_a_table_that_is_copied_again(db, mirror):

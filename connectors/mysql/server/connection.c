@@ -181,10 +181,14 @@ int tr_my_value(tr_my *my, char **value, tr_error *error, const char *format, ..
     return status;
 }
 
-int tr_my_open_rows(tr_my *my, const tr_buffer *sql, MYSQL_RES **result, tr_error *error)
+int tr_my_send_query(tr_my *my, const tr_buffer *sql, tr_error *error)
 {
-    return mysql_real_query(use(my), sql->data, sql->length) || !(*result = mysql_use_result(my->raw)) ? fail(my, error)
-                                                                                                       : 0;
+    return mysql_send_query(use(my), sql->data, sql->length) ? fail(my, error) : 0;
+}
+
+int tr_my_open_rows(tr_my *my, MYSQL_RES **result, tr_error *error)
+{
+    return mysql_read_query_result(use(my)) || !(*result = mysql_use_result(my->raw)) ? fail(my, error) : 0;
 }
 
 int tr_my_next_row(tr_my *my, MYSQL_RES *result, MYSQL_ROW *row, tr_error *error)

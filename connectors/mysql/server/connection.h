@@ -61,8 +61,10 @@ static inline bool tr_my_is_client_code(unsigned code)
     return code / 1000 == 2 || code / 1000 == 5;
 }
 
-/* Starts a query whose rows are taken one by one. A result that is not read to its end goes to tr_my_abandon. */
-int tr_my_open_rows(tr_my *my, const tr_buffer *sql, MYSQL_RES **result, tr_error *error);
+/* Starts a query whose rows are taken one by one, and does not wait. */
+int tr_my_send_query(tr_my *my, const tr_buffer *sql, tr_error *error);
+/* Waits for its answer. A result that is not read to its end goes to tr_my_abandon. */
+int tr_my_open_rows(tr_my *my, MYSQL_RES **result, tr_error *error);
 /* Returns 1 and a row, or 0 at the end. */
 int tr_my_next_row(tr_my *my, MYSQL_RES *result, MYSQL_ROW *row, tr_error *error);
 /* Closes the connection, and frees the result. */

@@ -14,11 +14,13 @@ typedef enum {
     TR_MY_START_TIMESTAMP,
 } tr_my_startup;
 
+enum { TR_MY_MOST_READERS = 16 };
+
 /* As the option table fills it. */
 typedef struct {
     tr_my_config connection;
     const char *tables, *exclude, *server_id, *start_file, *start_gtids;
-    int64_t start_offset, start_ms, retries;
+    int64_t start_offset, start_ms, retries, parallelism;
     int startup, booleans, zero_dates, times, cascades;
     bool comments;
     tr_strings metadata;

@@ -20,7 +20,7 @@ struct tr_my_reading {
     tr_my_session *session;
     tr_my_table *table;
     tr_copy_chunk chunk;
-    MYSQL_RES *result; /* NULL once all of it is read */
+    tr_my_scan scan;
     bool is_last, ends_in_row;
 
     tr_arena arena, scratch;
@@ -31,8 +31,7 @@ struct tr_my_reading {
 
 static void free_reading(tr_my_reading *self)
 {
-    if (self->result)
-        tr_my_abandon(&self->session->reader, self->result);
+    tr_my_scan_clear(&self->scan);
     tr_arena_free(&self->arena);
     tr_arena_free(&self->scratch);
     tr_map_free(&self->late);
@@ -166,7 +165,7 @@ static int send_late_rows_so_far(tr_my_reading *self, tr_error *error)
     return take_late_rows(self, key, true, error);
 }
 
-static int read_cell(const tr_my_reader *reader, const char *text, size_t length, tr_my_slot slot)
+int tr_my_read_cell(const tr_my_reader *reader, const char *text, size_t length, tr_my_slot slot)
 {
     if (!text) {
         *slot.cell = (tr_value){.state = TR_NULL};
@@ -185,7 +184,7 @@ static int is_late(tr_my_reading *self, MYSQL_ROW row, const unsigned long *leng
     tr_arena_reset(&self->scratch);
     tr_value *cells = tr_arena_take(&self->scratch, table->column_count * sizeof *cells);
     for (const uint32_t *column = table->key.items; column < table->key.items + table->key.count; column++)
-        TR_TRY(read_cell(&self->table->readers[*column], row[*column], lengths[*column],
+        TR_TRY(tr_my_read_cell(&self->table->readers[*column], row[*column], lengths[*column],
                          (tr_my_slot){&cells[*column], &self->scratch, error}));
     spell_key(self, cells);
     return tr_map_find(&self->late, self->key.data, self->key.length) != NULL;
@@ -200,7 +199,7 @@ static int add_row(tr_my_reading *self, MYSQL_ROW row, const unsigned long *leng
     TR_TRY(tr_copy_chunk_add_row(&session->copier, &self->chunk, &change, error));
     tr_arena *arena = &session->feed->batch->arena;
     for (uint32_t i = 0; i < change->table->column_count; i++)
-        TR_TRY(read_cell(&self->table->readers[i], row[i], lengths[i], (tr_my_slot){&change->after[i], arena, error}));
+        TR_TRY(tr_my_read_cell(&self->table->readers[i], row[i], lengths[i], (tr_my_slot){&change->after[i], arena, error}));
     self->ends_in_row = true;
     if (TR_UNLIKELY(session->settings->with_metadata))
         add_position(self, change);
@@ -211,19 +210,16 @@ static int add_row(tr_my_reading *self, MYSQL_ROW row, const unsigned long *leng
 static int read_rows(tr_my_reading *self, tr_copy_chunk_end *end, tr_error *error)
 {
     *end = TR_CHUNK_LAST;
-    while (self->result) {
+    for (;;) {
         MYSQL_ROW row;
+        const unsigned long *lengths;
         if (self->table->copy.held && tr_copy_chunk_is_full(&self->chunk)) {
             *end = TR_CHUNK_FULL;
             return 0;
         }
-        int found = tr_my_next_row(&self->session->reader, self->result, &row, error);
-        TR_TRY(found);
-        if (!found) {
-            mysql_free_result(TR_TAKE(self->result));
-            return 0;
-        }
-        const unsigned long *lengths = mysql_fetch_lengths(self->result);
+        int found = tr_my_scan_next(&self->scan, &row, &lengths, error);
+        if (found <= 0)
+            return found;
         int late = TR_UNLIKELY(self->late.entries.count) ? is_late(self, row, lengths, error) : 0;
         TR_TRY(late);
         if (!late && tr_copy_chunk_is_full(&self->chunk))
@@ -231,29 +227,6 @@ static int read_rows(tr_my_reading *self, tr_copy_chunk_end *end, tr_error *erro
         else if (!late)
             TR_TRY(add_row(self, row, lengths, error));
     }
-    return 0;
-}
-
-static int start_query(tr_my_reading *self, tr_error *error)
-{
-    const tr_my_table *table = self->table;
-    const tr_my_definition *definition = table->definition;
-    const tr_copy_chunk *chunk = &self->chunk;
-    TR_AUTO(tr_buffer) sql = {0};
-    for (uint32_t i = 0; i < definition->column_count; i++) {
-        tr_buffer_add_string(&sql, i ? ", " : "SELECT ");
-        tr_my_add_selected(&sql, &definition->columns[i]);
-    }
-    tr_buffer_printf(&sql, " FROM %s%s", table->key, chunk->after_key ? " WHERE " : "");
-    if (chunk->after_key)
-        TR_TRY(tr_my_add_after(&sql, table, chunk->after_key, error));
-    for (uint32_t i = 0; (chunk->ordered || table->in_order) && i < definition->key.count; i++) {
-        tr_buffer_add_string(&sql, i ? ", " : " ORDER BY ");
-        tr_buffer_add_quoted(&sql, definition->columns[definition->key.items[i]].name, '`');
-    }
-    if (chunk->limit && !table->copy.held)
-        tr_buffer_printf(&sql, " LIMIT %" PRIu64, (uint64_t)chunk->limit + 1 + self->late.entries.count);
-    return tr_my_open_rows(&self->session->reader, &sql, &self->result, error);
 }
 
 static int read_turn(tr_my_reading *self, tr_error *error)
@@ -305,7 +278,9 @@ static int read_chunk(tr_my_reading *self, bool keeps_pace, tr_error *error)
         return 1;
     if (self->chunk.after_key || table->copy.held)
         TR_TRY(take_late_rows(self, self->chunk.after_key, table->copy.held, error));
-    TR_TRY(start_query(self, error));
+    int64_t rows = self->chunk.limit && !table->copy.held ? self->chunk.limit + 1 + (int64_t)self->late.entries.count
+                                                          : INT64_MAX;
+    TR_TRY(tr_my_scan_start(&self->scan, session, table, &self->chunk, rows, error));
     return read_turn(self, error) < 0 ? -1 : 1;
 }
 
@@ -336,7 +311,7 @@ int tr_my_continue_held(tr_my_session *session, tr_error *error)
     }
     if (!self->table->copy.held) {
         tr_my_free_held(session);
-        tr_my_close(&session->reader);
+        tr_my_close_lane(session->lanes);
     }
     return 0;
 }

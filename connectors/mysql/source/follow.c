@@ -27,7 +27,7 @@ static workload survey_work(tr_my_session *session)
     if (!work.to_copy)
         tr_copier_end_loading(&session->copier);
     if (!work.pending)
-        tr_my_close(&session->reader);
+        tr_my_close_lanes(session);
     return work;
 }
 

@@ -20,6 +20,8 @@ enum { GROUP_SIZE = 64, SMALL_BYTES = 1 << 20, MISSES_BEFORE_LOCK = 2, BUSY_MS =
 /* DDL that waits for the round holds up every writer behind it. */
 enum { CATCH_UP_MS = 5000 };
 
+#define BEGIN_READING "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"
+
 typedef enum { BUSY, MISSING, DENIED, OPEN } outcome;
 
 typedef struct {
@@ -34,6 +36,7 @@ typedef struct {
     member *members;
     size_t count;
     size_t waiting;  /* tables that need a copy and are left for later rounds */
+    size_t next_asked; /* the first member that no lane was offered yet */
     bool copies;     /* else it only reads definitions */
     bool keeps_pace; /* other tables are live */
     bool locked, sees_stream;
@@ -193,7 +196,7 @@ static int await_gtids(table_round *self, tr_error *error)
     TR_AUTO(tr_buffer) gtids = {0};
     TR_AUTO(char) *timed_out = NULL;
     tr_my_gtids_print(&gtids, session->place.gtids.items, session->place.gtids.count);
-    TR_TRY(tr_my_value(&session->reader, &timed_out, error, "SELECT WAIT_FOR_EXECUTED_GTID_SET('%s', 1)",
+    TR_TRY(tr_my_value(&session->lanes->connection, &timed_out, error, "SELECT WAIT_FOR_EXECUTED_GTID_SET('%s', 1)",
                        tr_buffer_string(&gtids)));
     self->sees_stream = tr_same(timed_out, "0");
     return 0;
@@ -203,7 +206,7 @@ static int compare_snapshot(table_round *self, tr_error *error)
 {
     TR_AUTO(MYSQL_RES) *result = NULL;
     tr_my_point seen = {0};
-    TR_TRY(tr_my_query(&self->session->reader, &result, error, "SHOW STATUS LIKE 'binlog\\_snapshot\\_%%'"));
+    TR_TRY(tr_my_query(&self->session->lanes->connection, &result, error, "SHOW STATUS LIKE 'binlog\\_snapshot\\_%%'"));
     for (MYSQL_ROW row; (row = mysql_fetch_row(result));) {
         if (strcasestr(row[0], "file"))
             seen.file = tr_my_file_number(row[1]);
@@ -216,7 +219,7 @@ static int compare_snapshot(table_round *self, tr_error *error)
 
 static int open_table(table_round *self, member *each, tr_error *error)
 {
-    tr_my *reader = &self->session->reader;
+    tr_my *reader = &self->session->lanes->connection;
     TR_AUTO(MYSQL_RES) *rows = NULL;
     bool asks_for_row = self->copies && self->count > 1 && each->table->copy.orders.every_change;
     int status = tr_my_query(reader, &rows, error, "SELECT * FROM %s LIMIT %d", each->table->key, asks_for_row);
@@ -241,21 +244,45 @@ static int open_table(table_round *self, member *each, tr_error *error)
     }
 }
 
+/* Their snapshots come after the first one, so they too have seen all that the stream has. A run with no stream has no
+ * windows to make up for the differences between them. */
+static int open_more_lanes(table_round *self, tr_error *error)
+{
+    tr_my_session *session = self->session;
+    const member *first = self->members;
+    bool alone = self->count == 1, worth_it = !alone || (first->outcome == OPEN && first->table->copy.bytes > SMALL_BYTES);
+    size_t wanted = self->copies && tr_my_streams(session) && worth_it ? (size_t)session->settings->given.parallelism : 1;
+    for (session->lane_count = 1; session->lane_count < wanted; session->lane_count++) {
+        tr_my_lane *lane = &session->lanes[session->lane_count];
+        TR_TRY(connect_to(session, &lane->connection, error));
+        TR_TRY(tr_my_query(&lane->connection, NULL, error, BEGIN_READING));
+        if (!alone || tr_my_query(&lane->connection, NULL, error, "SELECT * FROM %s LIMIT 0", first->table->key) == 0)
+            continue;
+        if (tr_my_code(&lane->connection) != ER_LOCK_WAIT_TIMEOUT)
+            return -1;
+        tr_my_close_lane(lane);
+        break;
+    }
+    session->lanes_share_table = alone && session->lane_count > 1;
+    return 0;
+}
+
 static int open_tables(table_round *self, tr_my_point *end, tr_error *error)
 {
     tr_my_session *session = self->session;
     bool needs_sight = self->copies && tr_my_streams(session);
-    TR_TRY(connect_to(session, &session->reader, error));
+    TR_TRY(connect_to(session, &session->lanes->connection, error));
     self->sees_stream = !needs_sight;
     if (needs_sight && can_tell_visibility(session) && !session->server.is_mariadb)
         TR_TRY(await_gtids(self, error));
     if (needs_sight)
         TR_TRY(lock_tables(self, error));
-    TR_TRY(tr_my_query(&session->reader, NULL, error, "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"));
+    TR_TRY(tr_my_query(&session->lanes->connection, NULL, error, BEGIN_READING));
     if (needs_sight && session->server.is_mariadb)
         TR_TRY(compare_snapshot(self, error));
     for (size_t i = 0; i < self->count; i++)
         TR_TRY(open_table(self, &self->members[i], error));
+    TR_TRY(open_more_lanes(self, error));
     if (tr_my_streams(session))
         TR_TRY(tr_my_log_end(&session->server, end, error));
     tr_my_close(&session->locker);
@@ -360,6 +387,34 @@ static int take_table(table_round *self, const member *each, tr_error *error)
     return taken;
 }
 
+/* Gives each idle lane one of the small tables that come after the member at `index`. */
+static int ask_ahead(table_round *self, size_t index, tr_error *error)
+{
+    for (self->next_asked = TR_MAX(self->next_asked, index + 1); self->next_asked < self->count; self->next_asked++) {
+        const member *each = &self->members[self->next_asked];
+        const tr_my_table *table = each->table;
+        const tr_my_entry *entry = entry_of(self, table);
+        if (each->outcome != OPEN || !entry || entry->obstacle || table->altered || table->copy.beside)
+            continue;
+        int asked = tr_my_ask_ahead(self->session, table, entry->definition, error);
+        if (asked <= 0)
+            return asked;
+    }
+    return 0;
+}
+
+/* The first lane stays in its transaction for a read that is held. */
+static int end_snapshots(tr_my_session *session, tr_error *error)
+{
+    for (tr_my_lane *lane = session->lanes + (session->held != NULL); lane < session->lanes + session->lane_count; lane++) {
+        if (lane->table)
+            tr_my_close_lane(lane);
+        else if (lane->connection.raw)
+            TR_TRY(tr_my_query(&lane->connection, NULL, error, "ROLLBACK"));
+    }
+    return 0;
+}
+
 int tr_my_run_round(tr_my_session *session, tr_error *error)
 {
     if (session->held)
@@ -378,9 +433,8 @@ int tr_my_run_round(tr_my_session *session, tr_error *error)
     for (size_t i = 0; arrived && i < self.count && !session->held; i++) {
         if (i && self.keeps_pace && tr_monotonic_ms() > end_ms)
             break;
+        TR_TRY(ask_ahead(&self, i, error));
         TR_TRY(take_table(&self, &self.members[i], error));
     }
-    if (!session->held)
-        TR_TRY(tr_my_query(&session->reader, NULL, error, "ROLLBACK"));
-    return 0;
+    return end_snapshots(session, error);
 }

@@ -80,7 +80,7 @@ void tr_my_session_close(tr_my_session *session)
 {
     tr_my_free_held(session);
     tr_my_close(&session->locker);
-    tr_my_close(&session->reader);
+    tr_my_close_lanes(session);
     tr_my_close(&session->stream);
     tr_my_server_close(&session->server);
     tr_my_free_bindings(session);

@@ -91,6 +91,14 @@ typedef struct {
     tr_my_binding *binding;
 } tr_my_mapped;
 
+/* A connection that reads rows for copies. */
+typedef struct {
+    tr_my connection;
+    const tr_my_table *table; /* whose rows it has asked for and not read to their end, or NULL */
+    char *sql;
+    MYSQL_RES *result;
+} tr_my_lane;
+
 /* What outlives a session. */
 typedef struct {
     char server[64];    /* the identity of the server that these are on */
@@ -109,7 +117,7 @@ typedef struct {
     bool shadows; /* it runs for `verify`, beside the daemon */
 
     tr_my_server server;
-    tr_my stream, reader, locker;
+    tr_my stream, locker;
     tr_my_catalog catalog;
     tr_map tables;       /* tr_my_table by key */
     uint64_t generation; /* grows when a name or a foreign key changes hands */
@@ -131,6 +139,9 @@ typedef struct {
     int64_t review_ms;
     tr_my_point turn; /* where the stream is to be before the next round; zeroed until that is asked */
     uint64_t rounds;
+    tr_my_lane lanes[TR_MY_MOST_READERS]; /* the first has the round's tables open */
+    size_t lane_count;                    /* that have a snapshot in this round */
+    bool lanes_share_table;               /* the round has one table, and each of them has it open */
     tr_my_reading *held; /* a read that stays open between rounds */
 } tr_my_session;
 
@@ -245,11 +256,38 @@ int tr_my_run_round(tr_my_session *session, tr_error *error);
 
 /* chunks.c */
 
-/* Reads the table's next chunk under the reader's snapshot. `is_last` says that no other table has rows to copy.
+/* Reads the table's next chunk under the round's snapshots. `is_last` says that no other table has rows to copy.
  * Returns 0 if the events in the table's window make that impossible. */
 int tr_my_read_chunk(tr_my_session *session, tr_my_table *table, bool keeps_pace, bool is_last, tr_error *error);
 int tr_my_continue_held(tr_my_session *session, tr_error *error);
 void tr_my_free_held(tr_my_session *session);
+/* From the text that a query gives, which may be NULL. */
+int tr_my_read_cell(const tr_my_reader *reader, const char *text, size_t length, tr_my_slot slot);
+
+/* scan.c */
+
+typedef struct {
+    tr_my_session *session;
+    const tr_my_table *table;
+    bool ordered;
+    char *after_key;   /* where the rows start that no lane has asked for yet */
+    int64_t rows_left; /* and how many of them to ask for */
+    int64_t piece_rows;
+    tr_my_lane *lanes;
+    size_t lane_count, turn;
+} tr_my_scan;
+
+/* Asks for so many of the chunk's rows, or with INT64_MAX for all. The caller clears the scan either way. */
+int tr_my_scan_start(tr_my_scan *scan, tr_my_session *session, const tr_my_table *table, const tr_copy_chunk *chunk,
+                     int64_t rows, tr_error *error);
+/* Returns 1 and a row, or 0 at the end. */
+int tr_my_scan_next(tr_my_scan *scan, MYSQL_ROW *row, const unsigned long **lengths, tr_error *error);
+void tr_my_scan_clear(tr_my_scan *scan);
+/* Has an idle lane start on all of a table, for a later scan to take over. Returns 0 if none is idle, and else 1. */
+int tr_my_ask_ahead(tr_my_session *session, const tr_my_table *table, const tr_my_definition *definition,
+                    tr_error *error);
+void tr_my_close_lane(tr_my_lane *lane);
+void tr_my_close_lanes(tr_my_session *session);
 
 /* keys.c */
 
