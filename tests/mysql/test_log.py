@@ -142,6 +142,63 @@ def test_statements_and_partial_rows_of_other_tables_do_no_harm(db, begun):
     assert begun.changes() == [("c", 1)]
 
 
+@pytest.fixture
+def side(db, mirror):
+    """Another database, of which the pipeline's user sees nothing. Its sessions log statements."""
+    side, user = db.server.database(), f"reader_{db.name}"
+    db.sql(
+        "create table t (id int primary key, v int); insert into t values (1, 0)",
+        f"create user {user}; grant replication slave, replication client on *.* to {user}; grant select on t to {user}",
+    )
+    side.sql(
+        f"create table log (n int); create table beat (n int); create view w as select * from {db.name}.t",
+        f"create trigger g after insert on log for each row update {db.name}.t set v = v + 1",
+        f"create function f() returns int deterministic begin update {db.name}.t set v = v + 1; return 1; end",
+        "create view calls as select f() n",
+    )
+    side.write = lambda script: side.sql("set binlog_format = statement", script)
+    side.grant = lambda what: side.sql(f"grant {what} on {side.name}.* to {user}")
+    mirror.edit(source={"username": user}).run()
+    yield side
+    side.sql(f"drop database {side.name}")
+
+
+@both_servers
+def test_a_statement_that_reaches_a_table_from_another_database_stops_the_run(db, mirror, side):
+    for script, said in [
+        ("insert into log values (1)", "grant TRIGGER"),
+        (None, None),
+        ("insert log values (1)", "has a trigger"),
+        ("update beat b, w set v = 7", "is a view"),
+        ("insert into beat values (abs(f()))", "stored function f"),
+        ("insert into beat select c.n from beat, (calls c) union select 1", "is a view"),
+        ("insert into beat values (1); do f()", "stored function"),
+    ]:
+        if not script:
+            side.grant("trigger")
+            continue
+        side.write(script)
+        assert said in mirror.run(exit=65).stderr, script
+        mirror.call("resnapshot", f"{db.name}.t")
+        mirror.run()
+        mirror.expect_equal("t")
+
+
+@both_servers
+def test_a_heartbeat_does_no_harm_and_a_trigger_that_is_gone_is_not_missed(db, mirror, side):
+    side.write("replace into beat (n) values (length(now())); delete from beat order by n limit 1")
+    if db.server.is_mariadb:
+        assert "grant TRIGGER" in mirror.run(exit=65).stderr
+    else:
+        mirror.run()
+    side.grant("trigger")
+    side.write(f"insert into beat select bit_xor(cast(trim(1 from v) as signed)) from {db.name}.t force index (primary)")
+    assert "copied" not in mirror.run().stderr
+    side.write("insert into log values (1); drop trigger g")
+    assert "copied" in mirror.run().stderr
+    mirror.expect_equal("t")
+
+
 FAMILY = """create table a (id int primary key, note int);
     create table b (id int primary key, a int, foreign key (a) references a (id) {0});
     create table c (id int primary key, a int, foreign key (a) references b (a) {0});
