@@ -18,6 +18,11 @@ mkdir -p "$(dirname "$prefix")"
 exec 9> "$prefix.lock"
 flock 9
 if [[ ! -d $prefix/empty ]]; then
+    if [[ ! -x $prefix/bin/mysqld ]] && ! command -v micromamba > /dev/null; then
+        echo "MySQL $1 is not in Debian, so the tests install it from conda-forge, with micromamba." >&2
+        echo "Put micromamba on PATH, or leave those tests out with: -k 'not mysql'" >&2
+        exit 69
+    fi
     [[ -x $prefix/bin/mysqld ]] || micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
         "mysql-server=$1" "mysql-client=$1" >&2
     # Making a data directory takes longer than most tests, so each server gets a copy of this one, and its own UUID.
