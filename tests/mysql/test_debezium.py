@@ -3,9 +3,10 @@
 import json
 import subprocess
 
+import pytest
 from bench.compare.measure import java
 from support.daemon import wait_for
-from support.mysql import DEBEZIUM, mysql_only
+from support.mysql import DEBEZIUM, Server
 
 COLUMNS = {
     "tinyint": "-128",
@@ -46,6 +47,8 @@ COLUMNS = {
 def comparable(line):
     """Leaves out the release's number, and the times at which the record was made."""
     record = json.loads(line)
+    if not record:
+        return None
     payload = record["payload"]
     del payload["source"]["version"]
     for holder in (payload, payload["source"]) if payload["op"] == "r" else (payload,):
@@ -54,34 +57,61 @@ def comparable(line):
     return json.loads(json.dumps(record).replace(".12Z", ".120Z"))
 
 
-@mysql_only
-def test_the_records_equal_debeziums(db, log, tmp_path):
+# Tables for their keys: one in another order than its columns, one that is only a unique index, and none.
+KEYED = {
+    "pair": "a varchar(5), b decimal(5, 2), c datetime(3), d binary(2), primary key (d, c, b, a)",
+    "uniq": "a varchar(5) not null, b decimal(5, 2), c datetime(3), d binary(2), unique (a)",
+    "loose": "a varchar(5), b decimal(5, 2), c datetime(3), d binary(2), unique (a)",
+    "bare": "a varchar(5), b decimal(5, 2), c datetime(3), d binary(2)",
+}
+
+
+@pytest.fixture
+def server():
+    """The test runs in turn with Kafka's, and not with those that share a MySQL."""
+    with Server("mysql") as running:
+        yield running
+
+
+@pytest.mark.heavy("kafka")
+def test_the_records_and_their_keys_equal_debeziums(db, broker, pipeline, tmp_path):
     values = ", ".join(COLUMNS.values())
     db.sql(
         f"create table t (id int primary key, {', '.join(f'c{n} {name}' for n, name in enumerate(COLUMNS))})",
         f"insert into t values (1, {values}); insert into t (id) values (2), (3)",
+        *(f"create table {name} ({columns})" for name, columns in KEYED.items()),
+        *(f"insert into {name} values ('é', 1.5, '2031-04-05', x'01')" for name in KEYED),
     )
-    log.edit(
-        sink={"debezium-json.include-schema.enabled": True}, pipeline={"name": "bench", "compatibility": "debezium"}
+    changes = [
+        f"insert into t values (4, {values}), (5, {values}); update t set c0 = 1 where id = 2; delete from t where id = 1",
+        *(f"update {name} set a = 'new'; delete from {name}" for name in KEYED),
+        "insert into bare (a) values ('last.')",
+    ]
+    topic = broker.topic()
+    sink = {"type": "kafka", "properties.bootstrap.servers": broker.address, "topic": topic}
+    ours = pipeline(
+        source=db.as_source(),
+        sink={**sink, "debezium-json.include-schema.enabled": True},
+        pipeline={"name": "bench", "compatibility": "debezium"},
     )
-    log.run()
-    settings = db.debezium_settings({"snapshot.mode": "initial", "converter.schemas.enable": "true"})
-    command = java("DebeziumToFile", DEBEZIUM, tmp_path, "-Xmx400m", "-XX:TieredStopAtLevel=1")
-    with subprocess.Popen([*command, "7", tmp_path / "theirs.jsonl", *settings], stdout=subprocess.DEVNULL) as debezium:
+    ours.run()
+    settings = {"snapshot.mode": "initial", "converter.schemas.enable": "true", "tombstones.on.delete": "true"}
+    command = java("DebeziumToFile", DEBEZIUM, tmp_path, "-Xmx400m", "-XX:TieredStopAtLevel=1", "-Dkeys=true")
+    output = tmp_path / "theirs.tsv"
+    with subprocess.Popen([*command, "999", output, *db.debezium_settings(settings)], stdout=subprocess.DEVNULL) as debezium:
         try:
             streaming = "select 1 from information_schema.processlist where command like 'Binlog Dump%' and time < 2"
             wait_for(lambda: not db.sql(streaming), "the daemon's stream to end")
             wait_for(lambda: debezium.poll() is not None or db.sql(streaming), "Debezium to stream", timeout=200)
-            db.sql(
-                f"insert into t values (4, {values}), (5, {values}); update t set c0 = 1 where id = 2; delete from t where id = 1"
-            )
-            assert debezium.wait(120) == 0
+            db.sql(*changes)
+            wait_for(lambda: b"last." in output.read_bytes() and output.read_bytes().endswith(b"\n"), "the last record")
         finally:
             debezium.kill()
-    log.run()
-    paths = (log.pipeline.folder / "out.jsonl", tmp_path / "theirs.jsonl")
-    ours, theirs = ([comparable(line) for line in path.read_bytes().splitlines()] for path in paths)
-    assert list(differences(ours, theirs)) == []
+    ours.run()
+    sent = [(record.key or b"null", record.value or b"null") for record in broker.settled(topic)]
+    theirs = [line.split(b"\t") for line in output.read_bytes().splitlines()]
+    assert [key for key, _ in sent] == [key for key, _ in theirs]
+    assert list(differences(*([comparable(value) for _, value in side] for side in (sent, theirs)))) == []
 
 
 def differences(ours, theirs, path=()):

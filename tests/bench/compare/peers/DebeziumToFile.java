@@ -14,8 +14,12 @@ import java.util.Properties;
 /**
  * Writes a database's changes to a file with Debezium's embedded engine, and ends at the last one. At the first, it
  * prints what starting cost. Arguments: the number of changes, the file, and the connector's KEY=VALUE settings.
+ * With -Dkeys=true, each line starts with the record's key and a tab, and is written at once.
  */
 public final class DebeziumToFile implements DebeziumEngine.ChangeConsumer<ChangeEvent<byte[], byte[]>> {
+    private static final boolean WITH_KEYS = Boolean.getBoolean("keys");
+    private static final byte[] NULL = {'n', 'u', 'l', 'l'};
+
     private final FileOutputStream file;
     private final OutputStream lines;
     private final long wanted;
@@ -37,10 +41,17 @@ public final class DebeziumToFile implements DebeziumEngine.ChangeConsumer<Chang
         }
         try {
             for (ChangeEvent<byte[], byte[]> event : events) {
-                lines.write(event.value());
+                if (WITH_KEYS) {
+                    lines.write(event.key() == null ? NULL : event.key());
+                    lines.write('\t');
+                }
+                lines.write(event.value() == null ? NULL : event.value());
                 lines.write('\n');
             }
             written += events.size();
+            if (WITH_KEYS) {
+                lines.flush();
+            }
             if (written == wanted) {
                 lines.flush();
                 file.getFD().sync();
