@@ -216,6 +216,9 @@ void tr_copy_chunk_mark_last_row(tr_copier *copier, tr_copy_chunk *chunk, bool o
 {
     tr_batch *batch = copier->feed->batch;
     tr_change *row = &batch->changes.items[batch->changes.count - 1];
+    /* As in Debezium, the very first row stays "first" though it ends its table. */
+    if (!of_all && tr_same(row->provenance->snapshot, "first"))
+        return;
     tr_provenance *marked = new_provenance(copier, chunk, of_all ? "last" : "last_in_data_collection");
     marked->metadata = row->provenance->metadata;
     row->provenance = marked;
