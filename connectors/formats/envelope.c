@@ -320,6 +320,27 @@ static void finish_debezium(tr_envelope *envelope, const tr_table_plan *plan, co
     add_fine_times(out, now);
 }
 
+static void finish_later_row(tr_envelope *envelope, const tr_table_plan *plan, const tr_change *record,
+                             const tr_provenance *origin, tr_buffer *out)
+{
+    static const char label[] = ",\"row\":";
+    tr_event_ending *ending = &envelope->ending;
+    if (ending->plan == plan && ending->transaction == origin->commit_lsn && ending->offset == record->offset &&
+        ending->now_us == envelope->now_us && ending->op == record->op) {
+        tr_buffer_add(out, ending->text, ending->number_at);
+        tr_buffer_add_int(out, origin->row);
+        tr_buffer_add(out, ending->text + ending->number_at, ending->length - ending->number_at);
+        return;
+    }
+    size_t start = out->length;
+    finish_debezium(envelope, plan, record, origin, out);
+    if (out->length - start >= sizeof ending->text)
+        return;
+    const char *text = tr_buffer_string(out) + start, *number = strstr(text, label) + strlen(label);
+    *ending = (tr_event_ending){plan, origin->commit_lsn, record->offset, envelope->now_us, record->op, (size_t)(number - text)};
+    ending->length = (size_t)(stpcpy(mempcpy(ending->text, text, ending->number_at), strchr(number, ',')) - ending->text);
+}
+
 static void finish_canal(tr_envelope *envelope, const tr_table_plan *plan, const tr_change *record,
                          const tr_provenance *origin, tr_buffer *out)
 {
@@ -346,7 +367,7 @@ void tr_envelope_finish(tr_envelope *envelope, const tr_table_plan *plan, const 
     } else if (envelope->style.compatibility == TR_NATIVE) {
         finish_native(envelope, plan, record, origin, out);
     } else if (envelope->style.compatibility == TR_DEBEZIUM) {
-        finish_debezium(envelope, plan, record, origin, out);
+        (envelope->of_mysql && origin->row ? finish_later_row : finish_debezium)(envelope, plan, record, origin, out);
     } else {
         add_op(out, record, true);
         tr_add_planned(out, plan->naming);

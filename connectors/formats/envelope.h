@@ -30,6 +30,16 @@ typedef struct {
     char digits[TR_NUMBER_SIZE];
 } tr_printed;
 
+/* What follows the rows of one event of MySQL's log. Its records differ there only in the number of the row. */
+typedef struct {
+    const tr_table_plan *plan;
+    uint64_t transaction, offset;
+    int64_t now_us;
+    uint8_t op;
+    size_t number_at, length;
+    char text[768]; /* without that number */
+} tr_event_ending;
+
 typedef struct {
     tr_encoding encoding;
     tr_envelope_kind kind;
@@ -38,6 +48,7 @@ typedef struct {
     tr_style style;
     int64_t now_us;
     tr_printed now, time, transaction;
+    tr_event_ending ending;
 } tr_envelope;
 
 /* Fills in the plan's text from its table and columns. */
