@@ -1,6 +1,8 @@
 /* Reads the fields of an event in turn. A read past the end gives zeros and sets `overrun`, so one test covers many. */
 #pragma once
 
+#include <endian.h>
+
 #include "core/storage/store.h"
 
 typedef struct {
@@ -34,6 +36,14 @@ static inline uint64_t tr_my_little(tr_my_bytes *bytes, size_t size)
 {
     tr_my_bytes taken = tr_my_take(bytes, size);
     uint64_t number = 0;
+    if (TR_UNLIKELY(taken.overrun))
+        return 0;
+    if (size == 1 || size == 2)
+        return taken.at[0] | (size == 2 ? (uint64_t)taken.at[1] << 8 : 0);
+    if (size == 4 || size == 8) {
+        memcpy(&number, taken.at, size == 4 ? 4 : 8);
+        return le64toh(number);
+    }
     while (taken.end > taken.at)
         number = number << 8 | *--taken.end;
     return number;

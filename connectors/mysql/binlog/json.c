@@ -14,12 +14,12 @@ enum { DEPTH_LIMIT = 150 };
 
 typedef struct {
     tr_buffer *out;
-    const char *space;
+    size_t spaces; /* after a comma or a colon */
     /* Offsets could make many values share their bytes, and a small document print as a huge one. */
     size_t limit;
 } printer;
 
-static void print_string(tr_buffer *out, tr_my_bytes text)
+static void print_escaped(tr_buffer *out, tr_my_bytes text)
 {
     static const char letters[] = {
         ['\b'] = 'b', ['\t'] = 't', ['\n'] = 'n', ['\f'] = 'f', ['\r'] = 'r', ['"'] = '"', ['\\'] = '\\'};
@@ -36,6 +36,27 @@ static void print_string(tr_buffer *out, tr_my_bytes text)
             tr_buffer_printf(out, "\\u%04x", *text.at);
     }
     tr_buffer_add_char(out, '"');
+}
+
+/* Most keys and strings are short, and need no escape. */
+static inline void print_string(tr_buffer *out, tr_my_bytes text)
+{
+    char *to = tr_buffer_reserve(out, tr_my_left(&text) + 2);
+    *to++ = '"';
+    for (const uint8_t *at = text.at; at < text.end; *to++ = (char)*at++) {
+        if (TR_UNLIKELY(*at < ' ' || *at == '"' || *at == '\\')) {
+            print_escaped(out, text);
+            return;
+        }
+    }
+    *to++ = '"';
+    out->length = (size_t)(to - out->data);
+}
+
+static inline void print_sign(const printer *self, char sign)
+{
+    memcpy(tr_buffer_reserve(self->out, 2), (char[]){sign, ' '}, 2);
+    self->out->length += 1 + self->spaces;
 }
 
 static void add_zeros(tr_buffer *out, int count)
@@ -76,7 +97,7 @@ static void print_double(tr_buffer *out, double number)
     }
 }
 
-static tr_my_bytes take_counted(tr_my_bytes *bytes)
+static inline tr_my_bytes take_counted(tr_my_bytes *bytes)
 {
     uint64_t length = 0, byte = 0x80;
     for (int shift = 0; (byte & 0x80) && shift < 35; shift += 7)
@@ -113,7 +134,8 @@ static bool print_opaque(tr_buffer *out, uint64_t type, tr_my_bytes value)
     return !value.overrun;
 }
 
-static bool print_value(const printer *self, uint64_t type, tr_my_bytes bytes, int depth);
+/* These two take the ends of the bytes, which unlike a tr_my_bytes travel in registers. */
+static bool print_value(const printer *self, uint64_t type, const uint8_t *at, const uint8_t *end, int depth);
 
 static tr_my_bytes from_offset(tr_my_bytes whole, uint64_t offset)
 {
@@ -122,8 +144,9 @@ static tr_my_bytes from_offset(tr_my_bytes whole, uint64_t offset)
 }
 
 /* The count and the size, an entry for each key, an entry for each value, and then what the entries point at. */
-static bool print_container(const printer *self, uint64_t type, tr_my_bytes whole, int depth)
+static bool print_container(const printer *self, uint64_t type, const uint8_t *at, const uint8_t *end, int depth)
 {
+    const tr_my_bytes whole = {at, end};
     bool is_object = type <= LARGE_OBJECT, large = type == LARGE_OBJECT || type == LARGE_ARRAY;
     size_t width = large ? 4 : 2;
     tr_my_bytes entries = whole;
@@ -132,36 +155,34 @@ static bool print_container(const printer *self, uint64_t type, tr_my_bytes whol
     tr_my_bytes keys = tr_my_take(&entries, is_object ? count * (width + 2) : 0);
     tr_buffer_add_char(self->out, is_object ? '{' : '[');
     for (uint64_t i = 0; i < count; i++) {
-        if (i) {
-            tr_buffer_add_char(self->out, ',');
-            tr_buffer_add_string(self->out, self->space);
-        }
+        if (i)
+            print_sign(self, ',');
         if (is_object) {
             tr_my_bytes rest = from_offset(whole, tr_my_little(&keys, width));
             print_string(self->out, tr_my_take(&rest, tr_my_little(&keys, 2)));
-            tr_buffer_add_char(self->out, ':');
-            tr_buffer_add_string(self->out, self->space);
+            print_sign(self, ':');
             entries.overrun |= rest.overrun;
         }
         uint64_t member = tr_my_little(&entries, 1);
         tr_my_bytes value = tr_my_take(&entries, width);
         if (member < LITERAL || member > (large ? UINT32 : UINT16))
             value = from_offset(whole, tr_my_little(&value, width));
-        if (entries.overrun || !print_value(self, member, value, depth + 1))
+        if (entries.overrun || !print_value(self, member, value.at, value.end, depth + 1))
             return false;
     }
     tr_buffer_add_char(self->out, is_object ? '}' : ']');
     return !entries.overrun;
 }
 
-static bool print_value(const printer *self, uint64_t type, tr_my_bytes bytes, int depth)
+static bool print_value(const printer *self, uint64_t type, const uint8_t *at, const uint8_t *end, int depth)
 {
     static const char *const literals[] = {"null", "true", "false"};
     tr_buffer *out = self->out;
+    tr_my_bytes bytes = {at, end};
     if (depth > DEPTH_LIMIT || out->length > self->limit)
         return false;
     if (type <= LARGE_ARRAY)
-        return print_container(self, type, bytes, depth);
+        return print_container(self, type, at, end, depth);
     if (type == LITERAL) {
         uint64_t which = tr_my_little(&bytes, 1);
         if (which >= TR_COUNT(literals))
@@ -198,7 +219,7 @@ int tr_my_json_print(tr_buffer *out, tr_my_bytes document, bool compact, tr_erro
         tr_buffer_add_string(out, "null");
         return 0;
     }
-    printer self = {out, compact ? "" : " ", out->length + GROWTH_LIMIT * tr_my_left(&document)};
+    printer self = {out, !compact, out->length + GROWTH_LIMIT * tr_my_left(&document)};
     uint64_t type = tr_my_little(&document, 1);
-    return print_value(&self, type, document, 0) ? 0 : tr_my_malformed("JSON value", error);
+    return print_value(&self, type, document.at, document.end, 0) ? 0 : tr_my_malformed("JSON value", error);
 }

@@ -165,17 +165,17 @@ static int send_late_rows_so_far(tr_my_reading *self, tr_error *error)
     return take_late_rows(self, key, true, error);
 }
 
-int tr_my_read_cell(const tr_my_reader *reader, const char *text, size_t length, tr_my_slot slot)
+int tr_my_read_cell(const tr_my_reader *reader, const char *text, size_t length, const tr_my_slot *slot)
 {
     if (!text) {
-        *slot.cell = (tr_value){.state = TR_NULL};
+        *slot->cell = (tr_value){.state = TR_NULL};
         return 0;
     }
     if (reader->column->family >= TR_MY_CHAR || reader->column->family == TR_MY_DECIMAL)
-        text = tr_arena_copy(slot.arena, text, length);
+        text = tr_arena_copy(slot->arena, text, length);
     if (tr_my_put_text(reader, text, length, slot) == 0)
         return 0;
-    return slot.error->kind == TR_DATA ? tr_wrap(slot.error, "column %s", reader->column->name) : -1;
+    return slot->error->kind == TR_DATA ? tr_wrap(slot->error, "column %s", reader->column->name) : -1;
 }
 
 static int is_late(tr_my_reading *self, MYSQL_ROW row, const unsigned long *lengths, tr_error *error)
@@ -185,7 +185,7 @@ static int is_late(tr_my_reading *self, MYSQL_ROW row, const unsigned long *leng
     tr_value *cells = tr_arena_take(&self->scratch, table->column_count * sizeof *cells);
     for (const uint32_t *column = table->key.items; column < table->key.items + table->key.count; column++)
         TR_TRY(tr_my_read_cell(&self->table->readers[*column], row[*column], lengths[*column],
-                         (tr_my_slot){&cells[*column], &self->scratch, error}));
+                         &(tr_my_slot){&cells[*column], &self->scratch, error}));
     spell_key(self, cells);
     return tr_map_find(&self->late, self->key.data, self->key.length) != NULL;
 }
@@ -199,7 +199,7 @@ static int add_row(tr_my_reading *self, MYSQL_ROW row, const unsigned long *leng
     TR_TRY(tr_copy_chunk_add_row(&session->copier, &self->chunk, &change, error));
     tr_arena *arena = &session->feed->batch->arena;
     for (uint32_t i = 0; i < change->table->column_count; i++)
-        TR_TRY(tr_my_read_cell(&self->table->readers[i], row[i], lengths[i], (tr_my_slot){&change->after[i], arena, error}));
+        TR_TRY(tr_my_read_cell(&self->table->readers[i], row[i], lengths[i], &(tr_my_slot){&change->after[i], arena, error}));
     self->ends_in_row = true;
     if (TR_UNLIKELY(session->settings->with_metadata))
         add_position(self, change);

@@ -83,7 +83,7 @@ static int find_cut(const tr_my_scan *self, tr_my_lane *lane, int64_t rows, char
     for (uint32_t i = 0; row && i < table->key.count; i++) {
         uint32_t column = table->key.items[i];
         TR_TRY(tr_my_read_cell(&self->table->readers[column], row[i], mysql_fetch_lengths(result)[i],
-                               (tr_my_slot){&cells[column], &arena, error}));
+                               &(tr_my_slot){&cells[column], &arena, error}));
     }
     *cut = row ? tr_range_key_of(table, cells) : NULL;
     return 0;

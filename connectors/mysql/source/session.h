@@ -262,7 +262,7 @@ int tr_my_read_chunk(tr_my_session *session, tr_my_table *table, bool keeps_pace
 int tr_my_continue_held(tr_my_session *session, tr_error *error);
 void tr_my_free_held(tr_my_session *session);
 /* From the text that a query gives, which may be NULL. */
-int tr_my_read_cell(const tr_my_reader *reader, const char *text, size_t length, tr_my_slot slot);
+int tr_my_read_cell(const tr_my_reader *reader, const char *text, size_t length, const tr_my_slot *slot);
 
 /* scan.c */
 

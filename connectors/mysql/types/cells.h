@@ -27,12 +27,12 @@ typedef struct {
 } tr_my_slot;
 
 /* For an integer, a YEAR or a BIT. A signed one has its sign extended. */
-int tr_my_put_integer(const tr_my_reader *reader, uint64_t bits, tr_my_slot slot);
-int tr_my_put_clock(const tr_my_reader *reader, const tr_my_clock *clock, tr_my_slot slot);
+int tr_my_put_integer(const tr_my_reader *reader, uint64_t bits, const tr_my_slot *slot);
+int tr_my_put_clock(const tr_my_reader *reader, const tr_my_clock *clock, const tr_my_slot *slot);
 /* For strings, bytes and geometries. The cell may point at them. */
-int tr_my_put_bytes(const tr_my_reader *reader, tr_my_bytes bytes, tr_my_slot slot);
+int tr_my_put_bytes(const tr_my_reader *reader, const void *bytes, size_t length, const tr_my_slot *slot);
 
 /* Appends what a copy selects for the column. */
 void tr_my_add_selected(tr_buffer *sql, const tr_my_column *column);
 /* Takes what the server sent for that, with no conversion of its character set. The cell may point at it. */
-int tr_my_put_text(const tr_my_reader *reader, const char *text, size_t length, tr_my_slot slot);
+int tr_my_put_text(const tr_my_reader *reader, const char *text, size_t length, const tr_my_slot *slot);

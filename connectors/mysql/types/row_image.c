@@ -30,32 +30,32 @@ int tr_my_row_split(tr_my_rows *rows, bool is_new, const tr_my_table_map *map, t
     uint32_t count = map->field_count;
     for (uint32_t i = 0; TR_UNLIKELY(map->field_count > map->definition.column_count) && i < map->field_count; i++)
         count -= !has_bit(present, i);
-    tr_my_bytes data = rows->data;
+    tr_my_bytes data = rows->data, hidden;
     const uint8_t *nulls = tr_my_take(&data, (count + 7) / 8).at;
     for (uint32_t i = 0, taken = 0; i < map->field_count && !data.overrun; i++) {
         const tr_my_field *field = &map->fields[i];
-        tr_my_bytes value = {0};
         if (field->column < 0 && !has_bit(present, i))
             continue;
-        if (!has_bit(nulls, taken++))
-            value = tr_my_take(&data, field->length_size ? tr_my_little(&data, field->length_size) : field->size);
-        if (TR_UNLIKELY(field->compressed) && value.at != value.end)
-            TR_TRY(tr_my_inflate(&value, true, arena, error));
-        if (field->column >= 0)
-            values[field->column] = value;
+        tr_my_bytes *value = field->column < 0 ? &hidden : &values[field->column];
+        if (has_bit(nulls, taken++))
+            *value = (tr_my_bytes){0};
+        else
+            *value = tr_my_take(&data, field->length_size ? tr_my_little(&data, field->length_size) : field->size);
+        if (TR_UNLIKELY(field->compressed) && value->at != value->end)
+            TR_TRY(tr_my_inflate(value, true, arena, error));
     }
     rows->data = data;
     return data.overrun ? tr_my_malformed("row", error) : 0;
 }
 
-static int decode_decimal(const tr_my_reader *reader, tr_my_bytes value, tr_my_slot slot)
+static int decode_decimal(const tr_my_reader *reader, tr_my_bytes value, const tr_my_slot *slot)
 {
     const tr_my_column *column = reader->column;
-    char *text = tr_arena_take(slot.arena, column->size + 3);
+    char *text = tr_arena_take(slot->arena, column->size + 3);
     char *end = tr_my_decimal_print(text, value, column->size, column->scale);
     if (!end)
-        return tr_my_malformed("decimal", slot.error);
-    *slot.cell = (tr_value){
+        return tr_my_malformed("decimal", slot->error);
+    *slot->cell = (tr_value){
         .bytes = text, .length = (uint32_t)(end - text), .state = reader->kind == TR_DECIMAL ? TR_TEXT : TR_SET};
     return 0;
 }
@@ -75,13 +75,13 @@ static tr_my_clock unpack_clock(tr_my_bytes value, uint32_t scale, bool has_date
     return clock;
 }
 
-static int decode_timestamp(const tr_my_reader *reader, tr_my_bytes value, tr_my_slot slot)
+static int decode_timestamp(const tr_my_reader *reader, tr_my_bytes value, const tr_my_slot *slot)
 {
     uint32_t seconds = (uint32_t)tr_my_big(&value, 4), of_day = seconds % TR_SECONDS_PER_DAY;
     size_t size = tr_my_left(&value);
     uint32_t micros = (uint32_t)(tr_my_big(&value, size) * (uint64_t)micros_in_unit[size] % 1000000);
     if ((seconds || micros) && reader->kind != TR_STRING) {
-        *slot.cell = (tr_value){.i64 = seconds, .nanos = micros * 1000};
+        *slot->cell = (tr_value){.i64 = seconds, .nanos = micros * 1000};
         return 0;
     }
     tr_date date = seconds || micros ? tr_date_of(seconds / TR_SECONDS_PER_DAY) : (tr_date){0};
@@ -90,11 +90,11 @@ static int decode_timestamp(const tr_my_reader *reader, tr_my_bytes value, tr_my
 }
 
 /* An ENUM's 0 is the empty string that a lenient server stores for a value that is no label. */
-static int decode_labels(const tr_my_column *column, uint64_t number, tr_my_slot slot)
+static int decode_labels(const tr_my_column *column, uint64_t number, const tr_my_slot *slot)
 {
     tr_strings labels = column->labels;
     if (column->family == TR_MY_ENUM ? number > labels.count : labels.count < 64 && number >> labels.count)
-        return tr_my_malformed("ENUM or SET", slot.error);
+        return tr_my_malformed("ENUM or SET", slot->error);
     TR_AUTO(tr_buffer) joined = {0};
     for (uint64_t rest = column->family == TR_MY_SET ? number : 0; rest; rest &= rest - 1) {
         tr_buffer_add(&joined, ",", joined.length > 0);
@@ -103,20 +103,21 @@ static int decode_labels(const tr_my_column *column, uint64_t number, tr_my_slot
     const char *text = joined.length                            ? tr_buffer_string(&joined)
                        : number && column->family == TR_MY_ENUM ? labels.items[number - 1]
                                                                 : "";
-    *slot.cell = (tr_value){.bytes = tr_arena_string(slot.arena, text), .length = (uint32_t)strlen(text)};
+    *slot->cell = (tr_value){.bytes = tr_arena_string(slot->arena, text), .length = (uint32_t)strlen(text)};
     return 0;
 }
 
 /* Debezium writes JSON from the log with no spaces, and JSON from a copy as the server does. */
-static int decode_json(const tr_my_reader *reader, tr_my_bytes value, tr_my_slot slot)
+static int decode_json(const tr_my_reader *reader, tr_my_bytes value, const tr_my_slot *slot)
 {
     TR_AUTO(tr_buffer) text = {0};
-    TR_TRY(tr_my_json_print(&text, value, reader->mapping->compatibility == TR_DEBEZIUM, slot.error));
-    return tr_my_put_bytes(reader, tr_my_bytes_of(tr_arena_copy(slot.arena, text.data, text.length), text.length),
+    tr_buffer_reserve(&text, 2 * tr_my_left(&value));
+    TR_TRY(tr_my_json_print(&text, value, reader->mapping->compatibility == TR_DEBEZIUM, slot->error));
+    return tr_my_put_bytes(reader, tr_arena_copy(slot->arena, text.data, text.length), text.length,
                            slot);
 }
 
-static int decode(const tr_my_reader *reader, const tr_my_column *logged, tr_my_bytes value, tr_my_slot slot)
+static int decode(const tr_my_reader *reader, const tr_my_column *logged, tr_my_bytes value, const tr_my_slot *slot)
 {
     size_t size = tr_my_left(&value);
     tr_my_clock clock;
@@ -135,7 +136,7 @@ static int decode(const tr_my_reader *reader, const tr_my_column *logged, tr_my_
         return decode_decimal(reader, value, slot);
     case TR_MY_FLOAT:
         memcpy(&raw, value.at, size);
-        *slot.cell = (tr_value){.f64 = size == 4 ? raw.single : raw.number};
+        *slot->cell = (tr_value){.f64 = size == 4 ? raw.single : raw.number};
         return 0;
     case TR_MY_BIT:
         return tr_my_put_integer(reader, tr_my_big(&value, size), slot);
@@ -156,7 +157,7 @@ static int decode(const tr_my_reader *reader, const tr_my_column *logged, tr_my_
     case TR_MY_JSON:
         return decode_json(reader, value, slot);
     default:
-        return tr_my_put_bytes(reader, value, slot);
+        return tr_my_put_bytes(reader, value.at, size, slot);
     }
 }
 
@@ -167,7 +168,7 @@ int tr_my_row_decode(const tr_my_table_map *map, const tr_my_reader *readers, co
     for (uint32_t i = 0; i < map->definition.column_count; i++) {
         if (!values[i].at)
             cells[i] = (tr_value){.state = TR_NULL};
-        else if (decode(&readers[i], &columns[i], values[i], (tr_my_slot){&cells[i], arena, error}) < 0)
+        else if (decode(&readers[i], &columns[i], values[i], &(tr_my_slot){&cells[i], arena, error}) < 0)
             return error->kind == TR_DATA ? tr_wrap(error, "column %s", columns[i].name) : -1;
     }
     return 0;
