@@ -20,7 +20,7 @@ flock 9
 if [[ ! -d $prefix/empty ]]; then
     if [[ ! -x $prefix/bin/mysqld ]] && ! command -v micromamba > /dev/null; then
         echo "MySQL $1 is not in Debian, so the tests install it from conda-forge, with micromamba." >&2
-        echo "Put micromamba on PATH, or leave those tests out with: -k 'not mysql'" >&2
+        echo "Install micromamba, and put it on PATH." >&2
         exit 69
     fi
     [[ -x $prefix/bin/mysqld ]] || micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \

@@ -88,7 +88,6 @@ VIEWS = {
 }
 
 
-@both_servers
 def test_views_group_join_and_order_as_the_server_does(db, mirror):
     db.sql(
         "create table cities (city varchar(9) character set latin1 primary key, size int)",

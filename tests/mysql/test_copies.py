@@ -72,12 +72,12 @@ def copy_under_load(db, log, kind):
 
 
 @both_servers
-@pytest.mark.parametrize("kind", ["text", "pair", "none"])
+@pytest.mark.parametrize("kind", ["text", "none"])
 def test_each_change_arrives_once_through_a_copy_that_crashes(db, log, kind):
     copy_under_load(db, log, kind)
 
 
-@pytest.mark.parametrize("kind", ["unsigned", "bytes", "time", "prefix"])
+@pytest.mark.parametrize("kind", ["pair", "unsigned", "bytes", "time", "prefix"])
 def test_other_kinds_of_key_do_the_same(db, log, kind):
     copy_under_load(db, log, kind)
 

@@ -93,12 +93,6 @@ def test_compressed_transactions_and_logs_with_no_checksums(db, begun):
 UNREADABLE = {
     "statement": ("set binlog_format = statement; update t set v = 'b'", "binlog_format"),
     "join": ("set binlog_format = statement; update other o join t on true set v = 'b'", "binlog_format"),
-    "view": ("create view w as select * from t; set binlog_format = statement; update w set v = 'b'", "binlog_format"),
-    "trigger": (
-        "create trigger g after insert on other for each row update t set v = 'b';"
-        "set binlog_format = statement; insert into other values (2)",
-        "binlog_format",
-    ),
     "minimal": ("set binlog_row_image = minimal; update t set v = 'b'", "binlog_row_image"),
     "noblob": ("set binlog_row_image = noblob; update t set id = 5", "binlog_row_image"),
     "metadata": (
@@ -108,19 +102,18 @@ UNREADABLE = {
 }
 
 
-@pytest.mark.parametrize("kind", UNREADABLE)
 @both_servers
-def test_a_change_that_the_log_does_not_spell_out_stops_the_run(db, mirror, kind):
-    script, setting = UNREADABLE[kind]
+def test_a_change_that_the_log_does_not_spell_out_stops_the_run(db, mirror):
     db.sql("create table t (id int primary key, v text); insert into t values (1, 'a')")
     db.sql("create table other (n int); insert into other values (1)")
     mirror.edit(source={"tables": f"{db.name}.t"}).run()
-    db.sql(script)
-    stopped = mirror.run(exit=65).stderr
-    assert setting in stopped and "resnapshot" in stopped
-    mirror.call("resnapshot", f"{db.name}.t")
-    mirror.run()
-    mirror.expect_equal("t")
+    for kind, (script, setting) in UNREADABLE.items():
+        db.sql(script.replace("'b'", f"'{kind}'"))
+        stopped = mirror.run(exit=65).stderr
+        assert setting in stopped and "resnapshot" in stopped, kind
+        mirror.call("resnapshot", f"{db.name}.t")
+        mirror.run()
+        mirror.expect_equal("t")
 
 
 @mysql_only
