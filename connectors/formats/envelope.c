@@ -337,8 +337,10 @@ static void finish_later_row(tr_envelope *envelope, const tr_table_plan *plan, c
     if (out->length - start >= sizeof ending->text)
         return;
     const char *text = tr_buffer_string(out) + start, *number = strstr(text, label) + strlen(label);
-    *ending = (tr_event_ending){plan, origin->commit_lsn, record->offset, envelope->now_us, record->op, (size_t)(number - text)};
-    ending->length = (size_t)(stpcpy(mempcpy(ending->text, text, ending->number_at), strchr(number, ',')) - ending->text);
+    *ending = (tr_event_ending){plan,       origin->commit_lsn,     record->offset, envelope->now_us,
+                                record->op, (size_t)(number - text)};
+    ending->length =
+        (size_t)(stpcpy(mempcpy(ending->text, text, ending->number_at), strchr(number, ',')) - ending->text);
 }
 
 static void finish_canal(tr_envelope *envelope, const tr_table_plan *plan, const tr_change *record,

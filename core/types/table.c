@@ -21,7 +21,8 @@ tr_text_likeness tr_column_likeness(const tr_column *column)
     if (is_listed(" bit char macaddr macaddr8 name text varbit varchar ENUM SET ", base))
         return TR_TEXT_ALIKE;
     bool one_spelling = is_listed(" cidr daterange inet int4range int8range money oid pg_lsn tsrange tstzrange"
- " INET4 INET6 TIME UUID ", base);
+                                  " INET4 INET6 TIME UUID ",
+                                  base);
     return one_spelling ? TR_TEXT_SORTS_OTHERWISE : TR_TEXT_HAS_SYNONYMS;
 }
 

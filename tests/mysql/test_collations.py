@@ -43,7 +43,9 @@ def pairs_of_texts(db, charset, count):
     pieces = [piece for piece, kept in zip(PIECES, db.sql(f"select {survives}")[0], strict=True) if kept]
     dice = random.Random(19)
     pairs = [(a, b) for a in pieces for b in dice.sample(pieces, 2)]
-    pairs += [pair for pair in map(tuple, "aA sß 😀😃 \uf900\u8c48 ％% \0\xad eé ий".split()) if set(pair) <= set(pieces)]
+    pairs += [
+        pair for pair in map(tuple, "aA sß 😀😃 \uf900\u8c48 ％% \0\xad eé ий".split()) if set(pair) <= set(pieces)
+    ]
     while len(pairs) < count:
         a = dice.choices(pieces, k=dice.randrange(4))
         b = [dice.choice([each, each, each.swapcase(), dice.choice(pieces)]) for each in a]
@@ -59,7 +61,11 @@ def test_text_is_equal_ordered_and_matched_as_at_the_server(db, log):
     for name in tables:
         db.sql(f"create table {name} (id int primary key, a varchar(40), b varchar(40)) collate {name}")
     log.edit(transform=[{"source-table": rf"{db.name}.{name}", "projection": f"id, {columns}"} for name in tables])
-    refused = set(re.findall(r"the collation (\w+)", log.edit(pipeline={"sql-dialect": "standard"}).call("check", exit=None).stderr))
+    refused = set(
+        re.findall(
+            r"the collation (\w+)", log.edit(pipeline={"sql-dialect": "standard"}).call("check", exit=None).stderr
+        )
+    )
     assert not refused & set(USUAL)
     wanted = {}
     for name in tables:
@@ -100,9 +106,14 @@ def test_views_group_join_and_order_as_the_server_does(db, mirror):
     mirror.edit(view=[spelt, *({"name": f"{db.name}.{name}", "query": query} for name, query in queries.items())])
     for change, groups in [
         ("do 1", [("BERN", 1), ("Oslo", 3)]),
-        ("delete from people where id = 1; insert into people values (5, 'AL', 'ROME', 2)", [("BERN", 1), ("ROME", 1), ("oslo", 2)]),
-        ("update people set city = 'rome' where id = 3; alter table people convert to character set utf8mb4 collate utf8mb4_bin",
-         [("BERN", 1), ("ROME", 1), ("oslo", 1), ("rome", 1)]),
+        (
+            "delete from people where id = 1; insert into people values (5, 'AL', 'ROME', 2)",
+            [("BERN", 1), ("ROME", 1), ("oslo", 2)],
+        ),
+        (
+            "update people set city = 'rome' where id = 3; alter table people convert to character set utf8mb4 collate utf8mb4_bin",
+            [("BERN", 1), ("ROME", 1), ("oslo", 1), ("rome", 1)],
+        ),
     ]:
         db.sql(change)
         mirror.run()

@@ -108,7 +108,9 @@ def test_ranges_and_small_tables_are_read_on_several_connections(db, mirror):
         db.sql(f"create table {name} (id int {key}, v int); insert into {name} select n, 0 from {db.numbers(50)}")
     db.sql("set global log_output = 'TABLE', global general_log = on")
     try:
-        with Writers(db, lambda dice: f"{write(dice)}; update s{dice.choice('01245')} set v = v + 1 where id = 7", pause=0.01):
+        with Writers(
+            db, lambda dice: f"{write(dice)}; update s{dice.choice('01245')} set v = v + 1 where id = 7", pause=0.01
+        ):
             mirror.edit(source={"scan.snapshot.parallelism": 3}).run()
     finally:
         db.sql("set global general_log = off")

@@ -98,7 +98,9 @@ def test_the_records_and_their_keys_equal_debeziums(db, broker, pipeline, tmp_pa
     settings = {"snapshot.mode": "initial", "converter.schemas.enable": "true", "tombstones.on.delete": "true"}
     command = java("DebeziumToFile", DEBEZIUM, tmp_path, "-Xmx400m", "-XX:TieredStopAtLevel=1", "-Dkeys=true")
     output = tmp_path / "theirs.tsv"
-    with subprocess.Popen([*command, "999", output, *db.debezium_settings(settings)], stdout=subprocess.DEVNULL) as debezium:
+    with subprocess.Popen(
+        [*command, "999", output, *db.debezium_settings(settings)], stdout=subprocess.DEVNULL
+    ) as debezium:
         try:
             streaming = "select 1 from information_schema.processlist where command like 'Binlog Dump%' and time < 2"
             wait_for(lambda: not db.sql(streaming), "the daemon's stream to end")

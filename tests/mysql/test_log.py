@@ -185,7 +185,9 @@ def test_a_heartbeat_does_no_harm_and_a_trigger_that_is_gone_is_not_missed(db, m
     else:
         mirror.run()
     side.grant("trigger")
-    side.write(f"insert into beat select bit_xor(cast(trim(1 from v) as signed)) from {db.name}.t force index (primary)")
+    side.write(
+        f"insert into beat select bit_xor(cast(trim(1 from v) as signed)) from {db.name}.t force index (primary)"
+    )
     assert "copied" not in mirror.run().stderr
     side.write("insert into log values (1); drop trigger g")
     assert "copied" in mirror.run().stderr

@@ -125,7 +125,8 @@ static int bind_like(tr_site *site, tr_error *error)
     plain->open_end = pattern->length > 1 && pattern->bytes[pattern->length - 1] == '%';
     tr_return_slice(&plain->core, pattern, plain->open_start, pattern->length - plain->open_end);
     plain->core.bytes = tr_arena_copy(site->arena, plain->core.bytes, plain->core.length);
-    if (!site->collation && !tr_has_any_of(&plain->core, "%_") && (escape->length == 0 || tr_text_search(pattern, 0, escape) < 0))
+    if (!site->collation && !tr_has_any_of(&plain->core, "%_") &&
+        (escape->length == 0 || tr_text_search(pattern, 0, escape) < 0))
         site->eval = like_plain;
     return 0;
 }

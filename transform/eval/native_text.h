@@ -22,10 +22,10 @@ typedef struct {
     const char *collation; /* NULL if the order is by code point */
     const char *collated_column;
     bool nondeterministic;
-    tr_collation *rules; /* NULL unless the source can tell how the collation compares */
-    bool keeps_case;     /* the collation does, though it is nondeterministic */
-    int precedence;      /* of two collations that meet, the higher wins; 0 if the source has no such order */
-    const char *rival;   /* a column whose collation is another of the same precedence, so that neither wins */
+    tr_collation *rules;    /* NULL unless the source can tell how the collation compares */
+    bool keeps_case;        /* the collation does, though it is nondeterministic */
+    int precedence;         /* of two collations that meet, the higher wins; 0 if the source has no such order */
+    const char *rival;      /* a column whose collation is another of the same precedence, so that neither wins */
     bool collation_written; /* COLLATE "C", which overrules the collation of what it meets */
 } tr_native_text;
 

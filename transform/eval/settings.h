@@ -18,6 +18,6 @@ typedef struct {
     bool source_reads_back;
     bool sink_holds_rows;
     tr_registry *functions;
-    bool dialect_unchosen; /* refuse what would leak if the other dialect was meant */
+    bool dialect_unchosen;            /* refuse what would leak if the other dialect was meant */
     struct tr_collations *collations; /* the source's, or NULL */
 } tr_sql_settings;

@@ -129,8 +129,8 @@ static void read_variables(tr_my_bytes bytes, tr_my_statement *statement)
     enum { FLAGS, SQL_MODE, AUTO_INCREMENT = 3, CHARSET, TIME_ZONE, CATALOG, LOCALE, DATABASE_CHARSET, UPDATED_TABLES };
     enum { INVOKER = 11, DATABASES };
     enum { STRICT_MODES = 3 << 21 };
-    static const uint8_t sizes[] = {
-        [FLAGS] = 4, [SQL_MODE] = 8, [AUTO_INCREMENT] = 4, [CHARSET] = 6, [LOCALE] = 2, [DATABASE_CHARSET] = 2, [UPDATED_TABLES] = 8};
+    static const uint8_t sizes[] = {[FLAGS] = 4,  [SQL_MODE] = 8,         [AUTO_INCREMENT] = 4, [CHARSET] = 6,
+                                    [LOCALE] = 2, [DATABASE_CHARSET] = 2, [UPDATED_TABLES] = 8};
     while (tr_my_left(&bytes)) {
         uint64_t code = tr_my_little(&bytes, 1), size = code < TR_COUNT(sizes) ? sizes[code] : 0;
         int texts = code == INVOKER ? 2 : code == TIME_ZONE || code == CATALOG;

@@ -77,7 +77,8 @@ int tr_my_connect_first(tr_my *my, const tr_my_settings *settings, tr_my_address
 int tr_my_server_open(tr_my_server *server, const tr_my_settings *settings, tr_error *error)
 {
     *server = (tr_my_server){settings, .mapping = tr_my_settings_mapping(settings)};
-    if (tr_my_connect_first(&server->control, settings, &server->address, error) < 0 || read_variables(server, error) < 0 || read_charsets(server, error) < 0)
+    if (tr_my_connect_first(&server->control, settings, &server->address, error) < 0 ||
+        read_variables(server, error) < 0 || read_charsets(server, error) < 0)
         return tr_wrap(error, "connecting to the source");
     return 0;
 }

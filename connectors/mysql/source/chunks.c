@@ -185,7 +185,7 @@ static int is_late(tr_my_reading *self, MYSQL_ROW row, const unsigned long *leng
     tr_value *cells = tr_arena_take(&self->scratch, table->column_count * sizeof *cells);
     for (const uint32_t *column = table->key.items; column < table->key.items + table->key.count; column++)
         TR_TRY(tr_my_read_cell(&self->table->readers[*column], row[*column], lengths[*column],
-                         &(tr_my_slot){&cells[*column], &self->scratch, error}));
+                               &(tr_my_slot){&cells[*column], &self->scratch, error}));
     spell_key(self, cells);
     return tr_map_find(&self->late, self->key.data, self->key.length) != NULL;
 }
@@ -199,7 +199,8 @@ static int add_row(tr_my_reading *self, MYSQL_ROW row, const unsigned long *leng
     TR_TRY(tr_copy_chunk_add_row(&session->copier, &self->chunk, &change, error));
     tr_arena *arena = &session->feed->batch->arena;
     for (uint32_t i = 0; i < change->table->column_count; i++)
-        TR_TRY(tr_my_read_cell(&self->table->readers[i], row[i], lengths[i], &(tr_my_slot){&change->after[i], arena, error}));
+        TR_TRY(tr_my_read_cell(&self->table->readers[i], row[i], lengths[i],
+                               &(tr_my_slot){&change->after[i], arena, error}));
     self->ends_in_row = true;
     if (TR_UNLIKELY(session->settings->with_metadata))
         add_position(self, change);
@@ -278,8 +279,8 @@ static int read_chunk(tr_my_reading *self, bool keeps_pace, tr_error *error)
         return 1;
     if (self->chunk.after_key || table->copy.held)
         TR_TRY(take_late_rows(self, self->chunk.after_key, table->copy.held, error));
-    int64_t rows = self->chunk.limit && !table->copy.held ? self->chunk.limit + 1 + (int64_t)self->late.entries.count
-                                                          : INT64_MAX;
+    int64_t rows =
+        self->chunk.limit && !table->copy.held ? self->chunk.limit + 1 + (int64_t)self->late.entries.count : INT64_MAX;
     TR_TRY(tr_my_scan_start(&self->scan, session, table, &self->chunk, rows, error));
     return read_turn(self, error) < 0 ? -1 : 1;
 }

@@ -35,10 +35,10 @@ typedef struct {
     tr_arena arena;
     member *members;
     size_t count;
-    size_t waiting;  /* tables that need a copy and are left for later rounds */
+    size_t waiting;    /* tables that need a copy and are left for later rounds */
     size_t next_asked; /* the first member that no lane was offered yet */
-    bool copies;     /* else it only reads definitions */
-    bool keeps_pace; /* other tables are live */
+    bool copies;       /* else it only reads definitions */
+    bool keeps_pace;   /* other tables are live */
     bool locked, sees_stream;
 } table_round;
 
@@ -250,8 +250,10 @@ static int open_more_lanes(table_round *self, tr_error *error)
 {
     tr_my_session *session = self->session;
     const member *first = self->members;
-    bool alone = self->count == 1, worth_it = !alone || (first->outcome == OPEN && first->table->copy.bytes > SMALL_BYTES);
-    size_t wanted = self->copies && tr_my_streams(session) && worth_it ? (size_t)session->settings->given.parallelism : 1;
+    bool alone = self->count == 1,
+         worth_it = !alone || (first->outcome == OPEN && first->table->copy.bytes > SMALL_BYTES);
+    size_t wanted =
+        self->copies && tr_my_streams(session) && worth_it ? (size_t)session->settings->given.parallelism : 1;
     for (session->lane_count = 1; session->lane_count < wanted; session->lane_count++) {
         tr_my_lane *lane = &session->lanes[session->lane_count];
         TR_TRY(connect_to(session, &lane->connection, error));
@@ -406,7 +408,8 @@ static int ask_ahead(table_round *self, size_t index, tr_error *error)
 /* The first lane stays in its transaction for a read that is held. */
 static int end_snapshots(tr_my_session *session, tr_error *error)
 {
-    for (tr_my_lane *lane = session->lanes + (session->held != NULL); lane < session->lanes + session->lane_count; lane++) {
+    for (tr_my_lane *lane = session->lanes + (session->held != NULL); lane < session->lanes + session->lane_count;
+         lane++) {
         if (lane->table)
             tr_my_close_lane(lane);
         else if (lane->connection.raw)

@@ -1,9 +1,9 @@
 /*
  * The queries that read a chunk's rows, on one connection or several.
  *
- * Each connection has a snapshot of its own, taken within the round. They differ only in the rows of the table's window,
- * which chunks.c takes from the log. So a range is cut into pieces that the connections read ahead in turn, and small
- * tables are asked for before their turn comes.
+ * Each connection has a snapshot of its own, taken within the round. They differ only in the rows of the table's
+ * window, which chunks.c takes from the log. So a range is cut into pieces that the connections read ahead in turn, and
+ * small tables are asked for before their turn comes.
  */
 #include <inttypes.h>
 
@@ -76,8 +76,8 @@ static int find_cut(const tr_my_scan *self, tr_my_lane *lane, int64_t rows, char
     TR_AUTO(tr_buffer) sql = {0};
     TR_AUTO(MYSQL_RES) *result = NULL;
     TR_TRY(add_rest(&sql, self, true, error));
-    TR_TRY(tr_my_query(&lane->connection, &result, error, "%s LIMIT 1 OFFSET %" PRId64, tr_buffer_string(&sql),
-                       rows - 1));
+    TR_TRY(
+        tr_my_query(&lane->connection, &result, error, "%s LIMIT 1 OFFSET %" PRId64, tr_buffer_string(&sql), rows - 1));
     MYSQL_ROW row = mysql_fetch_row(result);
     tr_value *cells = TR_NEW(&arena, tr_value, table->column_count);
     for (uint32_t i = 0; row && i < table->key.count; i++) {

@@ -142,7 +142,7 @@ typedef struct {
     tr_my_lane lanes[TR_MY_MOST_READERS]; /* the first has the round's tables open */
     size_t lane_count;                    /* that have a snapshot in this round */
     bool lanes_share_table;               /* the round has one table, and each of them has it open */
-    tr_my_reading *held; /* a read that stays open between rounds */
+    tr_my_reading *held;                  /* a read that stays open between rounds */
 } tr_my_session;
 
 static inline bool tr_my_streams(const tr_my_session *session)
@@ -194,11 +194,13 @@ int tr_my_take_rows(tr_my_session *session, const tr_my_event *event, tr_error *
 void tr_my_free_bindings(tr_my_session *session);
 
 /* statements.c: any statement but those that begin and end transactions. `database` may be empty. */
-int tr_my_take_statement(tr_my_session *session, const tr_my_statement *event, const char *database, const char *sql, tr_error *error);
+int tr_my_take_statement(tr_my_session *session, const tr_my_statement *event, const char *database, const char *sql,
+                         tr_error *error);
 
 /* writes.c */
 
-/* Takes a statement that writes rows, or a CREATE TABLE, which may. `named` has the keys of the tables that it names. */
+/* Takes a statement that writes rows, or a CREATE TABLE, which may. `named` has the keys of the tables that it names.
+ */
 int tr_my_take_write(tr_my_session *session, const tr_my_statement *event, const char *database, const char *sql,
                      tr_strings named, tr_error *error);
 /* Takes any other statement, and reports a gap if an earlier write may not have been as harmless as it seemed. */

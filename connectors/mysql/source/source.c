@@ -40,7 +40,7 @@ static tr_source *create(const void *config, const tr_node *block, const tr_host
                              .skips_snapshot = self->settings.given.startup >= TR_MY_START_LATEST,
                              .first_retries = (int)self->settings.given.retries,
                              .metadata = self->settings.metadata,
- .collations = &self->collations.base};
+                             .collations = &self->collations.base};
     return &self->base;
 }
 

@@ -412,7 +412,7 @@ int tr_my_take_statement(tr_my_session *session, const tr_my_statement *event, c
     size_t count = 0;
     bool writes = false, creates = false;
     for (size_t i = 0; i < self.steps.count; i++) {
- const tr_ddl_step *step = &self.steps.items[i];
+        const tr_ddl_step *step = &self.steps.items[i];
         writes |= step->kind == TR_DDL_WRITE_ROWS;
         creates |= step->kind == TR_DDL_CREATE_TABLE;
         if (writes && step->table.name)
@@ -422,6 +422,7 @@ int tr_my_take_statement(tr_my_session *session, const tr_my_statement *event, c
         tr_my_review_trust(session, database, sql);
     if ((writes || creates) && !transaction->undone)
         TR_TRY(tr_my_take_write(session, event, database, sql, (tr_strings){written, count}, error));
-    return writes || !self.steps.count || ++transaction->events <= transaction->delivered_events ? 0
-                                                                                                 : take_ddl(&self, error);
+    return writes || !self.steps.count || ++transaction->events <= transaction->delivered_events
+               ? 0
+               : take_ddl(&self, error);
 }

@@ -163,7 +163,8 @@ void tr_my_adopt(tr_my_session *session, tr_my_table *table, const tr_my_definit
     tr_my_definition *definition = tr_my_definition_copy(fresh, &session->arena);
     for (uint32_t i = 0; i < definition->column_count; i++)
         definition->columns[i].shown = false;
-    const char *gap = tr_my_definition_follow(definition, earlier, session->settings->collations->in_use, &session->feed->batch->arena);
+    const char *gap = tr_my_definition_follow(definition, earlier, session->settings->collations->in_use,
+                                              &session->feed->batch->arena);
     definition->unconfirmed = !from_catalog;
     table->definition = definition;
     table->readers = NULL;

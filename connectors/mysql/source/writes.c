@@ -43,9 +43,11 @@ static int review_table(write *self, tr_my_name name, bool is_written, tr_error 
         &self->session->server.control, &result, error,
         "SELECT EXISTS (SELECT 1 FROM information_schema.TABLES WHERE table_schema = %s AND table_name = %s"
         "  AND table_type = 'BASE TABLE'),"
-        " EXISTS (SELECT 1 FROM information_schema.TRIGGERS WHERE event_object_schema = %s AND event_object_table = %s),"
+        " EXISTS (SELECT 1 FROM information_schema.TRIGGERS WHERE event_object_schema = %s AND event_object_table = "
+        "%s),"
         " EXISTS (SELECT 1 FROM (SELECT grantee, privilege_type FROM information_schema.USER_PRIVILEGES UNION ALL"
-        "  SELECT grantee, privilege_type FROM information_schema.SCHEMA_PRIVILEGES WHERE %s LIKE table_schema UNION ALL"
+        "  SELECT grantee, privilege_type FROM information_schema.SCHEMA_PRIVILEGES WHERE %s LIKE table_schema UNION "
+        "ALL"
         "  SELECT grantee, privilege_type FROM information_schema.TABLE_PRIVILEGES WHERE table_schema = %s AND"
         "  table_name = %s) p WHERE privilege_type = 'TRIGGER' AND REPLACE(grantee, '''', '') = CURRENT_USER())",
         d, t, d, t, d, d, t));
@@ -240,12 +242,14 @@ void tr_my_review_trust(tr_my_session *session, const char *database, const char
     tr_mysql_tokens tokens = {.rest = sql, .arena = &arena};
     for (tr_mysql_next(&tokens); tokens.kind != TR_MYSQL_END;) {
         const tr_mysql_tokens verb = tokens;
-        concerns |= json_object_get(place->trusted, tr_my_fold(&session->server, tr_mysql_next(&tokens), &arena)) != NULL;
+        concerns |=
+            json_object_get(place->trusted, tr_my_fold(&session->server, tr_mysql_next(&tokens), &arena)) != NULL;
         removes |= tr_mysql_at(&verb, "DROP OR") && (tr_mysql_take(&tokens, "REPLACE") || tr_mysql_at(&verb, "DROP")) &&
                    tr_mysql_at(&tokens, "TRIGGER DEFINER VIEW TABLE TABLES DATABASE SCHEMA");
         removes |= tr_mysql_at(&verb, "RENAME") && !tr_mysql_at(&tokens, "COLUMN INDEX KEY USER");
     }
     if (removes && concerns)
-        tr_my_report_gap_in_all(session, "a write was logged as a statement, and a trigger or view that it may have gone "
-                                         "through has been dropped since");
+        tr_my_report_gap_in_all(session,
+                                "a write was logged as a statement, and a trigger or view that it may have gone "
+                                "through has been dropped since");
 }

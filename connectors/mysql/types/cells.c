@@ -114,8 +114,8 @@ int tr_my_put_clock(const tr_my_reader *reader, const tr_my_clock *clock, const 
         return put_false_date(reader, clock, slot);
     int64_t days = tr_days_of(date);
     *slot->cell = reader->kind == TR_DATE
-                     ? (tr_value){.i64 = days}
-                     : (tr_value){.i64 = days * TR_SECONDS_PER_DAY + seconds, .nanos = clock->micros % 1000000 * 1000};
+                      ? (tr_value){.i64 = days}
+                      : (tr_value){.i64 = days * TR_SECONDS_PER_DAY + seconds, .nanos = clock->micros % 1000000 * 1000};
     return 0;
 }
 

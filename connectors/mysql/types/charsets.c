@@ -36,7 +36,8 @@ const char *tr_my_usual_collation(const char *name, tr_arena *arena)
                                          : tr_arena_string(arena, name);
 }
 
-void tr_my_charsets_add(tr_my_charsets *all, uint32_t collation, const char *collation_name, const char *name, uint32_t widest)
+void tr_my_charsets_add(tr_my_charsets *all, uint32_t collation, const char *collation_name, const char *name,
+                        uint32_t widest)
 {
     tr_my_charset *charset = tr_my_charset_named(all, name);
     if (!charset) {

@@ -37,7 +37,8 @@ struct tr_my_charsets {
     tr_map by_name, by_collation, collation_names;
 };
 
-void tr_my_charsets_add(tr_my_charsets *all, uint32_t collation, const char *collation_name, const char *name, uint32_t widest);
+void tr_my_charsets_add(tr_my_charsets *all, uint32_t collation, const char *collation_name, const char *name,
+                        uint32_t widest);
 /* These give NULL for one that is not known. */
 tr_my_charset *tr_my_charset_named(const tr_my_charsets *all, const char *name);
 tr_my_charset *tr_my_charset_of(const tr_my_charsets *all, uint64_t collation);

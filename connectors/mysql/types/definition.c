@@ -86,7 +86,8 @@ bool tr_my_same_rows(const tr_my_definition *a, const tr_my_definition *b)
     bool same = a->column_count == b->column_count && a->key.count == b->key.count;
     for (uint32_t i = 0; same && i < a->column_count; i++)
         same = tr_same(a->columns[i].name, b->columns[i].name) && same_type(&a->columns[i], &b->columns[i]) &&
-               a->columns[i].nullable == b->columns[i].nullable && tr_same(a->columns[i].collation, b->columns[i].collation);
+               a->columns[i].nullable == b->columns[i].nullable &&
+               tr_same(a->columns[i].collation, b->columns[i].collation);
     for (uint32_t i = 0; same && i < a->key.count; i++)
         same = a->key.items[i] == b->key.items[i];
     return same;
@@ -234,7 +235,8 @@ static const char *follow_column(tr_my_column *column, const tr_my_column *old, 
     return "was added with values that the log does not show";
 }
 
-const char *tr_my_definition_follow(tr_my_definition *next, const tr_my_definition *earlier, bool compares, tr_arena *arena)
+const char *tr_my_definition_follow(tr_my_definition *next, const tr_my_definition *earlier, bool compares,
+                                    tr_arena *arena)
 {
     const char *reason = NULL;
     next->id = earlier->id;
@@ -243,8 +245,8 @@ const char *tr_my_definition_follow(tr_my_definition *next, const tr_my_definiti
     for (tr_my_column *column = next->columns; column < next->columns + next->column_count; column++) {
         int index = tr_my_find_column(earlier, column->name);
         column->id = 0;
-        const char *change =
-            index < 0 ? "is new, with no statement in the log" : follow_column(column, &earlier->columns[index], compares);
+        const char *change = index < 0 ? "is new, with no statement in the log"
+                                       : follow_column(column, &earlier->columns[index], compares);
         reason = reason || !change ? reason : tr_arena_format(arena, "column %s %s", column->name, change);
     }
     for (uint32_t i = 0; i < next->column_count; i++)

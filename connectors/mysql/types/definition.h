@@ -43,7 +43,7 @@ typedef struct {
     uint32_t size, scale;
     bool is_unsigned, nullable;
     const char *charset, *collation; /* NULL if the type has none */
-    tr_strings labels;   /* in UTF-8 */
+    tr_strings labels;               /* in UTF-8 */
     uint64_t labels_hash;
 
     /* The log lacks these. The texts may be NULL. */
@@ -99,7 +99,8 @@ bool tr_my_same_rows(const tr_my_definition *a, const tr_my_definition *b);
 void tr_my_definition_complete(tr_my_definition *from_log, const tr_my_definition *known);
 /* Gives `next` the ids of `earlier`. Returns why rows may have changed on the way, in `arena`; or NULL.
  * With `compares`, expressions may read its text, and so a new collation is such a reason too. */
-const char *tr_my_definition_follow(tr_my_definition *next, const tr_my_definition *earlier, bool compares, tr_arena *arena);
+const char *tr_my_definition_follow(tr_my_definition *next, const tr_my_definition *earlier, bool compares,
+                                    tr_arena *arena);
 
 /* The stored form has no fills, and no labels, comment or default of a column that is not shown. */
 json_t *tr_my_definition_to_json(const tr_my_definition *definition);

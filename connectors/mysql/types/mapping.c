@@ -109,10 +109,10 @@ static json_t *debezium_detail(const tr_my_column *column, const tr_my_mapping *
 static int precedence_of(const tr_my_column *column)
 {
     const char *charset = column->charset;
-    int width = tr_same(charset, "utf8mb4")                                      ? 4
+    int width = tr_same(charset, "utf8mb4")                                  ? 4
                 : tr_starts_with(charset, "utf") || tr_same(charset, "ucs2") ? 3
-                : tr_same(charset, "ascii")                                      ? 1
-                                                                                 : 2;
+                : tr_same(charset, "ascii")                                  ? 1
+                                                                             : 2;
     return 2 * width + (strstr(column->collation, "_bin") != NULL);
 }
 

@@ -113,8 +113,7 @@ static int decode_json(const tr_my_reader *reader, tr_my_bytes value, const tr_m
     TR_AUTO(tr_buffer) text = {0};
     tr_buffer_reserve(&text, 2 * tr_my_left(&value));
     TR_TRY(tr_my_json_print(&text, value, reader->mapping->compatibility == TR_DEBEZIUM, slot->error));
-    return tr_my_put_bytes(reader, tr_arena_copy(slot->arena, text.data, text.length), text.length,
-                           slot);
+    return tr_my_put_bytes(reader, tr_arena_copy(slot->arena, text.data, text.length), text.length, slot);
 }
 
 static int decode(const tr_my_reader *reader, const tr_my_column *logged, tr_my_bytes value, const tr_my_slot *slot)

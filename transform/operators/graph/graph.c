@@ -112,8 +112,9 @@ static const tr_vertex *add_table(tr_grapher *grapher, const tr_relation *relati
         return NULL;
     const tr_table *source = vertex->source = relation->table;
     for (uint32_t i = 0; i < source->column_count; i++) {
-        tr_vertex_add_column(grapher, vertex, relation->columns.items[i], source->columns[i],
-                             tr_native_text_of(&source->columns[i], grapher->graph->view->settings->collations, grapher->arena));
+        tr_vertex_add_column(
+            grapher, vertex, relation->columns.items[i], source->columns[i],
+            tr_native_text_of(&source->columns[i], grapher->graph->view->settings->collations, grapher->arena));
         if (tr_columns_have(needed, relation->columns.items[i]))
             TR_APPEND(grapher->arena, vertex->used, i);
     }

@@ -96,9 +96,9 @@ static int bind_function(tr_grapher *grapher, tr_vertex *vertex, const tr_relati
         const tr_expression *value = tr_bind(&binder, call->children[0]), *key = tr_bind_sort_key(&binder, call, value);
         TR_TRY(key ? tr_require_comparable(&binder, call, column.type, call->text) : -1);
         if (key->step != TR_STEP_INPUT)
-            return REFUSE(&binder, call,
-                          "over a frame, %s cannot order %s as the source does; %s", call->text,
- native->rules ? "text" : "an enum or citext", native->rules ? "write COLLATE \"C\" after it" : "CAST it to STRING");
+            return REFUSE(&binder, call, "over a frame, %s cannot order %s as the source does; %s", call->text,
+                          native->rules ? "text" : "an enum or citext",
+                          native->rules ? "write COLLATE \"C\" after it" : "CAST it to STRING");
     }
     function.type = column.type;
     TR_TRY(bind_edge(&binder, relation, function.by_rows, call->over->start, &function.start));

@@ -72,10 +72,11 @@ static int review_distinct(tr_planner *planner, const tr_aggregate *aggregate, u
     argument->expression =
         tr_bind_matched(&planner->rows, ast, tr_bind_keep(&planner->rows, argument->expression, ast));
     if (argument->expression && tr_is_weighed(argument->expression) && aggregate->kind != TR_AGGREGATE_COUNT)
-        return TR_PLAN_FAIL(planner, ast,
-                            "%s has the collation %s at the source, which DISTINCT can follow only in COUNT; use SELECT "
-                            "DISTINCT in a subquery, or write COLLATE \"C\" after it to compare by code point",
-                            argument->expression->native->collated_column, argument->expression->native->collation);
+        return TR_PLAN_FAIL(
+            planner, ast,
+            "%s has the collation %s at the source, which DISTINCT can follow only in COUNT; use SELECT "
+            "DISTINCT in a subquery, or write COLLATE \"C\" after it to compare by code point",
+            argument->expression->native->collated_column, argument->expression->native->collation);
     return argument->expression ? 0 : -1;
 }
 
@@ -148,8 +149,10 @@ const tr_aggregate *tr_plan_table_aggregate(const tr_view_plan *plan)
 static const tr_ast *any_spelling(tr_planner *planner, const tr_ast *key)
 {
     tr_ast *call = TR_NEW(planner->arena, tr_ast, 1);
-    *call = (tr_ast){TR_AST_CALL, "ANY_VALUE", .children = (void *)tr_arena_copy(planner->arena, &key, sizeof(tr_ast *)),
-                     .count = 1, .keyword = true, .source = key->source, .start = key->start, .end = key->end, .at = key->at};
+    *call = (tr_ast){
+        TR_AST_CALL,         "ANY_VALUE",     .children = (void *)tr_arena_copy(planner->arena, &key, sizeof(tr_ast *)),
+        .count = 1,          .keyword = true, .source = key->source,
+        .start = key->start, .end = key->end, .at = key->at};
     return call;
 }
 

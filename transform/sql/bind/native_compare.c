@@ -33,8 +33,9 @@ static int refuse_type(tr_binder *binder, const tr_ast *ast, const tr_native_tex
 
 static int refuse_collation(tr_binder *binder, const tr_ast *ast, const tr_native_text *native)
 {
-    const char *trouble = native->rival  ? tr_arena_format(tr_binder_arena(binder), ", and %s has another", native->rival)
-                          : !native->rules ? ", which tailrace cannot follow"
+    const char *trouble = native->rival
+                              ? tr_arena_format(tr_binder_arena(binder), ", and %s has another", native->rival)
+                          : !native->rules                               ? ", which tailrace cannot follow"
                           : binder->program->dialect->compares_as_source ? ", which tailrace cannot follow here"
                                                                          : "";
     TR_AUTO(char) *cause =
@@ -149,7 +150,8 @@ int tr_compare_as_source(tr_binder *binder, const tr_ast *ast, tr_comparing how,
         return refuse_collation(binder, ast, native);
     if (!weighs && !native->type)
         return 0;
-    if ((!make_key || weighs) && native->likeness >= (how == TR_BY_EQUALITY ? TR_TEXT_HAS_SYNONYMS : TR_TEXT_SORTS_OTHERWISE))
+    if ((!make_key || weighs) &&
+        native->likeness >= (how == TR_BY_EQUALITY ? TR_TEXT_HAS_SYNONYMS : TR_TEXT_SORTS_OTHERWISE))
         return refuse_type(binder, ast, native,
                            how == TR_BY_EQUALITY ? "where texts that differ may be equal"
                                                  : "whose order is not its text's");
@@ -237,12 +239,14 @@ static int search_collated(tr_binder *binder, const tr_ast *ast, const tr_native
     bool is_regular = is_regexp(ast) || tr_ast_calls(ast, TR_CHOICES("SIMILAR TO"));
     bool pattern_is_first = tr_ast_calls(ast, TR_CHOICES("POSITION", "LOCATE"));
     bool searches = is_regular || pattern_is_first || tr_ast_calls(ast, TR_CHOICES("INSTR"));
-    if (!searches || native->keeps_case || has_flag_i(ast) || !may_have_letters(operands[!pattern_is_first], is_regular))
+    if (!searches || native->keeps_case || has_flag_i(ast) ||
+        !may_have_letters(operands[!pattern_is_first], is_regular))
         return 0;
     TR_AUTO(char) *cause = tr_format("%s has the collation %s at the source, under which %s ignores case",
                                      native->collated_column, native->collation, ast->text);
-    TR_AUTO(char) *way_out = tr_format("%s, or write %s COLLATE \"C\" to match by code point",
-                                       is_regexp(ast) ? "start the pattern with (?i)" : "use LIKE", native->collated_column);
+    TR_AUTO(char) *way_out =
+        tr_format("%s, or write %s COLLATE \"C\" to match by code point",
+                  is_regexp(ast) ? "start the pattern with (?i)" : "use LIKE", native->collated_column);
     return refuse(binder, ast, cause, way_out);
 }
 

@@ -1,4 +1,5 @@
-/* Values that compare as a native type does: an enum's rank, citext in lower case, a collation's weights, the amount of money. */
+/* Values that compare as a native type does: an enum's rank, citext in lower case, a collation's weights, the amount of
+ * money. */
 #include "core/base/map.h"
 #include "transform/builtins/common.h"
 #include "transform/sql/bind/forms.h"
