@@ -129,18 +129,24 @@ static int64_t flip_negative(int64_t bits)
     return bits < 0 ? bits ^ INT64_MAX : bits;
 }
 
+/* Most decimals fit a machine word, and dividing those takes no call. `unit` is positive. */
+static tr_int128 divide(tr_int128 number, tr_int128 unit)
+{
+    return number == (int64_t)number && unit == (int64_t)unit ? (int64_t)number / (int64_t)unit : number / unit;
+}
+
 /* The floor, the fraction two digits to a byte and without the zeros that end it, and the scale. */
 static void pack_decimal(tr_buffer *out, tr_decimal decimal)
 {
     tr_int128 unit = tr_powers_of_ten[decimal.scale];
-    tr_int128 whole = decimal.unscaled / unit, fraction = decimal.unscaled - whole * unit;
+    tr_int128 whole = divide(decimal.unscaled, unit), fraction = decimal.unscaled - whole * unit;
     if (fraction < 0) {
         whole--;
         fraction += unit;
     }
     tr_pack_wide(out, whole);
     for (int left = decimal.scale; fraction; left -= 2) {
-        tr_int128 pair = left == 1 ? fraction * 10 : fraction / tr_powers_of_ten[left - 2];
+        tr_int128 pair = left == 1 ? fraction * 10 : divide(fraction, tr_powers_of_ten[left - 2]);
         fraction = left == 1 ? 0 : fraction - pair * tr_powers_of_ten[left - 2];
         tr_buffer_add_char(out, (char)(pair + 1));
     }

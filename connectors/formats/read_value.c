@@ -267,19 +267,28 @@ static int two_digits(const char *text)
     return tr_is_digit(text[0]) && tr_is_digit(text[1]) ? (text[0] - '0') * 10 + text[1] - '0' : 100;
 }
 
+enum { DATE_LENGTH = 10 };
+
+/* Whether the text starts with a day that exists, written as 2031-04-05. It has ten characters at least. */
+static bool read_usual_date(const char *text, tr_date *date)
+{
+    int century = two_digits(text), year = two_digits(text + 2), month = two_digits(text + 5),
+        day = two_digits(text + 8);
+    *date = (tr_date){century * 100 + year, month, day};
+    return text[4] == '-' && text[7] == '-' && century && century <= 99 && year <= 99 && month && month <= 12 && day &&
+           (day <= 28 || day <= tr_days_in_month(date->year, month));
+}
+
 /* Checks 2031-04-05T06:07:08.120Z, or the same with no zone, and respells it as the text form, with no decoding. */
 static bool read_usual_timestamp(const tr_json *node, bool instant, tr_arena *arena, tr_value *cell)
 {
-    enum { DATE = 10, SECONDS = 19, LONGEST = 29 };
+    enum { SECONDS = 19, LONGEST = 29 };
     const char *text = node->text;
     size_t length = node->length - instant;
-    if (length < SECONDS || length > LONGEST || (instant && text[length] != 'Z') || text[4] != '-' || text[7] != '-' ||
-        (text[DATE] != 'T' && text[DATE] != ' ') || text[13] != ':' || text[16] != ':')
+    if (length < SECONDS || length > LONGEST || (instant && text[length] != 'Z') ||
+        (text[DATE_LENGTH] != 'T' && text[DATE_LENGTH] != ' ') || text[13] != ':' || text[16] != ':')
         return false;
-    int century = two_digits(text), year = two_digits(text + 2), month = two_digits(text + 5),
-        day = two_digits(text + 8);
-    if (!century || century > 99 || year > 99 || !month || month > 12 || !day ||
-        (day > 28 && day > tr_days_in_month(century * 100 + year, month)) || two_digits(text + 11) > 23 ||
+    if (!read_usual_date(text, &(tr_date){0}) || two_digits(text + 11) > 23 ||
         two_digits(text + 14) > 59 || two_digits(text + 17) > 59 || (length > SECONDS && text[SECONDS] != '.'))
         return false;
     size_t kept = SECONDS;
@@ -289,7 +298,7 @@ static bool read_usual_timestamp(const tr_json *node, bool instant, tr_arena *ar
         kept = text[i] == '0' ? kept : i + 1;
     }
     char *copy = memcpy(tr_arena_take(arena, LONGEST + 3), text, kept);
-    copy[DATE] = ' ';
+    copy[DATE_LENGTH] = ' ';
     memcpy(copy + kept, (const char[]){'+', '0', '0'}, 3);
     *cell = text_cell(copy, instant ? kept + 3 : kept);
     return true;
@@ -302,6 +311,11 @@ static int read_time(const tr_reader *reader, const tr_spelling *spelling, const
     if ((kind == TR_TIMESTAMP || kind == TR_TIMESTAMP_LTZ) &&
         read_usual_timestamp(node, kind == TR_TIMESTAMP_LTZ, reader->arena, cell))
         return 0;
+    tr_date date;
+    if (kind == TR_DATE && node->length == DATE_LENGTH && read_usual_date(node->text, &date)) {
+        *cell = (tr_value){.i64 = tr_days_of(date)};
+        return 0;
+    }
     if (kind != TR_TIME && tr_mysql_is_zero_date((tr_bytes){node->text, node->length})) {
         *cell = (tr_value){.state = TR_NULL};
         return 0;
