@@ -288,8 +288,8 @@ static bool read_usual_timestamp(const tr_json *node, bool instant, tr_arena *ar
     if (length < SECONDS || length > LONGEST || (instant && text[length] != 'Z') ||
         (text[DATE_LENGTH] != 'T' && text[DATE_LENGTH] != ' ') || text[13] != ':' || text[16] != ':')
         return false;
-    if (!read_usual_date(text, &(tr_date){0}) || two_digits(text + 11) > 23 ||
-        two_digits(text + 14) > 59 || two_digits(text + 17) > 59 || (length > SECONDS && text[SECONDS] != '.'))
+    if (!read_usual_date(text, &(tr_date){0}) || two_digits(text + 11) > 23 || two_digits(text + 14) > 59 ||
+        two_digits(text + 17) > 59 || (length > SECONDS && text[SECONDS] != '.'))
         return false;
     size_t kept = SECONDS;
     for (size_t i = SECONDS + 1; i < length; i++) {

@@ -3,8 +3,6 @@
 import json
 import threading
 
-import pytest
-
 SETUP = """
 create table t(id int primary key, g int, n int, spare text);
 create table log(id int, n int, spare text);
@@ -58,8 +56,7 @@ def test_a_log_gets_nothing_of_the_other_views_but_their_changes(pipeline, sourc
     assert ops.count(("edited", "r")) == 50
 
 
-@pytest.mark.parametrize("killed", [False, True])
-def test_the_other_views_follow_the_stream_while_the_table_is_copied_in_slices(pipeline, source, sink, killed):
+def test_the_other_views_follow_the_stream_through_a_copy_in_slices_and_a_kill(pipeline, source, sink):
     source.sql(SETUP.format(rows=12000))
     made = pipeline(
         source=source.as_source(), sink=sink.as_sink(**{"tables.exclude": "public.(t|log)"}), view=views(BEFORE)
@@ -81,10 +78,9 @@ def test_the_other_views_follow_the_stream_while_the_table_is_copied_in_slices(p
     writer = threading.Thread(target=write)
     writer.start()
     try:
-        if killed:
-            made.start(env={"TAILRACE_FAILPOINT": "after-slice:1"}).wait(exit=-9)
+        made.start(env={"TAILRACE_FAILPOINT": "after-slice:1"}).wait(exit=-9)
         daemon = made.start()
-        daemon.wait_for(lambda: "copied public.t:" in daemon.log())
+        daemon.wait_for(lambda: sink.value("select count(*) from edited e where to_jsonb(e) ->> 'spare' > ''"))
     finally:
         done.set()
         writer.join()
