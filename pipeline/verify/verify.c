@@ -1,6 +1,7 @@
 #include "pipeline/verify/verify.h"
 
 #include <inttypes.h>
+#include <malloc.h>
 
 #include "core/base/log.h"
 #include "pipeline/control/stamps.h"
@@ -42,6 +43,9 @@ static int look(tr_meeting *meeting, tr_checkpoint *committed, tr_error *error)
     verifier *v = VERIFIER(meeting, meeting);
     TR_TRY(v->real->sink->type->freeze(v->real->sink, committed, error));
     tr_stored_clear(&v->seen);
+    /* Only the flows are wanted, and the labels of thousands of tables take megabytes. */
+    TR_CHECKPOINT_EACH (key, committed, "pipeline:table:")
+        tr_checkpoint_set(committed, key, NULL);
     return tr_stored_load(v->real, committed, &v->seen, error);
 }
 
@@ -54,6 +58,8 @@ static bool awaits_snapshot(tr_meeting *meeting, const char *table_name)
 static int shadow(tr_source *source, TR_UNUSED const tr_checkpoint *committed, tr_feed *feed, tr_error *error)
 {
     verifier *v = VERIFIER(source, source);
+    /* This thread cannot reuse what another freed after reading the sink's records, which may be megabytes. */
+    malloc_trim(0);
     TR_TRY(v->real->source->type->shadow(v->real->source, feed, &v->meeting, error));
     TR_TRY(feed->sync(feed, error));
     v->met = true;
@@ -219,7 +225,7 @@ static int note_output(verifier *v, const tr_table *source, const tr_table *outp
     TR_TRY(tr_router_apply(&v->real->routes, output, &v->arena, &destinations, &count, error));
     for (size_t i = 0; i < count; i++) {
         subject *s = subject_named(v, destinations[i].full_name);
-        TR_PUSH(s->sources, source->full_name);
+        TR_PUSH(s->sources, tr_arena_string(&v->arena, source->full_name));
         s->rows_vary = s->rows_vary || rows_vary;
         for (uint32_t column = 0; varies && column < output->column_count; column++)
             if (varies[column])
@@ -250,6 +256,7 @@ static int run_shadow(verifier *v, tr_run *run, tr_error *error)
 {
     TR_TRY(tr_run_check(run, error));
     TR_TRY(study(v, &run->checked.outline, error));
+    tr_outline_clear(&run->checked.outline);
     const tr_source_type source_type = {
         .name = v->source.type->name, .run = shadow, .keep_alive = keep_alive, .release = release_source};
     const tr_sink_type sink_type = {.name = v->sink.type->name,

@@ -263,7 +263,7 @@ static int mark_snapshot(tr_database *database, const tr_table *table, bool ende
     TR_TRY(tr_pg_target_of(self, table, NULL, &target, error));
     target->copying = !ended;
     target->fresh &= !ended;
-    return ended ? tr_pg_finish_key(self, target, error) : 0;
+    return ended && !database->rehearsing ? tr_pg_finish_key(self, target, error) : 0;
 }
 
 static int expect_changes(tr_database *database, const tr_table *table, const tr_staging *staging, tr_error *error)

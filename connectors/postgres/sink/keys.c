@@ -70,8 +70,9 @@ void tr_pg_study_indexes(const tr_pg_sink *self, tr_pg_target *target)
         target->key_unique |=
             index->unique && index->immediate && prefix && prefix == index->count && !relation->has_children;
     }
-    target->key_pending = target->table->key.count && !tr_pg_key_index(relation, target->table) &&
-                          (target->is_staging || tr_database_note(&self->database, "key", relation->quoted));
+    target->key_pending =
+        target->table->key.count && !tr_pg_key_index(relation, target->table) &&
+        (target->is_staging || self->database.rehearsing || tr_database_note(&self->database, "key", relation->quoted));
 }
 
 void tr_pg_set_key_pending(tr_pg_sink *self, const tr_pg_relation *relation, bool pending)

@@ -50,7 +50,8 @@ int tr_pg_add_new_table(tr_pg_sink *self, tr_buffer *sql, const tr_pg_relation *
         tr_buffer_printf(sql, "%s%s %s", i ? ", " : "", tr_pg_identifier(&arena, column->name),
                          tr_pg_column_type(self, column, &arena));
     }
-    if (table->key.count) {
+    /* A stand-in gets its key when a change needs it, and most never have one. */
+    if (table->key.count && !self->database.rehearsing) {
         tr_buffer_add_string(sql, ", ");
         tr_pg_add_key(sql, table, true);
     }

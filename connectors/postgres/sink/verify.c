@@ -21,6 +21,7 @@ typedef struct {
     tr_comparison *comparison;
     const tr_table *table;
     tr_pg_relation real;
+    const char *expected_rows; /* the stand-in's, for FROM */
     tr_arena *arena;
     /* For each column: whether it is compared, and SQL for its text in the stand-in and in the real table. */
     bool *compared;
@@ -100,7 +101,7 @@ static void add_side(tr_buffer *sql, const comparer *self, const char *from, con
 }
 
 /* Yields whether a row is missing, whether it is extra, its key, and the columns that differ. */
-static void add_query(tr_buffer *sql, const comparer *self, const tr_pg_relation *stand_in)
+static void add_query(tr_buffer *sql, const comparer *self)
 {
     TR_AUTO(tr_arena) arena = {0};
     TR_AUTO(tr_buffer) key = {0}, names = {0}, differs = {0};
@@ -117,7 +118,7 @@ static void add_query(tr_buffer *sql, const comparer *self, const tr_pg_relation
                      "SELECT t.k IS NULL, e.k IS NULL, array_to_string(ARRAY[NULL::text%s], ', '),"
                      " array_to_string(ARRAY[NULL::text%s], ', ') FROM ",
                      tr_buffer_string(&key), tr_buffer_string(&names));
-    add_side(sql, self, stand_in->quoted, self->expected);
+    add_side(sql, self, self->expected_rows, self->expected);
     tr_buffer_add_string(sql, " e FULL JOIN ");
     const char *ended_by = self->comparison->ended_by;
     const tr_pg_attribute *end = ended_by ? tr_pg_attribute_named(&self->real, ended_by) : NULL;
@@ -149,10 +150,12 @@ static int report(const comparer *self, const PGresult *rows, tr_error *error)
     return 0;
 }
 
+enum { FEW_ROWS = 1000 }; /* for which any plan will do */
+
 #define FETCH_SQL "FETCH 1000 FROM differences"
 
 /* `sql` counts the stand-in's rows. With no differences, all takes one round trip. */
-static int compare_rows(comparer *self, tr_buffer *sql, const tr_pg_relation *stand_in, tr_error *error)
+static int compare_rows(comparer *self, tr_buffer *sql, const tr_pg_target *stand_in, tr_error *error)
 {
     tr_pg_sink *sink = self->sink;
     self->expected = TR_NEW(self->arena, const char *, self->table->column_count);
@@ -160,9 +163,11 @@ static int compare_rows(comparer *self, tr_buffer *sql, const tr_pg_relation *st
     for (uint32_t column = 0; column < self->table->column_count; column++)
         if (self->compared[column])
             study_column(self, column, sql);
-    tr_buffer_printf(sql, "%s ANALYZE %s; DECLARE differences NO SCROLL CURSOR FOR ",
-                     sink->transaction.has_cursor ? "CLOSE differences;" : "", stand_in->quoted);
-    add_query(sql, self, stand_in);
+    if (stand_in->changes > FEW_ROWS || !stand_in->key_pending)
+        tr_buffer_printf(sql, "ANALYZE %s;", stand_in->relation.quoted);
+    tr_buffer_printf(sql, "%s DECLARE differences NO SCROLL CURSOR FOR ",
+                     sink->transaction.has_cursor ? "CLOSE differences;" : "");
+    add_query(sql, self);
     tr_buffer_add_char(sql, ';');
     add_look_for_rewrite(sql, self);
     tr_buffer_add_string(sql, FETCH_SQL);
@@ -196,6 +201,18 @@ static int describe_real_tables(tr_pg_sink *self, tr_error *error)
     return tr_pg_describe_all(&self->wire.pg, relations, count, arena, error);
 }
 
+/* One that has no key yet may have several rows with one key, of which the last counts. */
+static const char *rows_of(const tr_pg_target *stand_in, tr_arena *arena)
+{
+    if (!stand_in->key_pending)
+        return stand_in->relation.quoted;
+    TR_AUTO(tr_buffer) key = {0};
+    tr_pg_add_key_columns(&key, stand_in->table);
+    const char *columns = tr_buffer_string(&key);
+    return tr_arena_format(arena, "(SELECT DISTINCT ON (%s) * FROM %s ORDER BY %s, ctid DESC) latest", columns,
+                           stand_in->relation.quoted, columns);
+}
+
 static int compare(comparer *self, tr_error *error)
 {
     tr_pg_sink *sink = self->sink;
@@ -214,9 +231,10 @@ static int compare(comparer *self, tr_error *error)
     TR_TRY(comparable);
 
     TR_AUTO(tr_buffer) sql = {0};
-    tr_buffer_printf(&sql, "SELECT count(*) FROM %s;", stand_in->relation.quoted);
+    self->expected_rows = rows_of(stand_in, self->arena);
+    tr_buffer_printf(&sql, "SELECT count(*) FROM %s;", self->expected_rows);
     if (comparable)
-        return compare_rows(self, &sql, &stand_in->relation, error);
+        return compare_rows(self, &sql, stand_in, error);
     TR_AUTO(PGresult) *count = NULL;
     TR_TRY(tr_pg_query(&sink->wire.pg, tr_buffer_string(&sql), TR_PG_NO_PARAMETERS, &count, error));
     self->comparison->rows = (uint64_t)tr_pg_int(count, 0, 0);
