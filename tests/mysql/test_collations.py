@@ -29,10 +29,11 @@ CONDITIONS = {
 
 
 def collations_of(db):
-    """TAILRACE_COLLATIONS=all tries every one that the server has."""
+    """TAILRACE_COLLATIONS=all tries every one that the server has, but for MariaDB's hundreds of uca1400 variants."""
     name = "full_collation_name" if db.server.is_mariadb else "collation_name"
     known = [each for (each,) in db.sql(f"select {name} from information_schema.collation_character_set_applicability")]
-    return [each for each in known if each in USUAL or (os.environ.get("TAILRACE_COLLATIONS") and "_" in each)]
+    every = [each for each in known if "_" in each and not re.search("uca1400_(?!ai_|nopad_ai_)", each)]
+    return [each for each in every if each in USUAL or os.environ.get("TAILRACE_COLLATIONS") == "all"]
 
 
 def pairs_of_texts(db, charset, count):
@@ -60,7 +61,7 @@ def test_text_is_equal_ordered_and_matched_as_at_the_server(db, log):
     tables = collations_of(db)
     for name in tables:
         db.sql(f"create table {name} (id int primary key, a varchar(40), b varchar(40)) collate {name}")
-    log.edit(transform=[{"source-table": rf"{db.name}.{name}", "projection": f"id, {columns}"} for name in tables])
+    log.edit(transform=[{"source-table": rf"{db.name}.\.*", "projection": f"id, {columns}"}])
     refused = set(
         re.findall(
             r"the collation (\w+)", log.edit(pipeline={"sql-dialect": "standard"}).call("check", exit=None).stderr

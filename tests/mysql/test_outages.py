@@ -29,6 +29,7 @@ def entries(mirror):
 
 
 @both_servers
+@pytest.mark.timeout(300 + 10 * KILLS)
 def test_kills_and_restarts_lose_nothing_and_repeat_nothing(db, mirror):
     open_bank(db)
     mirror.edit(pipeline=QUICK).run()
