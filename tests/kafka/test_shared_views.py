@@ -11,7 +11,7 @@ from kafka.broker import event
 from kafka.load import Load
 from kafka.test_exactly_once import impatient, last_share
 
-pytestmark = pytest.mark.xdist_group("kafka")
+pytestmark = pytest.mark.heavy("kafka")
 
 SCHEMA = [
     {
