@@ -51,8 +51,10 @@ static int take_row(const tr_stamping *self, tr_error *error)
                          : old);
         TR_TRY(tr_ledger_put(ledger, NULL, error));
     }
+    /* The row may be gone by the time that the snapshot gets there, as with a partition that is detached. */
+    bool unread = self->flow->state == TR_FLOW_LOADING && tr_change_is_ahead(change);
     /* A value that neither the update nor the ledger has is not NULL. The snapshot will bring the row. */
-    if (!row || (tr_change_is_ahead(change) && tr_row_has_absent(change->table, row)))
+    if (!row || (unread && tr_row_has_absent(change->table, row)))
         return 0;
     if (old)
         TR_TRY(tr_ledger_get(ledger, row, &entry, error));
@@ -61,7 +63,7 @@ static int take_row(const tr_stamping *self, tr_error *error)
         send(self, updates ? "update" : "insert", row);
     else if (!tr_ledger_is_unchanged(ledger, &entry, row))
         send(self, "read", row);
-    return tr_ledger_put(ledger, &(tr_ledger_entry){.live = true, .row = row}, error);
+    return tr_ledger_put(ledger, &(tr_ledger_entry){.live = true, .unread = unread, .row = row}, error);
 }
 
 static int delete_if_unread(void *context, const tr_ledger_entry *entry, tr_error *error)
@@ -90,6 +92,8 @@ static void begin_snapshot(const tr_stamping *self)
         send(self, "truncate", bound.before);
         tr_ledger_expire(self->ledger, self->moment);
     }
+    /* That epoch is for the changes that are ahead of the snapshot. */
+    header->epoch++;
     self->ledger->unsaved = true;
 }
 

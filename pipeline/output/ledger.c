@@ -305,7 +305,7 @@ int tr_ledger_put(tr_ledger *self, const tr_ledger_entry *entry, tr_error *error
         return self->store->remove(self->store, tr_buffer_bytes(&self->key), error);
     tr_buffer *out = &self->next_value;
     const int64_t fields[] = {entry->live,
-                              self->header.epoch,
+                              self->header.epoch - entry->unread,
                               entry->since.time_us,
                               entry->since.transaction,
                               entry->earlier_from_us,

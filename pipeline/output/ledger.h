@@ -18,6 +18,7 @@ typedef struct {
 
 typedef struct {
     bool live;            /* else the row was deleted, or the key is unknown */
+    bool unread;          /* for tr_ledger_put: it goes in the epoch before the present one */
     int64_t epoch;        /* in which it was written; 0 if the key is unknown */
     tr_source_time since; /* when it got these values, or was deleted */
     /* The version that since.transaction ended, which that transaction may still bring back; 0 if there is none. */
@@ -36,7 +37,7 @@ typedef struct {
     int64_t snapshot_us; /* the time of the snapshot that is under way or was interrupted, or 0 */
     int64_t position;    /* the last that was given to a change */
     int64_t emptied;     /* 1 if the entries no longer say which rows the sink table has, until a snapshot */
-    int64_t floor_us;    /* when the last of those were ended, so that no version may begin earlier */
+    int64_t floor_us;    /* when a history last ended all its versions for that reason; none may begin earlier */
 } tr_ledger_header;
 
 typedef struct {

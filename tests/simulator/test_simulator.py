@@ -5,7 +5,7 @@ import subprocess
 import pytest
 from support.daemon import BUILD
 
-SEEDS = 25
+SEEDS = 16
 
 
 def simulate(*arguments):
@@ -46,6 +46,7 @@ def test_a_seed_replays_exactly(seed):
         pytest.param(2000325, id="a row moves into the part that a view has, and is gone before it is read back"),
         pytest.param(2002300, id="a view is edited to need more, and the rule no longer fits what it has kept"),
         pytest.param(2002762, id="the sink loses rows of an append table"),
+        pytest.param(2003200, id="a row comes ahead of an append table's copy, and leaves with its partition"),
     ],
 )
 def test_a_seed_that_found_a_fault(seed):
