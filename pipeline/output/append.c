@@ -61,7 +61,7 @@ static int take_row(const tr_stamping *self, tr_error *error)
     bool updates = entry.live || (change->op == TR_UPDATE && !old && may_have_passed(self, &entry));
     if (change->op != TR_READ)
         send(self, updates ? "update" : "insert", row);
-    else if (!tr_ledger_is_unchanged(ledger, &entry, row))
+    else if (!tr_stamping_is_unchanged(self, &entry, row))
         send(self, "read", row);
     return tr_ledger_put(ledger, &(tr_ledger_entry){.live = true, .unread = unread, .row = row}, error);
 }

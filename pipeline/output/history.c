@@ -110,7 +110,7 @@ static int arrive(const tr_stamping *self, tr_value *row, tr_ledger_entry *entry
     tr_ledger *ledger = self->ledger;
     tr_source_time moment = is_staged(self) ? moment_of_snapshot(ledger) : self->moment;
     bool published = publish_staged(self, entry);
-    if (tr_ledger_is_unchanged(ledger, entry, row)) {
+    if (tr_stamping_is_unchanged(self, entry, row)) {
         if (is_staged(self))
             send_version(self, TR_READ, row, entry->since.time_us);
         if (!published && entry->epoch == ledger->header.epoch)

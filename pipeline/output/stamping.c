@@ -1,6 +1,8 @@
 /* The way of rows and tables through a write mode, and the whole of soft-delete, which needs no ledger. */
 #include "pipeline/output/stamping.h"
 
+#include "core/types/compare.h"
+
 tr_value *tr_stamping_row(const tr_stamping *self, const tr_value *row)
 {
     uint32_t own = self->change->table->column_count, count = self->flow->target->stamped->column_count;
@@ -17,6 +19,24 @@ tr_value *tr_stamping_key(const tr_stamping *self, const tr_value *row)
     for (uint32_t i = 0; i < key.count; i++)
         cells[key.items[i]] = row[key.items[i]];
     return cells;
+}
+
+bool tr_stamping_is_unchanged(const tr_stamping *self, const tr_ledger_entry *entry, tr_value *row)
+{
+    const tr_table *shape = self->change->table, *input = self->flow->fitted->table;
+    if (!entry->live || shape->column_count <= input->column_count)
+        return tr_ledger_is_unchanged(self->ledger, entry, row);
+    tr_arena *arena = &self->output->stamped_cells;
+    tr_value *filled = tr_arena_take(arena, shape->column_count * sizeof *row);
+    for (uint32_t i = 0; i < shape->column_count; i++) {
+        const tr_column *column = &shape->columns[i];
+        bool lost = row[i].state == TR_NULL && entry->row[i].state != TR_NULL && tr_table_find(input, column->name) < 0;
+        filled[i] = lost ? tr_value_copy(column->type, &entry->row[i], arena) : row[i];
+    }
+    if (!tr_ledger_is_unchanged(self->ledger, entry, filled))
+        return false;
+    memcpy(row, filled, shape->column_count * sizeof *row);
+    return true;
 }
 
 void tr_stamping_send(const tr_stamping *self, tr_op op, tr_value *before, tr_value *after)

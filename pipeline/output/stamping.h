@@ -31,6 +31,10 @@ static inline tr_value *tr_stamps_of(const tr_stamping *self, tr_value *row)
     return row + self->change->table->column_count;
 }
 
+/* Whether a row of text is the entry's, but for columns that the flow's input has lost and the sink table keeps. If so,
+ * the row gets the entry's values in those. */
+bool tr_stamping_is_unchanged(const tr_stamping *self, const tr_ledger_entry *entry, tr_value *row);
+
 void tr_stamping_send(const tr_stamping *self, tr_op op, tr_value *before, tr_value *after);
 /* Sends the change, which is the begin or the end of a snapshot. A row that the snapshot lacks gets `time_us` in
  * this stamp, unless that is TR_NO_STAMP. */

@@ -36,6 +36,7 @@ def test_a_seed_replays_exactly(seed):
         pytest.param(1000054, id="a first copy begins again and lacks a row"),
         pytest.param(1000071, id="a copy begins again and finds a row changed"),
         pytest.param(1000130, id="a change amid a copy that begins again"),
+        pytest.param(1000150, id="a history is copied again after it has lost a column"),
         pytest.param(1000124, id="a history is taken over twice"),
         pytest.param(1000205, id="a history is taken over, and changes in a later run"),
         pytest.param(1000226, id="the sink loses a copy that was to replace a history"),
