@@ -65,7 +65,7 @@ def job(folder, sink):
 
 def save(folder, saved):
     """Databases are kept as SQL."""
-    for path in [*folder.glob("out.jsonl"), *folder.rglob("*.db")]:
+    for path in [*folder.glob("out.jsonl"), *folder.rglob("journal.data"), *folder.rglob("*.db")]:
         target = saved / path.relative_to(folder)
         target.parent.mkdir(parents=True, exist_ok=True)
         if path.suffix != ".db":

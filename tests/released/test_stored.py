@@ -2,14 +2,24 @@
 
 import json
 import sqlite3
+from functools import partial
 
 import pytest
 from support.events import event, feed
+from support.receiver import Receiver
 
-from released.job import EARLIER, HERE, LATER, job, restore
+from released.job import EARLIER, HERE, LATER, SINKS, job, restore
 from released.large_group import FILES, NUMBERS, large_job, row
+from released.later_jobs import graph_job, journal_job
 from released.message_jobs import MESSAGES, message_job
 from released.server_jobs import MASKED_TABLE, masking_job, postgres_job, restore_postgres
+
+
+def rows_of(database, table):
+    """A history's times are those of the run, so only whether they are set is compared."""
+    names = [name for (name,) in database.execute("select name from pragma_table_info(?)", [table])]
+    columns = ", ".join(f'"{name}" is null' if name.startswith("_valid_") else f'"{name}"' for name in names)
+    return sorted(database.execute(f'select {columns} from "{table}"'), key=repr)
 
 
 def output_of(pipeline):
@@ -17,14 +27,17 @@ def output_of(pipeline):
         return [{**json.loads(line), "ts_ms": 0} for line in log.read_text().splitlines()]
     database = sqlite3.connect(pipeline.folder / "out.db")
     names = [name for (name,) in database.execute("select name from sqlite_schema where type = 'table'")]
-    return {
-        name: sorted(database.execute(f'select * from "{name}"')) for name in names if not name.startswith("tailrace_")
-    }
+    return {name: rows_of(database, name) for name in names if not name.startswith("tailrace_")}
 
 
-@pytest.mark.parametrize("saved", sorted(HERE.glob("[0-9]*/*/")), ids=lambda path: str(path.relative_to(HERE)))
+@pytest.mark.parametrize(
+    "saved",
+    sorted(path for name in (*SINKS, "graph") for path in HERE.glob(f"[0-9]*/{name}")),
+    ids=lambda path: str(path.relative_to(HERE)),
+)
 def test_a_job_goes_on_after_an_upgrade(saved, tmp_path):
-    upgraded, fresh = job(tmp_path / "upgraded", saved.name), job(tmp_path / "fresh", saved.name)
+    make = graph_job if saved.name == "graph" else partial(job, sink=saved.name)
+    upgraded, fresh = make(tmp_path / "upgraded"), make(tmp_path / "fresh")
     restore(saved, upgraded.folder)
     said = feed(upgraded, *EARLIER, *LATER).run().stderr
     assert f"after line {len(EARLIER)}" in said
@@ -32,6 +45,19 @@ def test_a_job_goes_on_after_an_upgrade(saved, tmp_path):
     feed(fresh, *EARLIER).run()
     feed(fresh, *LATER).run()
     assert output_of(upgraded) == output_of(fresh) and len(output_of(fresh)) >= 4
+
+
+@pytest.mark.parametrize("saved", sorted(HERE.glob("[0-9]*/journal")), ids=lambda path: path.parent.name)
+def test_a_journal_that_was_not_delivered_is_sent_first(saved, tmp_path):
+    with Receiver() as receiver:
+        upgraded = journal_job(tmp_path, receiver.url)
+        restore(saved, upgraded.folder)
+        assert f"after line {len(EARLIER)}" in feed(upgraded, *EARLIER, *LATER).run().stderr
+    events = receiver.events()
+    assert [(each["op"], (each["after"] or each["before"])["id"]) for each in events] == [
+        (each["op"], (each["after"] or each["before"])["id"]) for each in (*EARLIER, *LATER)
+    ]
+    assert len({each["id"] for each in events}) == len(events)
 
 
 @pytest.mark.parametrize("saved", sorted(HERE.glob("[0-9]*/large-views.sql")), ids=lambda path: path.parent.name)
