@@ -73,6 +73,26 @@ typedef struct {
     bool may_read_outer;
 } derived;
 
+/* Two columns with one value are still two: a grouping set may have one and lack the other. */
+static void separate_columns(const tr_scope *scope, tr_lowered *query)
+{
+    tr_relation *copies = NULL;
+    TR_AUTO(tr_map) seen = {0};
+    for (uint32_t i = 0; i < query->columns.count; i++) {
+        tr_ast **column = &query->columns.items[i].column;
+        uint32_t number = tr_column_of(*column);
+        void **slot = tr_map_slot(&seen, &number, sizeof number);
+        if (*slot) {
+            if (!copies)
+                query->rows = copies = tr_relation_new(scope->arena, TR_REL_EXTEND, *column, query->rows, NULL);
+            tr_ast *copy = tr_lower_column(scope, *column);
+            TR_APPEND(scope->arena, copies->computed, (tr_computed){tr_column_of(copy), *column});
+            *column = copy;
+        }
+        *slot = *column;
+    }
+}
+
 /* Leaves the join to the caller. */
 static int lower_derived(tr_scope *scope, const tr_from *from, derived query, tr_lowered *out)
 {
@@ -86,6 +106,7 @@ static int lower_derived(tr_scope *scope, const tr_from *from, derived query, tr
             return TR_LOWER_FAIL(
                 scope, nesting.read.items[i],
                 "this column is not on the subquery's own side of the join, so it cannot be read here");
+    separate_columns(scope, out);
     for (uint32_t i = 0; i < out->columns.count; i++)
         show(scope, from->alias, out->columns.items[i].name, tr_column_of(out->columns.items[i].column));
     return rename_columns(scope, from->at, first, query.names);
