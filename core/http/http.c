@@ -1,6 +1,7 @@
 #include "core/http/http.h"
 
 #include <ctype.h>
+#include <openssl/evp.h>
 #include <strings.h>
 
 #include "core/base/secret.h"
@@ -187,6 +188,18 @@ int tr_curl_fail(const tr_http_settings *settings, CURLcode code, const char *de
     return tr_fail(error, TR_RETRY, "%s%s", *detail ? detail : curl_easy_strerror(code), hint);
 }
 
+/* An error page may repeat the Authorization header that libcurl made. */
+static void blot_out_credentials(const tr_http_settings *settings, tr_buffer *answer)
+{
+    tr_secret_blot_out(answer->data, answer->length, settings->token);
+    if (!settings->username || !settings->password)
+        return;
+    TR_AUTO(char) *pair = tr_format("%s:%s", settings->username, settings->password);
+    TR_AUTO(char) *encoded = tr_alloc(2 * strlen(pair) + 5);
+    EVP_EncodeBlock((unsigned char *)encoded, (const unsigned char *)pair, (int)strlen(pair));
+    tr_secret_blot_out(answer->data, answer->length, encoded);
+}
+
 static int conclude(tr_http *self, transfer *ended, tr_error *error)
 {
     tr_http_request *request = ended->request;
@@ -194,6 +207,8 @@ static int conclude(tr_http *self, transfer *ended, tr_error *error)
     curl_easy_getinfo(ended->easy, CURLINFO_RESPONSE_CODE, &request->status);
     curl_easy_getinfo(ended->easy, CURLINFO_RETRY_AFTER, &seconds);
     request->retry_after_ms = TR_MAX(0, TR_MIN(seconds, INT32_MAX)) * 1000;
+    if (request->status / 100 != 2 && request->answer.length)
+        blot_out_credentials(&self->settings, &request->answer);
     int result = ended->code == CURLE_OK ? 0 : tr_curl_fail(&self->settings, ended->code, ended->detail, error);
     tr_http_cancel(self, request);
     return result;

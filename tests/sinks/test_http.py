@@ -103,6 +103,12 @@ def test_an_answer_that_no_retry_would_mend_stops_the_run_and_loses_nothing(post
         assert [each["after"]["id"] for each in elsewhere.events()] == [0]
 
 
+def test_a_password_that_the_receiver_repeats_in_base64_stays_out_of_the_log(posting):
+    with Receiver(lambda _: 403, page=lambda request: f"no entry for {request.headers['Authorization']}") as receiver:
+        said = posting(receiver, username="me", password="sesame").run(exit=78).stderr
+    assert "no entry for Basic ****" in said and base64.b64encode(b"me:sesame").decode() not in said
+
+
 def test_no_secret_that_the_receiver_repeats_reaches_the_log(posting):
     def page(request):
         said = f"Cannot POST {request.path} with {request.headers['Authorization'].split()[1]}"
