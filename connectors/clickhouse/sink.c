@@ -296,7 +296,7 @@ static tr_sink *create(const void *settings, const tr_node *block, const tr_host
     self->base_url = tr_format(strchr(strstr(config->url, "//") + 2, '/') ? "%s" : "%s/", config->url);
     self->server = tr_format("ClickHouse at %s", config->url);
     self->tables.batch = (tr_batch_sink){
-        .sink = {&tr_clickhouse_sink, .commit_spacing_ms = config->commit_interval_ms},
+        .sink = {&tr_clickhouse_sink, .shows_deletes = true, .commit_spacing_ms = config->commit_interval_ms},
         .host = host,
         .server = self->server,
         .login_options = "username and password",

@@ -299,6 +299,10 @@ int tr_learn(tr_known_table *known, const tr_event *event, const tr_description 
     tr_map_free(&self.by_name);
     tr_map_free(&self.settled);
 
+    bool grew = !self.first && self.table->column_count > old->column_count;
+    for (uint32_t i = 0; i < self.table->column_count; i++)
+        self.columns[i].vanished = grew && !tr_json_get(tr_event_row(event), self.columns[i].name);
+
     int append_only = known->declared ? known->declared->append_only : -1;
     self.table->append_only = append_only < 0 ? event->plain && !self.table->key.count : append_only;
     for (uint32_t i = 0;

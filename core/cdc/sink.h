@@ -77,6 +77,7 @@ typedef struct {
     const tr_sink_type *type;
     bool holds_rows;       /* a database, as against a log of changes */
     bool whole_rows;       /* its format wants every cell of a new row, so absent ones are read back */
+    bool shows_deletes;    /* though it holds rows, its readers can see the key of a deleted one */
     bool says_snapshots;   /* a log whose readers replace their rows by a new copy */
     bool carries_messages; /* it takes the changes of an outbox rule, whose tables it is never told of */
     /* Set by `define`, if at all: it checks rows of one table against another's, so no table may fall behind. */

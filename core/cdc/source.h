@@ -31,6 +31,7 @@ typedef struct {
     /* For each column, whether it decides if a row is sent; or NULL. Nothing is read back from a row in which one of
      * these has changed since, for that row may be one to keep back. The change that altered it follows. */
     const bool *tested;
+    bool remembers; /* the pipeline has each row's earlier values, so none is to be read back for a changed key */
     bool in_order; /* its rows are events, so a snapshot should give them in the order of their inserts */
 } tr_declaration;
 

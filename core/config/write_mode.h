@@ -12,3 +12,8 @@ typedef enum { TR_KEEPS_CURRENT, TR_KEEPS_DELETED, TR_KEEPS_VERSIONS, TR_KEEPS_C
     TR_CHOICE(config, field, "write-mode", .choices = TR_CHOICES(TR_KEEPING_NAMES), .fallback = "mirror",              \
               .doc = "What the sink table keeps: the present rows, deleted rows too, every committed version of each " \
                      "row, or a row for each change.")
+
+static inline bool tr_keeping_needs_ledger(tr_keeping keeping)
+{
+    return keeping >= TR_KEEPS_VERSIONS;
+}

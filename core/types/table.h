@@ -17,6 +17,9 @@ typedef struct {
     /* A label from the pipeline, on a source table's column: its rule masks it or leaves it out. Nothing of it may
      * reach a sink, a log or an error, unless a query names it. Not stored, and not compared. */
     bool withheld;
+    /* From a source without ids: the message that brought this version's new columns lacked this one, which may
+     * therefore have been renamed. Not stored, and not compared. */
+    bool vanished;
     const char *comment, *default_text; /* as declared, or NULL */
 
     /* The rest is NULL unless the column comes from a source that knows it, untouched by any expression. A view may

@@ -82,6 +82,7 @@ typedef struct tr_result {
     bool edited;          /* the table was seen before, under another rule or other routes */
     bool withholds;       /* it lacks a column that only a label keeps back, and that nobody asked to drop */
     bool uncovers;        /* it has a column that was kept back before */
+    const char *covers;   /* a column that was sent before, is withheld now, and stays at the sink; or NULL */
     const char *held;     /* why the table is held back, or NULL */
     const char *unfit;    /* why this version of it cannot be computed, or NULL */
 } tr_result;

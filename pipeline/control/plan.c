@@ -283,6 +283,14 @@ static void judge(const planner *p)
     }
 }
 
+/* Whether the sink table goes on having a column that the rule withholds: it is masked, or it is not dropped. */
+static bool stays_at_sink(const planner *p, const char *column)
+{
+    const tr_policy *policy = &p->definition->policy;
+    return tr_table_find(tr_bound_rule_facts(p->plan->rule)->output, column) >= 0 ||
+           !(policy->events & TR_EVENT_DROP_COLUMN) || policy->behavior == TR_LENIENT || policy->behavior == TR_IGNORE;
+}
+
 static void compare_with_earlier(const planner *p)
 {
     tr_plan *plan = p->plan;
@@ -296,10 +304,51 @@ static void compare_with_earlier(const planner *p)
         /* Labels from format 1 of the records may lack the columns. */
         arrivals[i] =
             sent && masks && was[i] < 0 && earlier->table->column_count && !tr_bound_rule_facts(plan->rule)->named[i];
+        if (plan->labels.columns[i].label == TR_WITHHELD && was[i] >= 0 && earlier->columns[was[i]].label == TR_SENT)
+            plan->result.covers = stays_at_sink(p, plan->input->columns[i].name) ? plan->input->columns[i].name
+                                                                                 : plan->result.covers;
         plan->result.uncovers |= sent && was[i] >= 0 && earlier->columns[was[i]].label != TR_SENT;
     }
     plan->arrivals = arrivals;
     plan->result.edited = p->namesake && p->namesake->recipe != plan->labels.recipe;
+}
+
+/* Messages do not say that a column was renamed: one member stops coming, and another starts. */
+static void refuse_likely_rename(const planner *p, tr_diagnostics *diagnostics)
+{
+    const tr_plan *plan = p->plan;
+    const char *gone = NULL;
+    for (uint32_t i = 0; i < plan->input->column_count; i++)
+        if (plan->input->columns[i].vanished && plan->labels.columns[i].label >= TR_WITHHELD)
+            gone = plan->input->columns[i].name;
+    if (!gone || (p->listed && tr_node_get(p->listed->entry, "new-columns")))
+        return;
+    for (uint32_t i = 0; i < plan->input->column_count; i++)
+        if (plan->arrivals[i])
+            tr_diagnose(diagnostics, TR_PROBLEM, p->listed ? p->listed->entry->place : TR_NOWHERE,
+                        "a message of %s has a new column %s and lacks %s, which is withheld, so that one may have been "
+                        "renamed; name the new one in the projection to send or mask it, or in * EXCEPT (...) to leave "
+                        "it out",
+                        plan->input->full_name, plan->input->columns[i].name, gone);
+}
+
+/* What is read back may be newer than its change. A mirror soon gets the newer change too, but a version would stay. */
+static void refuse_late_values(const planner *p, tr_diagnostics *diagnostics)
+{
+    const tr_table *input = p->plan->input;
+    const bool *whole = p->plan->rule ? tr_bound_rule_facts(p->plan->rule)->whole : NULL;
+    if (!whole || !p->listed || !tr_keeping_needs_ledger(p->plan->result.keeping) ||
+        !p->definition->source->can_snapshot || input->append_only)
+        return;
+    for (uint32_t i = 0; i < input->column_count; i++) {
+        if (!whole[i] || !input->columns[i].may_be_absent || input->columns[i].in_old_row)
+            continue;
+        tr_diagnose(diagnostics, TR_PROBLEM, tr_node_place(p->listed->entry, "write-mode"),
+                    "the rule needs %s at each change, but an update of %s leaves out a large value that it did not "
+                    "change, so a version could get a later one; have the source send whole old rows: %s",
+                    input->columns[i].name, input->full_name, tr_bound_rule_full_identity(p->plan->rule));
+        return;
+    }
 }
 
 static void find_whole(const planner *p)
@@ -310,14 +359,16 @@ static void find_whole(const planner *p)
     /* After a dead letter the sink lacks the row or its values, so the update that mends it must bring them all. */
     bool skips_rows = p->definition->settings.on_error == TR_ON_ERROR_DEAD_LETTER;
     bool whole_rows = sink->whole_rows || (sink->holds_rows && skips_rows);
+    bool has_ledger = tr_keeping_needs_ledger(plan->result.keeping);
     bool *whole = TR_NEW(&plan->arena, bool, plan->input->column_count);
+    plan->remembers = has_ledger && !has_view(p);
     for (uint32_t i = 0; i < plan->input->column_count; i++) {
         const tr_column *column = &plan->input->columns[i];
         bool needed =
             whole_rows || (column->may_be_absent && sink->type->needs_value && sink->type->needs_value(sink, column));
         /* A ledger has the value that the row had then. What is read back may be a later one. */
-        needed &= !tr_keeping_needs_ledger(plan->result.keeping) || skips_rows;
-        whole[i] = (facts && facts->whole && facts->whole[i]) || (needed && sends(plan->rule, i));
+        needed &= !has_ledger || skips_rows;
+        whole[i] = (facts && facts->whole && facts->whole[i]) || (needed && (has_ledger || sends(plan->rule, i)));
         /* A row is not read back if its filter's columns have changed since. A view then waits for that change. */
         whole[i] |= column->may_be_absent && facts && facts->tested && has_view(p);
         if (whole[i] || whole_rows)
@@ -382,6 +433,7 @@ tr_plan *tr_plan_make(const tr_definition *definition, const tr_labels *labels, 
     refuse_new_columns(&p, diagnostics);
     judge(&p);
     compare_with_earlier(&p);
+    refuse_likely_rename(&p, diagnostics);
     tr_plan_describe(plan);
     plan->result.mode = p.listed && tr_rule_scope_of(p.listed->rule)->outbox        ? TR_OUTBOX
                         : input->append_only                                        ? TR_APPEND_ONLY
@@ -393,6 +445,7 @@ tr_plan *tr_plan_make(const tr_definition *definition, const tr_labels *labels, 
     plan->result.is_backlog = !p.present;
     if (plan->result.mode != TR_OUTBOX)
         find_whole(&p);
+    refuse_late_values(&p, diagnostics);
     return diagnostics->problems > problems ? NULL : TR_TAKE(plan);
 }
 

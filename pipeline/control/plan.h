@@ -22,6 +22,7 @@ typedef struct {
     const char *exposure;   /* why its rule cannot be used, or NULL */
     const bool *arrivals;   /* for each column: it is new, and `*` sends it beside columns that the rule withholds */
     bool *whole;            /* as in tr_declaration */
+    bool remembers;         /* likewise */
     size_t seat_count;
     tr_plan_seat seats[];
 } tr_plan;

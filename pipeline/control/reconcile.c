@@ -106,6 +106,19 @@ static int reconcile_flow(const tr_definition *definition, tr_flows *flows, tr_f
     bool copies = edit && may_copy;
     if (copies && attached && !result->table->key.count)
         TR_TRY(refuse_doubling(flows, flow, "on-rule-change: continue", error));
+    const char *exposed = edit && flow->written && !flows->sink_is_log ? result->covers : NULL;
+    if (exposed && !copies && definition->settings.on_rule_change != TR_CONTINUE)
+        return tr_fail(error, TR_CONFIG,
+                       "the edit withholds column %s of %s, but the rows that %s has would go on showing it, and this "
+                       "source cannot send them again; route it to a new sink table, or mend those rows there and run "
+                       "once with `on-rule-change: continue`",
+                       exposed, flow->input->name->full_name, flow->target->name->full_name);
+    TR_AUTO(char) *caution = exposed && copies && tr_flow_keeps_rows(flow)
+                                 ? tr_format("%s; the rows that only the sink has keep their plain %s, until "
+                                             "`tailrace resnapshot --replace` removes them",
+                                             edit, exposed)
+                                 : NULL;
+    edit = caution ? caution : edit;
     if (copies)
         tr_stamps_note_edit(flow, result->keeping);
     /* Rows that were kept under another mode are still there. */

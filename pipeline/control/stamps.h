@@ -29,8 +29,3 @@ int tr_stamps_check(const tr_table *table, tr_keeping keeping, bool merged, tr_e
 void tr_stamps_note_edit(tr_flow *flow, tr_keeping keeping);
 /* Fails if the flow's sink table has another write mode, and taking this one would falsify or lose its rows. */
 int tr_stamps_review_edit(const tr_flow *flow, tr_keeping keeping, bool snapshot_follows, tr_error *error);
-
-static inline bool tr_keeping_needs_ledger(tr_keeping keeping)
-{
-    return keeping >= TR_KEEPS_VERSIONS;
-}

@@ -147,7 +147,7 @@ static int begin_snapshot(tr_output *o, tr_flow *flow, const tr_change *event, t
     if (!resumed) {
         TR_TRY(tr_origins_begin_snapshot(o, flow, event, error));
         flow->snapshot_merged = tr_sink_table_is_merged(flow->target);
-        TR_TRY(tr_keys_forget(o, flow, error));
+        TR_TRY(tr_keys_begin_snapshot(o, flow, error));
         if (tr_flow_keeps_rows(flow) && flow->cause != TR_CAUSE_UNINDEXED)
             tr_log(TR_LOG_INFO, "%s keeps the rows that the new copy lacks; `resnapshot --replace` removes them",
                    flow->target->name->full_name);

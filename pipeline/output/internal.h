@@ -77,6 +77,8 @@ int tr_keys_take_row(tr_output *output, tr_flow *flow, const tr_change *change, 
                      tr_error *error);
 /* The flow's rows are gone, or are to be sent again. */
 int tr_keys_forget(tr_output *output, tr_flow *flow, tr_error *error);
+/* The same before a snapshot from its start, which is also when an index can begin to know every row. */
+int tr_keys_begin_snapshot(tr_output *output, tr_flow *flow, tr_error *error);
 /* Frees the index of a sink table that no flow writes to any more. */
 int tr_keys_release(tr_output *output, tr_flow *flow, tr_error *error);
 

@@ -1,6 +1,7 @@
 /*
  * The key index: two live rows must not share a key of a sink table. That can happen where tables are merged, or where
- * a rule or a view chooses the key, so only such tables have an index. It is in the local state.
+ * a rule or a view chooses the key, so such tables have an index. It is in the local state. So does a table whose filter
+ * cannot test old rows, if the sink shows deletes: only the index knows whether the row that is deleted was ever sent.
  *
  * A key's entry lists the rows that claim it. The first is at the sink. The others are parked in the entry, and the
  * next is sent when the first leaves, so two rows can swap their keys. A key that still has two claims at the end of a
@@ -11,6 +12,7 @@
  */
 #include <inttypes.h>
 
+#include "core/base/log.h"
 #include "core/types/text.h"
 #include "pipeline/control/evolve.h"
 #include "pipeline/output/internal.h"
@@ -52,7 +54,7 @@ static identity identity_of(const tr_output *o, const tr_flow *flow)
     return o->setup.definition->source->can_snapshot ? EACH_ARRIVAL : ONE_ROW;
 }
 
-static bool needs_index(const tr_output *o, const tr_flow *flow)
+static bool may_collide(const tr_output *o, const tr_flow *flow)
 {
     const tr_definition *d = o->setup.definition;
     const tr_table *table = flow->fitted->table;
@@ -66,6 +68,20 @@ static bool needs_index(const tr_output *o, const tr_flow *flow)
            ((merged && !has_origin) ||
             ((flow->target->keeping || o->sink->needs_unique_keys) && table->key_deferrable) ||
             (!flow->fitted->key_is_unique && identity_of(o, flow) != ONE_ROW));
+}
+
+/* Whether a delete could show the key of a row that the filter keeps back. */
+static bool may_reveal(const tr_output *o, const tr_flow *flow)
+{
+    return flow->fitted->filters_blindly && (!o->sink->holds_rows || o->sink->shows_deletes) &&
+           o->setup.definition->source->can_snapshot && flow->target->shape->key.count && !flow->target->keeping;
+}
+
+/* Whether the index has every key that the sink has of the flow. */
+static bool is_exhaustive(const tr_output *o, const tr_flow *flow)
+{
+    bool refills = flow->state == TR_FLOW_LOADING && flow->streamed && !(flow->snapshot_flags & TR_SNAPSHOT_AGAIN);
+    return !refills && flow->cause != TR_CAUSE_UNINDEXED && !(flow->lacks_rows && may_collide(o, flow));
 }
 
 static void touch(tr_output *o, tr_sink_table *target)
@@ -92,7 +108,12 @@ int tr_keys_review(tr_output *o, tr_flow *flow, tr_error *error)
 {
     tr_sink_table *target = flow->target;
     bool for_another = target->generation && target->shape->key.count && tr_sink_table_is_merged(target);
-    if (!for_another && !needs_index(o, flow))
+    if (may_reveal(o, flow) && !flow->claimant && flow->state != TR_FLOW_PENDING)
+        tr_log(TR_LOG_WARNING,
+               "deletes may show the keys of rows that the filter of %s keeps back, since it is not known which rows "
+               "were sent; `tailrace resnapshot` or REPLICA IDENTITY FULL ends that",
+               flow->input->name->full_name);
+    if (!for_another && !may_collide(o, flow) && !(flow->claimant && may_reveal(o, flow)))
         return drop_index(o, flow, error);
     if (o->setup.claim->shared)
         return tr_fail(error, tr_claim_refusal(o->setup.claim),
@@ -133,6 +154,15 @@ int tr_keys_forget(tr_output *o, tr_flow *flow, tr_error *error)
     tr_flow_touch(o->flows, flow);
     touch(o, target);
     return tr_sink_table_is_merged(target) ? 0 : tr_local_state_renew(o->state, &target->generation, error);
+}
+
+int tr_keys_begin_snapshot(tr_output *o, tr_flow *flow, tr_error *error)
+{
+    if (!flow->claimant && may_reveal(o, flow)) {
+        flow->claimant = ++flow->target->last_claimant;
+        TR_TRY(tr_keys_review(o, flow, error));
+    }
+    return tr_keys_forget(o, flow, error);
 }
 
 int tr_keys_release(tr_output *o, tr_flow *flow, tr_error *error)
@@ -368,7 +398,7 @@ static int leave(const step *s, tr_error *error)
     TR_TRY(had);
     size_t own = find_own(s, &all, owner_of(s, true), s->change->before), count = all.list.count;
     if (own == count)
-        return !count;
+        return !count && !(may_reveal(s->output, s->flow) && is_exhaustive(s->output, s->flow));
     memmove(&all.list.items[own], &all.list.items[own + 1], (--all.list.count - own) * sizeof(claim));
     if (own == 0 && count > 1) {
         tr_change delete = *s->change;

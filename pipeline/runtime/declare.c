@@ -153,6 +153,7 @@ int tr_session_declare(tr_session *s, tr_declaration *declaration, tr_batch *bat
     declaration->refused = !plan || plan->result.held;
     declaration->in_order = plan && plan->result.mode == TR_OUTBOX;
     declaration->whole = plan ? plan->whole : NULL;
+    declaration->remembers = plan && plan->remembers;
     declaration->tested = plan && plan->rule ? tr_bound_rule_facts(plan->rule)->tested : NULL;
     return 0;
 }

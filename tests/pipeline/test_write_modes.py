@@ -9,6 +9,7 @@ from contextlib import closing
 import pytest
 
 PRICES = "create table t(id int primary key, n int); insert into t values (1, 10), (2, 20)"
+NOTES = "create table t(id int primary key, n int, body text)"
 LARGE = "(select string_agg(md5(g::text), '') from generate_series(1, 400) g)"
 
 
@@ -347,6 +348,8 @@ def test_a_new_key_does_not_double_the_kept_rows(start, source, ddl, rule):
         ("create table t(n int); alter table t replica identity full", {"write-mode": "history"}, "needs a key"),
         ("create table t(id int primary key, _op int)", {"write-mode": "append"}, "has one of that name"),
         (PRICES, {"write-mode": "soft-delete", "filter": "n > 1"}, "REPLICA IDENTITY FULL"),
+        (NOTES, {"write-mode": "history", "filter": "n > 1"}, "a version could get a later one"),
+        (NOTES, {"write-mode": "append", "projection": "id, CONCAT(n, body) AS c"}, "a version could get a later one"),
         (PRICES, {"write-mode": "history", "converter-after-transform": "SOFT_DELETE"}, "leave the converter out"),
     ],
 )
@@ -363,3 +366,14 @@ def test_verify_finds_a_current_version_that_is_missing_or_left_open(start, sink
     assert "differences: 2" in job.made.call("verify", exit=None).stderr
     job.resnapshot()
     job.verify()
+
+
+def test_a_version_never_gets_a_later_large_value(pipeline, source, sink):
+    source.sql(NOTES, f"insert into t values (1, 0, 'a' || {LARGE})")
+    rule = {"source-table": "public.t", "write-mode": "history", "projection": "id, n, LEFT(body, 1) AS initial"}
+    made = pipeline(source=source.as_source(), sink=sink.as_sink(), transform=[rule])
+    made.run()
+    source.sql("update t set n = 1", "update t set id = 2", f"update t set body = 'b' || {LARGE}")
+    made.run()
+    versions = sink.sql("select id, n, initial from t order by _valid_from, id")
+    assert versions == [(1, 0, "a"), (1, 1, "a"), (2, 1, "a"), (2, 1, "b")]

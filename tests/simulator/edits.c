@@ -34,7 +34,7 @@ static void mend_wish(int index)
         w->keeping = w->route == MERGED ? TR_KEEPS_CURRENT : merged_keeping;
     if (v->keyless && w->keeping == TR_KEEPS_VERSIONS)
         w->keeping = TR_KEEPS_DELETED;
-    w->filtered &= w->keeping != TR_KEEPS_DELETED || v->whole_old_rows;
+    w->filtered &= w->keeping == TR_KEEPS_CURRENT || v->whole_old_rows;
     w->mode = w->keeping ? TR_SOFT_DELETE : was ? TR_MIRROR : w->mode;
 }
 

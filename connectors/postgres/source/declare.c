@@ -67,6 +67,7 @@ static int tell_pipeline(tr_pg_session *session, tr_pg_table *table, tr_pg_purpo
     table->table = declaration.table;
     table->whole = declaration.whole;
     table->tested = declaration.tested;
+    table->remembers = declaration.remembers;
     table->in_order = declaration.in_order;
     return !declaration.refused;
 }

@@ -378,7 +378,7 @@ static int emit(tr_pg_session *session, binding *self, const tr_pgoutput_message
     tr_pg_table *table = self->table;
     tr_op op = !self->after ? TR_DELETE : message->kind == TR_PGOUTPUT_INSERT ? TR_INSERT : TR_UPDATE;
     bool absent = (self->after_states & 1 << TR_ABSENT) && fill_from_old_row(self);
-    bool moved = absent && key_changed(table->table, self->before, self->after);
+    bool moved = absent && !table->remembers && key_changed(table->table, self->before, self->after);
     tr_change *change = tr_pg_add_change(session, op, table->table, message->lsn);
     change->before = self->before;
     change->after = self->after;

@@ -208,6 +208,11 @@ static bool varies(const tr_expression *expression)
     return expression && (expression->volatile_name || expression->reads_supplied);
 }
 
+static bool has_ledger(const tr_bound_rule *bound)
+{
+    return tr_keeping_needs_ledger(bound->rule->scope.keeping) && bound->rule->view.settings->sink_holds_rows;
+}
+
 /*
  * Where a cell that it reads is absent, so is a computed column, and the sink keeps its value. That is wrong if
  * something else that it reads has changed, unless the source sends the row again whole.
@@ -227,10 +232,13 @@ static void describe_computed(tr_bound_rule *bound, uint32_t index, tr_column *c
         if (!reads[i])
             continue;
         read_count++;
-        whole[i] = true;
         column->in_old_row &= input->columns[i].in_old_row;
         column->may_be_absent |= input->columns[i].may_be_absent;
     }
+    /* Over one column that did not change, the result has not changed either, and a ledger has it. */
+    bool remembered = read_count <= 1 && has_ledger(bound);
+    for (uint32_t i = 0; !remembered && i < input->column_count; i++)
+        whole[i] |= reads[i];
     term->tolerates = read_count <= 1 || bound->rule->view.settings->source_reads_back ? TR_ANY_ABSENT : TR_OLD_ABSENT;
     if (key.count && !tr_column_set_has(key, index) && !term->expression->volatile_name)
         term->tolerates |= TR_OLD_FAILED;
@@ -275,11 +283,12 @@ static void describe_columns(tr_bound_rule *bound, tr_planner *planner, bool *wh
     bound->facts.named = named;
 }
 
-/* An update that may bring a row into the sink, through the filter or under a new key, must have all of it. */
+/* An update that may bring a row into the sink, through the filter or under a new key, must have all of it. A ledger
+ * has the rest under the old key. */
 static void demand_whole_rows(tr_bound_rule *bound, bool *whole)
 {
     const tr_table *input = bound->input;
-    bool may_enter = bound->own_key;
+    bool may_enter = bound->own_key && !has_ledger(bound);
     if (bound->filter) {
         const bool *reads = bound->facts.tested = tr_rule_reads(bound, bound->filter);
         may_enter |= varies(bound->filter);
@@ -288,10 +297,8 @@ static void demand_whole_rows(tr_bound_rule *bound, bool *whole)
             may_enter |= reads[i] && !tr_column_set_has(input->key, i);
         }
     }
-    for (uint32_t i = 0; may_enter && i < bound->facts.output->column_count; i++) {
-        if (bound->facts.copied_from[i] >= 0)
-            whole[bound->facts.copied_from[i]] = true;
-    }
+    for (uint32_t i = 0; may_enter && i < bound->facts.output->column_count; i++)
+        tr_expression_reads(bound->plan->record.items[i].expression, whole);
     for (uint32_t i = 0; i < input->column_count; i++) {
         if (whole[i])
             bound->facts.whole = whole;

@@ -28,7 +28,7 @@ static const char *lacked_by_old_rows(const tr_table *input, const bool *reads)
     return NULL;
 }
 
-static const char *full_identity(const tr_bound_rule *bound)
+const char *tr_bound_rule_full_identity(const tr_bound_rule *bound)
 {
     TR_AUTO(tr_buffer) sql = {0};
     tr_buffer_add_string(&sql, "ALTER TABLE ");
@@ -54,7 +54,7 @@ static int check_key(const tr_bound_rule *bound, tr_diagnostics *diagnostics)
                 diagnostics, TR_PROBLEM, place,
                 "the key column %s needs %s, which the old rows of %s lack, so an update or delete could not find "
                 "its row; choose other primary-keys, or have the source send whole old rows: %s",
-                name, lacked, input->full_name, full_identity(bound));
+                name, lacked, input->full_name, tr_bound_rule_full_identity(bound));
             status = -1;
         } else if (expression->volatile_name) {
             tr_diagnose(
@@ -81,7 +81,7 @@ static int check_keyless(const tr_bound_rule *bound, const char *dropped, tr_dia
                 "this projection drops %s from the key of %s, and its old rows lack %s, so an update or delete "
                 "could not find its row; project the key, name primary-keys that are computed from it, or have the "
                 "source send whole old rows: %s",
-                dropped, input->full_name, lacked, full_identity(bound));
+                dropped, input->full_name, lacked, tr_bound_rule_full_identity(bound));
             return -1;
         }
         if (bound->facts.varies[i] && bound->rule->view.settings->sink_holds_rows) {
@@ -105,13 +105,13 @@ static int review_filter(tr_bound_rule *bound, tr_diagnostics *diagnostics)
             diagnostics, TR_WARNING, tr_node_place(rule->view.entry, "converter-after-transform"),
             "the filter needs %s, which the old rows of %s lack, so a log also gets soft deletes of rows that never "
             "passed it; have the source send whole old rows: %s",
-            lacked, bound->input->full_name, full_identity(bound));
+            lacked, bound->input->full_name, tr_bound_rule_full_identity(bound));
     if (!lacked || rule->scope.keeping != TR_KEEPS_DELETED || !rule->view.settings->sink_holds_rows)
         return 0;
     tr_diagnose(diagnostics, TR_PROBLEM, tr_node_place(rule->view.entry, "write-mode"),
                 "the filter needs %s, which the old rows of %s lack, so _deleted_at could not say when a row left it; "
                 "have the source send whole old rows: %s",
-                lacked, bound->input->full_name, full_identity(bound));
+                lacked, bound->input->full_name, tr_bound_rule_full_identity(bound));
     return -1;
 }
 

@@ -63,6 +63,8 @@ typedef struct {
 tr_bound_rule *tr_rule_bind(const tr_rule *rule, const tr_table *input, const bool *hidden,
                             tr_diagnostics *diagnostics);
 const tr_rule_facts *tr_bound_rule_facts(const tr_bound_rule *bound);
+/* The statement that has the source send whole old rows of the rule's table. */
+const char *tr_bound_rule_full_identity(const tr_bound_rule *bound);
 void tr_bound_rule_free(tr_bound_rule *bound);
 
 /* A row that cannot be computed goes to host->reject, with the table, key, expression and cause in the error. */
