@@ -1,7 +1,7 @@
 project(
   'tailrace',
   ['c', 'cpp'],
-  version: '0.1.0',
+  version: '0.2.0',
   license: 'Apache-2.0',
   meson_version: '>=1.0',
   default_options: ['c_std=gnu17', 'cpp_std=c++17', 'warning_level=2', 'buildtype=release'],

@@ -61,7 +61,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: tailrace
-          image: tailrace:0.1.0
+          image: tailrace:0.2.0
           args: [run, /etc/tailrace/pipeline.yaml, --listen, "0.0.0.0:8490", --log-format, json]
           env:
             - {name: STATE_DIRECTORY, value: /var/lib/tailrace}
