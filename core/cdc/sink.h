@@ -94,7 +94,7 @@ typedef struct {
     int64_t commit_spacing_ms;
     /* Set by `inspect`, if at all: tells its database from every other, however that is addressed. */
     char home[TR_HOME_SIZE];
-    /* Set by `claim`, if at all: the names of tables that lack rows, each with the reason. They are copied again. */
+    /* Set by `claim` or `define`, if at all: the tables that lack rows, each with the reason. They are copied again. */
     tr_pairs lacking;
 } tr_sink;
 

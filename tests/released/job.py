@@ -87,7 +87,7 @@ def restore(saved, folder):
 
 if __name__ == "__main__":
     release = HERE / tailrace("--version").stdout.split()[1]
-    release.mkdir()
+    release.mkdir(exist_ok=True)
     for name in SINKS:
         # The position holds the folder's name.
         pipeline = job(Path("/tmp/released"), name)
