@@ -32,7 +32,7 @@ typedef struct {
      * these has changed since, for that row may be one to keep back. The change that altered it follows. */
     const bool *tested;
     bool remembers; /* the pipeline has each row's earlier values, so none is to be read back for a changed key */
-    bool in_order; /* its rows are events, so a snapshot should give them in the order of their inserts */
+    bool in_order;  /* its rows are events, so a snapshot should give them in the order of their inserts */
 } tr_declaration;
 
 /* What the pipeline wants of a table, from a source that can take snapshots. */

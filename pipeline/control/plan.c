@@ -304,9 +304,9 @@ static void compare_with_earlier(const planner *p)
         /* Labels from format 1 of the records may lack the columns. */
         arrivals[i] =
             sent && masks && was[i] < 0 && earlier->table->column_count && !tr_bound_rule_facts(plan->rule)->named[i];
-        if (plan->labels.columns[i].label == TR_WITHHELD && was[i] >= 0 && earlier->columns[was[i]].label == TR_SENT)
-            plan->result.covers = stays_at_sink(p, plan->input->columns[i].name) ? plan->input->columns[i].name
-                                                                                 : plan->result.covers;
+        if (plan->labels.columns[i].label == TR_WITHHELD && was[i] >= 0 && earlier->columns[was[i]].label == TR_SENT &&
+            stays_at_sink(p, plan->input->columns[i].name))
+            plan->result.covers = plan->input->columns[i].name;
         plan->result.uncovers |= sent && was[i] >= 0 && earlier->columns[was[i]].label != TR_SENT;
     }
     plan->arrivals = arrivals;
@@ -325,11 +325,12 @@ static void refuse_likely_rename(const planner *p, tr_diagnostics *diagnostics)
         return;
     for (uint32_t i = 0; i < plan->input->column_count; i++)
         if (plan->arrivals[i])
-            tr_diagnose(diagnostics, TR_PROBLEM, p->listed ? p->listed->entry->place : TR_NOWHERE,
-                        "a message of %s has a new column %s and lacks %s, which is withheld, so that one may have been "
-                        "renamed; name the new one in the projection to send or mask it, or in * EXCEPT (...) to leave "
-                        "it out",
-                        plan->input->full_name, plan->input->columns[i].name, gone);
+            tr_diagnose(
+                diagnostics, TR_PROBLEM, p->listed ? p->listed->entry->place : TR_NOWHERE,
+                "a message of %s has a new column %s and lacks %s, which is withheld, so that one may have been "
+                "renamed; name the new one in the projection to send or mask it, or in * EXCEPT (...) to leave "
+                "it out",
+                plan->input->full_name, plan->input->columns[i].name, gone);
 }
 
 /* What is read back may be newer than its change. A mirror soon gets the newer change too, but a version would stay. */

@@ -1,7 +1,7 @@
 /*
  * The key index: two live rows must not share a key of a sink table. That can happen where tables are merged, or where
- * a rule or a view chooses the key, so such tables have an index. It is in the local state. So does a table whose filter
- * cannot test old rows, if the sink shows deletes: only the index knows whether the row that is deleted was ever sent.
+ * a rule or a view chooses the key, so such tables have an index. It is in the local state. So does a table whose
+ * filter cannot test old rows, if the sink shows deletes: only the index knows whether a deleted row was ever sent.
  *
  * A key's entry lists the rows that claim it. The first is at the sink. The others are parked in the entry, and the
  * next is sent when the first leaves, so two rows can swap their keys. A key that still has two claims at the end of a

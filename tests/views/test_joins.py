@@ -379,6 +379,8 @@ def test_the_example_keeps_documents_and_a_leaderboard():
 
 
 def test_two_columns_with_one_value_are_two_keys_of_a_grouping_set(pipeline):
-    table = joined(pipeline, "SELECT a, b, GROUPING(a, b) AS g FROM (SELECT n AS a, n AS b FROM t) x GROUP BY CUBE(a, b)")
+    table = joined(
+        pipeline, "SELECT a, b, GROUPING(a, b) AS g FROM (SELECT n AS a, n AS b FROM t) x GROUP BY CUBE(a, b)"
+    )
     rows = sorted(table.put(1, n=7).rows(), key=lambda row: row[2])
     assert rows == [(7, 7, 0), (7, None, 1), (None, 7, 2), (None, None, 3)]

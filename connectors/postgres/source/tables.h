@@ -34,7 +34,7 @@ typedef struct {
     bool declared;                    /* `table` stands for `schema` */
     bool unsaved;                     /* the checkpoint does not have this schema */
     const bool *whole, *tested;       /* as in tr_declaration */
-    bool in_order, remembers;                    /* likewise */
+    bool in_order, remembers;         /* likewise */
     tr_pg_numbers not_null, computed; /* indexes of columns */
     TR_LIST(tr_pg_enum) enums;
     bool has_nested_types; /* a type that can change, in a place where no label is checked */
