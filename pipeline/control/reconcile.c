@@ -107,7 +107,8 @@ static int reconcile_flow(const tr_definition *definition, tr_flows *flows, tr_f
     if (copies && attached && !result->table->key.count)
         TR_TRY(refuse_doubling(flows, flow, "on-rule-change: continue", error));
     const char *exposed = edit && flow->written && !flows->sink_is_log ? result->covers : NULL;
-    if (exposed && !copies && definition->settings.on_rule_change != TR_CONTINUE)
+    /* An append-only table is a record of what was sent, as a log is. */
+    if (exposed && !copies && result->mode != TR_APPEND_ONLY && definition->settings.on_rule_change != TR_CONTINUE)
         return tr_fail(error, TR_CONFIG,
                        "the edit withholds column %s of %s, but the rows that %s has would go on showing it, and this "
                        "source cannot send them again; route it to a new sink table, or mend those rows there and run "

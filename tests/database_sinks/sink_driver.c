@@ -36,10 +36,10 @@ static json_t *row_to_json(const tr_table *table, const tr_value *row)
 static int reject(TR_UNUSED const tr_host *host, const tr_rejection *rejection, tr_error *cause)
 {
     const tr_change *change = rejection->change;
-    json_array_append_new(
-        json_object_get(answer, "rejected"),
-        json_pack("{s:s,s:o,s:o,s:I}", "cause", cause->message, "before", row_to_json(change->table, change->before),
-                  "after", row_to_json(change->table, change->after), "offset", (json_int_t)rejection->offset));
+    json_array_append_new(json_object_get(answer, "rejected"),
+                          json_pack("{s:s,s:o,s:o,s:I}", "cause", cause->message, "before",
+                                    row_to_json(change->table, change->before), "after",
+                                    row_to_json(change->table, change->after), "offset", (json_int_t)change->offset));
     return keeps_dead_letters ? 0 : -1;
 }
 

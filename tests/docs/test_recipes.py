@@ -37,19 +37,19 @@ def test_the_examples_that_open_pages(tmp_path):
         follow_openings(pages, tmp_path, {6379: redis.port})
 
 
-@pytest.mark.xdist_group("kafka")
+@pytest.mark.heavy("kafka")
 def test_the_example_for_kafka(broker, tmp_path):
     follow_openings(["connectors/kafka.md"], tmp_path, {9092: broker.port})
 
 
-@pytest.mark.xdist_group("search")
+@pytest.mark.heavy("search")
 def test_the_example_for_elasticsearch(shared, tmp_path):
     server = shared(Search)
     server.clear()
     follow_openings(["connectors/elasticsearch-sink.md"], tmp_path, {9200: server.port})
 
 
-@pytest.mark.xdist_group("clickhouse")
+@pytest.mark.heavy("clickhouse")
 def test_the_example_for_clickhouse(shared, tmp_path):
     server = shared(ClickHouse)
     server.sql("drop database if exists public")

@@ -164,7 +164,7 @@ def test_tables_of_a_file_are_compared_though_they_appear_one_by_one(pipeline):
     [
         ({"projection": "id + 200 AS id, v"}, True),
         ({"projection": "id, v"}, True),
-        ({"projection": "id + 100 AS id, v * 1 AS v"}, False),
+        ({"projection": "id + 100 AS id, v, 1 AS one"}, False),
     ],
 )
 def test_an_edit_may_not_change_keys_that_no_copy_can_mend(pipeline, sink, edit, refused):
@@ -176,7 +176,7 @@ def test_an_edit_may_not_change_keys_that_no_copy_can_mend(pipeline, sink, edit,
     made.run()
     (made.folder / "in").write_text('{"id": 1, "v": 1}\n{"id": 1, "v": 2}\n')
     log = made.edit(transform=[rule | edit]).run(exit=78 if refused else 0).stderr
-    assert sink.sql("table t") == [(101, 1 if refused else 2)]
+    assert sink.sql("select id, v from t") == [(101, 1 if refused else 2)]
     if refused:
         assert "later changes would not find" in log
         made.edit(pipeline={"on-rule-change": "continue"}).run()
