@@ -6,7 +6,7 @@
 #include "core/base/metric.h"
 
 /* Enough to keep the reader busy through a commit. One batch may pass the budget, but only alone. */
-enum { BASE_ITEMS = 8, BUDGET_BYTES = 16 << 20, DEEP_ITEMS = 28, DEEP_BUDGET_BYTES = 32 << 20 };
+enum { BASE_ITEMS = 8, BUDGET_BYTES = 16 << 20 };
 
 static const tr_metric_family queue_fill = {"tailrace_queue_fill_ratio",
                                             TR_GAUGE,
@@ -14,14 +14,13 @@ static const tr_metric_family queue_fill = {"tailrace_queue_fill_ratio",
                                             {"stage"},
                                             0.001};
 
-void tr_queue_init(tr_queue *q, size_t workers, bool deep)
+void tr_queue_init(tr_queue *q, size_t workers)
 {
-    size_t capacity = (deep ? DEEP_ITEMS : BASE_ITEMS) + 2 * workers;
+    size_t capacity = BASE_ITEMS + 2 * workers;
     *q = (tr_queue){
         .has_workers = workers > 0,
         .capacity = capacity,
         .spare_count = capacity,
-        .budget = deep ? DEEP_BUDGET_BYTES : BUDGET_BYTES,
         .items = tr_alloc(capacity * sizeof *q->items),
         .spare = tr_alloc(capacity * sizeof *q->spare),
         .ring = tr_alloc(capacity * sizeof *q->ring),
@@ -110,7 +109,7 @@ void tr_queue_close(tr_queue *q)
 
 static bool has_room(const tr_queue *q)
 {
-    return q->spare_count && q->bytes < q->budget && !q->aborted;
+    return q->spare_count && q->bytes < BUDGET_BYTES && !q->aborted;
 }
 
 /* The item that was used last comes first, so a pipeline that keeps up touches little memory. */

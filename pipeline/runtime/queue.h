@@ -33,7 +33,7 @@ typedef struct {
     pthread_mutex_t lock;
     pthread_cond_t reader_wakes, worker_wakes, writer_wakes, part_written;
     bool has_workers, closed, aborted;
-    size_t capacity, spare_count, bytes, budget;
+    size_t capacity, spare_count, bytes;
     tr_work_item *items, **spare, **ring;
     uint64_t sent, started, written; /* counts, and so indexes into the ring */
     uint64_t durable_sequence, durable_mark;
@@ -42,8 +42,7 @@ typedef struct {
     tr_metric *worker_fill, *writer_fill;
 } tr_queue;
 
-/* A `deep` one is for a sink whose commits are few and long. */
-void tr_queue_init(tr_queue *queue, size_t workers, bool deep);
+void tr_queue_init(tr_queue *queue, size_t workers);
 void tr_queue_destroy(tr_queue *queue);
 /* Wakes every thread, and makes each wait below return at once. */
 void tr_queue_abort(tr_queue *queue);

@@ -320,7 +320,7 @@ static int claim_and_run(tr_session *s, tr_error *error)
 int tr_session_run(tr_session *s, tr_error *error)
 {
     const tr_definition *d = s->definition;
-    tr_queue_init(&s->queue, count_workers(s), d->sink->commit_spacing_ms >= 1000);
+    tr_queue_init(&s->queue, count_workers(s));
     int result = claim_and_run(s, error);
 
     d->sink->type->release(d->sink);
