@@ -249,9 +249,9 @@ def growth(make_load, copy, bench):
 ROWS = {
     "drain-bulk": partial(drain, loads.bulk, 1_000_000, {**MEMORY, "cpu_us_each": 1}),
     "drain-oltp": partial(drain, loads.oltp, 200_000, MEMORY),
-    "apply-bulk": partial(apply, loads.bulk, 1_000_000, 1.4),
+    "apply-bulk": partial(apply, loads.bulk, 1_000_000, 1.5),
     "apply-oltp": partial(apply, loads.oltp, 200_000, 1.4),
-    "snapshot": partial(apply, loads.table, 1_000_000, 1.3, copy=True),
+    "snapshot": partial(apply, loads.table, 1_000_000, 1.6, copy=True),
     "debezium": debezium,
     "latency": latency,
     "growing-backlog": partial(growth, loads.bulk, False),
