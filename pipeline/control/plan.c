@@ -310,7 +310,10 @@ static void compare_with_earlier(const planner *p)
         plan->result.uncovers |= sent && was[i] >= 0 && earlier->columns[was[i]].label != TR_SENT;
     }
     plan->arrivals = arrivals;
-    plan->result.edited = p->namesake && p->namesake->recipe != plan->labels.recipe;
+    /* The source knows a name that a table has left, and gives no snapshot to a flow that is new under it. */
+    const char *name = plan->input->full_name;
+    plan->result.edited = (p->namesake || tr_map_get(&p->all->vacated, name)) &&
+                          !tr_labels_name_is_unedited(p->all, name, plan->labels.recipe);
 }
 
 /* Messages do not say that a column was renamed: one member stops coming, and another starts. */

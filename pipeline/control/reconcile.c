@@ -381,7 +381,7 @@ static void plan_table(const tr_definition *definition, tr_stored *records, cons
         return;
     if (!namesake && !tr_labels_own(&records->labels, table))
         tr_labels_note(&records->labels, &plan->labels);
-    if (namesake && plan->result.table &&
+    if ((namesake || plan->result.edited) && plan->result.table &&
         tr_reconcile_table(definition, &records->flows, table, &plan->result, &error) < 0)
         tr_diagnose_error(diagnostics, &error);
     if (table->selection != TR_EXCLUDED && tr_map_get(&outline->plans, table->full_name))

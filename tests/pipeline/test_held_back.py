@@ -284,3 +284,14 @@ def test_a_partition_that_is_detached_into_an_exclusion_keeps_its_mask(pipeline,
     made.run()
     made.edit(source={"tables.exclude": "public.none"}).run()
     assert "SECRET" not in dump(sink) and len(sink.sql("table people")) == 2
+
+
+def test_a_new_table_is_copied_under_a_name_that_the_sink_used_to_exclude(pipeline, source, sink):
+    source.sql("create table other(id int primary key); create table t(id int primary key, a int)")
+    made = pipeline(source=source.as_source(), sink={**sink.as_sink(), "tables.exclude": "public.t,public.aside"})
+    made.run()
+    source.sql("alter table t rename to aside")
+    made.run()
+    source.sql("create table t(id int primary key, b int); insert into t values (1, 2)")
+    made.edit(sink={"tables.exclude": "public.aside"}).run()
+    assert sink.sql("table t") == [(1, 2)]
