@@ -224,17 +224,11 @@ void tr_note_exposure(const tr_definition *definition, const tr_outline *outline
                     "is at the source",
                     view, plan->input->columns[i].name, entry->key);
         }
-        for (uint32_t i = 0; plan->whole && i < plan->input->column_count; i++) {
-            if (plan->whole[i] && plan->input->columns[i].may_be_absent && !plan->input->columns[i].in_old_row &&
-                definition->source->can_snapshot && !plan->input->append_only) {
-                tr_diagnose(
-                    diagnostics, TR_NOTE, TR_NOWHERE,
-                    "%s: a large value that an update leaves unchanged is read back from the source, so such a row "
-                    "is exact only on catching up; REPLICA IDENTITY FULL avoids that",
-                    entry->key);
-                break;
-            }
-        }
+        if (tr_plan_find_read_back(definition, plan->input, plan->whole))
+            tr_diagnose(diagnostics, TR_NOTE, TR_NOWHERE,
+                        "%s: a large value that an update leaves unchanged is read back from the source, so such a row "
+                        "is exact only on catching up; REPLICA IDENTITY FULL avoids that",
+                        entry->key);
     }
     if (untouched.length)
         tr_diagnose(diagnostics, TR_NOTE, TR_NOWHERE, "these tables go out untransformed: %s",

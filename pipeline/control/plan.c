@@ -336,23 +336,29 @@ static void refuse_likely_rename(const planner *p, tr_diagnostics *diagnostics)
                 plan->input->full_name, plan->input->columns[i].name, gone);
 }
 
+const tr_column *tr_plan_find_read_back(const tr_definition *definition, const tr_table *input, const bool *whole)
+{
+    if (!whole || !definition->source->can_snapshot || input->append_only)
+        return NULL;
+    for (uint32_t i = 0; i < input->column_count; i++)
+        if (whole[i] && input->columns[i].may_be_absent && !input->columns[i].in_old_row)
+            return &input->columns[i];
+    return NULL;
+}
+
 /* What is read back may be newer than its change. A mirror soon gets the newer change too, but a version would stay. */
 static void refuse_late_values(const planner *p, tr_diagnostics *diagnostics)
 {
-    const tr_table *input = p->plan->input;
-    const bool *whole = p->plan->rule ? tr_bound_rule_facts(p->plan->rule)->whole : NULL;
-    if (!whole || !p->listed || !tr_keeping_needs_ledger(p->plan->result.keeping) ||
-        !p->definition->source->can_snapshot || input->append_only)
+    const tr_plan *plan = p->plan;
+    if (!plan->rule || !p->listed || !tr_keeping_needs_ledger(plan->result.keeping))
         return;
-    for (uint32_t i = 0; i < input->column_count; i++) {
-        if (!whole[i] || !input->columns[i].may_be_absent || input->columns[i].in_old_row)
-            continue;
+    const tr_column *column =
+        tr_plan_find_read_back(p->definition, plan->input, tr_bound_rule_facts(plan->rule)->whole);
+    if (column)
         tr_diagnose(diagnostics, TR_PROBLEM, tr_node_place(p->listed->entry, "write-mode"),
                     "the rule needs %s at each change, but an update of %s leaves out a large value that it did not "
                     "change, so a version could get a later one; have the source send whole old rows: %s",
-                    input->columns[i].name, input->full_name, tr_bound_rule_full_identity(p->plan->rule));
-        return;
-    }
+                    column->name, plan->input->full_name, tr_bound_rule_full_identity(plan->rule));
 }
 
 static void find_whole(const planner *p)

@@ -36,6 +36,8 @@ tr_plan *tr_plan_make(const tr_definition *definition, const tr_labels *labels, 
 uint64_t tr_plan_recipe(const tr_definition *definition, const tr_table *name);
 /* Whether the sink's tables.exclude, or the source's, leaves the table out. */
 bool tr_plan_excludes(const tr_definition *definition, const tr_table *table);
+/* The first of the columns in `whole`, which may be NULL, that the source may have to read back; or NULL. */
+const tr_column *tr_plan_find_read_back(const tr_definition *definition, const tr_table *input, const bool *whole);
 /* Whether two plans do the same to the same table, so that one's open functions can serve the other. */
 bool tr_plan_is_like(const tr_plan *a, const tr_plan *b);
 /* Fills in what `result` takes from the bound rule. */

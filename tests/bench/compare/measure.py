@@ -29,10 +29,11 @@ def measure(command, **options):
         return {"seconds": seconds, "cpu_seconds": usage.ru_utime + usage.ru_stime, "mib": int(memory.read()) / 1024}
 
 
-def own_seconds(process):
-    """The CPU time of a running process, by its id."""
+def cpu_seconds_of(process: int | str, children: bool = False) -> float:
+    """The CPU time of a running process, by its id, or else of its children that have ended."""
     fields = Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    user, system = fields[13:15] if children else fields[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 def catch_up(pipeline):

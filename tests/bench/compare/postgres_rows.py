@@ -6,14 +6,23 @@ import statistics
 import subprocess
 import time
 from functools import partial
-from pathlib import Path
 
 from kafka.java import DEBEZIUM
 from support.daemon import Pipeline, wait_for
 from support.postgres import program
 
 from compare import loads
-from compare.measure import JAVA_ROUNDS, catch_up, expect_same, java, measure, records, result, without_start
+from compare.measure import (
+    JAVA_ROUNDS,
+    catch_up,
+    cpu_seconds_of,
+    expect_same,
+    java,
+    measure,
+    records,
+    result,
+    without_start,
+)
 
 MEMORY = {"mib": 64}
 AWAIT = """set statement_timeout = '10min';
@@ -57,8 +66,7 @@ def server_seconds(server):
     """The CPU time of the server's sessions that have ended, once a daemon's have had time to."""
     time.sleep(0.2)
     process = (server.data / "postmaster.pid").read_text().split()[0]
-    fields = Path(f"/proc/{process}/stat").read_text().split()
-    return (int(fields[15]) + int(fields[16])) / os.sysconf("SC_CLK_TCK")
+    return cpu_seconds_of(process, children=True)
 
 
 def catch_up_with(pipeline, **servers):

@@ -8,7 +8,7 @@ from support.http_proxy import HttpProxy
 from support.http_servers import ClickHouse, Search
 
 from compare import loads
-from compare.measure import catch_up, own_seconds, result
+from compare.measure import catch_up, cpu_seconds_of, result
 from compare.postgres_rows import MEMORY, Source, catch_up_with, output_of
 
 LIMITS = MEMORY | {"cpu_us_each": 3}
@@ -77,9 +77,9 @@ def into(make_end, make_load, size, copy, bench):
     ours, theirs = [], []
     for pipeline, to_file in rounds:
         end.empty()
-        before = own_seconds(end.server.process.pid)
+        before = cpu_seconds_of(end.server.process.pid)
         figures = catch_up_with(pipeline, source=bench.near)
-        ours.append(figures | {"sink_cpu_seconds": own_seconds(end.server.process.pid) - before})
+        ours.append(figures | {"sink_cpu_seconds": cpu_seconds_of(end.server.process.pid) - before})
         assert end.totals() == wanted, "the sink differs from the source"
         end.empty()
         started = time.monotonic()

@@ -8,7 +8,7 @@ from functools import partial
 from support.redis_server import RedisServer
 
 from compare import loads
-from compare.measure import catch_up, measure, own_seconds, records, result
+from compare.measure import catch_up, cpu_seconds_of, measure, records, result
 from compare.postgres_rows import MEMORY, Source, catch_up_with, output_of
 
 LIMITS = MEMORY | {"cpu_us_each": 3}
@@ -65,19 +65,20 @@ def into_redis(mode, make_load, size, copy, bench):
             write_commands(mode, output_of(to_file), commands)
         output_of(to_file).unlink()
         empty(redis)
-        before = own_seconds(redis.process.pid)
+        before = cpu_seconds_of(redis.process.pid)
         ours.append(
-            catch_up_with(pipeline, source=bench.near) | {"sink_cpu_seconds": own_seconds(redis.process.pid) - before}
+            catch_up_with(pipeline, source=bench.near)
+            | {"sink_cpu_seconds": cpu_seconds_of(redis.process.pid) - before}
         )
         assert size_of(redis, mode) == wanted, "the sink differs from the source"
         empty(redis)
-        before = own_seconds(redis.process.pid)
+        before = cpu_seconds_of(redis.process.pid)
         with open(commands, "rb") as ready, open(bench.folder / "piped", "w") as said:
             loader = measure(["redis-cli", "-p", redis.port, "--pipe"], stdin=ready, stdout=said)["seconds"]
         figures = {
             "loader_seconds": loader,
             "source_seconds": limit,
-            "sink_cpu_seconds": own_seconds(redis.process.pid) - before,
+            "sink_cpu_seconds": cpu_seconds_of(redis.process.pid) - before,
         }
         assert size_of(redis, mode) == wanted, "the loader's keys differ from the source"
         theirs.append({"seconds": max(loader, limit), **figures})
