@@ -27,6 +27,8 @@ core_sources = files(
   'json/json_reader.cpp',
   'storage/cursor.c',
   'storage/directory.c',
+  'storage/leaf.c',
+  'storage/sort.cpp',
   'storage/sqlite_store.c',
   'types/compare.c',
   'types/datetime.c',

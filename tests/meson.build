@@ -5,6 +5,7 @@ endif
 # Each executable named test_* that these folders build is run by tests/test_units.py.
 foreach area : [
   'values',
+  'storage',
   'sql',
   'udf',
   'views',

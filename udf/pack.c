@@ -1,28 +1,9 @@
 #include "udf/pack.h"
 
-#include <endian.h>
 #include <math.h>
 
 /* Each cell starts with one of these. END closes a list, and so sorts it before any longer one. */
 enum { END, SET, NULL_CELL, TEXT, ABSENT };
-
-/* A number is a byte that gives its sign and length, then its bytes from the highest. Small ones fit in the first. */
-enum { NEGATIVE = 17, SMALL_LIMIT = 220, POSITIVE = NEGATIVE + SMALL_LIMIT };
-
-void tr_pack_integer(tr_buffer *out, int64_t number)
-{
-    char *at = tr_buffer_reserve(out, 1 + sizeof number);
-    if (number >= 0 && number < SMALL_LIMIT) {
-        *at = (char)(NEGATIVE + 1 + number);
-        out->length++;
-        return;
-    }
-    int length = 8 - __builtin_clzll((uint64_t)(number < 0 ? ~number : number) | 1) / 8;
-    uint64_t bytes = htobe64((uint64_t)number << (64 - 8 * length));
-    at[0] = (char)(number < 0 ? NEGATIVE - length : POSITIVE + length);
-    memcpy(at + 1, &bytes, sizeof bytes);
-    out->length += (size_t)length + 1;
-}
 
 void tr_pack_wide(tr_buffer *out, tr_int128 number)
 {
@@ -34,7 +15,7 @@ void tr_pack_wide(tr_buffer *out, tr_int128 number)
     int length = 1;
     for (tr_int128 rest = (number < 0 ? ~number : number) >> 8; rest; rest >>= 8)
         length++;
-    at[0] = (char)(number < 0 ? NEGATIVE - length : POSITIVE + length);
+    at[0] = (char)(number < 0 ? TR_PACKED_NEGATIVE - length : TR_PACKED_POSITIVE + length);
     for (int i = length; i > 0; i--, number >>= 8)
         at[i] = (char)(number & 0xff);
     out->length += (size_t)length + 1;
@@ -56,56 +37,43 @@ static int take_byte(tr_bytes *in)
 tr_int128 tr_unpack_wide(tr_bytes *in)
 {
     int first = take_byte(in);
-    if (first > NEGATIVE && first <= POSITIVE)
-        return first - NEGATIVE - 1;
-    __extension__ unsigned __int128 number = first <= NEGATIVE ? ~(unsigned __int128)0 : 0;
-    for (int length = first <= NEGATIVE ? NEGATIVE - first : first - POSITIVE; length > 0; length--)
+    if (first > TR_PACKED_NEGATIVE && first <= TR_PACKED_POSITIVE)
+        return first - TR_PACKED_NEGATIVE - 1;
+    __extension__ unsigned __int128 number = first <= TR_PACKED_NEGATIVE ? ~(unsigned __int128)0 : 0;
+    for (int length = first <= TR_PACKED_NEGATIVE ? TR_PACKED_NEGATIVE - first : first - TR_PACKED_POSITIVE; length > 0;
+         length--)
         number = number << 8 | (unsigned)take_byte(in);
     return (tr_int128)number;
-}
-
-int64_t tr_unpack_integer(tr_bytes *in)
-{
-    int first = take_byte(in);
-    if (first > NEGATIVE && first <= POSITIVE)
-        return first - NEGATIVE - 1;
-    uint64_t number = first <= NEGATIVE ? UINT64_MAX : 0;
-    tr_bytes rest = take(in, (size_t)(first <= NEGATIVE ? NEGATIVE - first : first - POSITIVE));
-    for (size_t i = 0; i < rest.length; i++)
-        number = number << 8 | ((const uint8_t *)rest.data)[i];
-    return (int64_t)number;
-}
-
-void tr_pack_blob(tr_buffer *out, tr_bytes bytes)
-{
-    tr_pack_integer(out, (int64_t)bytes.length);
-    tr_buffer_add(out, bytes.data, bytes.length);
-}
-
-tr_bytes tr_unpack_blob(tr_bytes *in)
-{
-    return take(in, (size_t)tr_unpack_integer(in));
 }
 
 /* A zero byte is written as 00 01, and the end as 00 00. */
 static void pack_bytes(tr_buffer *out, const char *bytes, size_t length)
 {
-    for (const char *zero; length && (zero = memchr(bytes, 0, length));) {
+    for (const char *zero; TR_UNLIKELY(length && (zero = memchr(bytes, 0, length)));) {
         size_t run = (size_t)(zero - bytes) + 1;
         tr_buffer_add(out, bytes, run);
         tr_buffer_add_char(out, 1);
         bytes += run;
         length -= run;
     }
-    tr_buffer_add(out, bytes, length);
-    tr_buffer_add(out, "\0", 2);
+    char *at = tr_buffer_reserve(out, length + 2);
+    out->length += length + 2;
+    at[length] = at[length + 1] = 0;
+    if (length)
+        memcpy(at, bytes, length);
 }
 
 static tr_value unpack_bytes(tr_bytes *in, tr_arena *arena)
 {
     const char *start = in->length ? in->data : "";
-    size_t length = 0, zeros = 0;
-    for (;; zeros++) {
+    const char *end = memchr(start, 0, in->length);
+    size_t length = end ? (size_t)(end - start) : in->length;
+    if (length + 2 <= in->length && !start[length + 1]) {
+        *in = tr_bytes_after(*in, length + 2);
+        return tr_value_of_words((uintptr_t)start, (uint32_t)length);
+    }
+    length = 0;
+    for (;;) {
         const char *zero = in->length ? memchr(in->data, 0, in->length) : NULL;
         length += take(in, zero ? (size_t)(zero - (const char *)in->data) : in->length).length;
         take_byte(in);
@@ -113,14 +81,12 @@ static tr_value unpack_bytes(tr_bytes *in, tr_arena *arena)
             break;
         length++;
     }
-    if (!zeros)
-        return (tr_value){.bytes = start, .length = (uint32_t)length};
     char *copy = tr_arena_take(arena, length);
     for (size_t i = 0; i < length; i++) {
         copy[i] = *start;
         start += *start ? 1 : 2;
     }
-    return (tr_value){.bytes = copy, .length = (uint32_t)length};
+    return tr_value_of_words((uintptr_t)copy, (uint32_t)length);
 }
 
 /* Flipping all but the sign of a negative float makes its bits sort as a signed integer. It undoes itself. */
@@ -171,7 +137,21 @@ static const tr_type *item_type(const tr_type *type, size_t index, size_t length
     return type->fields[type->kind == TR_ROW ? index : type->kind == TR_MAP && index >= length].type;
 }
 
-static void pack(tr_buffer *out, const tr_type *type, const tr_value *cell, bool canonical)
+static void pack_any(tr_buffer *out, const tr_type *type, const tr_value *cell, bool canonical);
+
+/* Most cells are integers, and those should not pay for the registers and the stack that the others need. */
+static inline void pack(tr_buffer *out, const tr_type *type, const tr_value *cell, bool canonical)
+{
+    if (cell->state != TR_SET || !tr_kind_is_integer(type->kind) || out->capacity - out->length <= 2 * sizeof *cell) {
+        pack_any(out, type, cell, canonical);
+        return;
+    }
+    char *at = out->data + out->length;
+    out->length += 1 + tr_pack_integer_at(at + 1, cell->i64);
+    *at = SET;
+}
+
+static void pack_any(tr_buffer *out, const tr_type *type, const tr_value *cell, bool canonical)
 {
     static const char tags[] = {[TR_SET] = SET, [TR_NULL] = NULL_CELL, [TR_ABSENT] = ABSENT, [TR_TEXT] = TEXT};
     tr_buffer_add_char(out, tags[cell->state]);
@@ -283,9 +263,8 @@ static tr_value unpack_fields(tr_bytes *in, const tr_type *type, tr_arena *arena
 tr_value tr_unpack(tr_bytes *in, const tr_type *type, tr_arena *arena)
 {
     int tag = take_byte(in);
-    tr_value value = {0};
     if (tag == TEXT) {
-        value = unpack_bytes(in, arena);
+        tr_value value = unpack_bytes(in, arena);
         value.state = TR_TEXT;
         return value;
     }
@@ -294,8 +273,7 @@ tr_value tr_unpack(tr_bytes *in, const tr_type *type, tr_arena *arena)
     switch (type->kind) {
     case TR_FLOAT:
     case TR_DOUBLE:
-        value.i64 = flip_negative(tr_unpack_integer(in));
-        return value;
+        return tr_value_of_words((uint64_t)flip_negative(tr_unpack_integer(in)), 0);
     case TR_DECIMAL:
         return tr_decimal_value(arena, unpack_decimal(in));
     case TR_STRING:
@@ -304,17 +282,16 @@ tr_value tr_unpack(tr_bytes *in, const tr_type *type, tr_arena *arena)
         return unpack_bytes(in, arena);
     case TR_TIMESTAMP:
     case TR_TIMESTAMP_LTZ:
-    case TR_INTERVAL_SECONDS:
-        value.i64 = tr_unpack_integer(in);
-        value.nanos = (uint32_t)tr_unpack_integer(in);
-        return value;
+    case TR_INTERVAL_SECONDS: {
+        int64_t seconds = tr_unpack_integer(in);
+        return tr_value_of_words((uint64_t)seconds, (uint32_t)tr_unpack_integer(in));
+    }
     case TR_TIMESTAMP_TZ: {
         tr_zoned *zoned = TR_NEW(arena, tr_zoned, 1);
         zoned->seconds = tr_unpack_integer(in);
         zoned->nanos = (uint32_t)tr_unpack_integer(in);
         zoned->offset = (int32_t)tr_unpack_integer(in);
-        value.zoned = zoned;
-        return value;
+        return (tr_value){.zoned = zoned};
     }
     case TR_ARRAY:
         return unpack_array(in, type->fields[0].type, arena);
@@ -322,7 +299,6 @@ tr_value tr_unpack(tr_bytes *in, const tr_type *type, tr_arena *arena)
     case TR_ROW:
         return unpack_fields(in, type, arena);
     default:
-        value.i64 = tr_unpack_integer(in);
-        return value;
+        return tr_value_of_words((uint64_t)tr_unpack_integer(in), 0);
     }
 }

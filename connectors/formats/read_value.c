@@ -10,6 +10,7 @@
 #include "core/types/decimal.h"
 #include "core/types/encoding.h"
 #include "core/types/text.h"
+#include "core/types/usual_time.h"
 
 /* The value is not quoted, since a rule may withhold its column. */
 static int refuse(const char *reason, tr_error *error)
@@ -262,43 +263,24 @@ static int read_count(const tr_reader *reader, const tr_spelling *spelling, cons
                  : refuse("is out of range; see the column's precision and debezium-json.time.precision.mode", error);
 }
 
-static int two_digits(const char *text)
-{
-    return tr_is_digit(text[0]) && tr_is_digit(text[1]) ? (text[0] - '0') * 10 + text[1] - '0' : 100;
-}
-
-enum { DATE_LENGTH = 10 };
-
-/* Whether the text starts with a day that exists, written as 2031-04-05. It has ten characters at least. */
-static bool read_usual_date(const char *text, tr_date *date)
-{
-    int century = two_digits(text), year = two_digits(text + 2), month = two_digits(text + 5),
-        day = two_digits(text + 8);
-    *date = (tr_date){century * 100 + year, month, day};
-    return text[4] == '-' && text[7] == '-' && century && century <= 99 && year <= 99 && month && month <= 12 && day &&
-           (day <= 28 || day <= tr_days_in_month(date->year, month));
-}
-
 /* Checks 2031-04-05T06:07:08.120Z, or the same with no zone, and respells it as the text form, with no decoding. */
 static bool read_usual_timestamp(const tr_json *node, bool instant, tr_arena *arena, tr_value *cell)
 {
-    enum { SECONDS = 19, LONGEST = 29 };
+    enum { LONGEST = 29 };
     const char *text = node->text;
     size_t length = node->length - instant;
-    if (length < SECONDS || length > LONGEST || (instant && text[length] != 'Z') ||
-        (text[DATE_LENGTH] != 'T' && text[DATE_LENGTH] != ' ') || text[13] != ':' || text[16] != ':')
+    if (length < TR_USUAL_SECONDS_END || length > LONGEST || (instant && text[length] != 'Z') ||
+        !tr_usual_date_read(text, &(tr_date){0}) || tr_usual_seconds_read(text) < 0 ||
+        (length > TR_USUAL_SECONDS_END && text[TR_USUAL_SECONDS_END] != '.'))
         return false;
-    if (!read_usual_date(text, &(tr_date){0}) || two_digits(text + 11) > 23 || two_digits(text + 14) > 59 ||
-        two_digits(text + 17) > 59 || (length > SECONDS && text[SECONDS] != '.'))
-        return false;
-    size_t kept = SECONDS;
-    for (size_t i = SECONDS + 1; i < length; i++) {
+    size_t kept = TR_USUAL_SECONDS_END;
+    for (size_t i = kept + 1; i < length; i++) {
         if (!tr_is_digit(text[i]))
             return false;
         kept = text[i] == '0' ? kept : i + 1;
     }
     char *copy = memcpy(tr_arena_take(arena, LONGEST + 3), text, kept);
-    copy[DATE_LENGTH] = ' ';
+    copy[TR_USUAL_DATE_END] = ' ';
     memcpy(copy + kept, (const char[]){'+', '0', '0'}, 3);
     *cell = text_cell(copy, instant ? kept + 3 : kept);
     return true;
@@ -312,7 +294,7 @@ static int read_time(const tr_reader *reader, const tr_spelling *spelling, const
         read_usual_timestamp(node, kind == TR_TIMESTAMP_LTZ, reader->arena, cell))
         return 0;
     tr_date date;
-    if (kind == TR_DATE && node->length == DATE_LENGTH && read_usual_date(node->text, &date)) {
+    if (kind == TR_DATE && node->length == TR_USUAL_DATE_END && tr_usual_date_read(node->text, &date)) {
         *cell = (tr_value){.i64 = tr_days_of(date)};
         return 0;
     }

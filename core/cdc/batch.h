@@ -188,6 +188,17 @@ static inline bool tr_op_is_row(uint8_t op)
     return op <= TR_READ;
 }
 
+enum { TR_PREFETCHED_CHANGES = 8 };
+
+/* For a loop over changes that another core has made: has the processor fetch a later one's row meanwhile. */
+static inline void tr_change_prefetch(const tr_change *later)
+{
+    enum { LINE = 64, MOST = 4 * LINE };
+    size_t size = tr_op_is_row(later->op) && later->after ? later->table->column_count * sizeof(tr_value) : 0;
+    for (size_t at = 0; at < TR_MIN(size, MOST); at += LINE)
+        __builtin_prefetch((const char *)later->after + at);
+}
+
 static inline bool tr_change_is_ahead(const tr_change *change)
 {
     return tr_op_is_row(change->op) && (change->flags & TR_AHEAD_OF_SNAPSHOT);

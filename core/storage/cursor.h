@@ -26,8 +26,3 @@ TR_DEFINE_AUTO_VALUE(tr_cursor, tr_cursor_close)
 
 /* Returns 1 if some key starts with the prefix. */
 int tr_store_has_prefix(tr_store *store, tr_bytes prefix, tr_error *error);
-
-static inline tr_bytes tr_bytes_after(tr_bytes bytes, size_t count)
-{
-    return (tr_bytes){(const char *)bytes.data + count, bytes.length - count};
-}

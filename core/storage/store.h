@@ -33,7 +33,19 @@ struct tr_store {
      * that is less. `from` starts with the prefix. */
     int (*seek)(tr_store *, tr_bytes prefix, tr_bytes from, bool reverse, tr_store_visitor *, void *context,
                 tr_error *);
+    /* Optional: see tr_store_expect. */
+    void (*expect)(tr_store *, tr_bytes key);
 };
+
+enum { TR_EXPECTED_AHEAD = 16 };
+
+/* Says that the key is to be read or written, best after TR_EXPECTED_AHEAD others. Waiting for memory takes most of the
+ * time of a look-up, and the processor can wait for many at once. */
+static inline void tr_store_expect(tr_store *store, tr_bytes key)
+{
+    if (store->expect)
+        store->expect(store, key);
+}
 
 static inline tr_bytes tr_buffer_bytes(const tr_buffer *buffer)
 {
@@ -43,6 +55,11 @@ static inline tr_bytes tr_buffer_bytes(const tr_buffer *buffer)
 static inline tr_bytes tr_bytes_of(const char *text)
 {
     return (tr_bytes){text, strlen(text)};
+}
+
+static inline tr_bytes tr_bytes_after(tr_bytes bytes, size_t count)
+{
+    return (tr_bytes){(const char *)bytes.data + count, bytes.length - count};
 }
 
 static inline tr_bytes tr_bytes_copy(tr_arena *arena, tr_bytes bytes)

@@ -41,6 +41,9 @@ static inline tr_int128 tr_nanos_of(const tr_value *value)
 /* The reverse. Seconds that do not fit 64 bits become an infinity. */
 static inline tr_value tr_value_of_nanos(tr_int128 nanos)
 {
+    if (nanos == (int64_t)nanos)
+        return tr_value_of_words((uint64_t)tr_floor_divide((int64_t)nanos, TR_NANOS_PER_SECOND),
+                                 (uint32_t)tr_floor_modulo((int64_t)nanos, TR_NANOS_PER_SECOND));
     int64_t rest = (int64_t)(nanos % TR_NANOS_PER_SECOND);
     tr_int128 seconds = nanos / TR_NANOS_PER_SECOND - (rest < 0);
     return (tr_value){.i64 = (int64_t)TR_MAX(TR_MIN(seconds, TR_INFINITY), TR_MINUS_INFINITY),

@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "core/types/decimal.h"
+#include "core/types/usual_time.h"
 #include "core/types/zone.h"
 
 #define NOT_A_DATE "write a date as 2031-04-05"
@@ -267,8 +268,26 @@ static bool accept_special(scanner *in, tr_moment *moment)
     return true;
 }
 
+/* A date, or a timestamp with no offset or with that of UTC. */
+static bool read_usual(const char *text, size_t length, tr_moment *moment)
+{
+    tr_date date;
+    bool has_time = length >= TR_USUAL_SECONDS_END;
+    int seconds = has_time ? tr_usual_seconds_read(text) : length == TR_USUAL_DATE_END ? 0 : -1;
+    if (seconds < 0 || !tr_usual_date_read(text, &date))
+        return false;
+    scanner in = {text + TR_MIN(length, TR_USUAL_SECONDS_END), text + length};
+    int64_t nanos = seconds * TR_NANOS_PER_SECOND + read_fraction(&in);
+    bool in_utc = tr_text_is(in.at, (size_t)(in.end - in.at), "+00");
+    *moment = (tr_moment){
+        .days = tr_days_of(date), .nanos = nanos, .has_date = true, .has_time = has_time, .has_offset = in_utc};
+    return in_utc || in.at == in.end;
+}
+
 const char *tr_moment_parse(const char *text, size_t length, tr_moment *moment)
 {
+    if (read_usual(text, length, moment))
+        return NULL;
     *moment = (tr_moment){0};
     if (length == 0)
         return "it is empty";

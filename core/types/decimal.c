@@ -201,8 +201,32 @@ static int digit_at(const numeral *parts, int64_t index)
     return (index < parts->whole_length ? parts->whole[index] : parts->fraction[index - parts->whole_length]) - '0';
 }
 
+/* Most decimals are a few digits, with as many places as are wanted. */
+static bool parse_short(const char *text, size_t length, int scale, tr_decimal *result)
+{
+    size_t first = length && *text == '-', point = length;
+    int64_t number = 0;
+    if (length <= first || length > LIMB_DIGITS - 1)
+        return false;
+    for (size_t i = first; i < length; i++) {
+        if (tr_is_digit(text[i]))
+            number = number * 10 + (text[i] - '0');
+        else if (text[i] == '.' && point == length && i > first)
+            point = i;
+        else
+            return false;
+    }
+    int places = point < length ? (int)(length - point - 1) : 0;
+    if (scale >= 0 && scale != places)
+        return false;
+    *result = (tr_decimal){first ? -number : number, places};
+    return true;
+}
+
 tr_parsed tr_decimal_parse(const char *text, size_t length, int scale, tr_decimal *result)
 {
+    if (parse_short(text, length, scale, result))
+        return TR_PARSED;
     numeral parts;
     bool negative = length && *text == '-';
     if (!length || !split_numeral(text + (negative || *text == '+'), text + length, &parts))

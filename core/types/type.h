@@ -52,6 +52,19 @@ int tr_type_read(const char **cursor, tr_arena *arena, const tr_type **type, tr_
 /* Reads a whole text. It may end in NOT NULL if `not_null` is given. */
 int tr_type_parse(const char *text, tr_arena *arena, const tr_type **type, bool *not_null, tr_error *error);
 
+/* A TR_SET value from its first member and its length or nanoseconds, for hot loops: the processor stalls when it reads
+ * whole what it has just written in parts, as it does for a compound literal. */
+static inline tr_value tr_value_of_words(uint64_t first, uint32_t second)
+{
+    const uint32_t rest[] = {second, TR_SET};
+    uint64_t last;
+    memcpy(&last, rest, sizeof last);
+    const uint64_t words __attribute__((vector_size(sizeof(tr_value)))) = {first, last};
+    tr_value value;
+    memcpy(&value, &words, sizeof value);
+    return value;
+}
+
 static inline bool tr_kind_is_integer(tr_kind kind)
 {
     return kind >= TR_TINYINT && kind <= TR_BIGINT;

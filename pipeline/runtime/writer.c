@@ -45,9 +45,14 @@ typedef struct {
 
 static void note_oldest_change(tr_progress *progress, const tr_batch *batch)
 {
-    for (size_t i = 0; i < batch->changes.count && !progress->pending_since_us; i++)
-        if (batch->changes.items[i].provenance && batch->changes.items[i].op != TR_READ)
-            progress->pending_since_us = batch->changes.items[i].provenance->time_us;
+    for (size_t i = 0; i < batch->changes.count && !progress->pending_since_us; i++) {
+        const tr_change *change = &batch->changes.items[i];
+        if (!change->provenance || change->op == TR_READ)
+            continue;
+        progress->pending_since_us = change->provenance->time_us;
+        if (tr_op_is_row(change->op))
+            return;
+    }
 }
 
 static int deliver(writer *w, tr_work_item *item, tr_error *error)

@@ -38,6 +38,23 @@ uint32_t tr_state_cache_find(const tr_state_cache *self, tr_bytes key)
     return self->count ? slot_of(self, key, hash_of(key))->place : 0;
 }
 
+/* This key's slot is fetched now, and the entry of an earlier key, whose slot has arrived meanwhile. */
+void tr_state_cache_expect(tr_state_cache *self, tr_bytes key)
+{
+    if (!self->count)
+        return;
+    uint32_t *turn = &self->expected[self->expected_count++ % TR_COUNT(self->expected)], earlier = *turn;
+    size_t mask = self->slot_count - 1, i = earlier & mask;
+    __builtin_prefetch(&self->slots[(*turn = hash_of(key)) & mask]);
+    while (self->slots[i].place && self->slots[i].hash != earlier)
+        i = (i + 1) & mask;
+    if (self->slots[i].place) {
+        const char *entry = (const char *)tr_state_cache_at(self, self->slots[i].place);
+        __builtin_prefetch(entry);
+        __builtin_prefetch(entry + 64);
+    }
+}
+
 static void grow(tr_state_cache *self)
 {
     tr_cache_slot *old = self->slots;

@@ -24,12 +24,16 @@ typedef struct {
     tr_buffer block;
     tr_cache_slot *slots; /* a hash table */
     size_t slot_count, count;
-    uint32_t last;     /* the entry that ends the block, and so can grow where it is */
-    size_t byte_limit; /* of the block and the slots */
+    uint32_t last;        /* the entry that ends the block, and so can grow where it is */
+    size_t byte_limit;    /* of the block and the slots */
+    uint32_t expected[8]; /* the hashes of the last keys that were announced, as a ring */
+    size_t expected_count;
 } tr_state_cache;
 
 /* The key's place, or 0. */
 uint32_t tr_state_cache_find(const tr_state_cache *cache, tr_bytes key);
+/* As tr_store_expect. */
+void tr_state_cache_expect(tr_state_cache *cache, tr_bytes key);
 /* The key's place. If it had none, it gets one as a key that does not exist. */
 uint32_t tr_state_cache_need(tr_state_cache *cache, tr_bytes key, bool *is_new);
 /* `place` is the key's; `value` is NULL for a key that does not exist. Neither may point into the cache. Returns the

@@ -1,5 +1,6 @@
 #include "pipeline/state/kinds.h"
 
+#include "core/storage/sort.h"
 #include "udf/pack.h"
 
 tr_key_kind *tr_key_kind_of(tr_key_kinds *self, tr_bytes key)
@@ -27,15 +28,20 @@ static void free_leaves(tr_key_kind *self)
         free(self->leaves.items[--self->leaves.count]);
 }
 
-void tr_key_kinds_clear(tr_key_kinds *self)
+void tr_key_kinds_forget(tr_key_kinds *self, tr_bytes prefix)
 {
     for (size_t i = 0; i < TR_KIND_CHAINS; i++) {
-        for (tr_key_kind *kind; (kind = self->chains[i]); free(kind)) {
-            self->chains[i] = kind->next;
+        for (tr_key_kind **link = &self->chains[i], *kind; (kind = *link);) {
+            if (kind->length < prefix.length || memcmp(kind->prefix, prefix.data, prefix.length) != 0) {
+                link = &kind->next;
+                continue;
+            }
+            *link = kind->next;
             free_leaves(kind);
             free(kind->leaves.items);
             free(kind->unsorted.items);
             tr_buffer_free(&kind->greatest);
+            free(kind);
         }
     }
 }
@@ -147,9 +153,40 @@ void tr_key_kind_drop(tr_key_kind *self, const tr_state_cache *cache, tr_bytes k
     memmove((void *)link, (void *)(link + 1), (--self->leaves.count - at.leaf) * sizeof *link);
 }
 
-static int compare_places(const void *a, const void *b, void *cache)
+/* Moves the places with lesser keys than some one's to the front, and returns how many they are. */
+static size_t divide_places(const tr_state_cache *cache, uint32_t *places, size_t count, uint64_t chance)
 {
-    return tr_bytes_order(key_at(cache, *(const uint32_t *)a), key_at(cache, *(const uint32_t *)b));
+    tr_bytes pivot = key_at(cache, places[chance % count]);
+    size_t lesser = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t place = places[i];
+        if (tr_bytes_order(key_at(cache, place), pivot) >= 0)
+            continue;
+        places[i] = places[lesser];
+        places[lesser++] = place;
+    }
+    return lesser;
+}
+
+/* In parts, so that it takes only a few MiB beside the cache. */
+static void sort_places(const tr_state_cache *cache, uint32_t *places, size_t count)
+{
+    enum { SORTED_AT_ONCE = 1 << 17 };
+    for (uint64_t round = 0; count > SORTED_AT_ONCE; round++) {
+        size_t lesser = divide_places(cache, places, count, tr_hash(&count, sizeof count, round));
+        sort_places(cache, places, lesser);
+        places += lesser;
+        count -= lesser;
+    }
+    tr_sorted_key *keys = tr_realloc(NULL, (count + 1) * sizeof *keys);
+    for (size_t i = 0; i < count; i++) {
+        tr_bytes key = key_at(cache, places[i]);
+        keys[i] = (tr_sorted_key){key.data, (uint32_t)key.length, places[i]};
+    }
+    tr_sort_keys(keys, count);
+    for (size_t i = 0; i < count; i++)
+        places[i] = keys[i].number;
+    free(keys);
 }
 
 tr_places tr_key_kind_take(tr_key_kind *self, const tr_state_cache *cache)
@@ -159,7 +196,7 @@ tr_places tr_key_kind_take(tr_key_kind *self, const tr_state_cache *cache)
     tr_places all = self->unsorted;
     self->unsorted = (tr_places){0};
     if (all.count > 1)
-        qsort_r(all.items, all.count, sizeof *all.items, compare_places, (void *)cache);
+        sort_places(cache, all.items, all.count);
     for (size_t i = 0; i < all.count; i++)
         all.items[i] = present_place(cache, all.items[i]);
     tr_kind_position at = {0};

@@ -27,6 +27,7 @@ struct tr_key_kind {
     /* The caller's: no key of this kind in the store is greater. It is empty if the store has none. */
     tr_buffer greatest;
     bool knows_greatest;
+    bool began_empty; /* the store had none when that was looked up */
 
     size_t length;
     char prefix[];
@@ -43,7 +44,8 @@ typedef struct {
 } tr_kind_position;
 
 tr_key_kind *tr_key_kind_of(tr_key_kinds *kinds, tr_bytes key);
-void tr_key_kinds_clear(tr_key_kinds *kinds);
+/* Frees the kinds that start with this prefix. */
+void tr_key_kinds_forget(tr_key_kinds *kinds, tr_bytes prefix);
 
 /* Sorts all dirty entries in, and gives the position before the first whose key is not less. With `past_prefix`, it is
  * the position after all whose keys start with `key`. */

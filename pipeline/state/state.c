@@ -10,15 +10,19 @@
 
 #include "core/base/failpoint.h"
 #include "core/base/metric.h"
+#include "pipeline/state/filter.h"
 #include "pipeline/state/kinds.h"
 #include "transform/operators/rows/index.h"
 #include "udf/pack.h"
 
 /* Version 2 only has more kinds of keys, so version 1 opens as it is. */
 enum { VERSION = 2 };
-enum { PIECE_BYTES = 256 << 10, SLICE_ENTRIES = 8192, ENTRY_BYTE_LIMIT = 512 << 20 };
+enum { PIECE_BYTES = 256 << 10, SLICE_ENTRIES = 8192, FETCHED_AT_ONCE = 64, ENTRY_BYTE_LIMIT = 512 << 20 };
 /* The redo log is read at each start. Every commit adds a piece at least, and one large value makes a large piece. */
 enum { REDO_PIECE_LIMIT = 1024, REDO_BYTE_LIMIT = 64 << 20 };
+
+/* What writing an entry back costs beyond its own bytes, as so many more: among stored ones, and after them all. */
+enum { SCATTERED_COST = 4096, ENTRY_COST = 64 };
 
 /* A packed generation starts with a greater byte than these do. */
 #define HEADER_KEY "\001"
@@ -59,7 +63,9 @@ struct tr_local_state {
     tr_state_cache cache;
     uint32_t last_fetched; /* a put mostly follows a get of its key */
     TR_LIST(generation_size) sizes;
-    tr_key_kinds kinds; /* with the dirty entries, which the store does not have yet */
+    tr_key_kinds kinds;    /* with the dirty entries, which the store does not have yet */
+    tr_key_filter written; /* the keys that the store has got since it was opened */
+    size_t write_back_cost;
     tr_places unlogged; /* changed since the last commit: in the undo log, and not yet in the redo log */
     bool scanning;      /* the cache must stay as it is */
     tr_places passed;   /* the removed entries that a scan has met */
@@ -137,11 +143,21 @@ static int note_greatest(void *kind, tr_bytes key, TR_UNUSED tr_bytes value, TR_
 /* Returns 0 if the store has no key of its kind from this one on. New keys mostly ascend, and so need no search. */
 static int store_reaches(tr_local_state *self, tr_key_kind *kind, tr_bytes key, tr_error *error)
 {
-    if (!kind->knows_greatest)
+    if (!kind->knows_greatest) {
         TR_TRY(
             self->store->scan(self->store, (tr_bytes){kind->prefix, kind->length}, true, note_greatest, kind, error));
+        kind->began_empty = !kind->greatest.length;
+    }
     kind->knows_greatest = true;
     return tr_bytes_order(key, tr_buffer_bytes(&kind->greatest)) <= 0;
+}
+
+/* Returns 0 if the store cannot have the key. That spares a new view most searches for keys in no order. */
+static int store_may_have(tr_local_state *self, tr_bytes key, tr_error *error)
+{
+    tr_key_kind *kind = tr_key_kind_of(&self->kinds, key);
+    int reaches = store_reaches(self, kind, key, error);
+    return reaches > 0 && kind->began_empty ? tr_key_filter_may_have(&self->written, key) : reaches;
 }
 
 static int write_entry(tr_local_state *self, tr_cached *entry, tr_error *error)
@@ -150,9 +166,9 @@ static int write_entry(tr_local_state *self, tr_cached *entry, tr_error *error)
     bool was_stored = entry->stored;
     entry->dirty = false;
     entry->stored = entry->exists;
-    if (entry->exists)
-        return store->put(store, tr_cached_key(entry), tr_cached_value(entry), error);
-    return was_stored ? store->remove(store, tr_cached_key(entry), error) : 0;
+    if (!entry->exists)
+        return was_stored ? store->remove(store, tr_cached_key(entry), error) : 0;
+    return store->put(store, tr_cached_key(entry), tr_cached_value(entry), error);
 }
 
 /*
@@ -166,6 +182,9 @@ static int write_kind(tr_local_state *self, tr_key_kind *kind, tr_error *error)
     if (dirty.count)
         raise_greatest(kind, tr_cached_key(tr_state_cache_at(&self->cache, dirty.items[dirty.count - 1])));
     for (size_t i = 0; i < dirty.count && status == 0; i++) {
+        /* In a loop of its own, the processor fetches many entries at once. */
+        for (size_t k = i; i % FETCHED_AT_ONCE == 0 && k < TR_MIN(i + FETCHED_AT_ONCE, dirty.count); k++)
+            tr_key_filter_add(&self->written, tr_cached_key(tr_state_cache_at(&self->cache, dirty.items[k])));
         status = write_entry(self, tr_state_cache_at(&self->cache, dirty.items[i]), error);
         if (status == 0 && !self->changed && (i + 1) % SLICE_ENTRIES == 0)
             status = commit_with_header(self, error);
@@ -185,6 +204,7 @@ static int write_kinds(tr_local_state *self, tr_error *error)
 static int write_back(tr_local_state *self, tr_error *error)
 {
     TR_TRY(write_kinds(self, error));
+    self->write_back_cost = 0;
     while (self->unlogged.count)
         tr_state_cache_at(&self->cache, self->unlogged.items[--self->unlogged.count])->unlogged = false;
     return clear_log(self, &self->redo, error);
@@ -197,6 +217,8 @@ static uint32_t set_dirty(tr_local_state *self, uint32_t place, tr_bytes key, co
     tr_cached *entry = tr_state_cache_at(&self->cache, place);
     if (!entry->dirty) {
         tr_key_kind *kind = tr_key_kind_of(&self->kinds, key);
+        bool among_stored = tr_bytes_order(key, tr_buffer_bytes(&kind->greatest)) <= 0 || !kind->knows_greatest;
+        self->write_back_cost += key.length + entry->length + (among_stored ? SCATTERED_COST : ENTRY_COST);
         TR_PUSH(kind->unsorted, place);
     }
     entry->dirty = true;
@@ -210,7 +232,6 @@ static int make_room(tr_local_state *self, tr_error *error)
         return 0;
     TR_TRY(write_back(self, error));
     tr_state_cache_clear(&self->cache);
-    tr_key_kinds_clear(&self->kinds);
     self->last_fetched = 0;
     return 0;
 }
@@ -228,7 +249,7 @@ static int fetch(tr_local_state *self, tr_bytes key, uint32_t *place, tr_error *
     TR_TRY(make_room(self, error));
     if (!was_fetched_last(self, key))
         self->last_fetched = tr_state_cache_need(&self->cache, key, &is_new);
-    int found = is_new ? store_reaches(self, tr_key_kind_of(&self->kinds, key), key, error) : 0;
+    int found = is_new ? store_may_have(self, key, error) : 0;
     found = found > 0 ? self->store->get(self->store, key, &self->value, error) : found;
     if (found > 0) {
         tr_bytes value = tr_buffer_bytes(&self->value);
@@ -261,6 +282,7 @@ static int begin_change(tr_local_state *self, tr_error *error)
         TR_TRY(self->store->scan(self->store, prefix, false, add_size, &bytes, error));
         self->bytes -= bytes;
         TR_TRY(self->store->remove_prefix(self->store, prefix, error));
+        tr_key_kinds_forget(&self->kinds, prefix);
     }
     self->retired.count = 0;
     self->previous_bytes = self->bytes;
@@ -368,6 +390,11 @@ static int cache_get(tr_store *front, tr_bytes key, tr_buffer *value, tr_error *
     value->length = 0;
     tr_buffer_add(value, tr_cached_value(entry).data, entry->length);
     return entry->exists;
+}
+
+static void cache_expect(tr_store *front, tr_bytes key)
+{
+    tr_state_cache_expect(&((tr_local_state *)front)->cache, key);
 }
 
 static int cache_put(tr_store *front, tr_bytes key, tr_bytes value, tr_error *error)
@@ -560,9 +587,14 @@ int tr_local_state_open(const tr_host *host, size_t budget, int64_t token, tr_lo
                         tr_error *error)
 {
     tr_local_state *self = tr_alloc(sizeof *self);
-    self->front =
-        (tr_store){.get = cache_get, .put = cache_put, .remove = cache_remove, .scan = cache_scan, .seek = cache_seek};
+    self->front = (tr_store){.get = cache_get,
+                             .put = cache_put,
+                             .remove = cache_remove,
+                             .scan = cache_scan,
+                             .seek = cache_seek,
+                             .expect = cache_expect};
     self->cache.byte_limit = budget / 2;
+    self->written.size = budget / 64;
     self->undo.prefix = UNDO_PREFIX;
     self->redo.prefix = REDO_PREFIX;
     if (recover(self, host, token, intact, error) < 0) {
@@ -597,8 +629,23 @@ int tr_local_state_retire(tr_local_state *self, int64_t generation, tr_error *er
     return 0;
 }
 
+/* What is logged is written twice in the end. Many large entries with new keys are better written back at once. */
+static bool log_would_cost_more(const tr_local_state *self)
+{
+    size_t bytes = 0;
+    if (self->write_back_cost < PIECE_BYTES)
+        return false;
+    for (size_t i = 0; i < self->unlogged.count && 2 * bytes < self->write_back_cost; i++) {
+        const tr_cached *entry = tr_state_cache_at(&self->cache, self->unlogged.items[i]);
+        bytes += entry->unlogged ? entry->key_length + entry->length : 0;
+    }
+    return 2 * bytes >= self->write_back_cost;
+}
+
 static int log_changes(tr_local_state *self, tr_error *error)
 {
+    if (log_would_cost_more(self))
+        return write_back(self, error);
     for (size_t i = 0; i < self->unlogged.count; i++) {
         tr_cached *entry = tr_state_cache_at(&self->cache, self->unlogged.items[i]);
         if (entry->unlogged)
@@ -637,7 +684,8 @@ void tr_local_state_close(tr_local_state *self)
     if (self->store)
         self->store->close(self->store);
     tr_state_cache_free(&self->cache);
-    tr_key_kinds_clear(&self->kinds);
+    tr_key_kinds_forget(&self->kinds, tr_bytes_of(""));
+    tr_key_filter_free(&self->written);
     free(self->passed.items);
     free(self->retired.items);
     free(self->sizes.items);

@@ -15,7 +15,7 @@ typedef struct tr_local_state tr_local_state;
  * `intact` is false; what it held is lost only at the next commit. `budget` is about how much memory it may take. */
 int tr_local_state_open(const tr_host *host, size_t budget, int64_t token, tr_local_state **state, bool *intact,
                         tr_error *error);
-/* Only `get`, `put`, `remove`, `scan` and `seek` may be used, on keys and prefixes that start with a packed generation
+/* All but `remove_prefix`, `commit` and `close` may be used, on keys and prefixes that start with a packed generation
  * and at least one byte more. */
 tr_store *tr_local_state_keys(tr_local_state *state);
 /* A generation's keys are removed once no commit that can be taken back needs them. Generation 0 has none. */

@@ -260,6 +260,8 @@ static int consult_memory(tr_views_run *run, tr_view_run *view, tr_view_segment 
     tr_arena_reset(&run->true_arena);
     run->true_changes.count = 0;
     for (size_t i = 0; i < segment->count; i++) {
+        if (i + TR_EXPECTED_AHEAD < segment->count)
+            tr_memory_expect(&view->memory, segment->changes[i + TR_EXPECTED_AHEAD], &run->true_arena);
         int as_it_came =
             tr_memory_take(&view->memory, segment->changes[i], &run->true_arena, &run->true_changes, error);
         TR_TRY(as_it_came);

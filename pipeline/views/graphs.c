@@ -554,28 +554,40 @@ static int pass_requests(tr_graph_run *self, const tr_batch *batch, tr_error *er
     return 0;
 }
 
+/* The table whose memory has this version of it, or NULL. */
+static remembered *table_at(const tr_graph_run *self, const tr_table *version)
+{
+    for (size_t i = 0; i < self->tables.count; i++)
+        if (self->tables.items[i]->memory.table == version)
+            return self->tables.items[i];
+    return NULL;
+}
+
+static void look_ahead(tr_graph_run *self, const tr_change *change, ptrdiff_t left)
+{
+    if (left <= TR_EXPECTED_AHEAD + TR_PREFETCHED_CHANGES)
+        return;
+    const tr_change *soon = change + TR_EXPECTED_AHEAD;
+    tr_change_prefetch(soon + TR_PREFETCHED_CHANGES);
+    remembered *table = tr_op_is_row(soon->op) ? table_at(self, soon->table) : NULL;
+    if (table)
+        tr_memory_expect(&table->memory, soon, &self->scratch);
+}
+
 int tr_graph_run_apply(tr_graph_run *self, const tr_batch *batch, tr_error *error)
 {
-    const tr_table *version = NULL;
-    remembered *table = NULL;
     if (is_paused(self))
         return pass_requests(self, batch, error);
     TR_TRY(refuse_gone(self, error));
     for (const tr_change *change = batch->changes.items;
          batch->changes.count && change < batch->changes.items + batch->changes.count; change++) {
-        if (!tr_op_is_row(change->op)) {
-            version = NULL;
-            if (change->table && tr_view_ref(self->view, change->table->full_name))
-                TR_TRY(take_event(self, change, error));
-            continue;
+        look_ahead(self, change, batch->changes.items + batch->changes.count - change);
+        if (tr_op_is_row(change->op)) {
+            remembered *table = table_at(self, change->table);
+            TR_TRY(table ? take_row(self, table, change, error) : 0);
+        } else if (change->table && tr_view_ref(self->view, change->table->full_name)) {
+            TR_TRY(take_event(self, change, error));
         }
-        if (change->table != version) {
-            version = change->table;
-            table = NULL;
-            for (size_t i = 0; i < self->tables.count; i++)
-                table = self->tables.items[i]->memory.table == version ? self->tables.items[i] : table;
-        }
-        TR_TRY(table ? take_row(self, table, change, error) : 0);
     }
     TR_TRY(flush(self, batch->boundary, error));
     TR_TRY(batch->boundary ? build(self, error) : 0);

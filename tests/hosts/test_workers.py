@@ -1,16 +1,15 @@
 """What is the same in both languages: supervision, output and async calls."""
 
-import contextlib
 import os
 import re
 import signal
-import sqlite3
 from pathlib import Path
 
 import pytest
 from hosts.jars import NEWEST_CDC, NEWEST_FLINK
 from hosts.rows import DEAD_LETTERS, parse
 from support.daemon import wait_for
+from support.stores import edit_values
 
 CLASSPATHS = {
     "noisy": ("probe.Cdc$Noisy", "probes.noisy"),
@@ -110,11 +109,10 @@ def test_an_accumulator_from_a_newer_release_is_refused(using):
     t = using({"word": "STRING"}, tally={})
     t.view(append_only=True, words="SELECT tally(word) AS words FROM s.t").insert(["a"]).run()
     # The version byte, and what Kryo or pickle starts with.
-    saved, changed = re.compile(rb"\x02(?=\x27\x01)|\x01(?=\x80\x05)"), 0
-    for path in t.pipeline.state.rglob("*.db"):
-        with contextlib.closing(sqlite3.connect(path)) as store, store:
-            store.create_function("newer", 1, lambda value: value and saved.sub(b"\x03", value))
-            changed += store.execute("UPDATE entries SET value = newer(value) WHERE value != newer(value)").rowcount
+    saved = re.compile(rb"\x02(?=\x27\x01)|\x01(?=\x80\x05)")
+    changed = sum(
+        edit_values(path, lambda _, value: saved.sub(b"\x03", value)) for path in t.pipeline.state.rglob("*.db")
+    )
     assert changed == 1
     t.insert(["b"]).run(exit=65)
     assert "its accumulator was saved by a newer release" in t.log

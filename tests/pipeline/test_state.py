@@ -1,8 +1,10 @@
+import contextlib
 import json
 import sqlite3
 
 import pytest
 from support.events import feed, file_source, insert, printed
+from support.stores import raise_version
 
 
 @pytest.fixture
@@ -24,27 +26,15 @@ def test_drop_starts_afresh(copying):
     assert len(printed(copying.run())) == 1
 
 
-@pytest.mark.parametrize(
-    "statement",
-    [
-        "pragma user_version = 2",
-        *(
-            ";".join(
-                f"""update {table} set value = cast(replace(cast(value as text), '"version":2', '"version":3') as blob)
-                    where cast(key as text) like 'position/pipeline:{kind}:%'"""
-                for table in ("entries", "large")
-            )
-            for kind in ("table", "flow", "sink")
-        ),
-    ],
-    ids=["store", "table", "flow", "sink"],
-)
-def test_state_from_a_newer_release_is_refused(copying, statement):
+@pytest.mark.parametrize("kind", ["store", "table", "flow", "sink"])
+def test_state_from_a_newer_release_is_refused(copying, kind):
     copying.run()
     (store,) = (copying.state / "p").glob("*.db")
-    with sqlite3.connect(store) as connection:
-        connection.executescript(statement)
-    connection.close()
+    if kind == "store":
+        with contextlib.closing(sqlite3.connect(store)) as connection:
+            connection.execute("pragma user_version = 3")
+    else:
+        assert raise_version(store, f"position/pipeline:{kind}:".encode())
     assert "newer tailrace" in copying.run(exit=78).stderr
 
 

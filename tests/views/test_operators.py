@@ -64,6 +64,15 @@ def near(part, at):
     return [row for row in part if row.n == part[at].n or (less(row, part[at]) and part[at].n - row.n <= 2)]
 
 
+def sessions(rows):
+    """The first and the last n of each row's session, in which no step is greater than 1."""
+    for part in partitions(row for row in rows if row.n is not None):
+        numbers = {row.n for row in part}
+        for row in part:
+            first = next(n for n in range(row.n, -1, -1) if n - 1 not in numbers)
+            yield row.id, first, next(n for n in range(row.n, 6) if n + 1 not in numbers)
+
+
 CONDITIONS = {
     "a.g = b.g": equal,
     "a.g IS NOT DISTINCT FROM b.g AND a.n = b.n": lambda a, b: a.g == b.g and a.n is not None and a.n == b.n,
@@ -130,6 +139,17 @@ def twins():
     for call, function in FUNCTIONS.items():
         for name in "t", "bag":
             yield "over", f"SELECT id, {call} AS x FROM {name}", lambda db, n=name, f=function: over(db[n], f)
+    for name, start in (
+        ("t", "TIMESTAMP '2031-01-01 00:00:00' + n * INTERVAL '1' DAY"),
+        ("log", "DATE '2031-01-01' + n"),
+    ):
+        yield (
+            "over",
+            f"""WITH timed AS (SELECT id, g, {start} AS moment FROM {name})
+                SELECT id, DAYOFMONTH(window_start) - 1 AS starts, DAYOFMONTH(window_end) - 2 AS ends
+                FROM TABLE(SESSION(TABLE timed PARTITION BY g, DESCRIPTOR(moment), INTERVAL '1' DAY))""",
+            lambda db, name=name: sessions(db[name]),
+        )
     yield (
         "faults",
         "SELECT a.id, 60 / (a.n - b.n) > 0 AS above FROM t a JOIN u b ON a.id = b.id AND 60 / b.g > 0",

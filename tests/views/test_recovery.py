@@ -9,6 +9,7 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+from support.stores import raise_version
 from udf.probe import compile_library
 
 from views.table import Table
@@ -154,13 +155,7 @@ def test_a_newer_status_is_refused(pipeline):
     table = Table(pipeline, "SELECT id FROM t").put(1)
     table.pipeline.blocks["sink"] = {}
     table.pipeline.edit(sink={"type": "stdout"}).run()
-    for path in table.pipeline.state.rglob("*.db"):
-        with sqlite3.connect(path) as store:
-            store.execute(
-                """update entries set value = cast(replace(value, '"version":2', '"version":3') as blob)
-                   where cast(key as text) like '%pipeline:view:%'"""
-            )
-        store.close()
+    assert sum(raise_version(path, b"pipeline:view:") for path in table.pipeline.state.rglob("*.db"))
     assert "newer tailrace" in table.pipeline.run(exit=78).stderr
 
 

@@ -1,35 +1,22 @@
-#include <ftw.h>
-
 #include "core/storage/sqlite_store.h"
 #include "pipeline/state/state.h"
+#include "tests/support/folder.h"
 #include "tests/support/unit.h"
 #include "udf/pack.h"
 
 /* Together, more than the cache holds. */
 enum { KEYS = 3600, VALUE_BYTES = 20000 };
 
-static char directory[64];
 static tr_error error;
 static tr_buffer key, value;
 
 static int open_store(TR_UNUSED const tr_host *host, const char *name, bool writable, tr_store **store,
                       tr_error *failure)
 {
-    return tr_store_open(directory, name, writable, store, failure);
+    return tr_store_open(temporary_folder, name, writable, store, failure);
 }
 
-static const tr_host host = {.state_directory = directory, .open_store = open_store};
-
-static int remove_path(const char *path, TR_UNUSED const struct stat *facts, TR_UNUSED int kind,
-                       TR_UNUSED struct FTW *walk)
-{
-    return remove(path);
-}
-
-static void make_directory(void)
-{
-    CHECK(mkdtemp(strcpy(directory, "/tmp/tailrace-state-XXXXXX")));
-}
+static const tr_host host = {.state_directory = temporary_folder, .open_store = open_store};
 
 static tr_bytes key_of(int64_t generation, int number)
 {
@@ -77,7 +64,7 @@ static bool reopen(tr_local_state **state, int64_t token)
 
 TEST(a_commit_larger_than_the_cache_is_taken_back)
 {
-    make_directory();
+    make_folder();
     tr_local_state *state = NULL;
     int64_t first = 0;
     CHECK(!reopen(&state, 0));
@@ -121,25 +108,30 @@ TEST(a_commit_larger_than_the_cache_is_taken_back)
     store->close(store);
     CHECK(tr_local_state_open(&host, 128 << 20, kept, &state, &intact, &error) < 0 &&
           strstr(error.message, "newer tailrace"));
-    nftw(directory, remove_path, 8, FTW_DEPTH | FTW_PHYS);
+    remove_folder(temporary_folder);
 }
 
-TEST(many_small_values_replace_some_large_ones)
+/* They are more than are sorted at once, and more than a small cache holds. */
+TEST(keys_in_no_order_outlive_the_cache)
 {
-    static char large[VALUE_BYTES];
-    make_directory();
-    tr_store *store;
-    CHECK_INT(open_store(&host, "plain", true, &store, &error), 0);
-    for (int i = 0; i < 300; i += 150)
-        CHECK_INT(store->put(store, key_of(1, i), (tr_bytes){large, sizeof large}, &error), 0);
-    for (int i = 0; i < 300; i++)
-        CHECK_INT(store->put(store, key_of(1, i), (tr_bytes){large, (size_t)i % 7}, &error), 0);
-    CHECK_INT(store->remove(store, key_of(1, 299), &error), 0);
-    for (int i = 0; i < 300; i++)
-        CHECK(i == 299 ? store->get(store, key_of(1, i), &value, &error) == 0
-                       : store->get(store, key_of(1, i), &value, &error) == 1 && value.length == (size_t)i % 7);
-    store->close(store);
-    nftw(directory, remove_path, 8, FTW_DEPTH | FTW_PHYS);
+    enum { COUNT = 200000, STEP = 7919 };
+    make_folder();
+    tr_local_state *state;
+    CHECK_INT(tr_local_state_open(&host, 16 << 20, 0, &state, &(bool){false}, &error), 0);
+    CHECK_INT(tr_local_state_renew(state, &(int64_t){0}, &error), 0);
+    tr_store *store = tr_local_state_keys(state);
+    int wrong = 0;
+    for (int pass = 0; pass < 2; pass++) {
+        for (int64_t i = 0; i < COUNT; i += 1 + 49 * pass) {
+            key_of(1, 0);
+            tr_pack_integer(&key, i * STEP % COUNT);
+            wrong += store->get(store, tr_buffer_bytes(&key), &value, &error) != pass;
+            wrong += store->put(store, tr_buffer_bytes(&key), tr_bytes_of("x"), &error) != 0;
+        }
+    }
+    CHECK_INT(wrong, 0);
+    tr_local_state_close(state);
+    remove_folder(temporary_folder);
 }
 
 /* Enough keys of each kind for a write-back in slices. A key's value is `length` times `letter`; 0 is none. */
@@ -243,7 +235,7 @@ static void seek_at_random(tr_local_state *state, const model *wanted, int kind,
 TEST(random_changes_scans_and_restarts)
 {
     static model now, at_sink;
-    make_directory();
+    make_folder();
     tr_local_state *state = NULL;
     int64_t token = 0;
     unsigned seed = 1;
@@ -275,5 +267,5 @@ TEST(random_changes_scans_and_restarts)
     CHECK(store->put(store, modelled_key(0, 0), (tr_bytes){"", 1 << 29}, &error) < 0 &&
           strstr(error.message, "512 MiB"));
     tr_local_state_close(state);
-    nftw(directory, remove_path, 8, FTW_DEPTH | FTW_PHYS);
+    remove_folder(temporary_folder);
 }

@@ -51,10 +51,11 @@ typedef struct {
         for (size_t i = 0; i < count; i++) {                                                                           \
             uint32_t row = selection[i];                                                                               \
             const tr_value pair[] = {a.values[row & a.mask], b.values[row & b.mask]};                                  \
-            tr_value result = {0};                                                                                     \
-            if (TR_UNLIKELY((pair[0].state | pair[1].state) != TR_SET || function(call, pair, &result) < 0))           \
+            if (TR_UNLIKELY((pair[0].state | pair[1].state) != TR_SET))                                                \
                 return i;                                                                                              \
-            results[row] = result;                                                                                     \
+            results[row] = (tr_value){0};                                                                              \
+            if (TR_UNLIKELY(function(call, pair, &results[row]) < 0))                                                  \
+                return i;                                                                                              \
         }                                                                                                              \
         return count;                                                                                                  \
     }                                                                                                                  \

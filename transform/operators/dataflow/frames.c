@@ -61,6 +61,16 @@ bool tr_frames_reach(const tr_vertex *over, const tr_frame_row *row, const tr_fr
     return false;
 }
 
+bool tr_frames_only_carry(const tr_vertex *over)
+{
+    for (size_t i = 0; i < over->order.functions.count; i++) {
+        const tr_over_function *function = &over->order.functions.items[i];
+        if (has_frame(function) && !(carries(function) && function->end.kind == TR_CURRENT_ROW))
+            return false;
+    }
+    return true;
+}
+
 bool tr_frames_look_ahead(const tr_vertex *over)
 {
     for (size_t i = 0; i < over->order.functions.count; i++) {
@@ -176,16 +186,16 @@ static int compute_framed(const tr_vertex *over, const tr_frame_run *run, size_t
             drop_rows(&self, rows, was, start, end, run->arena);
         TR_TRY(value_of(over, &self, run->arena, &rows[i].cells[over->order.kept.count + index], error));
     }
-    TR_AUTO(tr_buffer) saved = {0};
+    tr_buffer *saved = run->saved;
     load(&self, anchor, run->arena);
     for (size_t i = run->anchored; i < run->end; i++) {
-        saved.length = 0;
+        saved->length = 0;
         if (carries(function)) {
             gather(&self, &rows[i], 1);
-            save(&self, &saved);
+            save(&self, saved);
         }
         if (i >= run->first)
-            tr_pack_blob(&run->carries[i - run->first], tr_buffer_bytes(&saved));
+            tr_pack_blob(&run->carries[i - run->first], tr_buffer_bytes(saved));
     }
     return 0;
 }
@@ -195,7 +205,7 @@ static void compute_rank(const tr_vertex *over, const tr_frame_run *run, size_t 
     tr_over_kind kind = over->order.functions.items[index].kind;
     int64_t rank = anchor.length ? tr_unpack_integer(&anchor) : 0,
             count = anchor.length ? tr_unpack_integer(&anchor) : 0;
-    TR_AUTO(tr_buffer) saved = {0};
+    tr_buffer *saved = run->saved;
     for (size_t i = run->anchored; i < run->end; i++) {
         count += kind == TR_OVER_RANK;
         if (kind == TR_OVER_ROW_NUMBER || !i || tr_bytes_order(run->rows[i - 1].order, run->rows[i].order) != 0)
@@ -203,10 +213,37 @@ static void compute_rank(const tr_vertex *over, const tr_frame_run *run, size_t 
         if (i < run->first)
             continue;
         run->rows[i].cells[over->order.kept.count + index] = tr_integer_value(rank);
-        saved.length = 0;
-        tr_pack_integer(&saved, rank);
-        tr_pack_integer(&saved, count);
-        tr_pack_blob(&run->carries[i - run->first], tr_buffer_bytes(&saved));
+        saved->length = 0;
+        tr_pack_integer(saved, rank);
+        tr_pack_integer(saved, count);
+        tr_pack_blob(&run->carries[i - run->first], tr_buffer_bytes(saved));
+    }
+}
+
+static bool is_later(const tr_type *type, const tr_value *time, const tr_type *end_type, const tr_value *end)
+{
+    tr_value midnight = {.i64 = tr_is_infinite(time->i64) ? time->i64 : time->i64 * TR_SECONDS_PER_DAY};
+    return tr_value_compare(end_type, type->kind == TR_DATE && end_type->kind != TR_DATE ? &midnight : time, end) > 0;
+}
+
+/* A row starts a session if it is later than the end that the row before it would give. It carries both on. */
+static void compute_session(const tr_vertex *over, const tr_frame_run *run, size_t index, tr_bytes anchor)
+{
+    const tr_over_function *function = &over->order.functions.items[index];
+    const tr_type *end_type = over->table->columns[function->argument].type;
+    tr_value start = tr_unpack(&anchor, function->type, run->arena), end = tr_unpack(&anchor, end_type, run->arena);
+    for (size_t i = run->anchored; i < run->end; i++) {
+        tr_value *cells = run->rows[i].cells, time = cells[over->order.measured];
+        if (end.state != TR_SET || is_later(function->type, &time, end_type, &end))
+            start = time;
+        end = cells[function->argument];
+        if (i < run->first)
+            continue;
+        cells[over->order.kept.count + index] = start;
+        run->saved->length = 0;
+        tr_pack(run->saved, function->type, &start);
+        tr_pack(run->saved, end_type, &end);
+        tr_pack_blob(&run->carries[i - run->first], tr_buffer_bytes(run->saved));
     }
 }
 
@@ -217,6 +254,8 @@ int tr_frames_compute(const tr_vertex *over, const tr_frame_run *run, tr_error *
         tr_bytes own = carry.length ? tr_unpack_blob(&carry) : carry;
         if (has_frame(&over->order.functions.items[i]))
             TR_TRY(compute_framed(over, run, i, own, error));
+        else if (over->order.functions.items[i].kind == TR_OVER_SESSION)
+            compute_session(over, run, i, own);
         else
             compute_rank(over, run, i, own);
     }

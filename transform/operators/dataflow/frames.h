@@ -20,6 +20,8 @@ typedef struct {
 bool tr_frames_reach(const tr_vertex *over, const tr_frame_row *row, const tr_frame_row *other);
 /* Whether that can be so for a later one. */
 bool tr_frames_look_ahead(const tr_vertex *over);
+/* Whether a row that is ordered after all others needs no more than the carry and the order of the last. */
+bool tr_frames_only_carry(const tr_vertex *over);
 
 /*
  * Sets the functions' cells of the rows from `first` up to `end`, and appends to their `carries`. The other rows are
@@ -31,6 +33,7 @@ typedef struct {
     bool anchored;
     tr_buffer *carries; /* from `first` */
     tr_arena *arena;
+    tr_buffer *saved; /* room to work in */
 } tr_frame_run;
 
 int tr_frames_compute(const tr_vertex *over, const tr_frame_run *run, tr_error *error);

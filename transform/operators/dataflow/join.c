@@ -278,13 +278,28 @@ static int take_change(join *self, int side, const tr_change *change, tr_error *
     return tr_operator_relieve(&self->base, error);
 }
 
+static void expect_buckets(join *self, int side)
+{
+    const tr_terms *terms = &self->plan->sides[side].keys;
+    tr_key_values *keys = &self->keys[side];
+    for (; keys->next < keys->row_count; keys->next++) {
+        tr_buffer *key = tr_operator_key(&self->base, TR_KEY_BUCKET, (tr_bytes){0});
+        for (size_t i = 0; i < terms->count && tr_key_value(keys, i)->state != TR_FAILED; i++)
+            tr_pack_canonical(key, tr_expression_type(terms->items[i].expression), tr_key_value(keys, i));
+        tr_store_expect(self->base.store, tr_buffer_bytes(key));
+    }
+    keys->next = 0;
+}
+
 static int join_push(tr_operator *base, int side, const tr_change *changes, size_t count, tr_error *error)
 {
     join *self = (join *)base;
     for (size_t i = 0; i < count; i++) {
-        if (i % TR_KEYED_CHANGES == 0)
+        if (i % TR_KEYED_CHANGES == 0) {
             TR_TRY(tr_key_values_compute(&self->keys[side], &self->plan->sides[side].keys, &changes[i],
                                          TR_MIN(count - i, TR_KEYED_CHANGES), error));
+            expect_buckets(self, side);
+        }
         TR_TRY(take_change(self, side, &changes[i], error));
     }
     return tr_operator_send(base, error);

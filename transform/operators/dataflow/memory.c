@@ -222,6 +222,21 @@ static stored_row read_stored(const tr_memory *self, tr_bytes value)
     return row;
 }
 
+void tr_memory_expect(tr_memory *self, const tr_change *change, tr_arena *arena)
+{
+    const tr_table_version *last = last_version(self);
+    const tr_value *row = change->op == TR_DELETE ? change->before : change->after;
+    if (last->is_bag)
+        return;
+    start_key(self, KEY_ROW);
+    for (uint32_t i = 0; i < self->table->key.count; i++) {
+        uint32_t column = self->table->key.items[i];
+        tr_value cell = normal_form(last, column, row[column], arena);
+        tr_pack_canonical(&self->key, self->table->columns[column].type, &cell);
+    }
+    tr_store_expect(self->store, tr_buffer_bytes(&self->key));
+}
+
 /* Returns 1 if the row's key has an entry. The key stays in self->key. */
 static int find(tr_memory *self, const tr_value *row, stored_row *stored, tr_error *error)
 {
@@ -297,8 +312,13 @@ static tr_value *normal_row(const tr_memory *self, const tr_value *row, tr_arena
     const tr_table_version *last = last_version(self);
     size_t size = self->table->column_count * sizeof *row;
     tr_value *cells = row ? memcpy(tr_arena_take(arena, size), row, size) : NULL;
-    for (uint32_t i = 0; cells && i < last->kept.count; i++)
-        cells[last->kept.items[i]] = normal_form(last, last->kept.items[i], row[last->kept.items[i]], arena);
+    for (uint32_t i = 0; cells && i < last->kept.count; i++) {
+        uint32_t column = last->kept.items[i];
+        if (row[column].state == TR_TEXT && self->table->columns[column].type->kind == TR_STRING)
+            cells[column].state = TR_SET;
+        else if (row[column].state == TR_TEXT)
+            cells[column] = normal_form(last, column, row[column], arena);
+    }
     return cells;
 }
 

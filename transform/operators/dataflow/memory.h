@@ -46,6 +46,8 @@ bool tr_memory_serves(const tr_memory *memory, const tr_table *table, const bool
 /* Makes it the last version, which it borrows. `wanted` has a flag for each column. */
 int tr_memory_adopt(tr_memory *memory, const tr_table *table, const bool *wanted, bool as_bag, tr_error *error);
 
+/* As tr_store_expect, for a change that it is soon to take. */
+void tr_memory_expect(tr_memory *memory, const tr_change *change, tr_arena *arena);
 /* Takes a row change, and appends the true ones that it comes to, with rows in the arena. Only the wanted cells of
  * those count. Returns 1 if that is the change as it came, and 0 if not. */
 int tr_memory_take(tr_memory *memory, const tr_change *change, tr_arena *arena, tr_change_list *out, tr_error *error);

@@ -27,6 +27,12 @@ static int part_remove(tr_store *base, tr_bytes key, tr_error *error)
     return part->whole->remove(part->whole, whole_key(part, key), error);
 }
 
+static void part_expect(tr_store *base, tr_bytes key)
+{
+    tr_store_part *part = (tr_store_part *)base;
+    tr_store_expect(part->whole, whole_key(part, key));
+}
+
 typedef struct {
     size_t prefix_length;
     tr_store_visitor *visit;
@@ -67,8 +73,13 @@ static int part_seek(tr_store *base, tr_bytes prefix, tr_bytes from, bool revers
 
 void tr_store_part_open(tr_store_part *part, tr_store *whole, int64_t generation)
 {
-    *part = (tr_store_part){
-        {.get = part_get, .put = part_put, .remove = part_remove, .scan = part_scan_all, .seek = part_seek}, whole};
+    *part = (tr_store_part){{.get = part_get,
+                             .put = part_put,
+                             .remove = part_remove,
+                             .scan = part_scan_all,
+                             .seek = part_seek,
+                             .expect = part_expect},
+                            whole};
     tr_pack_integer(&part->key, generation);
     tr_buffer_add_char(&part->key, 'n');
     part->prefix_length = part->key.length;

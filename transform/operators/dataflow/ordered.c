@@ -1,13 +1,17 @@
 #include "transform/operators/dataflow/ordered.h"
 
+enum { FEW = 32 };
+_Static_assert(TR_KEYED_CHANGES % FEW == 0, "the keys of a few changes are computed together");
+
 int tr_ordered_open(tr_ordered *self, tr_error *error)
 {
     self->plan = &self->base.vertex->order;
     return tr_evaluator_open(self->plan->program, self->base.host->stop_fd, &self->keys.evaluator, error);
 }
 
-static int find_place(tr_ordered *self, const tr_value *cells, tr_buffer *out, tr_row_place *place, tr_error *error)
+static int find_place(tr_ordered *self, const tr_value *cells, tr_row_place *place, tr_error *error)
 {
+    tr_buffer *out = &self->place;
     const tr_order_plan *plan = self->plan;
     *place = (tr_row_place){0};
     out->length = 0;
@@ -26,26 +30,38 @@ static int find_place(tr_ordered *self, const tr_value *cells, tr_buffer *out, t
     self->keys.next++;
     place->row_at = (uint32_t)out->length;
     tr_row_pack(out, self->base.vertex->inputs[0]->table, plan->kept, cells);
-    place->bytes = (tr_bytes){tr_buffer_string(out), out->length};
+    place->bytes = tr_bytes_copy(&self->places, tr_buffer_bytes(out));
+    self->expect(self, *place);
+    return 0;
+}
+
+/* The places of a few changes are found first, so that the store can get ready for them. */
+static int take_few(tr_ordered *self, const tr_change *changes, size_t count, tr_error *error)
+{
+    tr_row_place old[FEW], new[FEW];
+    tr_arena_reset(&self->places);
+    for (size_t i = 0; i < count; i++) {
+        TR_TRY(find_place(self, changes[i].before, &old[i], error));
+        TR_TRY(find_place(self, changes[i].after, &new[i], error));
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (changes[i].before && changes[i].after && tr_bytes_order(old[i].bytes, new[i].bytes) == 0)
+            continue;
+        TR_TRY(changes[i].before ? self->take(self, old[i], -1, error) : 0);
+        TR_TRY(changes[i].after ? self->take(self, new[i], 1, error) : 0);
+        TR_TRY(tr_operator_relieve(&self->base, error));
+    }
     return 0;
 }
 
 int tr_ordered_push(tr_operator *base, TR_UNUSED int side, const tr_change *changes, size_t count, tr_error *error)
 {
     tr_ordered *self = (tr_ordered *)base;
-    for (size_t i = 0; i < count; i++) {
-        const tr_change *change = &changes[i];
-        tr_row_place old, new;
+    for (size_t i = 0; i < count; i += FEW) {
         if (i % TR_KEYED_CHANGES == 0)
-            TR_TRY(tr_key_values_compute(&self->keys, &self->plan->keys, change, TR_MIN(count - i, TR_KEYED_CHANGES),
-                                         error));
-        TR_TRY(find_place(self, change->before, &self->places[0], &old, error));
-        TR_TRY(find_place(self, change->after, &self->places[1], &new, error));
-        if (change->before && change->after && tr_bytes_order(old.bytes, new.bytes) == 0)
-            continue;
-        TR_TRY(change->before ? self->take(self, old, -1, error) : 0);
-        TR_TRY(change->after ? self->take(self, new, 1, error) : 0);
-        TR_TRY(tr_operator_relieve(base, error));
+            TR_TRY(tr_key_values_compute(&self->keys, &self->plan->keys, &changes[i],
+                                         TR_MIN(count - i, TR_KEYED_CHANGES), error));
+        TR_TRY(take_few(self, &changes[i], TR_MIN(count - i, FEW), error));
     }
     return tr_operator_send(base, error);
 }
@@ -61,6 +77,6 @@ tr_value *tr_ordered_row(const tr_ordered *self, tr_bytes packed, tr_arena *aren
 void tr_ordered_close(tr_ordered *self)
 {
     tr_key_values_close(&self->keys);
-    tr_buffer_free(&self->places[0]);
-    tr_buffer_free(&self->places[1]);
+    tr_buffer_free(&self->place);
+    tr_arena_free(&self->places);
 }

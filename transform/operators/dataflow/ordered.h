@@ -15,8 +15,11 @@ struct tr_ordered {
     const tr_order_plan *plan;
     /* The place lasts until it returns. */
     int (*take)(tr_ordered *, tr_row_place place, int sign, tr_error *);
+    /* Tells the store which keys that will use. */
+    void (*expect)(tr_ordered *, tr_row_place place);
     tr_key_values keys;
-    tr_buffer places[2];
+    tr_buffer place;
+    tr_arena places;
 };
 
 int tr_ordered_open(tr_ordered *self, tr_error *error);

@@ -4,11 +4,14 @@
  *
  *     r PLACE COPY   where in the place its order and its cells start; its carry (frames.h); its values, once sent
  *     c PLACE        how many rows have this place, if more than one
+ *     p PARTITION    how many rows it has; and the order and the carry of its last, unless they are in doubt
+ *
+ * Rows mostly come in order. If the functions allow it, `p` is kept, and such a row is computed at once with no search.
  */
 #include "core/types/text.h"
 #include "transform/operators/dataflow/frames.h"
 
-enum { KEY_ROW = 'r', KEY_COPIES = 'c' };
+enum { KEY_ROW = 'r', KEY_COPIES = 'c', KEY_PARTITION = 'p' };
 enum { FIRST_RUN = 4, LONGEST_RUN = 1024, RUN_BYTES = 1 << 20, PENDING_BYTES = 1 << 20, FRAME_BYTE_LIMIT = 32 << 20 };
 
 typedef struct {
@@ -17,12 +20,13 @@ typedef struct {
 
 typedef struct {
     tr_ordered ordered;
+    bool keeps_ends;
     size_t head; /* bytes of a key before the place */
     tr_arena pending_arena;
     TR_LIST(changed_place) pending;
     tr_arena run_arena;
     TR_LIST(tr_frame_row) rows;
-    tr_buffer carries[LONGEST_RUN], reach, from, values;
+    tr_buffer carries[LONGEST_RUN], reach, from, values, saved, end;
     tr_cursor cursor;
 } over;
 
@@ -159,7 +163,7 @@ static int load_run(over *self, size_t prefix_length, size_t length, tr_frame_ru
             break;
     }
     TR_TRY(found);
-    *run = (tr_frame_run){.carries = self->carries, .arena = &self->run_arena};
+    *run = (tr_frame_run){.carries = self->carries, .arena = &self->run_arena, .saved = &self->saved};
     size_t ahead = self->rows.count;
     reverse_rows(self->rows.items, ahead);
     tr_cursor_start(&self->cursor, base->store, tr_buffer_bytes(&self->from), prefix_length, true);
@@ -225,6 +229,38 @@ static bool has_prefix(tr_bytes key, const void *prefix, size_t length)
     return key.length >= length && memcmp(key.data, prefix, length) == 0;
 }
 
+/* Loads self->end, and gives the number of the partition's rows and what follows that. */
+static int read_end(over *self, tr_bytes partition, int64_t *count, tr_bytes *last, tr_error *error)
+{
+    tr_operator *base = &self->ordered.base;
+    int found = base->store->get(base->store, tr_buffer_bytes(tr_operator_key(base, KEY_PARTITION, partition)),
+                                 &self->end, error);
+    *last = found > 0 ? tr_buffer_bytes(&self->end) : (tr_bytes){0};
+    *count = found > 0 ? tr_unpack_integer(last) : 0;
+    return found;
+}
+
+/* Under the key that was read last. `run`, unless NULL, has been computed and ends with the partition. */
+static int write_end(over *self, int64_t count, const tr_frame_run *run, tr_error *error)
+{
+    tr_operator *base = &self->ordered.base;
+    base->value.length = 0;
+    tr_pack_integer(&base->value, count);
+    if (run) {
+        const tr_buffer *carry = &run->carries[run->end - 1 - run->first];
+        tr_pack_blob(&base->value, run->rows[run->end - 1].order);
+        tr_buffer_add(&base->value, carry->data, carry->length);
+    }
+    return count ? tr_operator_put(base, error) : tr_operator_remove(base, error);
+}
+
+static int note_end(over *self, tr_bytes partition, const tr_frame_run *run, tr_error *error)
+{
+    int64_t count;
+    TR_TRY(read_end(self, partition, &count, &(tr_bytes){0}, error));
+    return write_end(self, count, run, error);
+}
+
 /* Renews the rows around the pending place `*next`, and moves past each pending place that it meets. */
 static int renew_around(over *self, size_t *next, tr_error *error)
 {
@@ -240,6 +276,8 @@ static int renew_around(over *self, size_t *next, tr_error *error)
         while (*next < self->pending.count && (ended ? has_prefix(pending[*next].key, place.key.data, prefix_length)
                                                      : tr_bytes_order(pending[*next].key, run.rows[run.end].key) < 0))
             extend_reach(self, pending[(*next)++].key);
+        if (ended && run.end > run.first && self->keeps_ends)
+            TR_TRY(note_end(self, part_of(self, place.key, 0, prefix_length - self->head), &run, error));
         if (ended || has_settled(self, &run))
             return 0;
         set_bytes(&self->from, run.rows[run.end].key);
@@ -288,10 +326,37 @@ static void note_pending(over *self, tr_bytes key, tr_bytes stored)
             (changed_place){tr_bytes_copy(&self->pending_arena, key), tr_bytes_copy(&self->pending_arena, stored)});
 }
 
+/* Returns 1 if the row comes after all others of its partition, and has been stored and sent. */
+static int take_at_end(over *self, tr_row_place place, int sign, tr_error *error)
+{
+    tr_operator *base = &self->ordered.base;
+    tr_bytes partition = {place.bytes.data, place.order_at}, last;
+    tr_bytes order = {(const char *)place.bytes.data + place.order_at, place.row_at - place.order_at};
+    int64_t count;
+    TR_TRY(read_end(self, partition, &count, &last, error));
+    bool known = last.length > 0;
+    tr_frame_row rows[2] = {{.order = tr_unpack_blob(&last), .number = -1}};
+    rows->carry = last;
+    if (sign < 0 || base->building || (count && !(known && tr_bytes_order(order, rows->order) > 0)))
+        return write_end(self, count + sign, NULL, error);
+
+    tr_arena_reset(&self->run_arena);
+    tr_pack_integer(tr_operator_key(base, KEY_ROW, place.bytes), 0);
+    write_stored(&base->value, (stored_row){place.order_at, place.row_at, place.bytes.length});
+    TR_TRY(load_row(self, tr_buffer_bytes(&base->key), tr_buffer_bytes(&base->value), 0, &rows[known], error));
+    tr_frame_run run = {rows, known + 1, known, known + 1, known, self->carries, &self->run_arena, &self->saved};
+    TR_TRY(renew_run(self, &run, error));
+    tr_operator_key(base, KEY_PARTITION, partition);
+    return write_end(self, count + 1, &run, error) < 0 ? -1 : 1;
+}
+
 static int take(tr_ordered *ordered, tr_row_place place, int sign, tr_error *error)
 {
     over *self = (over *)ordered;
     tr_operator *base = &ordered->base;
+    int done = self->keeps_ends ? take_at_end(self, place, sign, error) : 0;
+    if (done)
+        return done < 0 ? -1 : 0;
     int64_t copy;
     TR_TRY(count_copies(self, place.bytes, sign, &copy, error));
     tr_pack_integer(tr_operator_key(base, KEY_ROW, place.bytes), copy);
@@ -307,6 +372,13 @@ static int take(tr_ordered *ordered, tr_row_place place, int sign, tr_error *err
     if (!base->building)
         note_pending(self, key, tr_buffer_bytes(&base->value));
     return self->pending_arena.size < PENDING_BYTES ? 0 : over_flush(base, false, error);
+}
+
+static void expect(tr_ordered *ordered, tr_row_place place)
+{
+    tr_buffer *key = tr_operator_key(&ordered->base, KEY_ROW, place.bytes);
+    tr_pack_integer(key, 0);
+    tr_store_expect(ordered->base.store, tr_buffer_bytes(key));
 }
 
 /* No row has a carry yet, so the one place that changed is enough to renew all of its partition. */
@@ -335,6 +407,8 @@ static int over_open(tr_operator *base, tr_error *error)
 {
     over *self = (over *)base;
     self->ordered.take = take;
+    self->ordered.expect = expect;
+    self->keeps_ends = tr_frames_only_carry(base->vertex);
     self->head = tr_operator_key(base, KEY_ROW, (tr_bytes){0})->length;
     return tr_ordered_open(&self->ordered, error);
 }
@@ -352,6 +426,8 @@ static void over_close(tr_operator *base)
     tr_buffer_free(&self->reach);
     tr_buffer_free(&self->from);
     tr_buffer_free(&self->values);
+    tr_buffer_free(&self->saved);
+    tr_buffer_free(&self->end);
     tr_cursor_close(&self->cursor);
 }
 

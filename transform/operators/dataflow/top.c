@@ -175,6 +175,12 @@ static int take(tr_ordered *ordered, tr_row_place place, int sign, tr_error *err
     return (sign > 0 ? add_row : remove_row)(self, place, order, error);
 }
 
+static void expect(tr_ordered *ordered, tr_row_place place)
+{
+    tr_bytes partition = {place.bytes.data, place.order_at};
+    tr_store_expect(ordered->base.store, tr_buffer_bytes(tr_operator_key(&ordered->base, KEY_TOP, partition)));
+}
+
 static int send_partition(top *self, tr_error *error)
 {
     tr_operator *base = &self->ordered.base;
@@ -212,6 +218,7 @@ static int top_open(tr_operator *base, tr_error *error)
 {
     top *self = (top *)base;
     self->ordered.take = take;
+    self->ordered.expect = expect;
     self->forgets = base->vertex->inputs[0]->table->append_only;
     return tr_ordered_open(&self->ordered, error);
 }

@@ -242,6 +242,8 @@ static const char *layout_of(tr_graph *graph)
             hash = mix_terms(hash, vertex->join.sides[side].program, vertex->join.sides[side].keys, &types);
         hash = mix_terms(hash, vertex->join.program, vertex->join.conditions, &types);
         hash = mix_terms(hash, vertex->order.program, vertex->order.keys, &types);
+        for (size_t k = 0; k < vertex->order.functions.count; k++)
+            hash = mix(hash, vertex->order.functions.items[k].kind);
         tr_buffer_add_string(&types, vertex->block ? vertex->block->layout : "");
         graph->varies |= vertex->block && vertex->block->varies;
     }

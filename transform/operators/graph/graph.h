@@ -47,6 +47,7 @@ typedef enum {
     TR_OVER_ROW_NUMBER,
     TR_OVER_RANK,
     TR_OVER_DENSE_RANK,
+    TR_OVER_SESSION, /* when the row's session starts; the argument is the row's time plus the gap */
     TR_OVER_COUNT,
     TR_OVER_SUM,
     TR_OVER_AVG,
@@ -79,7 +80,7 @@ typedef struct {
     tr_column_set kept;
     int64_t limit;
     TR_LIST(tr_over_function) functions;
-    int32_t measured; /* the kept column in which RANGE frames measure their distances, or -1 */
+    int32_t measured; /* the kept column in which RANGE frames and sessions measure distances, or -1 */
 } tr_order_plan;
 
 typedef struct tr_vertex tr_vertex;

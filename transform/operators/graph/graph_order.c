@@ -9,6 +9,7 @@ static const char *const function_names[] = {
     [TR_OVER_ROW_NUMBER] = "ROW_NUMBER",
     [TR_OVER_RANK] = "RANK",
     [TR_OVER_DENSE_RANK] = "DENSE_RANK",
+    [TR_OVER_SESSION] = "SESSION",
     [TR_OVER_COUNT] = "COUNT",
     [TR_OVER_SUM] = "SUM",
     [TR_OVER_AVG] = "AVG",
@@ -81,11 +82,15 @@ static int bind_function(tr_grapher *grapher, tr_vertex *vertex, const tr_relati
         function.kind++;
     tr_column column = {.type = tr_type_of(TR_BIGINT), .not_null = true};
     const tr_native_text *native = NULL;
-    if (function.kind > TR_OVER_COUNT) {
-        column = vertex->table->columns[function.argument];
+    if (function.kind > TR_OVER_COUNT || function.kind == TR_OVER_SESSION) {
+        int32_t like = function.kind == TR_OVER_SESSION ? vertex->order.measured : function.argument;
+        column = vertex->table->columns[like];
         column.not_null = false;
-        native = vertex->natives.items[function.argument];
+        native = vertex->natives.items[like];
     }
+    if (function.kind == TR_OVER_SESSION && !tr_kind_has_date(column.type->kind) && column.type->kind != TR_UNTYPED)
+        return REFUSE(&binder, call, "a session's time is a date or a timestamp, not %s",
+                      tr_type_name(grapher->arena, column.type));
     if (function.kind == TR_OVER_SUM || function.kind == TR_OVER_AVG) {
         if (!tr_kind_is_number(column.type->kind) && column.type->kind != TR_UNTYPED)
             return REFUSE(&binder, call, "%s takes a number, not %s", call->text,
@@ -159,7 +164,8 @@ const tr_vertex *tr_graph_add_ordered(tr_grapher *grapher, const tr_relation *re
             continue;
         TR_APPEND(arena, functions, *each);
         tr_columns_add_read(arena, &kept, each->ast);
-        measures |= !each->ast->over->by_rows && (each->ast->over->start.offset || each->ast->over->end.offset);
+        measures |= tr_tree_calls(each->ast, function_names[TR_OVER_SESSION]) ||
+                    (!each->ast->over->by_rows && (each->ast->over->start.offset || each->ast->over->end.offset));
     }
     measures &= relation->order.count == 1;
     tr_columns_add_read(arena, &kept, measures ? relation->order.items[0] : NULL);

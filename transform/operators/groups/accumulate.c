@@ -1,6 +1,7 @@
 /* What each kind of aggregate keeps, and the value that it gives. */
 #include <endian.h>
 
+#include "core/storage/sort.h"
 #include "transform/operators/groups/groups.h"
 #include "transform/operators/groups/sum.h"
 #include "transform/operators/groups/variance.h"
@@ -33,53 +34,74 @@ tr_bytes tr_groups_arguments_in(const tr_aggregate *aggregate, tr_bytes value)
     return (tr_bytes){(const char *)value.data + be32toh(start), end - be32toh(start)};
 }
 
-static int compare_value_changes(const void *a, const void *b)
+/* A value of a share, and the sum of its records' signs. */
+typedef struct {
+    tr_index_key value;
+    int64_t net;
+} netted;
+
+static tr_value_change announce(tr_aggregator *self, size_t index, const tr_group *group, tr_bytes value, int64_t net)
 {
-    return tr_bytes_order(((const tr_value_change *)a)->value, ((const tr_value_change *)b)->value);
+    size_t prefix = tr_groups_prefix(self, TR_KEY_VALUE, index, group).length;
+    tr_buffer_add(&self->key, value.data, value.length);
+    tr_bytes key = tr_bytes_copy(&self->scratch, tr_buffer_bytes(&self->key));
+    tr_store_expect(self->setup.store, key);
+    return (tr_value_change){key, tr_bytes_after(key, prefix), net, net};
 }
 
-/* Sets self->value_changes to the values whose counts differ after a share, in order. */
-static void net_values(tr_aggregator *self, const tr_aggregate *aggregate, const tr_group_share *share)
+/* The values whose counts differ after a share. */
+static tr_value_changes net_values(tr_aggregator *self, size_t index, const tr_group_share *share,
+                                   const tr_group *group)
 {
-    self->value_changes.count = 0;
+    const tr_aggregate *aggregate = &self->plan->aggregates.items[index];
+    tr_index *values = &self->netted;
+    tr_index_clear(values);
     for (uint32_t i = 0; i < share->count; i++) {
         const tr_value *arguments = tr_aggregate_arguments(aggregate, share->records[i].cells);
         if (!arguments)
             continue;
         pack_value(&self->packed, aggregate, arguments);
-        TR_PUSH(self->value_changes, (tr_value_change){tr_bytes_copy(&self->scratch, tr_buffer_bytes(&self->packed)),
-                                                       share->records[i].sign});
+        if (share->count == 1) {
+            tr_value_change *only = tr_arena_take(&self->scratch, sizeof *only);
+            *only = announce(self, index, group, tr_buffer_bytes(&self->packed), share->net);
+            return (tr_value_changes){only, 1};
+        }
+        tr_index_key key = tr_index_key_of(self->packed.data, self->packed.length);
+        netted *found = tr_index_find(values, key);
+        if (!found) {
+            found = tr_arena_take(&self->scratch, sizeof *found);
+            *found = (netted){{tr_arena_copy(&self->scratch, key.bytes, key.length), key.length, key.hash}};
+            tr_index_add(values, &found->value);
+        }
+        found->net += share->records[i].sign;
     }
-    tr_value_change *changes = self->value_changes.items;
-    size_t count = self->value_changes.count, kept = 0;
-    if (count > 1)
-        qsort(changes, count, sizeof *changes, compare_value_changes);
-    for (size_t i = 0; i < count; kept += changes[kept].net != 0) {
-        changes[kept] = changes[i++];
-        while (i < count && compare_value_changes(&changes[kept], &changes[i]) == 0)
-            changes[kept].net += changes[i++].net;
-        changes[kept].count = changes[kept].net;
+    size_t count = values->entries.count;
+    tr_value_changes changes = {tr_arena_take(&self->scratch, count * sizeof *changes.items)};
+    tr_sorted_key *keys = tr_arena_take(&self->scratch, count * sizeof *keys);
+    for (uint32_t i = 0; i < count; i++)
+        keys[i] = (tr_sorted_key){values->entries.items[i]->bytes, values->entries.items[i]->length, i};
+    tr_sort_keys(keys, count);
+    for (size_t i = 0; i < count; i++) {
+        const netted *each = (const netted *)values->entries.items[keys[i].number];
+        if (each->net)
+            changes.items[changes.count++] = announce(self, index, group, tr_key_bytes(each->value), each->net);
     }
-    self->value_changes.count = kept;
+    return changes;
 }
 
 /* Adds the stored counts to self->value_changes, and lists the writes. Returns 1 if a count would be negative. */
-static int count_values(tr_aggregator *self, size_t aggregate, const tr_group *group, tr_error *error)
+static int count_values(tr_aggregator *self, const tr_group *group, tr_error *error)
 {
     tr_store *store = self->setup.store;
-    size_t prefix = tr_groups_prefix(self, TR_KEY_VALUE, aggregate, group).length;
     for (size_t i = 0; i < self->value_changes.count; i++) {
         tr_value_change *change = &self->value_changes.items[i];
-        self->key.length = prefix;
-        tr_buffer_add(&self->key, change->value.data, change->value.length);
-        int found = group->count ? store->get(store, tr_buffer_bytes(&self->key), &self->value, error) : 0;
+        int found = group->count ? store->get(store, change->key, &self->value, error) : 0;
         TR_TRY(found);
         tr_bytes stored = tr_buffer_bytes(&self->value);
         change->count += found ? tr_unpack_integer(&stored) : 0;
         if (change->count < 0)
             return 1;
-        TR_PUSH(self->writes,
-                (tr_value_count){tr_bytes_copy(&self->scratch, tr_buffer_bytes(&self->key)), change->count});
+        TR_PUSH(self->writes, (tr_value_count){change->key, change->count});
     }
     return 0;
 }
@@ -100,7 +122,24 @@ static tr_bytes next_extreme(tr_aggregator *self, const tr_aggregate *aggregate,
     return best ? tr_bytes_copy(&self->arena, best->value) : gone ? must_look : extreme;
 }
 
-/* The input of COUNT, SUM, AVG, VARIANCE or a user's aggregate: each record, or under DISTINCT each value that comes or
+/* Where rows only come, the best so far is all there is to know. */
+static tr_bytes best_so_far(tr_aggregator *self, const tr_aggregate *aggregate, const tr_group_share *share,
+                            tr_bytes best)
+{
+    int better = aggregate->kind == TR_AGGREGATE_MAX ? 1 : -1;
+    const void *kept = best.data;
+    for (uint32_t i = 0; i < share->count; i++) {
+        const tr_value *arguments = tr_aggregate_arguments(aggregate, share->records[i].cells);
+        if (!arguments)
+            continue;
+        pack_value(&self->packed, aggregate, arguments);
+        if (!best.length || tr_bytes_order(tr_buffer_bytes(&self->packed), best) * (int64_t)better > 0)
+            best = tr_bytes_copy(&self->scratch, tr_buffer_bytes(&self->packed));
+    }
+    return best.data == kept ? best : tr_bytes_copy(&self->arena, best);
+}
+
+/* The input of SUM, AVG, VARIANCE or a user's aggregate: each record, or under DISTINCT each value that comes or
  * goes. */
 typedef struct {
     tr_aggregator *self;
@@ -133,7 +172,24 @@ static const tr_value *next_input(input_cursor *cursor, int *sign)
     return NULL;
 }
 
-/* Returns whether the new state is one that adding rows could have given. */
+/* This and the next return whether the new state is one that adding rows could have given. */
+static bool count_up(tr_aggregator *self, const tr_aggregate *aggregate, const tr_group_share *share, tr_slot *slot)
+{
+    int64_t change = 0;
+    for (uint32_t i = 0; !aggregate->distinct && i < share->count; i++)
+        change += tr_aggregate_arguments(aggregate, share->records[i].cells) ? share->records[i].sign : 0;
+    for (size_t i = 0; aggregate->distinct && i < self->value_changes.count; i++) {
+        const tr_value_change *value = &self->value_changes.items[i];
+        change += (value->count == value->net) - !value->count;
+    }
+    if (!change && slot->state.length)
+        return true;
+    int64_t count = change + (slot->state.length ? tr_unpack_integer(&slot->state) : 0);
+    char *state = tr_arena_take(&self->arena, 1 + sizeof count);
+    slot->state = (tr_bytes){state, tr_pack_integer_at(state, count)};
+    return count >= 0;
+}
+
 static bool add_up(input_cursor *inputs, tr_slot *slot)
 {
     tr_aggregator *self = inputs->self;
@@ -141,13 +197,7 @@ static bool add_up(input_cursor *inputs, tr_slot *slot)
     int sign;
     bool sound;
     self->value.length = 0;
-    if (inputs->aggregate->kind == TR_AGGREGATE_COUNT) {
-        int64_t count = slot->state.length ? tr_unpack_integer(&slot->state) : 0;
-        while (next_input(inputs, &sign))
-            count += sign;
-        tr_pack_integer(&self->value, count);
-        sound = count >= 0;
-    } else if (inputs->aggregate->kind == TR_AGGREGATE_VARIANCE) {
+    if (inputs->aggregate->kind == TR_AGGREGATE_VARIANCE) {
         tr_moments moments;
         tr_moments_load(&moments, slot->state);
         while ((arguments = next_input(inputs, &sign)))
@@ -183,22 +233,28 @@ int tr_groups_accumulate(tr_aggregator *self, size_t index, const tr_grouping *g
     bool extreme = aggregate->kind == TR_AGGREGATE_MIN || aggregate->kind == TR_AGGREGATE_MAX;
     tr_folder *folder = &self->grouper.folder;
     tr_folder_clear(folder);
+    tr_value_changes *values = TR_NEW(&self->scratch, tr_value_changes, aggregate->keeps_values ? grouping->count : 0);
+    for (size_t i = 0; aggregate->keeps_values && i < grouping->count; i++)
+        values[i] = net_values(self, index, &grouping->shares[i], groups[i]);
     for (size_t i = 0; i < grouping->count; i++) {
         input_cursor inputs = {self, aggregate, &grouping->shares[i]};
         tr_slot *slot = &slots[i][index];
-        if (aggregate->keeps_values || extreme)
-            net_values(self, aggregate, inputs.share);
-        int unsound = aggregate->keeps_values ? count_values(self, index, groups[i], error) : 0;
+        if (aggregate->keeps_values)
+            self->value_changes = values[i];
+        int unsound = aggregate->keeps_values ? count_values(self, groups[i], error) : 0;
         TR_TRY(unsound);
         /* A group that is left empty starts afresh, so no function is asked for the value of nothing. */
         if (groups[i]->count + inputs.share->net == 0)
             *slot = (tr_slot){0};
         else if (extreme)
-            slot->state = next_extreme(self, aggregate, slot->state);
+            slot->state = aggregate->keeps_values ? next_extreme(self, aggregate, slot->state)
+                                                  : best_so_far(self, aggregate, inputs.share, slot->state);
         else if (aggregate->function)
             add_to_fold(&inputs, index, groups[i], i);
         else if (aggregate->kind == TR_AGGREGATE_PERCENTILE)
             slot->state = tr_percentile_advance(self, slot->state);
+        else if (aggregate->kind == TR_AGGREGATE_COUNT && !unsound)
+            unsound = !count_up(self, aggregate, inputs.share, slot);
         else if (!tr_aggregate_is_list(aggregate->kind) && !unsound)
             unsound = !add_up(&inputs, slot);
         if (unsound) {

@@ -11,6 +11,7 @@
 #include "udf/pack.h"
 
 enum { APPLIED, REFUSED };
+enum { ACCUMULATED_AT_ONCE = 128 };
 
 tr_bytes tr_groups_key(tr_aggregator *self, char kind, tr_bytes rest)
 {
@@ -129,8 +130,12 @@ static int update_group(tr_aggregator *self, tr_group *group, const tr_group_sha
 static int load_groups(tr_aggregator *self, tr_grouping *grouping, tr_group **groups, tr_error *error)
 {
     size_t loaded_from = self->arena.size, count = 0;
-    for (; count < grouping->count && self->arena.size - loaded_from <= TR_GROUPS_BUDGET; count++)
+    for (size_t expected = 0; count < grouping->count && self->arena.size - loaded_from <= TR_GROUPS_BUDGET; count++) {
+        for (; expected < TR_MIN(count + TR_EXPECTED_AHEAD, grouping->count); expected++)
+            tr_store_expect(self->setup.store,
+                            tr_groups_key(self, TR_KEY_GROUP, tr_key_bytes(grouping->shares[expected].key)));
         TR_TRY(tr_groups_load(self, grouping->shares[count].key, &groups[count], error));
+    }
     grouping->count = count;
     return 0;
 }
@@ -155,16 +160,24 @@ static int change_groups(tr_aggregator *self, const tr_grouping *grouping, tr_gr
         slots[i] = tr_arena_take(&self->scratch, aggregate_count * sizeof(tr_slot));
         memcpy(slots[i], groups[i]->slots, aggregate_count * sizeof(tr_slot));
     }
-    for (size_t i = 0; i < aggregate_count; i++) {
-        int status = tr_groups_accumulate(self, i, grouping, groups, slots, error);
-        if (status != 0)
-            return status < 0 || tr_entries_undo(&self->entries, 0, error) < 0 ? -1 : REFUSED;
+    /* A few groups' records stay in the processor's cache for all aggregates, but a user's function wants many. */
+    size_t span = self->folds ? grouping->count : ACCUMULATED_AT_ONCE;
+    for (size_t first = 0; first < grouping->count; first += span) {
+        tr_grouping part = {grouping->shares + first, TR_MIN(span, grouping->count - first)};
+        for (size_t i = 0; i < aggregate_count; i++) {
+            int status = tr_groups_accumulate(self, i, &part, groups + first, slots + first, error);
+            if (status != 0)
+                return status < 0 || tr_entries_undo(&self->entries, 0, error) < 0 ? -1 : REFUSED;
+        }
     }
     if (trial)
         return tr_entries_undo(&self->entries, 0, error) < 0 ? -1 : APPLIED;
     tr_entries_keep(&self->entries);
-    for (size_t i = 0; i < self->writes.count; i++)
+    for (size_t i = 0; i < self->writes.count; i++) {
+        if (i + TR_EXPECTED_AHEAD < self->writes.count)
+            tr_store_expect(self->setup.store, self->writes.items[i + TR_EXPECTED_AHEAD].key);
         TR_TRY(write_count(self, self->writes.items[i].key, self->writes.items[i].count, error));
+    }
     for (size_t i = 0; i < grouping->count; i++)
         TR_TRY(update_group(self, groups[i], &grouping->shares[i], slots[i], error));
     return APPLIED;
@@ -260,10 +273,12 @@ static int start(tr_aggregator *self, tr_error *error)
 {
     const tr_view_plan *plan = self->plan;
     tr_store *store = self->setup.store;
-    for (size_t i = 0; i < plan->aggregates.count; i++)
-        self->costly |= tr_aggregate_is_list(plan->aggregates.items[i].kind) ||
-                        plan->aggregates.items[i].kind == TR_AGGREGATE_PERCENTILE ||
-                        tr_aggregate_keeps_entries(&plan->aggregates.items[i]);
+    for (size_t i = 0; i < plan->aggregates.count; i++) {
+        const tr_aggregate *aggregate = &plan->aggregates.items[i];
+        self->folds |= aggregate->function != NULL;
+        self->costly |= tr_aggregate_is_list(aggregate->kind) || aggregate->kind == TR_AGGREGATE_PERCENTILE ||
+                        tr_aggregate_keeps_entries(aggregate);
+    }
     TR_TRY(tr_grouper_open(&self->grouper, plan, TR_GROUPER_FOLDS, self->setup.host->stop_fd, error));
     TR_TRY(tr_rowset_open(&self->rowset, plan->group_program, TR_EVALUATOR_ROWS, self->setup.host->stop_fd, error));
     TR_TRY(tr_stand_ins_open(&self->stand_ins, plan, store, self->setup.generation, error));
@@ -309,8 +324,8 @@ void tr_aggregator_close(tr_aggregator *self)
     tr_arena_free(&self->scratch);
     tr_arena_free(&self->step_arena);
     tr_index_free(&self->groups);
+    tr_index_free(&self->netted);
     free(self->writes.items);
-    free(self->value_changes.items);
     free(self->changes.items);
     tr_buffer_free(&self->key);
     tr_buffer_free(&self->value);

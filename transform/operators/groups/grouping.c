@@ -1,5 +1,6 @@
 #include "transform/operators/groups/grouping.h"
 
+#include "core/storage/sort.h"
 #include "udf/pack.h"
 
 void tr_folder_clear(tr_folder *self)
@@ -60,6 +61,7 @@ void tr_grouper_close(tr_grouper *self)
     tr_emitted_free(&self->folder.values);
     tr_index_free(&self->index);
     tr_buffer_free(&self->key);
+    tr_arena_free(&self->scratch);
     *self = (tr_grouper){0};
 }
 
@@ -79,10 +81,16 @@ static tr_group_share *share_of(tr_grouper *self, const tr_value *record, tr_gro
     return share;
 }
 
-static int compare_shares(const void *a, const void *b)
+static void order_shares(tr_grouping *grouping, tr_arena *scratch, tr_arena *arena)
 {
-    return tr_bytes_order(tr_key_bytes(((const tr_group_share *)a)->key),
-                          tr_key_bytes(((const tr_group_share *)b)->key));
+    tr_sorted_key *keys = tr_arena_take(scratch, grouping->count * sizeof *keys);
+    for (uint32_t i = 0; i < grouping->count; i++)
+        keys[i] = (tr_sorted_key){grouping->shares[i].key.bytes, grouping->shares[i].key.length, i};
+    tr_sort_keys(keys, grouping->count);
+    tr_group_share *ordered = tr_arena_take(arena, grouping->count * sizeof *ordered);
+    for (size_t i = 0; i < grouping->count; i++)
+        ordered[i] = grouping->shares[keys[i].number];
+    grouping->shares = ordered;
 }
 
 tr_grouping tr_grouper_sort(tr_grouper *self, const tr_view_step *steps, size_t count, tr_arena *arena)
@@ -90,11 +98,12 @@ tr_grouping tr_grouper_sort(tr_grouper *self, const tr_view_step *steps, size_t 
     size_t total = 0, width = self->plan->record.count;
     for (size_t i = 0; i < count; i++)
         total += (size_t)steps[i].before.count + steps[i].after.count;
-    tr_grouping grouping = {tr_arena_take(arena, total * sizeof(tr_group_share))};
+    tr_arena_reset(&self->scratch);
+    tr_grouping grouping = {tr_arena_take(&self->scratch, total * sizeof(tr_group_share))};
     struct {
         tr_signed_record record;
         tr_group_share *share;
-    } *found = tr_arena_take(arena, total * sizeof *found), *next = found;
+    } *found = tr_arena_take(&self->scratch, total * sizeof *found), *next = found;
 
     tr_index_clear(&self->index);
     for (size_t i = 0; i < count * 2; i++) {
@@ -114,8 +123,7 @@ tr_grouping tr_grouper_sort(tr_grouper *self, const tr_view_step *steps, size_t 
     }
     for (next = found; next < found + total; next++)
         next->share->records[next->share->count++] = next->record;
-    if (grouping.count > 1)
-        qsort(grouping.shares, grouping.count, sizeof *grouping.shares, compare_shares);
+    order_shares(&grouping, &self->scratch, arena);
     return grouping;
 }
 

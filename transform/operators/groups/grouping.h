@@ -48,6 +48,7 @@ typedef struct {
     tr_folder folder;
     tr_index index;
     tr_buffer key;
+    tr_arena scratch;
 } tr_grouper;
 
 /* Which functions it opens: none, those that can make partial accumulators, or all. */

@@ -44,9 +44,15 @@ typedef struct {
 
 /* A value that some records add or retract. */
 typedef struct {
-    tr_bytes value;
-    int64_t net, count; /* `count` is how often it is in the group afterwards */
+    tr_bytes key, value; /* its key in the store, and the end of that */
+    int64_t net, count;  /* `count` is how often it is in the group afterwards */
 } tr_value_change;
+
+/* In order of value, in the aggregator's scratch. */
+typedef struct {
+    tr_value_change *items;
+    size_t count;
+} tr_value_changes;
 
 /* When a group's rows are sent: with each change (flush.c), or once, when its window closes (watermark.c). */
 typedef struct {
@@ -71,6 +77,7 @@ struct tr_aggregator {
     bool silent;
     bool reading;            /* new rows are sent as TR_READ */
     bool has_put_off;        /* known, to save a look in the store for each commit */
+    bool folds;              /* some aggregate is a user's */
     bool costly;             /* a group's rows take a scan of the store */
     const tr_cause *refusal; /* why the last steps that were tried could not be taken; in step_arena */
     tr_stand_ins stand_ins;
@@ -86,7 +93,8 @@ struct tr_aggregator {
     tr_arena step_arena; /* for one try at some steps */
     tr_arena scratch;    /* for changing or publishing some groups */
     TR_LIST(tr_value_count) writes;
-    TR_LIST(tr_value_change) value_changes;
+    tr_value_changes value_changes; /* of the group at hand */
+    tr_index netted;                /* on the way to those */
     tr_change_list changes;
     tr_buffer key, value, packed;
 };

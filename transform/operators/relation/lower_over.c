@@ -266,8 +266,7 @@ tr_ast *tr_lower_over(tr_scope *scope, tr_ast *written)
     return lower_aggregate(scope, call, window);
 }
 
-/* A row starts a session if the one before it is more than the gap away. Each row has the latest start up to it, and
- * the session ends one gap after its last row. */
+/* The over gives each row its session's start, and the session ends one gap after its last row. */
 int tr_lower_sessions(tr_scope *scope, const tr_from *from)
 {
     tr_arena *arena = scope->arena;
@@ -289,10 +288,7 @@ int tr_lower_sessions(tr_scope *scope, const tr_from *from)
     is_set->negated = true;
     scope->rows = tr_relation_filter(arena, scope->rows, is_set);
     TR_APPEND(arena, window.order, TR_TREE(arena, time, TR_AST_SORT, NULL, time));
-    tr_ast *before = lower_neighbour(scope, TR_TREE(arena, at, TR_AST_CALL, "LAG", time), window);
-    tr_ast *goes_on = compute_in(scope, at, "<=", time, compute_in(scope, at, "+", before, gap));
-    tr_ast *start = add_call(scope, at, "MAX",
-                             TR_TREE(arena, at, TR_AST_CASE, NULL, goes_on, tr_tree_null(arena, at), time), window);
+    tr_ast *start = add_call(scope, at, "SESSION", compute_in(scope, at, "+", time, gap), window);
     tr_asts session = {0};
     for (uint32_t i = 0; i <= window.partition.count; i++)
         TR_APPEND(arena, session, i < window.partition.count ? window.partition.items[i] : start);

@@ -1,5 +1,6 @@
 #include "transform/operators/rows/difference.h"
 
+#include "core/types/compare.h"
 #include "udf/pack.h"
 
 /* An old row. Those with one key, which only a table with no key has, are chained from the first. */
@@ -20,9 +21,26 @@ static tr_bytes pack_row(tr_buffer *out, const tr_table *table, const tr_value *
     return tr_buffer_bytes(out);
 }
 
+static bool same_cell(tr_differ *self, const tr_type *type, const tr_value *a, const tr_value *b)
+{
+    if (a->state == TR_SET && b->state == TR_SET && tr_kind_is_integer(type->kind))
+        return a->i64 == b->i64;
+    if (a->state == b->state && (a->state == TR_TEXT || (a->state == TR_SET && type->kind == TR_STRING)))
+        return a->length == b->length && tr_bytes_compare(a, b) == 0;
+    self->left.length = self->right.length = 0;
+    tr_pack(&self->left, type, a);
+    tr_pack(&self->right, type, b);
+    return tr_bytes_order(tr_buffer_bytes(&self->left), tr_buffer_bytes(&self->right)) == 0;
+}
+
 static bool same(tr_differ *self, const tr_table *table, const tr_value *a, const tr_value *b, bool key_only)
 {
-    return tr_bytes_order(pack_row(&self->left, table, a, key_only), pack_row(&self->right, table, b, key_only)) == 0;
+    for (uint32_t i = 0; i < (key_only ? table->key.count : table->column_count); i++) {
+        uint32_t column = key_only ? table->key.items[i] : i;
+        if (!same_cell(self, table->columns[column].type, &a[column], &b[column]))
+            return false;
+    }
+    return true;
 }
 
 static void add(tr_change_list *out, const tr_change *model, const tr_value *before, const tr_value *after)

@@ -21,7 +21,9 @@ static void unnest(const tr_join *join, const tr_value *list, tr_emitted *emitte
 
 static tr_int128 floor_to(tr_int128 number, tr_int128 unit)
 {
-    tr_int128 rest = number % unit;
+    /* Dividing a machine word takes no call. */
+    tr_int128 rest =
+        number == (int64_t)number && unit == (int64_t)unit ? (int64_t)number % (int64_t)unit : number % unit;
     return number - (rest < 0 ? rest + unit : rest);
 }
 

@@ -6,21 +6,23 @@
 #include "udf/pack.h"
 
 /* An update's missing cell comes from its other row only where that is known to hold the same. */
-static tr_value cell_of(const tr_view_plan *plan, const tr_change *change, bool before, uint32_t column)
+static const tr_value *cell_of(const tr_view_plan *plan, const tr_change *change, bool before, uint32_t column)
 {
+    static const tr_value absent = {.state = TR_ABSENT};
     if (before && !change->before)
-        return change->after && plan->unchanged[column] ? change->after[column] : (tr_value){.state = TR_ABSENT};
-    if (before || (change->after[column].state == TR_ABSENT && change->before))
-        return change->before[column];
-    return change->after[column];
+        return change->after && plan->unchanged[column] ? &change->after[column] : &absent;
+    if (before || (change->before && change->after[column].state == TR_ABSENT))
+        return &change->before[column];
+    return &change->after[column];
 }
 
 static const tr_value *make_row(const tr_view_plan *plan, const tr_change *change, bool before, tr_arena *arena)
 {
+    static const tr_value null = {.state = TR_NULL};
     tr_value *cells = tr_arena_take(arena, plan->cells.count * sizeof *cells);
     for (size_t i = 0; i < plan->cells.count; i++) {
         const tr_cell_source *source = &plan->cells.items[i];
-        cells[i] = source->depth == 0 ? cell_of(plan, change, before, source->field) : tr_null_value();
+        cells[i] = *(source->depth == 0 ? cell_of(plan, change, before, source->field) : &null);
     }
     return cells;
 }
@@ -30,6 +32,8 @@ void tr_scan(const tr_view_plan *plan, tr_view_step *steps, size_t count, tr_row
 {
     for (tr_view_step *step = steps; step < steps + count; step++) {
         const tr_change *change = step->change;
+        if (steps + count - step > TR_PREFETCHED_CHANGES)
+            tr_change_prefetch(step[TR_PREFETCHED_CHANGES].change);
         bool retracts = change->op == TR_UPDATE || change->op == TR_DELETE;
         bool replaces = plan->takes_upserts && (change->flags & TR_MAY_REPLACE);
         step->before = step->after = (tr_records){0};
@@ -85,8 +89,8 @@ bool tr_scan_misses(const tr_view_plan *plan, const tr_change *change)
         if (plan->cells.items[i].depth != 0)
             continue;
         uint32_t column = plan->cells.items[i].field;
-        tr_value before = cell_of(plan, change, true, column), after = cell_of(plan, change, false, column);
-        if (!plainly_same(plan->input->columns[column].type, &before, &after))
+        if (!plainly_same(plan->input->columns[column].type, cell_of(plan, change, true, column),
+                          cell_of(plan, change, false, column)))
             return false;
     }
     return change->op == TR_UPDATE;
@@ -99,7 +103,7 @@ void tr_scan_pack_image(tr_buffer *out, const tr_view_plan *plan, const tr_chang
         if (plan->cells.items[i].depth != 0)
             continue;
         const tr_type *type = plan->input->columns[plan->cells.items[i].field].type;
-        tr_value cell = cell_of(plan, change, before, plan->cells.items[i].field), decoded;
+        tr_value cell = *cell_of(plan, change, before, plan->cells.items[i].field), decoded;
         tr_error ignored;
         tr_pack(out, type, tr_text_decode(type, &cell, scratch, &decoded, &ignored) == 0 ? &decoded : &cell);
     }

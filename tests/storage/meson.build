@@ -1,0 +1,1 @@
+executable('test_store', 'test_store.c', dependencies: core_dep)
