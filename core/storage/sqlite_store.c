@@ -1,5 +1,5 @@
 /*
- * SQLite spends a microsecond on a row, however small. So a row of the table `leaves` holds some dozens of entries
+ * SQLite spends a microsecond on a row, however small. So a row of the table `leaves` holds up to some hundred entries
  * (leaf.h), and the last leaf that was used stays in memory. A leaf has the keys that are less than its bound, and not
  * less than the bound before. A bound is a zero byte and a key, or the byte 1, which is beyond all keys.
  */
@@ -15,8 +15,8 @@
 
 enum { FORMAT_VERSION = 2 };
 
-/* A leaf that has grown to twice this size is split. Such leaves fill a page without much waste. */
-enum { LEAF_BYTES = 2000 };
+/* A leaf that has grown to twice this size is split. Two of this size fill a page. */
+enum { LEAF_BYTES = 4000 };
 /* A longer value is kept in the table `large`, so that it is not read with its neighbours. */
 enum { SMALL_VALUE_BYTES = 1400 };
 
@@ -518,7 +518,7 @@ static int upgrade(sqlite_store *store, int version, tr_error *error)
  * Without FAST, Debian's SQLite writes zeros over every page that is freed.
  */
 #define WRITER_SETTINGS                                                                                                \
-    "PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; PRAGMA synchronous = EXTRA; PRAGMA cache_size = -2048;"       \
+    "PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; PRAGMA synchronous = EXTRA; PRAGMA cache_size = -4096;"       \
     "PRAGMA journal_size_limit = 67108864; PRAGMA secure_delete = FAST"
 
 int tr_store_open(const char *directory, const char *name, bool writable, tr_store **result, tr_error *error)

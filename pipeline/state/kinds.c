@@ -171,7 +171,7 @@ static size_t divide_places(const tr_state_cache *cache, uint32_t *places, size_
 /* In parts, so that it takes only a few MiB beside the cache. */
 static void sort_places(const tr_state_cache *cache, uint32_t *places, size_t count)
 {
-    enum { SORTED_AT_ONCE = 1 << 17 };
+    enum { SORTED_AT_ONCE = 1 << 16 };
     for (uint64_t round = 0; count > SORTED_AT_ONCE; round++) {
         size_t lesser = divide_places(cache, places, count, tr_hash(&count, sizeof count, round));
         sort_places(cache, places, lesser);

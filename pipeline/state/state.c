@@ -594,7 +594,7 @@ int tr_local_state_open(const tr_host *host, size_t budget, int64_t token, tr_lo
                              .seek = cache_seek,
                              .expect = cache_expect};
     self->cache.byte_limit = budget / 2;
-    self->written.size = budget / 64;
+    self->written.size = budget / 128;
     self->undo.prefix = UNDO_PREFIX;
     self->redo.prefix = REDO_PREFIX;
     if (recover(self, host, token, intact, error) < 0) {
