@@ -34,6 +34,7 @@ pipeline_sources = files(
   'output/output.c',
   'output/queue.c',
   'output/replay.c',
+  'output/roster.c',
   'output/sink_tables.c',
   'output/stamping.c',
   'runtime/declare.c',

@@ -43,6 +43,9 @@ enum {
      * absent, which is how a soft delete is marked.
      */
     TR_SNAPSHOT_KEEPS = 8,
+    /* On TR_SNAPSHOT_BEGIN and TR_SNAPSHOT_END of a first snapshot: it joins a merged table whose other rows are live.
+     * Their changes must not wait with its rows. `before` has its origin, if the table names one. */
+    TR_SNAPSHOT_JOINS = 16,
     /* On TR_SNAPSHOT_BEGIN: other tables are waiting for their changes, which come between its rows. So nothing that is
      * left for its end should take long. Changes to its own rows may come between them with or without this. */
     TR_SNAPSHOT_BESIDE = 32,
@@ -197,6 +200,12 @@ static inline void tr_change_prefetch(const tr_change *later)
     size_t size = tr_op_is_row(later->op) && later->after ? later->table->column_count * sizeof(tr_value) : 0;
     for (size_t at = 0; at < TR_MIN(size, MOST); at += LINE)
         __builtin_prefetch((const char *)later->after + at);
+}
+
+/* Exactly the rows that an event says are gone, or NULL. */
+static inline const tr_bounds *tr_gap_bounds(const tr_change *event)
+{
+    return event->op == TR_GAP && event->provenance ? event->provenance->removed : NULL;
 }
 
 static inline bool tr_change_is_ahead(const tr_change *change)

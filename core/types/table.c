@@ -67,6 +67,14 @@ void tr_table_label_withheld(const tr_table *table, uint32_t column, bool withhe
     ((tr_column *)table->columns)[column].withheld = withheld;
 }
 
+int tr_table_find_bounded(const tr_table *table)
+{
+    for (uint32_t i = 0; i < table->column_count; i++)
+        if (table->columns[i].is_bounded)
+            return (int)i;
+    return -1;
+}
+
 bool tr_ids_have(tr_ids ids, uint64_t id)
 {
     for (size_t i = 0; i < ids.count; i++)

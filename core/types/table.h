@@ -20,6 +20,9 @@ typedef struct {
     /* From a source without ids: the message that brought this version's new columns lacked this one, which may
      * therefore have been renamed. Not stored, and not compared. */
     bool vanished;
+    /* The source may say by bounds on this column which rows are gone (tr_provenance.removed). A table has one such at
+     * most. Not stored, and not compared. */
+    bool is_bounded;
     const char *comment, *default_text; /* as declared, or NULL */
 
     /* The rest is NULL unless the column comes from a source that knows it, untouched by any expression. A view may
@@ -97,6 +100,8 @@ int tr_table_find(const tr_table *table, const char *name);
 tr_table *tr_table_name_only(tr_arena *arena, const tr_table *table);
 /* The one change that a finished table takes: its planner labels it before any change refers to it. */
 void tr_table_label_withheld(const tr_table *table, uint32_t column, bool withheld);
+/* The index of the column that `is_bounded`, or -1. */
+int tr_table_find_bounded(const tr_table *table);
 bool tr_ids_have(tr_ids ids, uint64_t id);
 bool tr_column_set_has(tr_column_set set, uint32_t column);
 tr_table *tr_table_copy(tr_arena *arena, const tr_table *table);

@@ -25,6 +25,11 @@ bool tr_view_remembers(const tr_view *view, const tr_source *source, const tr_ta
            !(source->can_snapshot && has_old_rows(table));
 }
 
+bool tr_view_may_lose_partitions(const tr_view_plan *block)
+{
+    return !block->append_only && tr_table_find_bounded(block->input) >= 0;
+}
+
 bool tr_layout_needs_memory(const char *layout)
 {
     return strstr(layout, MEMORY_MARK);
@@ -166,7 +171,10 @@ void tr_bound_view_describe(const tr_bound_view *bound, const tr_source *source,
     if (bound->graph)
         tr_graph_describe(bound->graph, source->can_snapshot, out);
     else
-        tr_block_describe(bound->block, tr_view_remembers(bound->block->view, source, bound->block->input), out);
+        tr_block_describe(bound->block,
+                          tr_view_remembers(bound->block->view, source, bound->block->input) ||
+                              tr_view_may_lose_partitions(bound->block),
+                          out);
 }
 
 void tr_bound_view_free(tr_bound_view *bound)

@@ -18,6 +18,8 @@ typedef struct {
 
 /* Whether a view that is one block needs a memory of this table, since the source's word for an old row will not do. */
 bool tr_view_remembers(const tr_view *view, const tr_source *source, const tr_table *table);
+/* If so, it keeps them from its next snapshot on all the same, to tell which rows a partition took with it. */
+bool tr_view_may_lose_partitions(const tr_view_plan *block);
 /* Whether a block's layout says that it cannot do without that memory. */
 bool tr_layout_needs_memory(const char *layout);
 

@@ -60,6 +60,8 @@ typedef enum {
     TR_CAUSE_PAUSED,
 } tr_flow_cause;
 
+#define TR_UNCOVERED "a column that was left out is now sent"
+
 /* What a delete means at the sink table. Changes stay true changes until pipeline/output applies this. TR_SOFT_DELETE
  * is any way of writing a delete down: as the rule's `deleted_row`, or with the stamps of a tr_keeping. */
 typedef enum { TR_MIRROR, TR_SOFT_DELETE, TR_APPEND_ONLY, TR_OUTBOX } tr_write_mode;
@@ -147,6 +149,7 @@ struct tr_flow {
     tr_strings origins;   /* under which the sink table has rows of it; the present one is last (output/origins.c) */
     int64_t claimant;     /* what its rows are called in the key index; 0 if they are not in it */
     int64_t ledger;       /* the generation of its ledger in the local state, or 0 */
+    int64_t roster;       /* the same of its roster (output/roster.c) */
     uint64_t key_recipe;  /* of `schema`, as in tr_result */
 
     bool waits;             /* PENDING or paused, and its changes are discarded until a snapshot */
@@ -157,7 +160,7 @@ struct tr_flow {
     bool edited;            /* since `schema` */
     bool drifted;           /* a snapshot would give other values for rows that the sink has */
     bool discards;          /* the next snapshot removes the rows that only the sink has */
-    uint8_t snapshot_flags; /* while LOADING: TR_SNAPSHOT_AGAIN and TR_SNAPSHOT_KEEPS, as the sink was told */
+    uint8_t snapshot_flags; /* while LOADING: TR_SNAPSHOT_AGAIN, _KEEPS and _JOINS, as the sink was told */
     bool snapshot_merged;   /* and whether the sink table was a merged one then */
     bool unsaved;
 

@@ -134,7 +134,7 @@ static int reconcile_flow(const tr_definition *definition, tr_flows *flows, tr_f
     else if (edit)
         flow->lacks_rows = flow->drifted = true;
     else if (result->uncovers && !result->edited && may_copy)
-        tr_flow_move(flows, flow, TR_ON_INVALIDATED, TR_CAUSE_GAP, "a column that was left out is now sent");
+        tr_flow_move(flows, flow, TR_ON_INVALIDATED, TR_CAUSE_GAP, TR_UNCOVERED);
     return 0;
 }
 

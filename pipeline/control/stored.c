@@ -186,6 +186,7 @@ static int load_flow(void *context, TR_UNUSED const char *name, const json_t *re
         .mode = (tr_write_mode)choice_of(json_object_get(record, "mode"), tr_write_mode_names),
         .claimant = tr_number_in(record, "claimant"),
         .ledger = tr_number_in(record, "ledger"),
+        .roster = tr_number_in(record, "roster"),
         .key_recipe = hash_in(record, "key_recipe"),
         .waits = tr_flag_in(record, "waits"),
         .written = tr_flag_in(record, "written"),
@@ -197,7 +198,8 @@ static int load_flow(void *context, TR_UNUSED const char *name, const json_t *re
         .snapshot_merged = tr_flag_in(record, "merged"),
         .discards = tr_flag_in(record, "discards"),
         .snapshot_flags = (uint8_t)((tr_flag_in(record, "replaces") ? TR_SNAPSHOT_AGAIN : 0) |
-                                    (tr_flag_in(record, "keeps") ? TR_SNAPSHOT_KEEPS : 0)),
+                                    (tr_flag_in(record, "keeps") ? TR_SNAPSHOT_KEEPS : 0) |
+                                    (tr_flag_in(record, "joins") ? TR_SNAPSHOT_JOINS : 0)),
     };
     const json_t *abandoned = json_object_get(record, "abandoned");
     for (size_t i = 0; i < json_array_size(abandoned); i++)
@@ -219,18 +221,19 @@ static json_t *strings_to_json(tr_strings strings)
 
 static json_t *flow_to_json(const tr_flows *flows, const tr_flow *flow)
 {
-    return json_pack("{so so ss ss ss* so so so so* so* so* ss sI so sI sb sb sb sb sb sb sb sb sb sb sb}", "input",
-                     tr_table_to_json(flow->input->name), "sink", tr_table_to_json(flow->target->name), "state",
-                     tr_flow_state_names[flow->state], "cause", tr_cause_names[flow->cause], "reason", flow->reason,
-                     "recipe", hash_to_json(flow->recipe), "code", hash_to_json(flow->code), "salt",
+    return json_pack("{so so ss ss ss* so so so so* so* so* ss sI sI so sI sb sb sb sb sb sb sb sb sb sb sb sb}",
+                     "input", tr_table_to_json(flow->input->name), "sink", tr_table_to_json(flow->target->name),
+                     "state", tr_flow_state_names[flow->state], "cause", tr_cause_names[flow->cause], "reason",
+                     flow->reason, "recipe", hash_to_json(flow->recipe), "code", hash_to_json(flow->code), "salt",
                      hash_to_json(flows->salt), "schema", flow->schema ? tr_table_to_json(flow->schema) : NULL,
                      "abandoned", strings_to_json(flow->abandoned), "origins", strings_to_json(flow->origins), "mode",
-                     tr_write_mode_names[flow->mode], "ledger", (json_int_t)flow->ledger, "key_recipe",
-                     hash_to_json(flow->key_recipe), "claimant", (json_int_t)flow->claimant, "waits", flow->waits,
-                     "written", flow->written, "streamed", flow->streamed, "drifted", flow->drifted, "kept", flow->kept,
-                     "lacks_rows", flow->lacks_rows, "edited", flow->edited, "discards", flow->discards, "replaces",
+                     tr_write_mode_names[flow->mode], "ledger", (json_int_t)flow->ledger, "roster",
+                     (json_int_t)flow->roster, "key_recipe", hash_to_json(flow->key_recipe), "claimant",
+                     (json_int_t)flow->claimant, "waits", flow->waits, "written", flow->written, "streamed",
+                     flow->streamed, "drifted", flow->drifted, "kept", flow->kept, "lacks_rows", flow->lacks_rows,
+                     "edited", flow->edited, "discards", flow->discards, "replaces",
                      flow->snapshot_flags & TR_SNAPSHOT_AGAIN, "keeps", flow->snapshot_flags & TR_SNAPSHOT_KEEPS,
-                     "merged", flow->snapshot_merged);
+                     "joins", flow->snapshot_flags & TR_SNAPSHOT_JOINS, "merged", flow->snapshot_merged);
 }
 
 int tr_stored_load(const tr_definition *definition, const tr_checkpoint *committed, tr_stored *records, tr_error *error)
@@ -312,7 +315,9 @@ static void save_input(const tr_flows *flows, tr_input *input, tr_checkpoint *ch
         /* A flow that left nothing at the sink is forgotten. */
         TR_AUTO(char) *name = tr_format("%s -> %s", input->name->full_name, flow->target->name->full_name);
         save(changes, "flow", name,
-             flow->state == TR_FLOW_DETACHED && !flow->written && !flow->ledger ? NULL : flow_to_json(flows, flow));
+             flow->state == TR_FLOW_DETACHED && !flow->written && !flow->ledger && !flow->roster
+                 ? NULL
+                 : flow_to_json(flows, flow));
         flow->unsaved = false;
     }
 }

@@ -56,11 +56,11 @@ static int queue_whole(tr_output *o, tr_flow *flow, tr_op op, int flags, const t
     bool replaces = op == TR_TRUNCATE || (flags & TR_SNAPSHOT_AGAIN), merged = tr_sink_table_is_merged(flow->target);
     if (merged && !replaces)
         change.after = NULL;
-    if (merged && replaces) {
+    if (merged && (replaces || (flags & TR_SNAPSHOT_JOINS))) {
         TR_TRY(
             tr_output_fit_row(o, flow, input->origin.count ? flow->fitted->origin_row : NULL, &change.before, error));
-        bool only_adds =
-            keeps && !flow->target->keeping && (flow->mode != TR_SOFT_DELETE || !flow->fitted->deleted_row);
+        bool only_adds = !replaces || (keeps && !flow->target->keeping &&
+                                       (flow->mode != TR_SOFT_DELETE || !flow->fitted->deleted_row));
         if (!names_origin(shape, input, change.before) && !only_adds)
             return tr_fail(
                 error, TR_CONFIG,
@@ -77,6 +77,15 @@ static int queue_whole(tr_output *o, tr_flow *flow, tr_op op, int flags, const t
     return 0;
 }
 
+static uint8_t flags_among_others(const tr_flow *flow)
+{
+    const tr_flow_list members = flow->target->flows;
+    for (size_t i = 0; tr_sink_table_is_merged(flow->target) && i < members.count; i++)
+        if (members.items[i] != flow && members.items[i]->streamed)
+            return TR_SNAPSHOT_JOINS;
+    return 0;
+}
+
 /*
  * For the first snapshot of an archive. A sink stages it, and with no origin to go by would put the changes of the
  * other tables that are merged with it there too, where they find no rows to mark. So in a merged table it counts as a
@@ -85,15 +94,11 @@ static int queue_whole(tr_output *o, tr_flow *flow, tr_op op, int flags, const t
 static uint8_t flags_of_first(const tr_flow *flow)
 {
     const tr_result *result = flow->input->result;
-    const tr_flow_list members = flow->target->flows;
     if (flow->mode != TR_SOFT_DELETE || result->keeping == TR_KEEPS_CHANGES || !tr_sink_table_is_merged(flow->target))
         return TR_SNAPSHOT_KEEPS;
     if (result->table->origin.count)
         return TR_SNAPSHOT_AGAIN | TR_SNAPSHOT_KEEPS;
-    for (size_t i = 0; i < members.count; i++)
-        if (members.items[i] != flow && members.items[i]->streamed)
-            return 0;
-    return TR_SNAPSHOT_KEEPS;
+    return flags_among_others(flow) ? TR_SNAPSHOT_JOINS : TR_SNAPSHOT_KEEPS;
 }
 
 /* How the sink is to take the flow's next snapshot. A log has no rows to keep: it only gets no TRUNCATE. */
@@ -110,7 +115,9 @@ static int choose_snapshot_flags(const tr_output *o, const tr_flow *flow, uint8_
     if (o->sink->holds_rows) {
         /* An archive may have rows from an earlier pipeline, too. */
         keeps |= flow->mode != TR_MIRROR && !flow->discards;
-        *flags = flow->written ? TR_SNAPSHOT_AGAIN | (keeps ? TR_SNAPSHOT_KEEPS : 0) : keeps ? flags_of_first(flow) : 0;
+        *flags = flow->written ? TR_SNAPSHOT_AGAIN | (keeps ? TR_SNAPSHOT_KEEPS : 0)
+                 : keeps       ? flags_of_first(flow)
+                               : flags_among_others(flow);
         return 0;
     }
     *flags = flow->written && (o->policy.events & TR_EVENT_TRUNCATE) && !keeps ? TR_SNAPSHOT_AGAIN : 0;
@@ -148,6 +155,7 @@ static int begin_snapshot(tr_output *o, tr_flow *flow, const tr_change *event, t
         TR_TRY(tr_origins_begin_snapshot(o, flow, event, error));
         flow->snapshot_merged = tr_sink_table_is_merged(flow->target);
         TR_TRY(tr_keys_begin_snapshot(o, flow, error));
+        TR_TRY(tr_roster_begin(o, flow, error));
         if (tr_flow_keeps_rows(flow) && flow->cause != TR_CAUSE_UNINDEXED)
             tr_log(TR_LOG_INFO, "%s keeps the rows that the new copy lacks; `resnapshot --replace` removes them",
                    flow->target->name->full_name);
@@ -240,6 +248,7 @@ static int take_truncate(tr_output *o, tr_flow *flow, const tr_change *event, tr
     if (!flow->fitted)
         TR_TRY(tr_output_fit_table(o, flow, false, error));
     TR_TRY(tr_keys_forget(o, flow, error));
+    TR_TRY(tr_roster_begin(o, flow, error));
     if (applies_truncate(o, flow)) {
         flow->kept = false;
         tr_flow_touch(o->flows, flow);
@@ -292,7 +301,8 @@ static int take_gap(tr_output *o, tr_flow *flow, const tr_change *event, tr_erro
         leave_out_truncate(o, flow);
         return 0;
     }
-    int needs_copy = remove_within(o, flow, event->provenance ? event->provenance->removed : NULL, error);
+    int needs_copy = flow->roster ? tr_roster_remove_within(o, flow, event, error)
+                                  : remove_within(o, flow, tr_gap_bounds(event), error);
     if (needs_copy > 0)
         tr_output_invalidate(o, flow, TR_CAUSE_GAP, event->reason);
     else if (needs_copy == 0)
@@ -359,6 +369,7 @@ static int take_drop(tr_output *o, tr_flow *flow, const tr_change *event, tr_err
                  event->flags & TR_DROP_DESELECTED ? "the source's tables no longer match it"
                                                    : "its table is gone from the source");
     TR_TRY(tr_origins_follow_rename(o, flow, event, error));
+    TR_TRY(tr_roster_drop(o, flow, error));
     return tr_keys_release(o, flow, error);
 }
 

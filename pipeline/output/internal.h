@@ -44,6 +44,8 @@ struct tr_output {
     int64_t last_letter_us;
     bool follows_letters;
 
+    tr_map rosters; /* roster.c: the open ones, by the flow's address */
+
     /* keys.c */
     tr_local_state *state;
     tr_buffer key, owner, entry, next_entry;
@@ -56,6 +58,10 @@ struct tr_output {
 int tr_output_blame(const tr_output *output, const tr_flow *flow, const tr_sink_table *target, const tr_error *error);
 /* Fits a row of the flow's input, which may be NULL, to its sink table. Cells that it lacks are absent. */
 int tr_output_fit_row(tr_output *output, const tr_flow *flow, const tr_value *row, tr_value **fitted, tr_error *error);
+/* The changes are all of one table and one operation. `fit` is kept for that table from call to call; it starts zeroed.
+ */
+int tr_output_take_rows(tr_output *output, tr_flow *flow, tr_fit *fit, const tr_change *changes,
+                        const tr_change *originals, size_t count, tr_error *error);
 
 /* queue.c */
 
@@ -81,6 +87,19 @@ int tr_keys_forget(tr_output *output, tr_flow *flow, tr_error *error);
 int tr_keys_begin_snapshot(tr_output *output, tr_flow *flow, tr_error *error);
 /* Frees the index of a sink table that no flow writes to any more. */
 int tr_keys_release(tr_output *output, tr_flow *flow, tr_error *error);
+
+/* roster.c */
+
+/* Starts the flow's roster anew, if it needs one: the sink has none of its rows, or is to get them all again. */
+int tr_roster_begin(tr_output *output, tr_flow *flow, tr_error *error);
+/* The flow has just been fitted. */
+int tr_roster_review(tr_output *output, tr_flow *flow, tr_error *error);
+/* For a flow that has one. */
+int tr_roster_take(tr_output *output, const tr_flow *flow, const tr_change *changes, size_t count, tr_error *error);
+/* Sends a delete for each row within a TR_GAP's bounds. Returns 1 if it cannot tell them. */
+int tr_roster_remove_within(tr_output *output, tr_flow *flow, const tr_change *gap, tr_error *error);
+int tr_roster_drop(tr_output *output, tr_flow *flow, tr_error *error);
+void tr_rosters_close(tr_output *output);
 
 /* origins.c */
 

@@ -58,9 +58,8 @@ static int fit_change(tr_output *o, const tr_flow *flow, const tr_fit *fit, cons
     return 0;
 }
 
-/* The changes are all of one table and one operation. */
-static int take_rows(tr_output *o, tr_flow *flow, tr_fit *fit, const tr_change *changes, const tr_change *originals,
-                     size_t count, tr_error *error)
+int tr_output_take_rows(tr_output *o, tr_flow *flow, tr_fit *fit, const tr_change *changes, const tr_change *originals,
+                        size_t count, tr_error *error)
 {
     tr_sink_table *target = flow->target;
     if (flow->mode == TR_OUTBOX) {
@@ -102,7 +101,10 @@ static int take_run(tr_output *o, const tr_change *changes, const tr_change *ori
         return tr_fail(error, TR_DATA, "the source sent a change of %s before its schema", changes->table->full_name);
     for (size_t i = 0; i < version->flow_count; i++) {
         tr_flow *flow = version->input->flows.items[i];
-        if (tr_flow_takes_changes(flow) && take_rows(o, flow, &version->fits[i], changes, originals, count, error) < 0)
+        if (!tr_flow_takes_changes(flow))
+            continue;
+        if (tr_output_take_rows(o, flow, &version->fits[i], changes, originals, count, error) < 0 ||
+            (flow->roster && tr_roster_take(o, flow, changes, count, error) < 0))
             return tr_output_blame(o, flow, flow->target, error);
     }
     return 0;
@@ -176,6 +178,7 @@ void tr_output_close(tr_output *output)
     for (size_t i = 0; i < TR_COUNT(buffers); i++)
         tr_buffer_free(buffers[i]);
     tr_stamping_close(output);
+    tr_rosters_close(output);
     tr_map_free(&output->versions);
     tr_arena_free(&output->stamped_cells);
     tr_arena_free(&output->arena);

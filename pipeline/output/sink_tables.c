@@ -139,7 +139,8 @@ int tr_output_fit_table(tr_output *o, tr_flow *flow, bool snapshot_follows, tr_e
     tr_origins_note(o, flow);
     flow->written |= !snapshot_follows;
     tr_output_define_table(o, target, shape);
-    return tr_keys_review(o, flow, error);
+    TR_TRY(tr_keys_review(o, flow, error));
+    return tr_roster_review(o, flow, error);
 }
 
 bool tr_output_would_lack_values(const tr_output *o, const tr_flow *flow)

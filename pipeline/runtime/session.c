@@ -89,7 +89,7 @@ static bool refers_to_state(const tr_flows *flows)
     TR_MAP_EACH (entry, &flows->inputs) {
         const tr_input *input = entry->value;
         for (size_t i = 0; i < input->flows.count; i++)
-            if (input->flows.items[i]->ledger)
+            if (input->flows.items[i]->ledger || input->flows.items[i]->roster)
                 return true;
         if (input->generation || input->letters || input->tables.count)
             return true;
@@ -160,6 +160,19 @@ static int give_up_ledger(tr_session *s, tr_flow *flow, tr_error *error)
     return 0;
 }
 
+static int prune_rosters(tr_session *s, bool intact, const tr_input *input, tr_error *error)
+{
+    for (size_t i = 0; i < input->flows.count; i++) {
+        tr_flow *flow = input->flows.items[i];
+        if (!flow->roster || (intact && flow->state != TR_FLOW_DETACHED))
+            continue;
+        TR_TRY(intact ? tr_local_state_retire(s->state.state, flow->roster, error) : 0);
+        flow->roster = 0;
+        tr_flow_touch(&s->records.flows, flow);
+    }
+    return 0;
+}
+
 /* Lets go of the local state that is lost, or that the file no longer needs. */
 static int prune_state(tr_session *s, bool intact, const tr_checkpoint *committed, tr_error *error)
 {
@@ -174,6 +187,7 @@ static int prune_state(tr_session *s, bool intact, const tr_checkpoint *committe
             flows->unsaved = input->letters_unsaved = input->lacks_letters = true;
         }
         TR_TRY(prune_memories(s, intact, input, error));
+        TR_TRY(prune_rosters(s, intact, input, error));
         if (!input->generation || (intact && tr_views_find(s->definition->views, entry->key)))
             continue;
         if (intact)

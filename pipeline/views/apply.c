@@ -72,25 +72,34 @@ static int open_state(tr_views_run *run, tr_view_run *view, tr_error *error)
     return 0;
 }
 
-/* With `partial`, the view has rows that a memory which starts now will lack. */
-static int open_memory(tr_views_run *run, tr_view_run *view, bool partial, tr_error *error)
+/* What a view has of its table when its state is opened. */
+typedef enum {
+    NO_ROWS_YET,
+    ALL_TO_COME, /* a snapshot begins, or the table was truncated */
+    SOME_ROWS,   /* which a memory that starts now will lack */
+} beginning;
+
+static int open_memory(tr_views_run *run, tr_view_run *view, beginning begins, tr_error *error)
 {
     TR_AUTO(tr_arena) arena = {0};
     const tr_view_plan *plan = view->plan;
     const tr_source *source = run->setup.definition->source;
     tr_memory *memory = &view->memory;
+    bool needed = tr_views_remember(run, plan);
     tr_memory_close(memory);
-    if (!tr_views_remember(run, plan))
+    if (!needed && !(tr_view_may_lose_partitions(plan) && view->input->generation))
         return 0;
     bool *wanted = TR_NEW(&arena, bool, plan->input->column_count);
     for (uint32_t i = 0; i < plan->input->column_count; i++)
         wanted[i] = tr_view_plan_reads(plan, i);
     TR_TRY(tr_memory_open(memory, tr_local_state_keys(run->setup.state->state), view->input->generation,
                           plan->view->name, error));
+    if (!needed && !memory->table && begins != ALL_TO_COME)
+        return 0;
     memory->may_miss_rows =
         view->entry->starts_empty || (source->skips_snapshot && !plan->grouped) || awaits_copy(run, view);
     memory->source_reads_back = source->can_snapshot;
-    memory->partial |= partial && !memory->table;
+    memory->partial |= begins == SOME_ROWS && !memory->table;
     if (tr_memory_serves(memory, plan->input, wanted, false, false) ||
         !tr_view_copies_table(run->setup.definition, view->entry, plan->input->full_name))
         return tr_memory_adopt(memory, plan->input, wanted, false, error);
@@ -110,11 +119,12 @@ static int renew_state(tr_views_run *run, tr_view_run *view, tr_error *error)
 }
 
 /* Forgets all of the view's state. */
-static int start_over(tr_views_run *run, tr_view_run *view, bool partial, tr_error *error)
+static int start_over(tr_views_run *run, tr_view_run *view, beginning begins, tr_error *error)
 {
-    bool stores = view->entry->has_state || view->input->generation || tr_views_remember(run, view->plan);
+    bool stores = view->entry->has_state || view->input->generation || tr_views_remember(run, view->plan) ||
+                  (begins == ALL_TO_COME && tr_view_may_lose_partitions(view->plan));
     TR_TRY(stores ? renew_state(run, view, error) : open_state(run, view, error));
-    return open_memory(run, view, partial, error);
+    return open_memory(run, view, begins, error);
 }
 
 static bool has_written(const tr_view_run *view)
@@ -135,6 +145,20 @@ const tr_result *tr_views_result(tr_views_run *run, const tr_view_run *view, con
     return result;
 }
 
+/* `*` has just come to give a column that its table's rule left out, and that the rows at the sink lack. */
+static void notice_uncovered(tr_views_run *run, tr_view_run *view, const tr_change *event)
+{
+    const tr_table *output = view->plan->output;
+    if (!event->result->uncovers || !tr_view_copies_table(run->setup.definition, view->entry, event->table->full_name))
+        return;
+    for (size_t i = 0; i < view->input->flows.count; i++) {
+        tr_flow *flow = view->input->flows.items[i];
+        for (uint32_t at = 0; flow->written && flow->schema && at < output->column_count; at++)
+            if (tr_table_find(flow->schema, output->columns[at].name) < 0)
+                tr_flow_move(run->setup.flows, flow, TR_ON_INVALIDATED, TR_CAUSE_GAP, TR_UNCOVERED);
+    }
+}
+
 static int take_schema(tr_views_run *run, tr_view_run *view, const tr_view_segment *segment, tr_error *error)
 {
     const tr_view_plan *plan = segment->plan;
@@ -149,18 +173,20 @@ static int take_schema(tr_views_run *run, tr_view_run *view, const tr_view_segme
     if (strcmp(view->input->layout, plan->layout) != 0)
         tr_views_note_change(run, view);
     view->input->layout = plan->layout;
+    notice_uncovered(run, view, segment->changes[0]);
 
     bool emptied = tr_input_find(view->input, TR_FLOW_PENDING, TR_CAUSE_EMPTIED);
-    bool partial = has_written(view) && !emptied && !(run->setup.rewinds && view->entry->has_state);
+    beginning begins =
+        has_written(view) && !emptied && !(run->setup.rewinds && view->entry->has_state) ? SOME_ROWS : NO_ROWS_YET;
     tr_change event = *segment->changes[0];
     event.result = tr_views_result(run, view, plan);
     TR_TRY(tr_views_pass_on(run, view, &event, TR_SCHEMA, event.flags, error));
     if (is_waiting(view))
         return 0;
     if (emptied || !view->input->generation)
-        return start_over(run, view, partial, error);
+        return start_over(run, view, begins, error);
     TR_TRY(open_state(run, view, error));
-    return open_memory(run, view, partial, error);
+    return open_memory(run, view, begins, error);
 }
 
 static int begin_snapshot(tr_views_run *run, tr_view_run *view, const tr_change *change, tr_error *error)
@@ -171,7 +197,7 @@ static int begin_snapshot(tr_views_run *run, tr_view_run *view, const tr_change 
     int flags = (change->flags & (TR_SNAPSHOT_RESUMED | TR_SNAPSHOT_BESIDE)) |
                 (view->entry->has_state ? TR_SNAPSHOT_SILENT : 0);
     TR_TRY(tr_views_pass_on(run, view, change, TR_SNAPSHOT_BEGIN, flags, error));
-    return flags & TR_SNAPSHOT_RESUMED ? 0 : start_over(run, view, false, error);
+    return flags & TR_SNAPSHOT_RESUMED ? 0 : start_over(run, view, ALL_TO_COME, error);
 }
 
 static int end_snapshot(tr_views_run *run, tr_view_run *view, const tr_change *change, tr_error *error)
@@ -194,22 +220,7 @@ static int truncate_view(tr_views_run *run, tr_view_run *view, const tr_change *
         TR_TRY(tr_aggregator_delete_all(view->aggregator, change, error));
     else
         TR_TRY(tr_views_pass_on(run, view, change, TR_TRUNCATE, 0, error));
-    return start_over(run, view, false, error);
-}
-
-/* After a gap, old rows need not be those that the groups got, so these wait for the snapshot. */
-static int take_gap(tr_views_run *run, tr_view_run *view, const tr_change *change, tr_error *error)
-{
-    TR_TRY(tr_views_pass_on(run, view, change, TR_GAP, change->flags, error));
-    view->memory.may_miss_rows |= awaits_copy(run, view);
-    if (!view->entry->has_state || !tr_view_copies_table(run->setup.definition, view->entry, change->table->full_name))
-        return 0;
-    for (size_t i = 0; i < view->input->flows.count; i++) {
-        tr_flow *flow = view->input->flows.items[i];
-        if (flow->state == TR_FLOW_PENDING && !flow->waits)
-            tr_flow_move(run->setup.flows, flow, TR_ON_INVALIDATED, TR_CAUSE_UNUSABLE, flow->reason);
-    }
-    return 0;
+    return start_over(run, view, ALL_TO_COME, error);
 }
 
 /* Only a user's function can fail on a row at one time and not at another, so only then is a stand-in needed. */
@@ -253,6 +264,15 @@ static int apply_piece(tr_views_run *run, tr_view_run *view, const tr_view_segme
     return emit(run, writer->changes.items, writer->changes.count, error);
 }
 
+static tr_view_segment segment_of(tr_views_run *run, size_t view, const tr_view_plan *plan, const tr_change *changes,
+                                  size_t count)
+{
+    const tr_change **each = TR_NEW(&run->true_arena, const tr_change *, count);
+    for (size_t i = 0; i < count; i++)
+        each[i] = &changes[i];
+    return (tr_view_segment){NULL, view, plan, each, count};
+}
+
 /* Replaces the segment by the changes that it truly comes to, unless those are the same. */
 static int consult_memory(tr_views_run *run, tr_view_run *view, tr_view_segment *segment, tr_error *error)
 {
@@ -269,19 +289,13 @@ static int consult_memory(tr_views_run *run, tr_view_run *view, tr_view_segment 
     }
     if (same)
         return 0;
-    const tr_change **changes = TR_NEW(&run->true_arena, const tr_change *, run->true_changes.count);
-    for (size_t i = 0; i < run->true_changes.count; i++)
-        changes[i] = &run->true_changes.items[i];
-    *segment = (tr_view_segment){NULL, segment->view, segment->plan, changes, run->true_changes.count};
+    *segment = segment_of(run, segment->view, segment->plan, run->true_changes.items, run->true_changes.count);
     return 0;
 }
 
 /* What a worker left undone, because it gave too many rows to hold at once, is done here piece by piece. */
 static int apply_rows(tr_views_run *run, tr_view_run *view, tr_view_segment segment, tr_error *error)
 {
-    view->latest = segment.changes[segment.count - 1];
-    if (view->memory.table)
-        TR_TRY(consult_memory(run, view, &segment, error));
     for (;;) {
         TR_TRY(apply_piece(run, view, &segment, error));
         tr_arena_reset(&run->scratch);
@@ -293,6 +307,48 @@ static int apply_rows(tr_views_run *run, tr_view_run *view, tr_view_segment segm
                        : 0;
         TR_TRY(tr_views_prepare_segment(run, &run->workers[run->worker_count], &segment, &run->scratch, error));
     }
+}
+
+static int take_rows(tr_views_run *run, tr_view_run *view, tr_view_segment segment, tr_error *error)
+{
+    view->latest = segment.changes[segment.count - 1];
+    TR_TRY(view->memory.table ? consult_memory(run, view, &segment, error) : 0);
+    return apply_rows(run, view, segment, error);
+}
+
+typedef struct {
+    tr_views_run *run;
+    size_t view;
+} removal;
+
+static int apply_removed(void *context, const tr_change *changes, size_t count, tr_error *error)
+{
+    const removal *self = context;
+    tr_view_run *view = &self->run->each[self->view];
+    tr_arena_reset(&self->run->true_arena);
+    return apply_rows(self->run, view, segment_of(self->run, self->view, view->plan, changes, count), error);
+}
+
+/* After a gap, old rows need not be those that the groups got, so these wait for the snapshot. */
+static int take_gap(tr_views_run *run, tr_view_run *view, const tr_change *change, tr_error *error)
+{
+    view->latest = change;
+    int needs_copy = !tr_input_is_live(view->input)
+                         ? 1
+                         : tr_memory_remove_within(&view->memory, change, apply_removed,
+                                                   &(removal){run, (size_t)(view - run->each)}, error);
+    if (needs_copy <= 0)
+        return needs_copy;
+    TR_TRY(tr_views_pass_on(run, view, change, TR_GAP, change->flags, error));
+    view->memory.may_miss_rows |= awaits_copy(run, view);
+    if (!view->entry->has_state || !tr_view_copies_table(run->setup.definition, view->entry, change->table->full_name))
+        return 0;
+    for (size_t i = 0; i < view->input->flows.count; i++) {
+        tr_flow *flow = view->input->flows.items[i];
+        if (flow->state == TR_FLOW_PENDING && !flow->waits)
+            tr_flow_move(run->setup.flows, flow, TR_ON_INVALIDATED, TR_CAUSE_UNUSABLE, flow->reason);
+    }
+    return 0;
 }
 
 static int apply_segment(tr_views_run *run, const tr_view_segment *segment, tr_error *error)
@@ -316,9 +372,8 @@ static int apply_segment(tr_views_run *run, const tr_view_segment *segment, tr_e
     case TR_DROP_TABLE:
         return 0;
     default:
-        return is_waiting(view) || !tr_view_takes_row(view->passes_over, first)
-                   ? 0
-                   : apply_rows(run, view, *segment, error);
+        return is_waiting(view) || !tr_view_takes_row(view->passes_over, first) ? 0
+                                                                                : take_rows(run, view, *segment, error);
     }
 }
 

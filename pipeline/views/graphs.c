@@ -445,6 +445,23 @@ static int forget_rows(tr_graph_run *self, remembered *table, tr_error *error)
                       : empty_memory(self, table, table->memory.table, error);
 }
 
+static int take_gap(tr_graph_run *self, remembered *table, const tr_change *gap, tr_error *error)
+{
+    int needs_copy = 1;
+    if (table->record->state == TR_FLOW_LIVE && table->memory.table && !is_append_only(self, table->memory.table) &&
+        tr_gap_bounds(gap)) {
+        self->latest = gap;
+        TR_TRY(open_graph(self, error));
+        if (self->dataflow)
+            prepare_dataflow(self);
+        needs_copy =
+            tr_memory_remove_within(&table->memory, gap, push_swept, &(sweep){self, table->memory.table}, error);
+    }
+    if (needs_copy > 0)
+        set_state(self, table, TR_FLOW_PENDING);
+    return needs_copy < 0 ? -1 : 0;
+}
+
 static int take_schema(tr_graph_run *self, remembered *table, const tr_change *event, tr_error *error)
 {
     bool usable = !event->result->held && !event->result->unfit;
@@ -466,7 +483,7 @@ static int take_event(tr_graph_run *self, const tr_change *event, tr_error *erro
     if (event->op == TR_SNAPSHOT_BEGIN)
         table->passes_over = tr_view_passes_over(table->record->state == TR_FLOW_LIVE, event);
     /* The event may be part of a transaction, of which nothing must be seen before the rest. */
-    if (self->dataflow && event->op != TR_TRUNCATE && event->op != TR_SCHEMA)
+    if (self->dataflow && event->op != TR_TRUNCATE && event->op != TR_SCHEMA && !tr_gap_bounds(event))
         tr_dataflow_hold(self->dataflow);
     TR_TRY(flush(self, false, error));
     tr_flow_state state = table->record->state;
@@ -494,9 +511,9 @@ static int take_event(tr_graph_run *self, const tr_change *event, tr_error *erro
         TR_TRY(forget_rows(self, table, error));
         return remove_unseen(self, table, error);
     case TR_GAP:
-        if (replays && !((event->flags & TR_GAP_REMOVED) && event->table->append_only))
-            set_state(self, table, TR_FLOW_PENDING);
-        return 0;
+        if (!replays || ((event->flags & TR_GAP_REMOVED) && event->table->append_only))
+            return 0;
+        return take_gap(self, table, event, error);
     case TR_DROP_TABLE:
         table->gone_since_ms = replays ? tr_monotonic_ms() : 0;
         set_state(self, table, replays ? TR_FLOW_PENDING : state);

@@ -55,7 +55,7 @@ typedef struct {
     tr_input *input;
     const tr_view_plan *plan;
     tr_aggregator *aggregator;
-    tr_memory memory; /* open if tr_view_remembers */
+    tr_memory memory; /* has a table if tr_view_remembers, or if partitions may go */
     tr_metric *state_bytes;
     tr_stand_ins stand_ins;  /* of a view without groups */
     const tr_change *latest; /* in the batch that is being applied */

@@ -5,7 +5,8 @@
  *   simulator FIRST aloud     runs one, with the pipeline's log and all that the sink is sent
  *
  * Seeds from 1000000 on dwell on history and append tables, and on copies that begin again. Those from 2000000 on
- * have views with joins and subqueries, and some have foreign keys at the sink.
+ * have views with joins and subqueries, and some have foreign keys at the sink. From 4000000 on, a partition that goes
+ * has bounds.
  */
 #include <inttypes.h>
 #include <signal.h>
@@ -27,7 +28,13 @@
 #include "tests/simulator/store.h"
 #include "tests/simulator/story.h"
 
-enum { STEPS = 60, MOST_TRIES = 24, FIRST_RESTLESS_SEED = 1000000, FIRST_JOINING_SEED = 2000000 };
+enum {
+    STEPS = 60,
+    MOST_TRIES = 24,
+    FIRST_RESTLESS_SEED = 1000000,
+    FIRST_JOINING_SEED = 2000000,
+    FIRST_BOUNDED_SEED = 4000000
+};
 
 const tr_source_type *const tr_source_types[] = {&world_source, NULL};
 const tr_sink_type *const tr_sink_types[] = {&database_sink, &log_sink, NULL};
@@ -242,6 +249,8 @@ static bool run_seed(uint64_t seed, bool aloud)
         features |= 1U << WITH_VIEWS | 1U << WITH_JOINS | (unsigned)one_in(3) << WITH_REFERENCES;
     if (seed >= FIRST_RESTLESS_SEED && (seed < FIRST_JOINING_SEED || one_in(4)))
         features = (features & ~(1U << WITH_LOG)) | 1U << WITH_WRITE_MODES | 1U << WITH_RESTLESS_COPIES;
+    if (seed >= FIRST_BOUNDED_SEED)
+        features |= 1U << WITH_PARTITIONS | 1U << WITH_TABLE_DDL | 1U << WITH_BOUNDS;
     create_first_tables();
     choose_first_wishes();
     outcome last = BEHIND;

@@ -344,6 +344,9 @@ remedy model_judge_error(const tr_error *error, int *index)
         return TRY_AGAIN;
     if (strstr(message, "would have the key"))
         return past.duplicated_key || (past.continued && past.keyless) ? GIVE_UP : UNEXPECTED;
+    if (trouble.refused_key)
+        return with(WITH_WRITE_MODES) || with(WITH_ARCHIVES) || past.duplicated_key || past.continued ? GIVE_UP
+                                                                                                      : UNEXPECTED;
     if (strstr(message, "behavior is exception"))
         return chosen == EXCEPTION && history.reshaped ? LET_IT_EVOLVE : UNEXPECTED;
     if (strstr(message, "rows cannot be fitted to the old one") && history.reshaped)

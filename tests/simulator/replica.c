@@ -169,3 +169,12 @@ void replica_print_row(tr_buffer *out, const replica_table *t, const replica_row
         if (t->columns[i])
             tr_buffer_printf(out, " %s=%s", t->columns[i], r->cells[i] ? r->cells[i] : "NULL");
 }
+
+bool replica_repeats_key(const replica_table *t, const tr_table *shape)
+{
+    for (size_t i = 0; shape->key.count && i < t->rows.count; i++)
+        for (size_t k = 0; k < i; k++)
+            if (replica_same_row(shape, t, &t->rows.items[i], t, &t->rows.items[k]))
+                return true;
+    return false;
+}

@@ -39,3 +39,5 @@ void replica_empty(replica_table *t, tr_pairs scope);
 bool replica_same_row(const tr_table *shape, const replica_table *t, const replica_row *a, const replica_table *u,
                       const replica_row *b);
 void replica_print_row(tr_buffer *out, const replica_table *t, const replica_row *r);
+/* Whether two rows are equal in the key of this shape. */
+bool replica_repeats_key(const replica_table *t, const tr_table *shape);

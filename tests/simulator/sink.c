@@ -183,6 +183,11 @@ static int alter(tr_sink *sink, const tr_alteration *step, tr_error *error)
                 step->kind < TR_CHANGE_KEY ? with_column->columns[step->column].name : "");
     TR_TRY(tr_database_before_alter(self, step, error));
     TR_TRY(trouble_at(AT_ALTER, error));
+    if (step->kind == TR_CHANGE_KEY && !step->copy_follows &&
+        replica_repeats_key(table_for(step->before, NULL), step->after)) {
+        trouble.refused_key = true;
+        return tr_fail(error, TR_DATA, "its rows repeat the new key");
+    }
     replica_alter(table_for(step->before, NULL), step);
     for (const tr_staging *staging = tr_database_stagings(self, step->before); staging; staging = staging->next)
         replica_alter(table_for(step->before, staging), step);

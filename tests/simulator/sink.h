@@ -23,6 +23,7 @@ typedef enum {
 extern struct trouble {
     trouble_spot spot;
     int countdown;
+    bool refused_key; /* in this run, the sink had rows that a new key does not tell apart */
     bool struck;
 } trouble;
 

@@ -215,6 +215,7 @@ static int declare(reader *self, tracked *t, purpose why)
     int itself = world_with_id(v->id), namesake = cataloged(t->name);
     tr_table *described = world_describe(v, t->name, self->feed->arena, t->roles);
     described->append_only = t->progress.append_only;
+    ((tr_column *)described->columns)->is_bounded = with(WITH_BOUNDS) && v->partition_count && !described->append_only;
     bool is_present = itself >= 0 && is_selected(version_of(itself)->name);
     tr_declaration declaration = {
         described,
@@ -319,6 +320,52 @@ static int review(reader *self)
     return 0;
 }
 
+static const tr_provenance *provenance_of(reader *self)
+{
+    int commit = self->position;
+    while (world.log.items[commit].kind != COMMITTED)
+        commit++;
+    tr_provenance *made = TR_NEW(&self->feed->batch->arena, tr_provenance, 1);
+    made->time_us = (with(WITH_SETTINGS) ? 1 : 5) * INT64_C(1000000000000000) + commit / 3 * INT64_C(1000);
+    made->transaction = (uint64_t)commit;
+    return made;
+}
+
+/* Gives the gap that was just reported its bounds: of the truncation at the stream's position, or of the partitions
+ * that went up to version `now`. */
+static void add_bounds(reader *self, const tracked *t, const version *now)
+{
+    tr_batch *batch = self->feed->batch;
+    const tr_bounds *bounds = NULL;
+    for (const lost_row *gone = world.lost.items; gone < world.lost.items + world.lost.count; gone++) {
+        const version *v = version_at(gone->version);
+        if (v->id != version_at(t->progress.version)->id || gone->truncated != !now ||
+            (now ? v->removals <= t->progress.removals || v->removals > now->removals
+                 : gone->position != self->position))
+            continue;
+        if (world_id_is_reused(gone))
+            return;
+        tr_bounds *one = TR_NEW(&batch->arena, tr_bounds, 1);
+        *one = (tr_bounds){.equal = tr_arena_format(&batch->arena, "%d", gone->id), .next = bounds};
+        bounds = one;
+    }
+    tr_provenance *made = TR_NEW(&batch->arena, tr_provenance, 1);
+    *made = now ? *made : *provenance_of(self);
+    made->removed = bounds;
+    batch->changes.items[batch->changes.count - 1].provenance = made;
+}
+
+static int report_removal(reader *self, tracked *t, const version *now)
+{
+    int declared = with(WITH_BOUNDS) && !t->progress.append_only ? declare(self, t, FOR_CHANGES) : 0;
+    TR_TRY(declared);
+    report_gap(self, t, TR_GAP_REMOVED | (now ? 0 : TR_GAP_TRUNCATED),
+               now ? "a partition was detached or dropped" : "a partition was truncated");
+    if (declared)
+        add_bounds(self, t, now);
+    return 0;
+}
+
 static int reconcile_table(reader *self, tracked *t)
 {
     int present = cataloged(t->name);
@@ -340,7 +387,7 @@ static int reconcile_table(reader *self, tracked *t)
     else if (v->rewrites != t->progress.rewrites)
         report_gap(self, t, 0, "it was rewritten, or a partition was attached");
     else if (v->removals != t->progress.removals)
-        report_gap(self, t, TR_GAP_REMOVED, "a partition was detached or dropped");
+        TR_TRY(report_removal(self, t, v));
     TR_TRY(obey(self, t));
     if (t->copy.orders.snapshot) {
         if (!t->copy.orders.every_change)
@@ -412,17 +459,6 @@ static void omit_large_value(reader *self, const tracked *t, const log_entry *en
 }
 
 /* In some seeds the source's clock is behind this machine's, and in the others ahead of it. */
-static const tr_provenance *provenance_of(reader *self)
-{
-    int commit = self->position;
-    while (world.log.items[commit].kind != COMMITTED)
-        commit++;
-    tr_provenance *made = TR_NEW(&self->feed->batch->arena, tr_provenance, 1);
-    made->time_us = (with(WITH_SETTINGS) ? 1 : 5) * INT64_C(1000000000000000) + commit / 3 * INT64_C(1000);
-    made->transaction = (uint64_t)commit;
-    return made;
-}
-
 static void add_row_change(reader *self, tracked *t, const log_entry *entry)
 {
     bool whole = version_at(entry->version)->whole_old_rows;
@@ -485,7 +521,7 @@ static int stream_to_table(reader *self, tracked *t, const log_entry *entry)
     else if (entry->kind == TRUNCATED)
         tr_batch_add(self->feed->batch, TR_TRUNCATE, t->declared)->provenance = provenance_of(self);
     else if (entry->kind == PARTITION_TRUNCATED)
-        report_gap(self, t, TR_GAP_REMOVED | TR_GAP_TRUNCATED, "a partition was truncated");
+        return report_removal(self, t, NULL);
     else if (entry->kind == INSERTED || !p->append_only)
         add_row_change(self, t, entry);
     return 0;

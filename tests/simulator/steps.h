@@ -29,6 +29,7 @@ typedef enum {
     WITH_RESTLESS_COPIES = FEATURES, /* history and append tables, whose copies are frequent and often begin again */
     WITH_JOINS,                      /* views that take a graph */
     WITH_REFERENCES,                 /* the sink's tables have foreign keys, so a first copy is staged too */
+    WITH_BOUNDS,                     /* the source says by their ids which rows a partition took with it */
 } feature;
 
 extern unsigned features;

@@ -15,7 +15,7 @@ def simulate(*arguments):
     return done
 
 
-@pytest.mark.parametrize("first", [pytest.param(1, marks=pytest.mark.threads), 1 + SEEDS, 1000001, 2000001])
+@pytest.mark.parametrize("first", [pytest.param(1, marks=pytest.mark.threads), 1 + SEEDS, 1000001, 2000001, 4000001])
 def test_the_sink_equals_the_model(first):
     assert simulate(first, SEEDS).stdout.startswith(f"{SEEDS} seeds, 0 failed")
 
@@ -48,6 +48,9 @@ def test_a_seed_replays_exactly(seed):
         pytest.param(2002300, id="a view is edited to need more, and the rule no longer fits what it has kept"),
         pytest.param(2002762, id="the sink loses rows of an append table"),
         pytest.param(2003200, id="a row comes ahead of an append table's copy, and leaves with its partition"),
+        pytest.param(4000054, id="a table joins a live merged one that has foreign keys"),
+        pytest.param(4000991, id="a partition takes rows that are older than a column from a soft-delete table"),
+        pytest.param(4001074, id="a mask is lifted under a view's star"),
     ],
 )
 def test_a_seed_that_found_a_fault(seed):

@@ -104,13 +104,35 @@ void world_remove_rows(int index, uint64_t partition, int heir)
             continue;
         if (heir >= 0)
             world.tables[heir].rows[world.tables[heir].row_count++] = t->rows[at];
+        if (partition)
+            TR_PUSH(world.lost, (lost_row){t->version, t->rows[at].cells[ID], (int)world.log.count});
         t->rows[at] = t->rows[--t->row_count];
     }
 }
 
+bool world_id_is_reused(const lost_row *gone)
+{
+    uint64_t id = world.versions.items[gone->version].id;
+    int index = world_with_id(id);
+    for (int at = 0; index >= 0 && at < world.tables[index].row_count; at++)
+        if (world.tables[index].rows[at].cells[ID] == gone->id)
+            return true;
+    for (const log_entry *each = world.log.items + gone->position; each < world.log.items + world.log.count; each++)
+        if (each->kind <= DELETED && world.versions.items[each->version].id == id &&
+            (each->before.cells[ID] == gone->id || each->after.cells[ID] == gone->id))
+            return true;
+    for (const lost_row *each = world.lost.items; each < world.lost.items + world.lost.count; each++)
+        if (each->id == gone->id && (each->position != gone->position || each->version != gone->version))
+            return true;
+    return false;
+}
+
 void world_truncate(int index, uint64_t partition)
 {
+    size_t earlier = world.lost.count;
     world_remove_rows(index, partition, -1);
+    for (size_t i = earlier; i < world.lost.count; i++)
+        world.lost.items[i].truncated = true;
     write_log(partition ? PARTITION_TRUNCATED : TRUNCATED, index, (row){0}, (row){0});
 }
 
@@ -124,6 +146,7 @@ void world_clear(void)
     free(world.versions.items);
     free(world.texts.items);
     free(world.log.items);
+    free(world.lost.items);
     world = (struct world){0};
 }
 

@@ -65,12 +65,21 @@ typedef struct {
     row before, after;
 } log_entry;
 
+/* A row that went with its partition, before this place in the log. */
+typedef struct {
+    int version; /* its table's, just after */
+    int32_t id;
+    int position;
+    bool truncated;
+} lost_row;
+
 extern struct world {
     table tables[MOST_TABLES];
     int table_count;
     TR_LIST(version) versions;
     TR_LIST(text) texts;
     TR_LIST(log_entry) log;
+    TR_LIST(lost_row) lost;
     int32_t last_number;
 } world;
 
@@ -108,6 +117,8 @@ void world_delete(int index, int at);
 void world_truncate(int index, uint64_t partition);
 /* Takes a partition's rows away with no entry in the log, and gives them to table `heir` unless that is -1. */
 void world_remove_rows(int index, uint64_t partition, int heir);
+/* Whether another row of the table has had the id since. */
+bool world_id_is_reused(const lost_row *gone);
 void world_commit(void);
 void world_clear(void);
 

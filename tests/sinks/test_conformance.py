@@ -74,6 +74,18 @@ def test_every_kind_of_change(end, source, job):
     expect(end, source, "public.t")
 
 
+def test_a_dropped_partition_takes_only_its_rows(end, source, job):
+    source.sql("""create table t(id int primary key, n int) partition by range (id);
+                  create table low partition of t for values from (0) to (5);
+                  create table high partition of t for values from (5) to (99);
+                  insert into t select n, n from generate_series(1, 9) n""")
+    made = job()
+    made.run()
+    source.sql("update t set id = 20 where id = 2; update t set id = 0 where id = 9; drop table low")
+    assert "copied" not in made.run().stderr
+    expect(end, source, "public.t")
+
+
 def test_a_later_copy_takes_away_the_rows_that_are_gone(end, source, job):
     source.sql("create table t(id int primary key, n int); insert into t select n, n from generate_series(1, 2500) n")
     made = job(settings={"on-rule-change": "resnapshot"})

@@ -254,7 +254,7 @@ static int drop_outdated(tr_database *self, const tr_table *table, tr_pairs scop
             continue;
         if (staging->first && staging->keeps)
             TR_TRY(salvage(self, staging, error));
-        if (staging->first ? staging->keeps : staging->replaces)
+        if (staging->first ? staging->keeps || staging->scope.count : staging->replaces)
             TR_TRY(tr_staging_drop(self, staging, error));
     }
     return 0;
@@ -291,10 +291,24 @@ static int expect_rows(tr_database *self, const tr_table *table, tr_staging *sta
     return self->engine->expect_changes ? self->engine->expect_changes(self, table, staging, error) : 0;
 }
 
+/* A copy that joins live rows has a stage of its own only where it needs one, and those rows are not in one too. */
+static int scope_of_copy(tr_database *self, const tr_change *bound, tr_pairs *scope, tr_error *error)
+{
+    *scope = tr_scope_of(self, bound);
+    if (!(bound->flags & TR_SNAPSHOT_JOINS) || tr_staging_find(self, bound->table, *scope))
+        return 0;
+    const tr_staging *shared = tr_staging_find(self, bound->table, (tr_pairs){0});
+    bool starts = bound->op == TR_SNAPSHOT_BEGIN && !(bound->flags & TR_SNAPSHOT_RESUMED);
+    int own = starts && !(shared && shared->first) ? tr_staging_has_references(self, bound->table, error) : 0;
+    *scope = own > 0 ? *scope : (tr_pairs){0};
+    return own;
+}
+
 static int begin_copy(tr_database *self, const tr_change *change, tr_error *error)
 {
     const tr_table *table = change->table;
-    tr_pairs scope = tr_scope_of(self, change);
+    tr_pairs scope;
+    TR_TRY(scope_of_copy(self, change, &scope, error));
     tr_staging *staging = tr_staging_find(self, table, scope);
     /* The copies of other origins may go on while one is merged. */
     if (!scope.count || (staging && staging->queued) || tr_staging_find(self, table, (tr_pairs){0}))
@@ -325,7 +339,8 @@ static int begin_copy(tr_database *self, const tr_change *change, tr_error *erro
     const char *name = tr_staging_name(self, table, scope);
     bool replaces = !keeps && (again || tr_same(tr_database_note(self, "filled", name), TR_DATABASE_STALE));
     tr_database_set_note(self, "filled", name, CURRENT);
-    int staged = replaces || keeps ? 1 : tr_staging_has_references(self, table, error);
+    bool would_stop_others = (change->flags & TR_SNAPSHOT_JOINS) && !scope.count;
+    int staged = replaces || keeps ? 1 : would_stop_others ? 0 : tr_staging_has_references(self, table, error);
     TR_TRY(staged);
     if (staged)
         TR_TRY(tr_staging_create(
@@ -336,7 +351,8 @@ static int begin_copy(tr_database *self, const tr_change *change, tr_error *erro
 
 static int end_copy(tr_database *self, const tr_change *change, tr_error *error)
 {
-    tr_pairs scope = tr_scope_of(self, change);
+    tr_pairs scope;
+    TR_TRY(scope_of_copy(self, change, &scope, error));
     tr_staging *staging = tr_staging_find(self, change->table, scope);
     bool keeps = copy_keeps(self, change, scope);
     forget_unreplaced(self, change, scope);

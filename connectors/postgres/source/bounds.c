@@ -2,19 +2,6 @@
 
 #include "connectors/postgres/source/session.h"
 
-/* Any database orders these as the source does. Texts are alike only in being equal. */
-static bool compares_alike(const tr_pg_schema_column *column, bool by_order)
-{
-    static const char *const ordered[] = {"smallint", "integer", "bigint", "numeric", "date", "timestamp", "uuid"};
-    TR_AUTO(json_t) *detail = json_loads(column->detail ? column->detail : "", 0, NULL);
-    if (!tr_same(tr_text_in(detail, "kind"), "builtin") || json_object_get(detail, "array"))
-        return false;
-    for (size_t i = 0; i < TR_COUNT(ordered); i++)
-        if (tr_starts_with(column->native, ordered[i]))
-            return true;
-    return !by_order && (column->type == TR_OID_TEXT || column->type == TR_OID_VARCHAR);
-}
-
 static bool take(const char **cursor, const char *text)
 {
     bool there = tr_starts_with(*cursor, text);
@@ -42,7 +29,7 @@ const tr_bounds *tr_pg_bounds_of(const tr_pg_schema *schema, const tr_pg_schema_
     const tr_pg_schema_column *column = tr_pg_schema_column_at(schema, schema->partitioned_by);
     const char *cursor = column && member->bound ? member->bound : "";
     bool is_range = take(&cursor, "FOR VALUES FROM (");
-    if ((!is_range && !take(&cursor, "FOR VALUES IN (")) || !compares_alike(column, is_range))
+    if ((!is_range && !take(&cursor, "FOR VALUES IN (")) || !tr_pg_column_is_bounded(schema, column))
         return NULL;
     do {
         tr_bounds *bounds = TR_NEW(arena, tr_bounds, 1);
@@ -90,7 +77,10 @@ int tr_pg_find_lost_bounds(tr_pg_session *session, const tr_pg_table *table, con
         const tr_pg_schema_member *old = &stored->members.items[i], *now = tr_pg_schema_member_of(present, old->oid);
         bool may_be_truncated =
             now && now->filenode != old->filenode && (stored->through_root || present->through_root);
-        if (may_be_truncated || (!now && !(found = tr_pg_bounds_of(stored, old, found, &session->feed->batch->arena))))
+        bool went_with_top =
+            old->top && tr_pg_schema_member_of(stored, old->top) && !tr_pg_schema_member_of(present, old->top);
+        if (may_be_truncated ||
+            (!now && !went_with_top && !(found = tr_pg_bounds_of(stored, old, found, &session->feed->batch->arena))))
             return 0;
     }
     int vacant = found ? is_vacant(session, table, present, found, error) : 0;
@@ -102,8 +92,17 @@ void tr_pg_report_removal(tr_pg_session *session, tr_pg_table *table, int flags,
                           const tr_bounds *bounds)
 {
     tr_batch *batch = session->feed->batch;
+    uint64_t lsn = session->cursor.place.lsn;
+    /* The deletes that it may come to have this provenance. */
     tr_provenance *provenance = TR_NEW(&batch->arena, tr_provenance, 1);
+    *provenance = session->transaction.changes
+                      ? session->transaction.provenance
+                      : (tr_provenance){.time_us = tr_wall_us(), .commit_lsn = lsn, .connector = "postgresql"};
     provenance->removed = bounds;
     tr_pg_report_gap(session, table, flags, reason);
-    batch->changes.items[batch->changes.count - 1].provenance = provenance;
+    tr_change *gap = &batch->changes.items[batch->changes.count - 1];
+    gap->provenance = provenance;
+    gap->offset = lsn;
+    if (session->settings->with_metadata)
+        tr_pg_add_metadata(batch, gap, provenance->commit_lsn, session->transaction.changes);
 }

@@ -40,7 +40,8 @@ static void note_type(tr_pg_table *table, uint32_t index, const tr_pg_schema_col
 
 static bool same_version(const tr_table *a, const tr_table *b)
 {
-    return b && tr_table_equal(a, b) && a->partitions.count == b->partitions.count &&
+    return b && tr_table_equal(a, b) && tr_table_find_bounded(a) == tr_table_find_bounded(b) &&
+           a->partitions.count == b->partitions.count &&
            memcmp(a->partitions.items, b->partitions.items, a->partitions.count * sizeof *a->partitions.items) == 0;
 }
 

@@ -41,14 +41,18 @@ static bool was_altered(const tr_pg_schema_column *old, const tr_pg_schema_colum
 
 #define REWRITTEN_IN_PLACE "it was rewritten when a column was altered"
 
+bool tr_pg_integer_widens(int64_t from, int64_t to)
+{
+    return (from == TR_OID_INT2 && to == TR_OID_INT4) ||
+           ((from == TR_OID_INT2 || from == TR_OID_INT4) && to == TR_OID_INT8);
+}
+
 bool tr_pg_schema_widens(const tr_pg_schema_column *old, int64_t type, int64_t modifier)
 {
     if (type == TR_OID_TEXT || (type == TR_OID_VARCHAR && modifier < 0))
         return true;
     if (type != old->type)
-        return (old->type == TR_OID_INT2 && (type == TR_OID_INT4 || type == TR_OID_INT8)) ||
-               (old->type == TR_OID_INT4 && type == TR_OID_INT8) ||
-               (old->type == TR_OID_FLOAT4 && type == TR_OID_FLOAT8);
+        return tr_pg_integer_widens(old->type, type) || (old->type == TR_OID_FLOAT4 && type == TR_OID_FLOAT8);
     if (modifier < 0 || old->modifier < 0)
         return modifier < 0;
     if (type != TR_OID_NUMERIC)

@@ -40,3 +40,5 @@ const char *tr_pg_schema_find_missed(const tr_pg_schema *stored, const tr_pg_sch
 /* For a stream that has caught up with `present`: how rows have changed with no trace in it, or NULL. Sets the flags of
  * the TR_GAP. Partitions that only `present` has are the caller's to judge. */
 const char *tr_pg_schema_find_gap(const tr_pg_schema *stored, const tr_pg_schema *present, int *flags);
+/* Of two types' OIDs. */
+bool tr_pg_integer_widens(int64_t from, int64_t to);

@@ -36,5 +36,6 @@ connector_sources += files(
   'translation.c',
   'types.c',
   'unselected.c',
+  'widening.c',
 )
 source_types += 'postgres'

@@ -1,4 +1,5 @@
 #include "connectors/postgres/source/session.h"
+#include "connectors/postgres/source/widening.h"
 #include "core/types/text.h"
 
 enum { PREFIX, CONTENT, COLUMNS };
@@ -80,6 +81,8 @@ int tr_pg_take_logical_message(tr_pg_session *session, const tr_pgoutput_message
 {
     tr_batch *batch = session->feed->batch;
     size_t length = strlen(message->prefix);
+    if (message->transactional && tr_same(message->prefix, TR_PG_WIDENING_PREFIX))
+        return tr_pg_take_widening(session, message, error);
     if (!session->messages || !is_wanted(session->settings->message_prefixes, message->prefix))
         return 0;
     if (!tr_utf8_valid(message->prefix, length))

@@ -32,7 +32,7 @@ static const field column_fields[] = {
 };
 static const field member_fields[] = {
     MEMBER(oid), MEMBER(filenode), MEMBER(attached_by), MEMBER(toast), MEMBER(born), MEMBER(truncated),
-    MEMBER(bound), {0},
+    MEMBER(bound), MEMBER(top), {0},
 };
 static const field dropped_fields[] = {DROPPED(attnum), DROPPED(dropped_by), {0}};
 /* clang-format on */
@@ -221,6 +221,21 @@ static tr_column_set message_key_of(const tr_pg_schema *schema, tr_arena *arena)
     return (tr_column_set){items, count == members ? count : 0};
 }
 
+/* Any database orders these as the source does. Texts are alike only in being equal, so they count only in a list. */
+bool tr_pg_column_is_bounded(const tr_pg_schema *schema, const tr_pg_schema_column *column)
+{
+    static const char *const ordered[] = {"smallint", "integer", "bigint", "numeric", "date", "timestamp", "uuid"};
+    if (column->attnum != schema->partitioned_by || schema->append_only)
+        return false;
+    TR_AUTO(json_t) *detail = json_loads(column->detail ? column->detail : "", 0, NULL);
+    if (!tr_same(tr_text_in(detail, "kind"), "builtin") || json_object_get(detail, "array"))
+        return false;
+    for (size_t i = 0; i < TR_COUNT(ordered); i++)
+        if (tr_starts_with(column->native, ordered[i]))
+            return true;
+    return column->type == TR_OID_TEXT || column->type == TR_OID_VARCHAR;
+}
+
 tr_table *tr_pg_schema_table(const tr_pg_schema *schema, const tr_pg_settings *settings, tr_arena *arena)
 {
     tr_table *table = tr_pg_settings_name(settings, schema->namespace_, schema->name, arena);
@@ -249,6 +264,7 @@ tr_table *tr_pg_schema_table(const tr_pg_schema *schema, const tr_pg_settings *s
             .in_old_row = column->identity,
             .may_be_absent = !column->identity && !schema->append_only && (column->toastable || column->computed),
             .id = (int32_t)column->attnum,
+            .is_bounded = tr_pg_column_is_bounded(schema, column),
             .comment = tr_arena_string(arena, column->comment),
             .default_text = tr_arena_string(arena, column->default_text),
             .native = tr_arena_string(arena, column->native),

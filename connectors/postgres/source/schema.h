@@ -36,7 +36,8 @@ typedef struct {
     int64_t oid, filenode; /* a relation with no storage of its own has no filenode */
     int64_t attached_by;   /* the transaction that made it a partition */
     int64_t toast;         /* the OID of its TOAST table, or 0 */
-    char *bound;           /* as in CREATE TABLE, if it is a leaf just below the table; else NULL */
+    char *bound;           /* as in CREATE TABLE, if it is just below the table; else NULL */
+    int64_t top;           /* if it is further down: the OID of the one just below the table that it is a part of */
     bool born;             /* it was created as a partition */
     bool truncated;        /* its storage is known to come from a TRUNCATE */
 } tr_pg_schema_member;
@@ -52,7 +53,8 @@ typedef struct {
     char *published; /* differs if the table has left its publication since, even for a moment */
     char *row_filter;
     int64_t last_attnum;
-    int64_t partitioned_by; /* the attnum of the one plain column that decides a row's partition, or 0 */
+    int64_t partitioned_by; /* the attnum of the one plain column that decides by a list, or by a range that needs no
+ collation, which partition a row is in; or 0 */
     bool partitioned;
     bool stays_logged; /* a publication lists it and it has no partitions, so the server refuses SET UNLOGGED */
     bool through_root; /* the stream names the table and not its partitions, and omits the TRUNCATE of one */
@@ -80,5 +82,7 @@ tr_pg_schema_column *tr_pg_schema_column_at(const tr_pg_schema *schema, int64_t 
 tr_pg_schema_column *tr_pg_schema_column_named(const tr_pg_schema *schema, const char *name);
 tr_pg_schema_member *tr_pg_schema_member_of(const tr_pg_schema *schema, int64_t oid);
 
+/* Whether the bounds of the partitions say which rows they have. */
+bool tr_pg_column_is_bounded(const tr_pg_schema *schema, const tr_pg_schema_column *column);
 /* The table that the pipeline sees. Its id is the OID, and a column's id is its attnum. */
 tr_table *tr_pg_schema_table(const tr_pg_schema *schema, const tr_pg_settings *settings, tr_arena *arena);

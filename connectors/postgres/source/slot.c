@@ -332,7 +332,7 @@ int tr_pg_start_stream(tr_pg_session *session, tr_error *error)
     if (tr_pg_run(&session->stream, error,
                   "START_REPLICATION SLOT \"%s\" LOGICAL " TR_LSN_FORMAT " (proto_version '1', publication_names %s%s)",
                   session->feedback.slot, TR_LSN_PARTS(session->cursor.place.lsn), tr_buffer_string(&list),
-                  session->messages ? ", messages 'true'" : "") < 0)
+                  session->messages || PQserverVersion(session->stream.raw) >= 140000 ? ", messages 'true'" : "") < 0)
         return tr_wrap(error, "reading the slot %s", settings->slot);
     session->feedback.streaming = true;
 

@@ -55,6 +55,10 @@ int tr_memory_take(tr_memory *memory, const tr_change *change, tr_arena *arena, 
 int tr_memory_begin_snapshot(tr_memory *memory, tr_error *error);
 /* Removes the rows that are unseen, and sends their deletes. */
 int tr_memory_sweep(tr_memory *memory, tr_change_receiver *receive, void *context, tr_error *error);
+/* Removes the rows within the bounds that a TR_GAP has, and sends their deletes. It reads no others. Returns 1, and
+ * does nothing, if it cannot tell which they are. */
+int tr_memory_remove_within(tr_memory *memory, const tr_change *gap, tr_change_receiver *receive, void *context,
+                            tr_error *error);
 /* Sends each row as an insert. */
 int tr_memory_replay(tr_memory *memory, tr_change_receiver *receive, void *context, tr_error *error);
 void tr_memory_close(tr_memory *memory);
