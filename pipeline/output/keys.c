@@ -201,10 +201,7 @@ static bool add_values(tr_output *o, tr_buffer *out, const tr_table *table, cons
 
 static size_t start_key(tr_buffer *key, const tr_sink_table *target, char kind)
 {
-    key->length = 0;
-    tr_pack_integer(key, target->generation);
-    tr_buffer_add_char(key, kind);
-    return key->length;
+    return tr_local_key(key, target->generation, kind).length;
 }
 
 static void add_netstring(tr_buffer *out, tr_bytes bytes)

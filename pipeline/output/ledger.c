@@ -10,14 +10,6 @@
 
 enum { VERSION = 1, MOVED_AT_ONCE = 1024 };
 
-static tr_bytes start_key(tr_buffer *key, int64_t generation, char kind)
-{
-    key->length = 0;
-    tr_pack_integer(key, generation);
-    tr_buffer_add_char(key, kind);
-    return tr_buffer_bytes(key);
-}
-
 static tr_value text_cell(const char *text)
 {
     return text ? (tr_value){.bytes = text, .length = (uint32_t)strlen(text), .state = TR_TEXT}
@@ -58,7 +50,7 @@ int tr_ledger_open(tr_local_state *state, int64_t generation, tr_ledger **ledger
 {
     tr_ledger *self = *ledger = tr_alloc(sizeof *self);
     *self = (tr_ledger){.header.epoch = 1, .store = tr_local_state_keys(state), .generation = generation};
-    int found = self->store->get(self->store, start_key(&self->key, generation, 'h'), &self->value, error);
+    int found = self->store->get(self->store, tr_local_key(&self->key, generation, 'h'), &self->value, error);
     if (found <= 0)
         return found;
     tr_bytes in = tr_buffer_bytes(&self->value);
@@ -89,7 +81,8 @@ int tr_ledger_save(tr_ledger *self, tr_error *error)
         pack_cell(out, text_cell(self->slots.items[i].column));
         pack_cell(out, text_cell(self->slots.items[i].fill));
     }
-    return self->store->put(self->store, start_key(&self->scratch, self->generation, 'h'), tr_buffer_bytes(out), error);
+    return self->store->put(self->store, tr_local_key(&self->scratch, self->generation, 'h'), tr_buffer_bytes(out),
+                            error);
 }
 
 void tr_ledger_close(tr_ledger *self)
@@ -272,7 +265,7 @@ static tr_ledger_entry unpack_entry(tr_ledger *self, tr_bytes in)
 
 static void make_key(tr_ledger *self, const tr_value *row)
 {
-    start_key(&self->key, self->generation, 'r');
+    tr_local_key(&self->key, self->generation, 'r');
     for (uint32_t i = 0; i < self->shape->key.count; i++)
         pack_cell(&self->key, key_cell(self, row, i));
 }
@@ -333,7 +326,7 @@ static int visit_entry(void *context, TR_UNUSED tr_bytes key, tr_bytes value, tr
 
 int tr_ledger_each(tr_ledger *self, tr_ledger_visitor *visit, void *context, tr_error *error)
 {
-    return self->store->scan(self->store, start_key(&self->key, self->generation, 'r'), false, visit_entry,
+    return self->store->scan(self->store, tr_local_key(&self->key, self->generation, 'r'), false, visit_entry,
                              &(walk){self, visit, context}, error);
 }
 
@@ -394,7 +387,7 @@ static int move_entries(tr_ledger *self, tr_bytes prefix, portion *taken, tr_err
 static int change_key(tr_ledger *self, tr_local_state *state, const tr_table *shape, tr_error *error)
 {
     TR_AUTO(tr_buffer) prefix = {0};
-    start_key(&prefix, self->generation, 'r');
+    tr_local_key(&prefix, self->generation, 'r');
     TR_TRY(tr_local_state_renew(state, &self->generation, error));
     if (!shape->key.count)
         return 0;

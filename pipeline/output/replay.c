@@ -22,14 +22,6 @@ static const tr_type *const metadata_types[TR_META_COUNT] = {&string_type, &bigi
 
 /* Keys */
 
-static tr_bytes start_key(tr_buffer *key, int64_t generation, char kind)
-{
-    key->length = 0;
-    tr_pack_integer(key, generation);
-    tr_buffer_add_char(key, kind);
-    return tr_buffer_bytes(key);
-}
-
 static void pack_text(tr_output *o, tr_buffer *out, const tr_type *type, const tr_value *cell)
 {
     tr_value text = *cell;
@@ -55,7 +47,7 @@ static bool can_be_kept(const tr_output *o, const tr_result *result)
 
 static tr_bytes key_of(tr_output *o, const tr_input *input, const tr_table *table, const tr_value *row)
 {
-    start_key(&o->key, input->letters, 'r');
+    tr_local_key(&o->key, input->letters, 'r');
     for (uint32_t i = 0; i < table->key.count; i++)
         pack_text(o, &o->key, table->columns[table->key.items[i]].type, &row[table->key.items[i]]);
     return tr_buffer_bytes(&o->key);
@@ -83,8 +75,8 @@ static int need_filter(tr_output *o, tr_error *error)
         int64_t generation = ((const tr_input *)entry->value)->letters;
         tr_store *store = generation ? tr_local_state_keys(o->setup.state->state) : NULL;
         if (store)
-            TR_TRY(
-                store->scan(store, start_key(&o->key, generation, 'r'), false, add_to_filter, o->letter_filter, error));
+            TR_TRY(store->scan(store, tr_local_key(&o->key, generation, 'r'), false, add_to_filter, o->letter_filter,
+                               error));
     }
     return 0;
 }
@@ -206,14 +198,14 @@ static int store_table(tr_output *o, const tr_input *input, tr_error *error)
     tr_store *store = tr_local_state_keys(o->setup.state->state);
     TR_AUTO(json_t) *json = tr_table_to_json(input->result->source);
     TR_AUTO(char) *text = json_dumps(json, JSON_COMPACT);
-    return store->put(store, start_key(&o->key, input->letters, 't'), tr_bytes_of(text), error);
+    return store->put(store, tr_local_key(&o->key, input->letters, 't'), tr_bytes_of(text), error);
 }
 
 int tr_replay_table(tr_local_state *state, const tr_input *input, tr_arena *arena, tr_table **table, tr_error *error)
 {
     TR_AUTO(tr_buffer) key = {0}, text = {0};
     tr_store *store = tr_local_state_keys(state);
-    TR_TRY(store->get(store, start_key(&key, input->letters, 't'), &text, error));
+    TR_TRY(store->get(store, tr_local_key(&key, input->letters, 't'), &text, error));
     TR_AUTO(json_t) *json = json_loads(tr_buffer_string(&text), 0, NULL);
     return tr_table_from_json(json, arena, table, error);
 }
@@ -289,7 +281,7 @@ static int keep(tr_output *o, tr_input *input, const tr_change *change, tr_error
     TR_TRY(need_filter(o, error));
     if (!has_versions(input->result)) {
         tr_store *store = tr_local_state_keys(o->setup.state->state);
-        start_key(&o->key, input->letters, 'r');
+        tr_local_key(&o->key, input->letters, 'r');
         tr_pack_integer(&o->key, o->last_letter_us = TR_MAX(o->last_letter_us + 1, tr_wall_us()));
         letter kept = {false, *change};
         kept.change.op = TR_INSERT;
@@ -452,7 +444,7 @@ static int take_letter(void *context, tr_bytes key, tr_bytes value, tr_error *er
 static int send_letters(tr_output *o, tr_input *input, replayer *self, tr_error *error)
 {
     tr_store *store = tr_local_state_keys(o->setup.state->state);
-    tr_bytes prefix = tr_bytes_copy(&o->arena, start_key(&self->next, input->letters, 'r'));
+    tr_bytes prefix = tr_bytes_copy(&o->arena, tr_local_key(&self->next, input->letters, 'r'));
     TR_TRY(forget_letters(o, input, error));
     if (input->result->rule)
         TR_TRY(tr_rule_open(input->result->rule, &o->setup.definition->source_host, &self->runner, error));

@@ -618,6 +618,14 @@ int tr_local_state_renew(tr_local_state *self, int64_t *generation, tr_error *er
     return 0;
 }
 
+tr_bytes tr_local_key(tr_buffer *key, int64_t generation, char kind)
+{
+    key->length = 0;
+    tr_pack_integer(key, generation);
+    tr_buffer_add_char(key, kind);
+    return tr_buffer_bytes(key);
+}
+
 int tr_local_state_retire(tr_local_state *self, int64_t generation, tr_error *error)
 {
     TR_TRY(begin_change(self, error));

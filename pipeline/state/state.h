@@ -18,6 +18,8 @@ int tr_local_state_open(const tr_host *host, size_t budget, int64_t token, tr_lo
 /* All but `remove_prefix`, `commit` and `close` may be used, on keys and prefixes that start with a packed generation
  * and at least one byte more. */
 tr_store *tr_local_state_keys(tr_local_state *state);
+/* Empties `key`, and starts it as the keys of one kind in a generation do. */
+tr_bytes tr_local_key(tr_buffer *key, int64_t generation, char kind);
 /* A generation's keys are removed once no commit that can be taken back needs them. Generation 0 has none. */
 int tr_local_state_retire(tr_local_state *state, int64_t generation, tr_error *error);
 /* Retires a generation, and replaces it with one that has no keys yet. */

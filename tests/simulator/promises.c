@@ -23,7 +23,8 @@ typedef enum { UNSENT, SENT_MASKED, SENT_PLAIN } exposure;
 
 static struct promises {
     secrecy confirmed[MOST_TABLES], binding[MOST_TABLES];
-    TR_LIST(exposure) sent; /* for each text */
+    TR_LIST(exposure) sent;     /* for each text */
+    TR_LIST(unsigned) archived; /* for each text, a bit for each view that has had it under a write mode */
     TR_LIST(kept_row) kept;
     size_t confirmed_position;
 } promises;
@@ -58,8 +59,10 @@ void promises_renew(void)
         promises.confirmed[i] = both(promises.confirmed[i], wished(i));
         promises.binding[i] = evident && world.tables[i].exists ? wished(i) : promises.confirmed[i];
     }
-    while (promises.sent.count < world.texts.count)
+    while (promises.sent.count < world.texts.count) {
         TR_PUSH(promises.sent, UNSENT);
+        TR_PUSH(promises.archived, 0);
+    }
     for (size_t i = promises.kept.count; i-- > 0;)
         if (!still_keeps(&promises.kept.items[i]))
             promises.kept.items[i] = promises.kept.items[--promises.kept.count];
@@ -89,6 +92,21 @@ void promises_watch(const char *content, const char *place)
         if (!in_view)
             *sent = TR_MAX(*sent, now);
     }
+}
+
+void promises_watch_cell(const char *cell, const tr_table *target)
+{
+    const char *mark = strchr(cell, '~');
+    bool archives = tr_starts_with(target->full_name, "views.v") &&
+                    (tr_table_find(target, "_valid_from") >= 0 || tr_table_find(target, "_op") >= 0);
+    if (mark && archives) {
+        unsigned *views = &promises.archived.items[strtol(mark + 1, NULL, 10)];
+        unsigned view = 1U << (target->full_name[strlen("views.v")] - '0');
+        if (*views & view)
+            return;
+        *views |= view;
+    }
+    promises_watch(cell, target->full_name);
 }
 
 void promises_watch_drop(const char *sink_table)
@@ -209,6 +227,7 @@ void promises_release_rows(int name)
 void promises_clear(void)
 {
     free(promises.sent.items);
+    free(promises.archived.items);
     free(promises.kept.items);
     promises = (struct promises){0};
 }

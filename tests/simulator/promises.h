@@ -7,6 +7,8 @@
 void promises_renew(void);
 /* Looks for texts that must not reach `place`: a sink table, the checkpoint or an error. */
 void promises_watch(const char *content, const char *place);
+/* A view's history or log keeps what it was sent, so to repeat that is no leak. */
+void promises_watch_cell(const char *cell, const tr_table *target);
 void promises_watch_drop(const char *sink_table);
 /* After every run. */
 void promises_check_kept_rows(void);

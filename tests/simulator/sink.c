@@ -27,7 +27,7 @@ static void watch_cells(const tr_change *change, const tr_value *cells, const ch
     for (uint32_t c = 0; cells && c < change->table->column_count; c++) {
         const char *cell = replica_text(&change->table->columns[c], &cells[c]);
         if (cell)
-            promises_watch(cell, change->table->full_name);
+            promises_watch_cell(cell, change->table);
         /* Times and positions come from the clock, and a seed must replay exactly. */
         if (cell && change->table->columns[c].name[0] == '_' && change->table->columns[c].type->kind != TR_STRING)
             cell = "set";

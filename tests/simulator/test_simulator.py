@@ -50,6 +50,7 @@ def test_a_seed_replays_exactly(seed):
         pytest.param(2003200, id="a row comes ahead of an append table's copy, and leaves with its partition"),
         pytest.param(4000054, id="a table joins a live merged one that has foreign keys"),
         pytest.param(4000991, id="a partition takes rows that are older than a column from a soft-delete table"),
+        pytest.param(4010159, id="a history becomes a merged one while its first copy waits for other tables"),
         pytest.param(4001074, id="a mask is lifted under a view's star"),
     ],
 )

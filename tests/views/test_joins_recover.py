@@ -77,6 +77,19 @@ def test_a_mask_that_is_added_holds_for_the_rows_that_were_kept(shop, sink):
     assert len(sink.sql("table w")) > 80 and "name" not in str(sink.sql("table w"))
 
 
+@pytest.mark.parametrize("excluded", ["public.orders", "public.customers"])
+@pytest.mark.parametrize(
+    "query",
+    ["SELECT * FROM customers", "SELECT o.id AS order_id, c.* FROM orders o JOIN customers c ON c.id = o.customer"],
+)
+def test_a_mask_that_is_lifted_gives_every_row_its_value(shop, source, sink, query, excluded):
+    rule = {"source-table": "public.customers", "projection": "* EXCEPT (name)"}
+    shop.edit(view=[{"name": "public.v", "query": query}], transform=[rule], sink={"tables.exclude": excluded}).run()
+    assert "name" not in str(sink.sql("select to_jsonb(v) from v"))
+    shop.edit(transform=[{**rule, "projection": "*, name"}]).run()
+    assert sink.rows("select id, name from v") == source.rows(f"select id, name from ({query}) v")
+
+
 def test_a_table_that_is_swapped_is_followed_and_one_that_is_dropped_stops_the_run(shop, source, sink):
     shop.run()
     daemon = shop.start()

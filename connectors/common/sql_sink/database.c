@@ -245,16 +245,21 @@ static int salvage(tr_database *self, tr_staging *staging, tr_error *error)
     return self->engine->merge(self, &(const tr_staging *){staging}, 1, error);
 }
 
-/* A table that has become a merged one, or ceased to be, never ends a copy that began under the other kind of scope. */
-static int drop_outdated(tr_database *self, const tr_table *table, tr_pairs scope, tr_error *error)
+/*
+ * A table that has become a merged one, or ceased to be, never ends a copy that began under the other kind of scope.
+ * And a stage that was merged after the new one would undo it. Only the first rows of a merged table may go on waiting,
+ * if they do no more than add to it and the new copy takes its own out of them.
+ */
+static int clear_way(tr_database *self, const tr_table *table, tr_pairs scope, bool keeps, tr_error *error)
 {
     for (tr_staging *staging = tr_database_stagings(self, table), *next; staging; staging = next) {
         next = staging->next;
-        if (staging->ended || !staging->scope.count == !scope.count)
+        bool shared = staging->first && !staging->scope.count;
+        if (!staging->scope.count == !scope.count || (shared && !staging->replaces && !staging->keeps && !keeps))
             continue;
-        if (staging->first && staging->keeps)
-            TR_TRY(salvage(self, staging, error));
-        if (staging->first ? staging->keeps || staging->scope.count : staging->replaces)
+        if (staging->ended || shared || (staging->first && staging->keeps))
+            TR_TRY(self->engine->merge(self, &(const tr_staging *){staging}, 1, error));
+        if (stands_in(staging) || staging->replaces)
             TR_TRY(tr_staging_drop(self, staging, error));
     }
     return 0;
@@ -326,7 +331,7 @@ static int begin_copy(tr_database *self, const tr_change *change, tr_error *erro
         return expect_rows(self, table, staging, beside, error);
     }
     if (again)
-        TR_TRY(drop_outdated(self, table, scope, error));
+        TR_TRY(clear_way(self, table, scope, keeps, error));
     if (again && !keeps)
         TR_TRY(empty_in_shared_stage(self, table, scope, error));
     /* The first copies of tables that are merged into one share its stage. */

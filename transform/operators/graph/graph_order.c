@@ -78,7 +78,7 @@ static int bind_function(tr_grapher *grapher, tr_vertex *vertex, const tr_relati
     tr_binder binder = tr_vertex_binder(grapher, vertex, program);
     tr_over_function function = {.argument = call->count ? tr_vertex_find(vertex, tr_column_of(call->children[0])) : -1,
                                  .by_rows = call->over->by_rows};
-    while (!tr_tree_calls(call, function_names[function.kind]))
+    while (!tr_ast_is_call(call, function_names[function.kind]))
         function.kind++;
     tr_column column = {.type = tr_type_of(TR_BIGINT), .not_null = true};
     const tr_native_text *native = NULL;
@@ -164,7 +164,7 @@ const tr_vertex *tr_graph_add_ordered(tr_grapher *grapher, const tr_relation *re
             continue;
         TR_APPEND(arena, functions, *each);
         tr_columns_add_read(arena, &kept, each->ast);
-        measures |= tr_tree_calls(each->ast, function_names[TR_OVER_SESSION]) ||
+        measures |= tr_ast_is_call(each->ast, function_names[TR_OVER_SESSION]) ||
                     (!each->ast->over->by_rows && (each->ast->over->start.offset || each->ast->over->end.offset));
     }
     measures &= relation->order.count == 1;

@@ -157,7 +157,7 @@ static bool is_null_without_rows(const tr_scope *scope, const tr_ast *ast)
     static const char *const aggregates[] = {"SUM", "AVG", "MIN", "MAX", NULL};
     if (tr_is_aggregate(scope->lowering->setup.view->settings, ast))
         for (const char *const *name = aggregates; *name; name++)
-            if (tr_tree_calls(ast, *name))
+            if (tr_ast_is_call(ast, *name))
                 return true;
     bool strict = ast->kind == TR_AST_CAST || (ast->kind == TR_AST_OPERATOR && strchr("+-*/%", ast->text[0]));
     for (uint32_t i = 0; strict && i < ast->count; i++)
@@ -181,7 +181,7 @@ static int allow_missing_group(const tr_scope *scope, tr_result_columns columns,
         select->offset)
         return tr_lower_need_domain(scope);
     const tr_ast *value = columns.items->column;
-    out->counts = tr_tree_calls(value, "COUNT") && !value->over;
+    out->counts = tr_ast_is_call(value, "COUNT") && !value->over;
     return out->counts || is_null_without_rows(scope, value) ? 0 : tr_lower_need_domain(scope);
 }
 

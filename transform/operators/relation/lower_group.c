@@ -291,7 +291,7 @@ static tr_ast *lower_aggregate(tr_scope *scope, const tr_ast *ast)
         if (tr_ast_equal(group->computed.items[i].ast, call))
             value = tr_column_ast(scope->lowering->all, ast, group->computed.items[i].column);
     value = value ? value : tr_lower_store(scope, &group->computed, call);
-    return grouping->has_padding && tr_tree_calls(ast, "COUNT")
+    return grouping->has_padding && tr_ast_is_call(ast, "COUNT")
                ? tr_tree_coalesce(scope->arena, value, tr_tree_number(scope->arena, ast, 0))
                : value;
 }
@@ -346,7 +346,7 @@ int tr_lower_from_group(tr_scope *scope, tr_ast *ast, tr_ast **value)
         *value = tr_column_ast(scope->lowering->all, ast, tr_column_of(key->value));
     else if (!ast->over && tr_is_aggregate(settings_of(scope), ast))
         *value = lower_aggregate(scope, ast);
-    else if (tr_tree_calls(ast, "GROUPING"))
+    else if (tr_ast_is_call(ast, "GROUPING"))
         *value = lower_grouping_call(scope, ast);
     else if (ast->kind == TR_AST_NAME)
         *value = lower_column(scope, ast);

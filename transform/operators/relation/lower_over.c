@@ -120,7 +120,7 @@ static tr_ast *lower_neighbour(tr_scope *scope, const tr_ast *call, tr_over wind
     int64_t distance = 1;
     if (call->count > 1 && count_argument(scope, call, 1, -INT32_MAX, &distance) < 0)
         return NULL;
-    bool follows = tr_tree_calls(call, "LEAD") == (distance >= 0);
+    bool follows = tr_ast_is_call(call, "LEAD") == (distance >= 0);
     window.by_rows = true;
     window.start = window.end =
         (tr_frame_edge){follows ? TR_FOLLOWING : TR_PRECEDING, tr_tree_number(scope->arena, call, llabs(distance))};
@@ -158,7 +158,7 @@ static tr_ast *lower_tile(tr_scope *scope, const tr_ast *call, tr_over window)
 static tr_ast *lower_share(tr_scope *scope, const tr_ast *call, tr_over window)
 {
     tr_arena *arena = scope->arena;
-    bool by_rank = tr_tree_calls(call, "PERCENT_RANK");
+    bool by_rank = tr_ast_is_call(call, "PERCENT_RANK");
     tr_ast *less = tr_tree_number(arena, call, by_rank);
     tr_over up_to_peers = {.partition = window.partition, .order = window.order, .end.kind = TR_CURRENT_ROW};
     tr_ast *part =
@@ -176,7 +176,7 @@ static tr_ast *lower_rank(tr_scope *scope, const tr_ast *call, tr_over window)
 static tr_ast *lower_edge_value(tr_scope *scope, const tr_ast *call, tr_over window)
 {
     /* The last row of a partition is the first in the opposite order, which is cheap to keep. */
-    if (tr_tree_calls(call, "LAST_VALUE") && window.start.kind == TR_UNBOUNDED_PRECEDING &&
+    if (tr_ast_is_call(call, "LAST_VALUE") && window.start.kind == TR_UNBOUNDED_PRECEDING &&
         window.end.kind == TR_UNBOUNDED_FOLLOWING && window.order.count) {
         tr_ast *last = tr_tree_of(scope->arena, call, TR_AST_CALL, "LAST_VALUE", call->children, 1);
         tr_asts operands = {0};
@@ -187,7 +187,7 @@ static tr_ast *lower_edge_value(tr_scope *scope, const tr_ast *call, tr_over win
         return over_partition(scope, last, window.partition);
     }
     if (window.start.kind == TR_UNBOUNDED_PRECEDING && window.end.kind == TR_UNBOUNDED_FOLLOWING &&
-        tr_tree_calls(call, "FIRST_VALUE"))
+        tr_ast_is_call(call, "FIRST_VALUE"))
         window.end.kind = TR_CURRENT_ROW;
     return add_call(scope, call, call->text, call->children[0], window);
 }
@@ -214,7 +214,7 @@ static tr_ast *lower_aggregate(tr_scope *scope, const tr_ast *call, tr_over wind
     if (all_peers || (window.start.kind == TR_UNBOUNDED_PRECEDING && window.end.kind == TR_UNBOUNDED_FOLLOWING))
         return over_partition(scope, call, window.partition);
     const char *const *name = framed;
-    while (*name && !tr_tree_calls(call, *name))
+    while (*name && !tr_ast_is_call(call, *name))
         name++;
     if (!*name || call->distinct || tr_registry_find(settings->functions, call->text))
         return tr_lower_fail(
@@ -255,7 +255,7 @@ tr_ast *tr_lower_over(tr_scope *scope, tr_ast *written)
         return NULL;
     call->children = arguments.items;
     for (size_t i = 0; i < TR_COUNT(functions); i++) {
-        if (!tr_tree_calls(call, functions[i].name))
+        if (!tr_ast_is_call(call, functions[i].name))
             continue;
         if (call->count < functions[i].least || call->count > functions[i].most || call->star || call->distinct ||
             call->filter || call->skips_nulls)

@@ -172,7 +172,7 @@ tr_ast *tr_lower_subquery(tr_scope *scope, tr_ast *ast, bool tested)
     if (tr_lower_nested(scope, ast->select, scope->with, &nesting, &self.query) < 0)
         return NULL;
     tr_asts operands = {ast->children, ast->count};
-    if (ast->count && ast->children[0]->keyword && tr_tree_calls(ast->children[0], "ROW"))
+    if (ast->count && ast->children[0]->keyword && tr_ast_is_call(ast->children[0], "ROW"))
         operands = (tr_asts){ast->children[0]->children, ast->children[0]->count};
     for (uint32_t i = 0; i < operands.count; i++)
         TR_APPEND(scope->arena, nesting.read, operands.items[i]);

@@ -100,11 +100,11 @@ static const tr_relation *limit_ranks(tr_arena *arena, const tr_relation *over, 
     bool exact = false;
     int64_t limit = highest_of(condition, &column, &exact);
     const tr_computed *rank = limit < 0 ? NULL : tr_computed_find(over->computed, column);
-    if (!rank || !tr_tree_calls(rank->ast, "ROW_NUMBER"))
+    if (!rank || !tr_ast_is_call(rank->ast, "ROW_NUMBER"))
         return NULL;
     for (uint32_t i = 0; i < over->computed.count; i++) {
         const tr_ast *call = over->computed.items[i].ast;
-        if (!tr_tree_calls(call, "ROW_NUMBER") && !tr_tree_calls(call, "RANK") && !tr_tree_calls(call, "DENSE_RANK"))
+        if (!tr_ast_is_call(call, "ROW_NUMBER") && !tr_ast_is_call(call, "RANK") && !tr_ast_is_call(call, "DENSE_RANK"))
             return NULL;
     }
     tr_relation *top = tr_relation_new(arena, TR_REL_TOP, over->at, over->inputs.items[0], NULL);

@@ -90,11 +90,6 @@ bool tr_tree_integer(const tr_ast *ast, int64_t *number)
     return ast->kind == TR_AST_NUMBER && tr_int_parse(ast->text, ast->length, number) == TR_PARSED;
 }
 
-bool tr_tree_calls(const tr_ast *ast, const char *name)
-{
-    return ast->kind == TR_AST_CALL && strcasecmp(ast->text, name) == 0;
-}
-
 bool tr_tree_has_over(const tr_ast *ast)
 {
     bool has = ast->over;

@@ -25,5 +25,4 @@ tr_ast *tr_tree_equal(tr_arena *arena, const tr_ast *at, tr_ast *a, tr_ast *b, b
 tr_ast *tr_tree_logic(tr_arena *arena, const tr_ast *at, tr_ast_kind kind, tr_asts operands);
 /* False unless it is a whole number as written. */
 bool tr_tree_integer(const tr_ast *ast, int64_t *number);
-bool tr_tree_calls(const tr_ast *ast, const char *name);
 bool tr_tree_has_over(const tr_ast *ast);

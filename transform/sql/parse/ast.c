@@ -73,6 +73,11 @@ static bool same_text(const tr_ast *a, const tr_ast *b)
     return (a->kind == TR_AST_CALL ? strcasecmp : strcmp)(a->text, b->text) == 0;
 }
 
+bool tr_ast_is_call(const tr_ast *ast, const char *name)
+{
+    return ast->kind == TR_AST_CALL && strcasecmp(ast->text, name) == 0;
+}
+
 bool tr_ast_equal(const tr_ast *a, const tr_ast *b)
 {
     if (!a || !b)

@@ -72,16 +72,11 @@ static int parse_table(tr_parser *parser, tr_from *from)
     return 0;
 }
 
-static bool is_call(const tr_ast *ast, const char *name)
-{
-    return ast->kind == TR_AST_CALL && strcasecmp(ast->text, name) == 0;
-}
-
 int tr_parse_window_call(tr_parser *parser, const tr_ast *call, tr_query_join *window)
 {
-    *window = (tr_query_join){TR_JOIN_WINDOW, call, is_call(call, "HOP"), is_call(call, "CUMULATE")};
+    *window = (tr_query_join){TR_JOIN_WINDOW, call, tr_ast_is_call(call, "HOP"), tr_ast_is_call(call, "CUMULATE")};
     uint32_t least = 2U + window->hops + window->cumulates;
-    if (is_call(call, "SESSION") && call->count != 2)
+    if (tr_ast_is_call(call, "SESSION") && call->count != 2)
         return tr_parser_fail(parser, call->at, "%s takes a time column and a gap", call->text);
     if (call->count < least || call->count > least + 1)
         return tr_parser_fail(parser, call->at, "%s takes a time column, %sa size and, if need be, an offset",
@@ -120,7 +115,7 @@ static int parse_window(tr_parser *parser, tr_from *from)
         TR_TRY((rows->select = tr_parse_subquery(parser)) ? 0 : -1);
     else
         TR_TRY(named ? parse_table(parser, rows) : tr_parser_unexpected(parser, "TABLE"));
-    from->kind = is_call(call, "SESSION") ? TR_FROM_SESSION : TR_FROM_WINDOW;
+    from->kind = tr_ast_is_call(call, "SESSION") ? TR_FROM_SESSION : TR_FROM_WINDOW;
     from->left = rows;
     from->alias = rows->alias;
     if (from->kind == TR_FROM_SESSION && tr_parser_accept(parser, "PARTITION"))
@@ -139,7 +134,7 @@ static int parse_function(tr_parser *parser, tr_from *from)
         return -1;
     if (call->kind != TR_AST_CALL || call->star || call->distinct || call->filter || call->over)
         return tr_parser_fail(parser, call->start, "expected a call of a table function");
-    from->call.kind = is_call(call, "UNNEST") ? TR_JOIN_UNNEST : TR_JOIN_FUNCTION;
+    from->call.kind = tr_ast_is_call(call, "UNNEST") ? TR_JOIN_UNNEST : TR_JOIN_FUNCTION;
     from->alias = call->text;
     return 0;
 }

@@ -128,5 +128,6 @@ tr_place tr_ast_place(const tr_ast *ast);
 const char *tr_ast_quote(tr_arena *arena, const tr_ast *ast);
 /* The same but for spacing, parentheses and the letter case of keywords and functions. */
 bool tr_ast_equal(const tr_ast *a, const tr_ast *b);
+bool tr_ast_is_call(const tr_ast *ast, const char *name);
 /* Hashes all the tokens, so not spacing or comments, nor the letter case of keywords and functions. May be stored. */
 uint64_t tr_parser_fingerprint(const tr_parser *parser, uint64_t seed);
