@@ -85,7 +85,7 @@ static void begin_snapshot(const tr_stamping *self)
     for (bound.op = TR_SNAPSHOT_BEGIN; bound.op <= TR_SNAPSHOT_END; bound.op++)
         tr_stamping_send_bound(&empty, TR_NO_STAMP, 0);
     tr_ledger_header *header = &self->ledger->header;
-    bool compares = bound.table->key.count && header->latest.time_us && !header->emptied;
+    bool compares = bound.table->key.count && !header->emptied;
     header->emptied = false;
     header->epoch++;
     if (bound.flags == (TR_SNAPSHOT_AGAIN | TR_SNAPSHOT_KEEPS) && !compares) {
@@ -115,6 +115,8 @@ int tr_append_take(const tr_stamping *self, tr_error *error)
         TR_TRY(tr_ledger_each(ledger, delete_if_unread, (void *)self, error));
         tr_ledger_expire(ledger, self->moment);
     }
-    ledger->header.latest.time_us = change->table->key.count ? self->moment.time_us : 0;
+    /* Rows with no key have no entries, should the table come to have one. */
+    if (!change->table->key.count && !ledger->header.emptied)
+        ledger->header.emptied = ledger->unsaved = true;
     return 0;
 }

@@ -86,19 +86,31 @@ static uint8_t flags_among_others(const tr_flow *flow)
     return 0;
 }
 
+/* Whether another flow has rows in the table that its changes may have to find. */
+static bool others_change_rows(const tr_flow *flow)
+{
+    const tr_flow_list members = flow->target->flows;
+    bool keyed = flow->input->result->table->key.count;
+    for (size_t i = 0; i < members.count; i++)
+        if (members.items[i] != flow && members.items[i]->written &&
+            (keyed || members.items[i]->mode != TR_APPEND_ONLY))
+            return true;
+    return false;
+}
+
 /*
  * For the first snapshot of an archive. A sink stages it, and with no origin to go by would put the changes of the
- * other tables that are merged with it there too, where they find no rows to mark. So in a merged table it counts as a
- * later snapshot of its origin. If it has none, and others are live, its rows go straight in.
+ * other tables that are merged with it there too, where they find no rows. So one that marks rows counts as a later
+ * snapshot of its origin, if it has one. The rows of any other go straight in, if there are such changes to come.
  */
 static uint8_t flags_of_first(const tr_flow *flow)
 {
     const tr_result *result = flow->input->result;
-    if (flow->mode != TR_SOFT_DELETE || result->keeping == TR_KEEPS_CHANGES || !tr_sink_table_is_merged(flow->target))
+    if (result->keeping == TR_KEEPS_CHANGES || !tr_sink_table_is_merged(flow->target))
         return TR_SNAPSHOT_KEEPS;
-    if (result->table->origin.count)
+    if (flow->mode == TR_SOFT_DELETE && result->table->origin.count)
         return TR_SNAPSHOT_AGAIN | TR_SNAPSHOT_KEEPS;
-    return flags_among_others(flow) ? TR_SNAPSHOT_JOINS : TR_SNAPSHOT_KEEPS;
+    return others_change_rows(flow) ? TR_SNAPSHOT_JOINS : TR_SNAPSHOT_KEEPS;
 }
 
 /* How the sink is to take the flow's next snapshot. A log has no rows to keep: it only gets no TRUNCATE. */

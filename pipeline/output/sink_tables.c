@@ -5,6 +5,8 @@
 #include "pipeline/control/stamps.h"
 #include "pipeline/output/internal.h"
 
+#define LACKS_VALUES "its rows at the sink lack the values of a column"
+
 /* `target` is NULL if the step's tables have their stamps already. */
 static int alter(tr_output *o, tr_sink_table *target, const tr_alteration *step, tr_error *error)
 {
@@ -86,6 +88,23 @@ static void note_abandoned_columns(tr_output *o, tr_flow *flow, const tr_table *
             tr_flow_abandon_column(o->flows, flow, previous->columns[i].name);
 }
 
+/* The other flows of a merged table will find a new column there already, though their rows were sent without it. */
+static void copy_others_that_lack(tr_output *o, const tr_flow *flow, const tr_table *shape)
+{
+    const tr_sink_table *target = flow->target;
+    for (size_t i = 0; i < target->flows.count; i++) {
+        tr_flow *other = target->flows.items[i];
+        if (other == flow || !other->schema || !tr_flow_is_attached(other) ||
+            !tr_definition_can_replay(o->setup.definition, other->input->name))
+            continue;
+        for (uint32_t at = 0; at < shape->column_count; at++) {
+            const char *name = shape->columns[at].name;
+            if (tr_table_find(target->shape, name) < 0 && tr_table_find(other->schema, name) >= 0)
+                tr_output_invalidate(o, other, TR_CAUSE_GAP, LACKS_VALUES);
+        }
+    }
+}
+
 int tr_output_fit_table(tr_output *o, tr_flow *flow, bool snapshot_follows, tr_error *error)
 {
     const tr_definition *definition = o->setup.definition;
@@ -126,7 +145,9 @@ int tr_output_fit_table(tr_output *o, tr_flow *flow, bool snapshot_follows, tr_e
     bool lacks_values = evolution.needs_copy && target->shape && !snapshot_follows && o->sink->holds_rows;
     flow->drifted |= lacks_values;
     if ((sends_again || lacks_values) && tr_definition_can_replay(definition, flow->input->name))
-        tr_output_invalidate(o, flow, TR_CAUSE_GAP, "its rows at the sink lack the values of a column");
+        tr_output_invalidate(o, flow, TR_CAUSE_GAP, LACKS_VALUES);
+    if (target->shape && o->sink->holds_rows)
+        copy_others_that_lack(o, flow, shape);
 
     if (flow->edited || flow->key_recipe != result->key_recipe || !flow->schema ||
         !tr_table_equal(flow->schema, result->table) || !(flow->written || snapshot_follows))

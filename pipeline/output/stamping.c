@@ -183,6 +183,8 @@ static int need_ledger(tr_output *o, tr_flow *flow, tr_ledger **ledger, tr_error
     tr_flow_touch(o->flows, flow);
     TR_TRY(open_ledger(o, flow, ledger, error));
     (*ledger)->header.position = tr_wall_us();
+    /* Until a snapshot has filled it, it cannot say which of the table's earlier rows have gone. */
+    (*ledger)->header.emptied = flow->target->keeping == TR_KEEPS_CHANGES;
     (*ledger)->unsaved = true;
     return 0;
 }

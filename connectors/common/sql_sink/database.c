@@ -241,7 +241,8 @@ static void forget_unreplaced(tr_database *self, const tr_change *end, tr_pairs 
 /* For a stage that stood in for its table: it has taken changes which no copy will bring again. */
 static int salvage(tr_database *self, tr_staging *staging, tr_error *error)
 {
-    keep_rows(staging);
+    if (!staging->ended)
+        keep_rows(staging);
     return self->engine->merge(self, &(const tr_staging *){staging}, 1, error);
 }
 
