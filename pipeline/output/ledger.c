@@ -389,7 +389,6 @@ static int change_key(tr_ledger *self, tr_local_state *state, const tr_table *sh
     TR_AUTO(tr_buffer) prefix = {0};
     tr_local_key(&prefix, self->generation, 'r');
     TR_TRY(tr_local_state_renew(state, &self->generation, error));
-    self->header.emptied |= !shape->key.count;
     if (!shape->key.count)
         return 0;
     tr_ledger_use(self, shape);

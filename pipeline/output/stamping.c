@@ -254,6 +254,8 @@ int tr_stamping_alter(tr_output *o, tr_sink_table *target, const tr_alteration *
             continue;
         TR_TRY(open_ledger(o, flow, &ledger, error));
         TR_TRY(tr_ledger_alter(ledger, o->setup.state->state, step, error));
+        /* Applied by the new key, the earlier changes may give other rows. */
+        ledger->header.emptied |= step->kind == TR_CHANGE_KEY && target->keeping == TR_KEEPS_CHANGES;
         flow->ledger = ledger->generation;
         tr_flow_touch(o->flows, flow);
     }

@@ -30,15 +30,25 @@ static int declare(tr_feed *feed, tr_declaration *declaration, tr_error *error)
     return tr_session_declare(((reader *)feed)->session, declaration, feed->batch, error);
 }
 
+/* Requests that wait together are one event, since each event gives a paused table another try. */
+static tr_change *request_event(reader *r, const char *table_name)
+{
+    tr_batch *batch = r->feed.batch;
+    for (size_t i = batch->changes.count; i-- > 0 && batch->changes.items[i].op == TR_RESNAPSHOT;)
+        if (tr_same(batch->changes.items[i].table->full_name, table_name))
+            return &batch->changes.items[i];
+    tr_table *table = TR_NEW(&r->session->arena, tr_table, 1);
+    tr_table_set_full_name(table, &r->session->arena, table_name);
+    return tr_batch_add(batch, TR_RESNAPSHOT, table);
+}
+
 static void take_request(void *context, const char *path, const char *table_name, bool replaces)
 {
     reader *r = context;
     for (size_t i = 0; i < r->requests.count; i++)
         if (tr_same(r->requests.items[i].path, path))
             return;
-    tr_table *table = TR_NEW(&r->session->arena, tr_table, 1);
-    tr_table_set_full_name(table, &r->session->arena, table_name);
-    tr_batch_add(r->feed.batch, TR_RESNAPSHOT, table)->flags = replaces ? TR_RESNAPSHOT_REPLACES : 0;
+    request_event(r, table_name)->flags |= replaces ? TR_RESNAPSHOT_REPLACES : 0;
     TR_PUSH(r->requests, (taken_request){tr_strdup(path), r->sent + 1});
 }
 

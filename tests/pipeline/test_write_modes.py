@@ -304,6 +304,16 @@ def test_a_copy_fills_an_append_table_that_was_dropped_at_the_sink(start, sink):
     assert job.changes() == [("truncate", None, None), ("read", 1, 10), ("read", 2, 20)]
 
 
+def test_append_starts_over_under_another_key(start):
+    setup = "create table t(id int primary key, n int); alter table t replica identity full"
+    job = start("append", f"{setup}; insert into t values (1, 10), (2, 20)", rule={"primary-keys": "n"})
+    job.apply("update t set id = 3 where id = 1")
+    job.made.edit(transform=[{"source-table": "public.t", "write-mode": "append"}]).run()
+    changes = job.changes()
+    assert changes[2:4] == [("update", 3, 10), ("truncate", None, None)]
+    assert sorted(changes[4:]) == [("read", 2, 20), ("read", 3, 10)]
+
+
 def test_append_with_no_key(start):
     job = start("append", "create table t(n int); alter table t replica identity full; insert into t values (1)")
     job.apply("update t set n = 2")

@@ -53,9 +53,10 @@ def test_a_seed_replays_exactly(seed):
         pytest.param(4010159, id="a history becomes a merged one while its first copy waits for other tables"),
         pytest.param(4032350, id="an append-only table joins a live merged one"),
         pytest.param(4031980, id="a copy that keeps rows follows one that replaces them and still waits"),
-        pytest.param(4042743, id="an append table gets another key, and changes before its copy"),
+        pytest.param(4042743, id="an append table gains a key, and changes before its copy"),
         pytest.param(4042369, id="one of two merged tables brings a column that both have"),
         pytest.param(2011021, id="a mask is lifted from a table that only views read"),
+        pytest.param(2033384, id="two requests wait for a table that is paused again"),
         pytest.param(4001074, id="a mask is lifted under a view's star"),
     ],
 )
