@@ -1,9 +1,9 @@
 import gzip
-import sqlite3
 import subprocess
 
 import pytest
 from support.daemon import BINARY, ROOT
+from support.stores import edit_values
 
 from formats.events import afters, append, declare, event, insert, parse
 
@@ -139,12 +139,13 @@ def test_newer_stored_formats_are_refused(reading, key, old, new):
     pipeline = reading(insert(id=1), sink={"type": "file", "path": "out.jsonl"})
     pipeline.run()
     (path,) = [path for path in pipeline.state.rglob("output*") if path.read_bytes().startswith(b"SQLite format")]
-    with sqlite3.connect(path) as store:
-        (table,) = store.execute("select name from sqlite_master where sql like '%value%'").fetchone()
-        (value,) = store.execute(f"select value from {table} where key = ?", (key.encode(),)).fetchone()
-        newer = value.replace(old.encode(), new.encode(), -1 if "version" in old else 1)
-        store.execute(f"update {table} set value = ? where key = ?", (newer, key.encode()))
-    store.close()
+
+    def make_newer(found, value):
+        return (
+            value.replace(old.encode(), new.encode(), -1 if "version" in old else 1) if found == key.encode() else value
+        )
+
+    assert edit_values(path, make_newer) == 1
     assert "newer tailrace" in pipeline.run(exit=78).stderr
 
 

@@ -92,7 +92,7 @@ CREATE = "create table t2 partition of t for values from (20) to (30)"
         ),
         (["insert into other.loose values ('old', 21)", ATTACH, "insert into t values (22, 'new')"], True),
         (["truncate t0", "insert into t values (1, 'new')"], False),
-        (["alter table t detach partition t1"], True),
+        (["alter table t detach partition t1"], False),
         (["alter table t detach partition t0", "delete from t0", "alter table t attach partition t0 default"], True),
         ([CREATE, "insert into t values (25, 'x')", "drop table t2, t0"], False),
     ],
