@@ -261,15 +261,18 @@ def test_an_archive_gets_the_rows_that_come_and_go_during_a_later_copy(source, s
     assert sink.sql("select at from t where at < 0 order by 1") == [(-2,), (-1,)]
 
 
-def test_a_log_gets_every_change_during_a_later_copy(source, log):
+@pytest.mark.parametrize("finisher", ["daemon", "until-caught-up"])
+def test_a_log_gets_every_change_during_a_later_copy(source, log, finisher):
     pipeline = log()
     load_table(source, pipeline)
     pipeline.call("resnapshot", "public.t")
     with writing(source):
         kill_after_slices(pipeline, 2)
-        daemon = pipeline.start()
-        await_log(daemon, "copied public.t")
-    daemon.stop()
+        if finisher == "daemon":
+            daemon = pipeline.start()
+            await_log(daemon, "copied public.t")
+            daemon.stop()
+    source.sql(f"insert into t values ('Z', {9 * ROWS}, {9 * ROWS}, 1)")
     pipeline.run()
     rows, inserted = {}, set()
     for event in (each for each in events(pipeline) if each["source"]["table"] == "t"):

@@ -199,6 +199,13 @@ static size_t count_beside(const tr_pg_session *session)
     return count;
 }
 
+/* The rest of an interrupted copy would swallow the changes that were made since, if it came before the stream. */
+static bool awaits_stream(const tr_pg_session *session, const tr_copy *copy)
+{
+    return !session->feedback.streaming && !session->shadows && tr_pg_settings_stream(session->settings) &&
+           copy->orders.every_change && copy->progress.state == TR_TABLE_COPYING && copy->progress.again;
+}
+
 /* Lists the tables that can be copied now, in slices or not. Returns 1 if the stream must wait for one that cannot be
  * yet. */
 static int choose_tables(tr_pg_session *session, table_list *chosen, bool sliced, bool waited_long, tr_error *error)
@@ -218,6 +225,10 @@ static int choose_tables(tr_pg_session *session, table_list *chosen, bool sliced
             continue;
         if (sliced != table->copy.beside)
             continue;
+        if (awaits_stream(session, &table->copy)) {
+            session->review.next_due = 0;
+            continue;
+        }
         const tr_pg_entry *entry = tr_pg_ready_entry(session, table);
         if (entry && !locks && tr_pg_settings_stream(session->settings))
             TR_TRY(tr_pg_query(&session->control, writers_query, TR_PG_NO_PARAMETERS, &locks, error));
