@@ -213,10 +213,8 @@ static bool has_view(const planner *p)
     return false;
 }
 
-static bool uncovers_column(const planner *p)
+static bool uncovers_column(const planner *p, const tr_table_labels *earlier, const int32_t *was)
 {
-    const tr_table_labels *earlier;
-    const int32_t *was = find_earlier_columns(p, &earlier);
     for (uint32_t i = 0; was && i < p->plan->input->column_count; i++)
         if (p->plan->labels.columns[i].label == TR_SENT && was[i] >= 0 && earlier->columns[was[i]].label != TR_SENT)
             return true;
@@ -239,7 +237,9 @@ static void label_excluded(const planner *p, tr_diagnostics *diagnostics)
         label_columns(p, viewed && !earlier ? diagnostics : &ignored);
         for (uint32_t i = 0; i < plan->input->column_count; i++)
             tr_table_label_withheld(plan->input, i, !viewed || columns[i].label >= TR_WITHHELD);
-        plan->result.uncovers = viewed && uncovers_column(p);
+        const tr_table_labels *compared = NULL;
+        const int32_t *was = viewed ? find_earlier_columns(p, &compared) : NULL;
+        plan->result.uncovers = uncovers_column(p, compared, was);
     } else if (earlier) {
         const int32_t *now = tr_schema_diff(earlier->table, plan->input, TR_BY_ID, &plan->arena);
         for (uint32_t i = 0; i < earlier->table->column_count; i++)
@@ -320,7 +320,7 @@ static void compare_with_earlier(const planner *p)
             plan->result.covers = plan->input->columns[i].name;
     }
     plan->arrivals = arrivals;
-    plan->result.uncovers = uncovers_column(p);
+    plan->result.uncovers = uncovers_column(p, earlier, was);
     /* The source knows a name that a table has left, and gives no snapshot to a flow that is new under it. */
     const char *name = plan->input->full_name;
     plan->result.edited = (p->namesake || tr_map_get(&p->all->vacated, name)) &&

@@ -98,8 +98,7 @@ static int drop_index(tr_output *o, tr_flow *flow, tr_error *error)
     target->guarded = false;
     if (!target->generation)
         return 0;
-    TR_TRY(tr_local_state_retire(o->setup.state->state, target->generation, error));
-    target->generation = 0;
+    TR_TRY(tr_local_state_retire(o->setup.state->state, &target->generation, error));
     touch(o, target);
     return 0;
 }

@@ -214,8 +214,7 @@ static int forget_letters(tr_output *o, tr_input *input, tr_error *error)
 {
     if (!input->letters)
         return 0;
-    TR_TRY(tr_local_state_retire(o->setup.state->state, input->letters, error));
-    input->letters = 0;
+    TR_TRY(tr_local_state_retire(o->setup.state->state, &input->letters, error));
     touch(o, input);
     return 0;
 }

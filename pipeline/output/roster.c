@@ -35,13 +35,16 @@ static bool needs_roster(const tr_output *o, const tr_flow *flow)
            tells_rows_apart(flow->fitted);
 }
 
+static void free_memory(tr_memory *memory)
+{
+    if (memory)
+        tr_memory_close(memory);
+    free(memory);
+}
+
 static void close_memory(tr_output *o, const tr_flow *flow)
 {
-    tr_memory *memory = tr_map_get_address(&o->rosters, flow);
-    if (!memory)
-        return;
-    tr_memory_close(memory);
-    free(memory);
+    free_memory(tr_map_get_address(&o->rosters, flow));
     tr_map_put_address(&o->rosters, flow, NULL);
 }
 
@@ -50,8 +53,7 @@ int tr_roster_drop(tr_output *o, tr_flow *flow, tr_error *error)
     if (!flow->roster)
         return 0;
     close_memory(o, flow);
-    TR_TRY(tr_local_state_retire(o->setup.state->state, flow->roster, error));
-    flow->roster = 0;
+    TR_TRY(tr_local_state_retire(o->setup.state->state, &flow->roster, error));
     tr_flow_touch(o->flows, flow);
     return 0;
 }
@@ -128,10 +130,7 @@ int tr_roster_remove_within(tr_output *o, tr_flow *flow, const tr_change *gap, t
 
 void tr_rosters_close(tr_output *o)
 {
-    TR_MAP_EACH (entry, &o->rosters) {
-        if (entry->value)
-            tr_memory_close(entry->value);
-        free(entry->value);
-    }
+    TR_MAP_EACH (entry, &o->rosters)
+        free_memory(entry->value);
     tr_map_free(&o->rosters);
 }

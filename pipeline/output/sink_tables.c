@@ -92,14 +92,15 @@ static void note_abandoned_columns(tr_output *o, tr_flow *flow, const tr_table *
 static void copy_others_that_lack(tr_output *o, const tr_flow *flow, const tr_table *shape)
 {
     const tr_sink_table *target = flow->target;
-    for (size_t i = 0; i < target->flows.count; i++) {
-        tr_flow *other = target->flows.items[i];
-        if (other == flow || !other->schema || !tr_flow_is_attached(other) ||
-            !tr_definition_can_replay(o->setup.definition, other->input->name))
+    for (uint32_t at = 0; target->flows.count > 1 && at < shape->column_count; at++) {
+        const char *name = shape->columns[at].name;
+        if (tr_table_find(target->shape, name) >= 0)
             continue;
-        for (uint32_t at = 0; at < shape->column_count; at++) {
-            const char *name = shape->columns[at].name;
-            if (tr_table_find(target->shape, name) < 0 && tr_table_find(other->schema, name) >= 0)
+        for (size_t i = 0; i < target->flows.count; i++) {
+            tr_flow *other = target->flows.items[i];
+            if (other != flow && other->schema && tr_flow_is_attached(other) &&
+                tr_table_find(other->schema, name) >= 0 &&
+                tr_definition_can_replay(o->setup.definition, other->input->name))
                 tr_output_invalidate(o, other, TR_CAUSE_GAP, LACKS_VALUES);
         }
     }

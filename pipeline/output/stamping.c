@@ -135,8 +135,7 @@ static int drop_ledger(tr_output *o, tr_flow *flow, tr_error *error)
     if (!flow->ledger)
         return 0;
     close_ledger(o, flow);
-    TR_TRY(tr_local_state_retire(o->setup.state->state, flow->ledger, error));
-    flow->ledger = 0;
+    TR_TRY(tr_local_state_retire(o->setup.state->state, &flow->ledger, error));
     tr_flow_touch(o->flows, flow);
     return 0;
 }

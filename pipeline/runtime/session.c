@@ -126,7 +126,7 @@ static int prune_memories(tr_session *s, bool intact, tr_input *input, tr_error 
         if (intact && entry && !entry->view.query && tr_view_ref(&entry->view, table->name))
             input->tables.items[kept++] = table;
         else if (intact)
-            TR_TRY(tr_local_state_retire(s->state.state, table->generation, error));
+            TR_TRY(tr_local_state_retire(s->state.state, &table->generation, error));
     }
     if (kept < input->tables.count)
         s->records.flows.unsaved = input->unsaved = true;
@@ -166,7 +166,7 @@ static int prune_rosters(tr_session *s, bool intact, const tr_input *input, tr_e
         tr_flow *flow = input->flows.items[i];
         if (!flow->roster || (intact && flow->state != TR_FLOW_DETACHED))
             continue;
-        TR_TRY(intact ? tr_local_state_retire(s->state.state, flow->roster, error) : 0);
+        TR_TRY(intact ? tr_local_state_retire(s->state.state, &flow->roster, error) : 0);
         flow->roster = 0;
         tr_flow_touch(&s->records.flows, flow);
     }
@@ -191,7 +191,7 @@ static int prune_state(tr_session *s, bool intact, const tr_checkpoint *committe
         if (!input->generation || (intact && tr_views_find(s->definition->views, entry->key)))
             continue;
         if (intact)
-            TR_TRY(tr_local_state_retire(s->state.state, input->generation, error));
+            TR_TRY(tr_local_state_retire(s->state.state, &input->generation, error));
         input->generation = input->state_bytes = 0;
         flows->unsaved = input->unsaved = true;
     }

@@ -612,7 +612,7 @@ tr_store *tr_local_state_keys(tr_local_state *self)
 
 int tr_local_state_renew(tr_local_state *self, int64_t *generation, tr_error *error)
 {
-    TR_TRY(tr_local_state_retire(self, *generation, error));
+    TR_TRY(tr_local_state_retire(self, generation, error));
     *generation = ++self->last_generation;
     TR_PUSH(self->sizes, (generation_size){*generation, 0, true});
     return 0;
@@ -626,9 +626,11 @@ tr_bytes tr_local_key(tr_buffer *key, int64_t generation, char kind)
     return tr_buffer_bytes(key);
 }
 
-int tr_local_state_retire(tr_local_state *self, int64_t generation, tr_error *error)
+int tr_local_state_retire(tr_local_state *self, int64_t *held, tr_error *error)
 {
     TR_TRY(begin_change(self, error));
+    int64_t generation = *held;
+    *held = 0;
     if (generation)
         TR_PUSH(self->retired, generation);
     for (size_t i = 0; i < self->sizes.count; i++)

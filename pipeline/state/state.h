@@ -20,8 +20,8 @@ int tr_local_state_open(const tr_host *host, size_t budget, int64_t token, tr_lo
 tr_store *tr_local_state_keys(tr_local_state *state);
 /* Empties `key`, and starts it as the keys of one kind in a generation do. */
 tr_bytes tr_local_key(tr_buffer *key, int64_t generation, char kind);
-/* A generation's keys are removed once no commit that can be taken back needs them. Generation 0 has none. */
-int tr_local_state_retire(tr_local_state *state, int64_t generation, tr_error *error);
+/* Sets a generation to 0, which has no keys. Its keys are removed once no commit that can be taken back needs them. */
+int tr_local_state_retire(tr_local_state *state, int64_t *held, tr_error *error);
 /* Retires a generation, and replaces it with one that has no keys yet. */
 int tr_local_state_renew(tr_local_state *state, int64_t *generation, tr_error *error);
 /* The bytes in a generation's keys and values. */

@@ -76,8 +76,7 @@ static int drop_graph(tr_graph_run *self, tr_error *error)
     if (!self->input->generation)
         return 0;
     tr_views_note_change(self->run, self->owner);
-    TR_TRY(tr_local_state_retire(self->run->setup.state->state, self->input->generation, error));
-    self->input->generation = 0;
+    TR_TRY(tr_local_state_retire(self->run->setup.state->state, &self->input->generation, error));
     return 0;
 }
 

@@ -53,8 +53,9 @@ typedef struct {
     char *published; /* differs if the table has left its publication since, even for a moment */
     char *row_filter;
     int64_t last_attnum;
-    int64_t partitioned_by; /* the attnum of the one plain column that decides by a list, or by a range that needs no
- collation, which partition a row is in; or 0 */
+    /* The attnum of the one plain column that decides a row's partition, by a list or by a range that needs no
+     * collation; or 0. */
+    int64_t partitioned_by;
     bool partitioned;
     bool stays_logged; /* a publication lists it and it has no partitions, so the server refuses SET UNLOGGED */
     bool through_root; /* the stream names the table and not its partitions, and omits the TRUNCATE of one */
