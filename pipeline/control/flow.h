@@ -89,6 +89,12 @@ typedef struct tr_result {
     const char *unfit;    /* why this version of it cannot be computed, or NULL */
 } tr_result;
 
+/* The source's column whose very values this column of the result has, or -1. */
+static inline int32_t tr_result_copied_from(const tr_result *result, uint32_t column)
+{
+    return result->copied_from ? result->copied_from[column] : (int32_t)column;
+}
+
 /* What a view that takes a graph has of one of its tables (pipeline/views/graphs.h). It has the states of a flow. */
 typedef struct {
     const char *name;

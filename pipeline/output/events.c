@@ -282,7 +282,7 @@ static int find_mirrored_column(const tr_flow *flow, uint32_t column)
         return -1;
     for (uint32_t i = 0; i < result->table->column_count; i++) {
         const tr_column *sent = &result->table->columns[i];
-        bool copied = (result->copied_from ? result->copied_from[i] : (int32_t)i) == (int32_t)column;
+        bool copied = tr_result_copied_from(result, i) == (int32_t)column;
         int at = copied && tr_column_likeness(sent) <= TR_TEXT_SORTS_OTHERWISE
                      ? tr_table_find(target->shape, sent->name)
                      : -1;

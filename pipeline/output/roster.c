@@ -12,8 +12,7 @@ static int find_bounded(const tr_result *result)
     int column = result->source ? tr_table_find_bounded(result->source) : -1;
     const tr_table *table = result->table;
     for (uint32_t i = 0; column >= 0 && i < table->column_count; i++)
-        if ((result->copied_from ? result->copied_from[i] : (int32_t)i) == column &&
-            (!table->key.count || tr_column_set_has(table->key, i)))
+        if (tr_result_copied_from(result, i) == column && (!table->key.count || tr_column_set_has(table->key, i)))
             return (int)i;
     return -1;
 }
